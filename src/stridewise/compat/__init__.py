@@ -1,0 +1,1 @@
+"""Other libraries' spellings of the ops: `paddle` and `torch_scatter`."""
