@@ -1,0 +1,80 @@
+// Loads, stores, prefetches and scratch space.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <memory>
+
+#include "array.h"
+
+namespace stridewise {
+
+constexpr Size cache_line = 64;
+
+#ifdef __AVX2__
+constexpr Size vector_bytes = 32;
+#else
+constexpr Size vector_bytes = 16;
+#endif
+
+template <class T, Size Bytes = vector_bytes>
+struct VectorOf {
+  typedef T type __attribute__((vector_size(Bytes)));
+};
+template <class T, Size Bytes = vector_bytes>
+using Vector = typename VectorOf<T, Bytes>::type;
+
+template <class T>
+constexpr Size size_of = sizeof(T);
+
+template <class T>
+inline T load(const void* from) {
+  T value;
+  std::memcpy(&value, from, sizeof value);
+  return value;
+}
+
+template <class T>
+inline void store(void* to, T value) {
+  std::memcpy(to, &value, sizeof value);
+}
+
+// A prefetch may aim anywhere, even by an unchecked index, so its address is an integer.
+inline void prefetch(const void* base, std::uint64_t offset = 0) {
+  __builtin_prefetch(
+      reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(base) + offset));
+}
+
+// GCC drops a function that only prefetches unless it is inlined first.
+[[gnu::always_inline]] inline void prefetch_bytes(const void* base, std::uint64_t offset,
+                                                  Size bytes) {
+  for (Size done = 0; done < bytes; done += cache_line) prefetch(base, offset + done);
+  prefetch(base, offset + bytes - 1);
+}
+
+// Asks for huge pages under fresh memory, which then takes 512 times fewer page faults.
+void advise_huge_pages(char* data, Size bytes);
+
+// Faults in the pages of an array that is about to be wholly overwritten, each from one thread.
+// Kernels that write across many pages at once call it, or every thread would zero every page.
+void touch_pages(const Array& array);
+
+// Uninitialised space that only ever grows.
+template <class T>
+class Scratch {
+ public:
+  T* reserve(Size count) {
+    if (count > capacity_) {
+      data_.reset(new T[count]);
+      capacity_ = count;
+      advise_huge_pages(reinterpret_cast<char*>(data_.get()), count * size_of<T>);
+    }
+    return data_.get();
+  }
+
+ private:
+  std::unique_ptr<T[]> data_;
+  Size capacity_ = 0;
+};
+
+}  // namespace stridewise

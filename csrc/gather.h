@@ -1,0 +1,11 @@
+#pragma once
+
+#include "array.h"
+
+namespace stridewise {
+
+// out[..., i, ...] = input[..., index[..., i, ...], ...] along dim. The index has out's shape, or
+// is 1-D and lies along dim. Throws std::out_of_range on a bad index, with out partly written.
+void gather(const Array& out, const Array& input, int dim, const Array& index);
+
+}  // namespace stridewise

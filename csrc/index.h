@@ -1,0 +1,56 @@
+// Reading indices. Another thread may change an index during a call, so a kernel loads each value
+// once, checks that copy, and uses that copy.
+#pragma once
+
+#include <stdexcept>
+
+#include "bytes.h"
+
+namespace stridewise {
+
+[[noreturn]] void throw_bad_index();
+
+template <class Index>
+inline Size checked(const char* at, Size limit) {
+  Size value = load<Index>(at);
+  // The empty asm keeps the compiler from loading the value again after the check.
+  asm("" : "+r"(value));
+  if (std::uint64_t(value) >= std::uint64_t(limit)) throw_bad_index();
+  return value;
+}
+
+template <class Body>
+void with_index_type(DType dtype, Body&& body) {
+  if (dtype == DType::int32) return body(std::int32_t{});
+  require(dtype == DType::int64, "an index must be int32 or int64");
+  body(std::int64_t{});
+}
+
+// A 1-D run of indices, each of which must lie in [0, limit).
+struct Indices {
+  const char* data;
+  Size step;
+  DType dtype;
+  Size limit;
+
+  Indices advanced(Size bytes) const { return {data + bytes, step, dtype, limit}; }
+  // values[k] = this[first + k], checked.
+  void read(Size first, Size count, Size* values) const;
+  // values[k] = this[positions[k]], checked.
+  void pick(const Size* positions, Size count, Size* values) const;
+};
+
+Indices indices_of(const Array& one_dim, Size limit);
+
+// An index either has its operands' rank, or is 1-D and lies along `dim`.
+inline Size index_step(const Array& index, int axis, int dim) {
+  if (index.ndim == 1) return axis == dim ? index.strides[0] : 0;
+  return index.strides[axis];
+}
+
+void check_index(const Array& index, Size limit);
+
+// A stable counting sort: group g's entries are order[offsets[g] : offsets[g + 1]].
+void sort_index(const Array& index, const Array& offsets, const Array& order);
+
+}  // namespace stridewise

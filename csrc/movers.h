@@ -1,0 +1,55 @@
+// Copying one element of any width. A call to memcpy costs more than a short element does, so each
+// range of widths has a mover that compiles to a few loads and stores.
+#pragma once
+
+#include "bytes.h"
+
+namespace stridewise {
+
+template <Size Width>
+struct MoveExactly {
+  static constexpr Size width = Width;
+  void operator()(char* to, const char* from) const { std::memcpy(to, from, Width); }
+};
+
+// Widths from Half to 2 * Half, as two moves that overlap in the middle.
+template <Size Half>
+struct MoveHalves {
+  Size width;
+  void operator()(char* to, const char* from) const {
+    std::memcpy(to, from, Half);
+    std::memcpy(to + width - Half, from + width - Half, Half);
+  }
+};
+
+struct MoveLong {
+  Size width;
+  void operator()(char* to, const char* from) const {
+    using Bytes = Vector<char>;
+    auto move_line = [&](Size at) {
+      for (Size part = at; part < at + cache_line; part += vector_bytes) {
+        store(to + part, load<Bytes>(from + part));
+      }
+    };
+    Size last = width - cache_line;
+    for (Size at = 0; at < last; at += cache_line) move_line(at);
+    move_line(last);
+  }
+};
+
+template <class Body>
+void with_mover(Size width, Body&& body) {
+  if (width == 1) return body(MoveExactly<1>{});
+  if (width == 2) return body(MoveExactly<2>{});
+  if (width == 4) return body(MoveExactly<4>{});
+  if (width == 8) return body(MoveExactly<8>{});
+  if (width == 16) return body(MoveExactly<16>{});
+  if (width < 4) return body(MoveHalves<2>{width});
+  if (width < 8) return body(MoveHalves<4>{width});
+  if (width < 16) return body(MoveHalves<8>{width});
+  if (width <= 32) return body(MoveHalves<16>{width});
+  if (width <= 64) return body(MoveHalves<32>{width});
+  body(MoveLong{width});
+}
+
+}  // namespace stridewise

@@ -1,0 +1,161 @@
+#include "pool.h"
+
+#include <pthread.h>
+
+#include <chrono>
+#include <condition_variable>
+#include <exception>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace stridewise {
+
+Settings settings;
+
+namespace {
+
+thread_local bool inside_piece = false;
+
+// Sleeping and waking costs more than the gap between two phases of one kernel usually lasts.
+template <class Condition>
+void spin_briefly(Condition done) {
+  auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(100);
+  while (!done() && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
+}
+
+// Each thread has a stretch of neighbouring pieces, so that two rarely fault on the same page,
+// and helps with the others' once its own is done.
+class Job {
+ public:
+  Job(Size count, int threads, void (*run)(const void*, Size), const void* context)
+      : shares_(threads), run_(run), context_(context) {
+    for (int t = 0; t < threads; ++t) {
+      shares_[t].next = count * t / threads;
+      shares_[t].end = count * (t + 1) / threads;
+    }
+  }
+
+  int threads() const { return int(shares_.size()); }
+
+  void work(int seat) noexcept {
+    inside_piece = true;
+    try {
+      for (int t = 0; t < threads(); ++t) {
+        Share& share = shares_[(seat + t) % threads()];
+        for (Size piece; !failed_ && (piece = share.next++) < share.end;) run_(context_, piece);
+      }
+    } catch (...) {
+      if (!failed_.exchange(true)) error_ = std::current_exception();
+    }
+    inside_piece = false;
+  }
+
+  void rethrow() const {
+    if (error_) std::rethrow_exception(error_);
+  }
+
+ private:
+  struct alignas(64) Share {
+    std::atomic<Size> next;
+    Size end;
+  };
+  std::vector<Share> shares_;
+  void (*run_)(const void*, Size);
+  const void* context_;
+  std::atomic<bool> failed_{false};
+  std::exception_ptr error_;
+};
+
+class Pool {
+ public:
+  void run(Job& job) {
+    if (busy_.exchange(true)) return job.work(0);
+    grow(job.threads() - 1);
+    {
+      std::lock_guard lock(mutex_);
+      job_ = &job;
+      seats_taken_ = 1;
+      ++posted_;
+    }
+    for (int t = 1; t < job.threads(); ++t) job_posted_.notify_one();
+    job.work(0);
+    {
+      std::lock_guard lock(mutex_);
+      job_ = nullptr;
+    }
+    wait(workers_left_, [&] { return working_ == 0; });
+    busy_ = false;
+  }
+
+ private:
+  template <class Condition>
+  std::unique_lock<std::mutex> wait(std::condition_variable& signal, Condition done) {
+    spin_briefly(done);
+    std::unique_lock lock(mutex_);
+    signal.wait(lock, done);
+    return lock;
+  }
+
+  void grow(int wanted) noexcept {
+    try {
+      for (; workers_ < wanted; ++workers_) std::thread([this] { serve(); }).detach();
+    } catch (const std::exception&) {
+      // Out of threads or memory: those that exist take over the missing ones' shares.
+    }
+  }
+
+  void serve() {
+    // Makes the C++ runtime allocate this thread's exception state now. It aborts if it first
+    // needs it when memory has run out.
+    [[maybe_unused]] volatile int unwinding = std::uncaught_exceptions();
+    for (Size seen = 0;;) {
+      auto lock = wait(job_posted_, [&] { return posted_ != seen; });
+      seen = posted_;
+      Job* job = job_;
+      if (!job || seats_taken_ == job->threads()) continue;
+      int seat = seats_taken_++;
+      ++working_;
+      lock.unlock();
+      job->work(seat);
+      lock.lock();
+      if (--working_ == 0) workers_left_.notify_one();
+    }
+  }
+
+  std::atomic<bool> busy_{false};
+  int workers_ = 0;
+  std::mutex mutex_;
+  std::condition_variable job_posted_, workers_left_;
+  Job* job_ = nullptr;
+  int seats_taken_ = 0;
+  std::atomic<Size> posted_{0};
+  std::atomic<int> working_{0};
+};
+
+// Never destroyed: workers may outlive main(). A forked child has none of them, and a lock may have
+// been held at the fork, so it builds a new pool over the old one.
+Pool* const pool = [] {
+  pthread_atfork(nullptr, nullptr, [] { new (pool) Pool; });
+  return new Pool;
+}();
+
+}  // namespace
+
+int threads_for(Size bytes) {
+  Size worthwhile = bytes / settings.grain;
+  if (worthwhile < 2 || inside_piece) return 1;
+  return int(std::min<Size>(worthwhile, settings.threads));
+}
+
+void run_pieces(Size count, int threads, void (*run)(const void*, Size), const void* context) {
+  if (threads < 2 || count < 2 || inside_piece) {
+    for (Size piece = 0; piece < count; ++piece) run(context, piece);
+    return;
+  }
+  Job job(count, int(std::min<Size>(threads, count)), run, context);
+  pool->run(job);
+  job.rethrow();
+}
+
+}  // namespace stridewise

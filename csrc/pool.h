@@ -1,0 +1,44 @@
+// A small pool of std::thread. OpenMP is avoided because it hangs in a forked child.
+//
+// Workers start on first use. The caller takes part, and waits only for pieces that a worker has
+// claimed, so a starved worker delays nobody. A call made while the pool is busy, from inside a
+// piece or from another thread, runs inline. A forked child starts a pool of its own.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+
+#include "array.h"
+
+namespace stridewise {
+
+// Tests shrink the two sizes, so that small arrays take the paths meant for large ones.
+struct Settings {
+  std::atomic<int> threads{1};
+  std::atomic<Size> grain{512 << 10};  // the least memory traffic worth waking a thread for
+  std::atomic<Size> cache{256 << 10};  // what one core can count on keeping close: half an L2
+};
+extern Settings settings;
+
+// How many threads a job that moves this many bytes should use.
+int threads_for(Size bytes);
+
+void run_pieces(Size count, int threads, void (*run)(const void*, Size), const void* context);
+
+// Calls body(piece) for each piece in [0, count), and rethrows the first exception.
+template <class Body>
+void parallel_each(Size count, int threads, const Body& body) {
+  auto run = [](const void* context, Size piece) { (*static_cast<const Body*>(context))(piece); };
+  run_pieces(count, threads, run, &body);
+}
+
+// Calls body(begin, end) on ranges that cover [0, count).
+template <class Body>
+void parallel_ranges(Size count, int threads, const Body& body) {
+  if (count == 0) return;
+  Size length = ceil_div(count, threads == 1 ? 1 : threads * 16);
+  parallel_each(ceil_div(count, length), threads,
+                [&](Size piece) { body(piece * length, std::min(count, (piece + 1) * length)); });
+}
+
+}  // namespace stridewise

@@ -1,0 +1,38 @@
+// The memory layout of what an unversioned DLPack capsule points to.
+#pragma once
+
+#include <cstdint>
+
+namespace stridewise::dlpack {
+
+constexpr std::uint8_t bfloat = 4;
+
+struct Device {
+  std::int32_t kind, id;
+};
+
+// Ordinary memory, or memory pinned for CUDA or ROCm.
+inline bool is_host_memory(Device device) {
+  return device.kind == 1 || device.kind == 3 || device.kind == 11;
+}
+
+struct Tensor {
+  void* data;
+  Device device;
+  std::int32_t ndim;
+  struct {
+    std::uint8_t code, bits;
+    std::uint16_t lanes;
+  } type;
+  std::int64_t* shape;
+  std::int64_t* strides;  // in elements; null for C order
+  std::uint64_t byte_offset;
+};
+
+struct Managed {
+  Tensor tensor;
+  void* context;
+  void (*deleter)(Managed*);
+};
+
+}  // namespace stridewise::dlpack

@@ -1,0 +1,131 @@
+#include "reduce/layout.h"
+
+#include "copy.h"
+
+namespace stridewise {
+namespace {
+
+// An element with no word of its size is assigned as a row of bytes.
+Size unit_of(const Reduction& r) {
+  Size size = r.target.itemsize;
+  return size <= 16 && (size & (size - 1)) == 0 ? size : 1;
+}
+
+Size broadcast_step(const Array& array, int d, Size size) {
+  if (!array || array.ndim == 0 || array.shape[d] == 1) return 0;
+  require(array.shape[d] == size, "reduce: an operand does not broadcast");
+  return array.strides[d];
+}
+
+void check_operands(const Reduction& r) {
+  int ndim = r.target.ndim;
+  require(0 <= r.dim && r.dim < ndim && (r.index.ndim == 1 || r.index.ndim == ndim),
+          "reduce: dims");
+  for (const Array* array : {&r.source, &r.start, &r.weight}) {
+    if (!*array || (array == &r.weight && array->ndim == 0)) continue;
+    require(array->itemsize == r.target.itemsize && (array->ndim == ndim || array->ndim == 0),
+            "reduce: an operand does not match the target");
+  }
+  require(!r.arg || (r.arg.ndim == ndim && r.arg.dtype == DType::int64), "reduce: arg");
+}
+
+// The axis to treat as a row: the index stands still along it, and it beats dim on memory order.
+int row_axis(const Axes& axes, const Offsets& along) {
+  for (int operand : {of::target, of::source}) {
+    int a = fastest_axis(axes, operand);
+    bool faster = a >= 0 && std::abs(axes[a].step[operand]) <= std::abs(along[operand]);
+    if (faster && axes[a].step[of::index] == 0) return a;
+  }
+  return -1;
+}
+
+// An axis that goes on where the row ends in every operand but the weight: [E, H] on [N, H, D].
+int heads_axis(const Axes& axes, const Axis& row) {
+  for (int a = 0; a < int(axes.size()) && row.size > 1 && row.step[of::weight] == 0; ++a) {
+    bool continues = true;
+    for (int o : {of::target, of::start, of::source, of::index, of::arg}) {
+      continues &= axes[a].step[o] == row.step[o] * row.size;
+    }
+    if (continues) return a;
+  }
+  return -1;
+}
+
+}  // namespace
+
+Layout::Layout(const Reduction& r)
+    : reduction(r),
+      arithmetic(arithmetic_for(r.target.dtype, unit_of(r), r.reducer)),
+      itemsize(unit_of(r)) {
+  check_operands(r);
+  entries = r.index.shape[r.index.ndim == 1 ? 0 : r.dim];
+  slots = r.target.shape[r.dim];
+  require(!r.take || r.take.size() == entries, "reduce: take has the wrong length");
+  require(!r.weight || r.weight.ndim > 0 || r.weight.itemsize == arithmetic.size, "reduce: alpha");
+  require(!r.arg || arithmetic.compete, "reduce: only max and min have an arg");
+  for (int d = 0; d < r.target.ndim; ++d) {
+    Size size = r.target.shape[d], entry_size = d == r.dim ? entries : size;
+    require(r.index.ndim == 1 || r.index.shape[d] == entry_size, "reduce: index shape");
+    require(!r.arg || r.arg.shape[d] == size, "reduce: arg shape");
+    Size source_size = d == r.dim && r.take ? r.source.shape[d] : entry_size;
+    Offsets step{r.target.strides[d],
+                 broadcast_step(r.start, d, size),
+                 broadcast_step(r.source, d, source_size),
+                 index_step(r.index, d, r.dim),
+                 broadcast_step(r.weight, d, entry_size),
+                 broadcast_step(r.arg, d, size)};
+    if (d == r.dim) {
+      along = step;
+    } else {
+      lines.push_back({size, step});
+    }
+  }
+  if (itemsize != r.target.itemsize) lines.push_back({r.target.itemsize, {1, r.start ? 1 : 0, 1}});
+  simplify(lines);
+
+  row = take_axis(lines, row_axis(lines, along));
+  span = row.step[of::weight] == 0 ? 0 : 1;
+  Size longest = std::max<Size>(1, settings.cache / 16 / arithmetic.size);
+  if (int a = heads_axis(lines, row); a >= 0 && lines[a].size * row.size <= longest) {
+    Axis heads = take_axis(lines, a);
+    span = row.size;
+    row.size *= heads.size;
+    row.step[of::weight] = heads.step[of::weight];
+  }
+  widest = std::min(row.size, longest);
+  if (widest < row.size) lines.insert(lines.begin(), stretches_of(row, widest));
+
+  first = {r.target.data, r.start.data, r.source.data, r.index.data, r.weight.data, r.arg.data, 0};
+  auto lies_packed = [&](int operand) {
+    return !arithmetic.widens && (row.size == 1 || row.step[operand] == itemsize);
+  };
+  direct = lies_packed(of::target);
+  counted = !direct || !r.include_self || r.reducer == Reducer::mean;
+  packed = lies_packed(of::source) && (!r.weight || (arithmetic.scales && span != 1));
+  streamable = !counted && packed && !r.take && !r.arg && (!r.weight || r.weight.ndim == 0);
+}
+
+Line Layout::line(const Offsets& offset) const {
+  // An operand left out has steps of 0, and so stays null.
+  return {first.target + offset[of::target],
+          first.start ? first.start + offset[of::start] : nullptr,
+          first.source + offset[of::source],
+          first.index + offset[of::index],
+          first.weight + offset[of::weight],
+          first.arg + offset[of::arg],
+          std::min(widest, row.size - offset.back())};
+}
+
+void Layout::start_in_place() {
+  if (!first.start) return;
+  const Array& target = reduction.target;
+  Axes axes;
+  for (int d = 0; d < target.ndim; ++d) {
+    Size size = target.shape[d];
+    axes.push_back({size, {target.strides[d], broadcast_step(reduction.start, d, size)}});
+  }
+  copy(target.data, first.start, std::move(axes), target.itemsize);
+  first.start = nullptr;
+}
+
+}  // namespace stridewise

@@ -1,0 +1,51 @@
+// A reduction as a stack of independent lines. A line is a list of entries and a list of slots,
+// each a row of `width` columns that share one index value.
+#pragma once
+
+#include "plan.h"
+#include "reduce/arithmetic.h"
+
+namespace stridewise {
+
+namespace of {
+enum Operand { target, start, source, index, weight, arg };
+}
+
+// Where each operand begins. Null for one left out.
+struct Line {
+  char* target;
+  const char *start, *source, *index, *weight;
+  char* arg;
+  Size width;
+};
+
+struct Layout {
+  explicit Layout(const Reduction& reduction);
+
+  // The line at a position of `lines`.
+  Line line(const Offsets& offset) const;
+  Indices indices(const Line& line) const {
+    return {line.index, along[of::index], reduction.index.dtype, slots};
+  }
+  Size row_bytes() const { return widest * arithmetic.size; }
+  // Copies the start into the target now, rather than piece by piece while each is in cache.
+  void start_in_place();
+
+  const Reduction& reduction;
+  Arithmetic arithmetic;
+  Size itemsize;
+  Size entries, slots;
+  Offsets along;  // steps along dim
+  Axis row;       // the weight's step is from one head to the next
+  Size span;      // how many columns share one weight, or 0 if the whole row does
+  Size widest;    // longer rows are cut into several lines
+  Axes lines;
+  Line first;
+
+  bool direct;      // the target's own rows can serve as accumulators
+  bool counted;     // a slot needs work before its first entry or after its last
+  bool packed;      // the source's rows can be combined as they lie
+  bool streamable;  // Arithmetic::stream can do the whole job
+};
+
+}  // namespace stridewise

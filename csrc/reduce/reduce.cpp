@@ -1,0 +1,73 @@
+// Chooses how to run a reduction, from the width of its rows and the size of its table.
+#include "reduce/strategies.h"
+
+namespace stridewise {
+namespace {
+
+enum class Strategy { serial, owners, buckets, sorted };
+
+Strategy choose(const Layout& l, int threads) {
+  Size row_bytes = l.row_bytes(), table_bytes = l.slots * row_bytes;
+  bool narrow = row_bytes < cache_line;
+  // Rows that are not packed share cache lines with their neighbours, so are best read in order.
+  bool in_order = narrow || std::abs(l.row.step[of::source]) > cache_line;
+  if (l.reduction.order && row_bytes >= 32) return Strategy::sorted;
+  // Counts and accumulators for the whole table must not dwarf the entries.
+  bool sparse = l.slots > l.entries || (!l.direct && !narrow);
+  if (l.counted && sparse && table_bytes > 2 * settings.cache) return Strategy::buckets;
+  if (in_order) {
+    // Picking out its entries costs a thread more than adding narrow rows in cache does.
+    bool shared = threads > 1 && (!narrow || table_bytes > 8 * settings.cache);
+    return shared ? Strategy::owners : Strategy::serial;
+  }
+  // Every owner reads the whole index, which only a few can afford.
+  if (table_bytes > 2 * settings.cache || threads > 4) return Strategy::buckets;
+  return threads > 1 ? Strategy::owners : Strategy::serial;
+}
+
+}  // namespace
+
+void reduce(const Reduction& r) {
+  if (r.target.size() == 0 || r.target.itemsize == 0) {
+    if (r.take) check_index(r.take, r.source.shape[r.dim]);
+    return check_index(r.index, r.target.shape[r.dim]);
+  }
+  Layout layout(r);
+  if (layout.entries == 0) return layout.start_in_place();
+  if (try_strips(layout)) return;
+
+  // Starting piece by piece pays only if the pieces are long, and lie together in memory.
+  Size lines = count(layout.lines), table_bytes = layout.slots * layout.widest * layout.itemsize;
+  bool together = std::abs(layout.along[of::target]) <= 4 * layout.widest * layout.itemsize;
+  bool in_order = layout.widest == 1 || std::abs(layout.row.step[of::start]) <= layout.itemsize;
+  if (table_bytes < settings.cache / 64 || !together || !in_order) layout.start_in_place();
+
+  Size line_bytes =
+      layout.entries * (layout.row_bytes() + 8) + (layout.first.start ? table_bytes : 0);
+  int threads = threads_for(lines * line_bytes), within_line = threads_for(line_bytes);
+  bool by_line = lines >= 4 * threads || lines % threads == 0 || within_line == 1 ||
+                 choose(layout, within_line) == Strategy::serial;
+  if (by_line && lines > 1) within_line = 1;
+  Strategy strategy = choose(layout, within_line);
+
+  parallel_ranges(lines, by_line ? threads : 1, [&](Size begin, Size end) {
+    Window window(layout);
+    Cursor cursor(layout.lines, begin);
+    for (Size l = begin; l < end; ++l, cursor.next()) {
+      Line line = layout.line(cursor.offset);
+      if (strategy == Strategy::sorted) {
+        reduce_sorted(layout, line, within_line);
+      } else if (strategy == Strategy::buckets) {
+        reduce_by_buckets(layout, line, within_line);
+      } else if (strategy == Strategy::owners) {
+        reduce_by_owners(layout, line, within_line);
+      } else {
+        window.open(line, 0, layout.slots);
+        window.offer_all();
+        window.close();
+      }
+    }
+  });
+}
+
+}  // namespace stridewise

@@ -1,0 +1,33 @@
+// Scatter in all its forms, and aggregate. Along dim, for each entry e in order:
+//   target[index[e]] = reducer(target[index[e]], weight[e] * source[take[e]])
+// Each slot of the target has one owning thread, which applies the slot's entries in order, so the
+// result is the serial loop's at any thread count.
+#pragma once
+
+#include "array.h"
+
+namespace stridewise {
+
+enum class Reducer { assign, sum, prod, mean, max, min };
+
+// The entries' shape is the source's, with the index's length along dim.
+struct Reduction {
+  Reducer reducer;
+  int dim;
+  bool include_self;
+  Array target;
+  Array source;
+  Array index;  // of the entries' shape, or 1-D along dim
+  // The rest are optional.
+  Array start;           // the target's first values; broadcasts. Without it, the target's own
+  Array take;            // 1-D
+  Array weight;          // broadcasts to the entries; 0-D may be of the accumulator's dtype
+  Array offsets, order;  // from sort_index, to spare a sort
+  Array arg;             // int64, filled with -1; gets the winning entry of max or min
+};
+
+// Throws std::out_of_range on a bad index, with the target partly written. Any other exception
+// comes from running out of scratch memory or from a malformed Reduction.
+void reduce(const Reduction& reduction);
+
+}  // namespace stridewise

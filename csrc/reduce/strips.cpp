@@ -1,0 +1,130 @@
+// Element scatter along a leading dim. One line alone would use a single element of every cache
+// line it reads, so a strip of neighbouring lines ("lanes") advances together. The strip of the
+// target is packed into a buffer if that pays: at a power-of-two stride it would not stay in cache.
+#include "copy.h"
+#include "reduce/strategies.h"
+
+namespace stridewise {
+namespace {
+
+int lane_axis(const Layout& l) {
+  const Reduction& r = l.reduction;
+  if (l.row.size > 1 || l.lines.empty() || r.take || r.weight || r.arg) return -1;
+  for (int operand : {of::index, of::target}) {
+    int a = fastest_axis(l.lines, operand);
+    bool faster = a >= 0 && std::abs(l.lines[a].step[operand]) < std::abs(l.along[operand]);
+    if (faster && l.lines[a].size >= 8) return a;
+  }
+  // Very short lines cost less side by side than one after another.
+  return l.entries < 12 && l.lines[0].size >= 32 ? 0 : -1;
+}
+
+class Strips {
+ public:
+  Strips(const Layout& layout, Axis lanes, Size breadth)
+      : l_(layout), lanes_(lanes), breadth_(breadth), flat_(layout), window_(flat_) {
+    // To the window, a packed strip is one long line, and an entry's number is its source's offset.
+    flat_.slots = l_.slots * breadth;
+    flat_.entries = l_.entries * breadth;
+    flat_.along[of::target] = l_.itemsize;
+    flat_.along[of::source] = 1;
+  }
+
+  void reduce_in_place(const Line& line, Size length) {
+    stream({line.target, l_.along[of::target], lanes_.step[of::target]}, line, length);
+  }
+
+  void reduce_packed(const Line& line, Size length) {
+    Size size = l_.itemsize;
+    Table table{buffer_.reserve(flat_.slots * size), breadth_ * size, size};
+    int from = line.start ? of::start : of::target;
+    copy(table.data, line.start ? line.start : line.target,
+         {{length, {size, lanes_.step[from]}}, {l_.slots, {table.slot_step, l_.along[from]}}},
+         size);
+    l_.streamable ? stream(table, line, length) : count_and_reduce(table, line, length);
+    copy(line.target, table.data,
+         {{length, {lanes_.step[of::target], size}},
+          {l_.slots, {l_.along[of::target], table.slot_step}}},
+         size);
+  }
+
+ private:
+  // Calls body(indices, offset of the source) for each entry's run across the lanes.
+  template <class Body>
+  void for_each_run(const Line& line, Size length, Body body) {
+    Indices run{line.index, lanes_.step[of::index], l_.reduction.index.dtype, l_.slots};
+    Size index_step = l_.along[of::index], source_step = l_.along[of::source];
+    Size warm = std::min<Size>(length, 128);
+    for (Size e = 0; e < l_.entries; ++e, run = run.advanced(index_step)) {
+      prefetch_bytes(run.data, 8 * index_step, warm * l_.reduction.index.itemsize);
+      prefetch_bytes(line.source, (e + 8) * source_step, warm * l_.itemsize);
+      body(run, e * source_step);
+    }
+  }
+
+  void stream(Table table, const Line& line, Size length) {
+    for_each_run(line, length, [&](const Indices& run, Size offset) {
+      l_.arithmetic.stream(table, {run, line.source + offset, lanes_.step[of::source], length, 1,
+                                   nullptr, table.column_step});
+    });
+  }
+
+  void count_and_reduce(Table table, const Line& line, Size length) {
+    window_.open({table.data, nullptr, line.source, nullptr, nullptr, nullptr, 1}, 0, flat_.slots);
+    Size* slots = slots_.reserve(length);
+    for_each_run(line, length, [&](const Indices& run, Size offset) {
+      run.read(0, length, slots);
+      window_.offer(length, [=, breadth = breadth_, step = lanes_.step[of::source]](Size lane) {
+        return Entry{slots[lane] * breadth + lane, offset + lane * step};
+      });
+    });
+    window_.close();
+  }
+
+  const Layout& l_;
+  Axis lanes_;
+  Size breadth_;
+  Layout flat_;
+  Window window_;
+  Scratch<char> buffer_;
+  Scratch<Size> slots_;
+};
+
+}  // namespace
+
+bool try_strips(Layout& l) {
+  int axis = lane_axis(l);
+  if (axis < 0) return false;
+  Axes strips = l.lines;
+  Axis lanes = take_axis(strips, axis);
+  int threads = threads_for(count(l.lines) * (l.entries * (l.itemsize + 8) + l.slots * l.itemsize));
+
+  Size lane_bytes = l.slots * (l.counted ? l.itemsize + l.arithmetic.size + 16 : l.itemsize);
+  Size share = ceil_div(ceil_div(lanes.size, ceil_div(threads, count(strips))), 8) * 8;
+  Size breadth = std::max(settings.cache / lane_bytes / 8 * 8, 2 * cache_line / l.itemsize);
+  breadth = std::min({breadth, share, lanes.size, Size(512)});
+  bool affordable = l.slots <= 4 * l.entries + 64 && breadth * lane_bytes <= 32 * settings.cache;
+  if (!l.streamable && !affordable) return false;
+  bool large = lanes.size * lane_bytes > 2 * settings.cache && l.entries >= 12;
+  bool pack = !l.streamable || (affordable && large);
+  if (!pack) {
+    breadth = std::min({share, lanes.size, Size(512)});
+    l.start_in_place();
+  } else if (l.first.start) {
+    touch_pages(l.reduction.target);
+  }
+
+  strips.insert(strips.begin(), stretches_of(lanes, breadth));
+  parallel_ranges(count(strips), threads, [&](Size begin, Size end) {
+    Strips worker(l, lanes, breadth);
+    Cursor strip(strips, begin);
+    for (Size s = begin; s < end; ++s, strip.next()) {
+      Line line = l.line(strip.offset);
+      Size length = std::min(breadth, lanes.size - strip.offset.back());
+      pack ? worker.reduce_packed(line, length) : worker.reduce_in_place(line, length);
+    }
+  });
+  return true;
+}
+
+}  // namespace stridewise

@@ -1,0 +1,133 @@
+#include "reduce/window.h"
+
+#include "copy.h"
+
+namespace stridewise {
+
+void Window::open(const Line& line, Size first_slot, Size end_slot) {
+  const Layout& l = layout_;
+  line_ = line;
+  first_slot_ = first_slot;
+  size_ = end_slot - first_slot;
+  heads_ = l.span == 0 ? 1 : line.width / l.span;
+  auto table_of = [&](char* data, int operand) {
+    return Table{data + first_slot * l.along[operand], l.along[operand], l.row.step[operand]};
+  };
+  target_ = table_ = table_of(line.target, of::target);
+  args_ = table_of(line.arg, of::arg);
+
+  Size row_bytes = line.width * l.arithmetic.size;
+  far_table_ = size_ * row_bytes > 2 * settings.cache;
+  if (l.counted) {
+    if (Size(counts_.size()) < size_) counts_.resize(size_);
+    touched_ = touched_space_.reserve(std::min(size_, l.entries) + 1);
+  }
+  if (!l.direct) table_ = {accumulators_.reserve(size_ * row_bytes), row_bytes, l.arithmetic.size};
+  if (line.start) {
+    copy(target_.data, line.start + first_slot * l.along[of::start],
+         {{line.width, {target_.column_step, l.row.step[of::start]}},
+          {size_, {target_.slot_step, l.along[of::start]}}},
+         l.itemsize);
+  }
+}
+
+void Window::offer_all() {
+  const Layout& l = layout_;
+  Indices indices = l.indices(line_);
+  bool whole = size_ == l.slots;
+  if (whole && l.streamable && size_ * l.row_bytes() <= 16 * settings.cache) {
+    return l.arithmetic.stream(table_, {indices, line_.source, l.along[of::source], l.entries,
+                                        line_.width, line_.weight, 0});
+  }
+  for (Size first = 0; first < l.entries; first += batch) {
+    Size count = std::min(batch, l.entries - first);
+    if (whole) {
+      indices.read(first, count, slots_);
+      for (Size k = 0; k < count; ++k) entries_[k] = first + k;
+      pending_ = count;
+      flush();
+    } else {
+      Size slots[batch];
+      indices.read(first, count, slots);
+      offer(count, [&](Size k) { return Entry{slots[k], first + k}; });
+    }
+  }
+}
+
+void Window::begin_new_slots(Size count) {
+  Size *counts = counts_.data(), *touched = touched_, seen = touched_count_, all = seen;
+  for (Size k = 0; k < count; ++k) {
+    touched[all] = slots_[k];
+    all += counts[slots_[k]]++ == 0;
+  }
+  touched_count_ = all;
+  bool self = layout_.reduction.include_self;
+  if (layout_.direct && self) return;
+  layout_.arithmetic.begin(table_, target_, touched + seen, all - seen, line_.width, self);
+}
+
+// The weights of `count` pending entries as accumulators, heads_ each.
+const char* Window::load_weights(Size first, Size count, Size known) {
+  const Arithmetic& arithmetic = layout_.arithmetic;
+  char* factors = factors_.reserve(count * heads_ * arithmetic.size);
+  if (layout_.reduction.weight.ndim == 0) {
+    copy(factors, line_.weight, {{count, {arithmetic.size, 0}}}, arithmetic.size);
+  } else {
+    arithmetic.widen(factors, {weights_ + first, count, known, heads_},
+                     layout_.row.step[of::weight]);
+  }
+  return factors;
+}
+
+void Window::flush() {
+  const Layout& l = layout_;
+  const Reduction& r = l.reduction;
+  const Arithmetic& arithmetic = l.arithmetic;
+  const Size count = std::exchange(pending_, 0), width = line_.width;
+
+  auto locate = [count](const char** __restrict rows, const char* base, Size step,
+                        const Size* __restrict numbers) {
+    for (Size k = 0; k < count; ++k) rows[k] = base + numbers[k] * step;
+  };
+  Size taken[2 * batch];
+  if (r.take) indices_of(r.take, r.source.shape[r.dim]).pick(entries_, count, taken);
+  locate(rows_, line_.source, l.along[of::source], r.take ? taken : entries_);
+  if (r.weight) locate(weights_, line_.weight, l.along[of::weight], entries_);
+  if (l.counted) begin_new_slots(count);
+
+  // Rows that cannot be combined as they lie are first packed, a cacheful at a time.
+  Size row_bytes = width * arithmetic.size;
+  Size at_once = l.packed ? count : std::max<Size>(1, (8 << 10) / row_bytes);
+  for (Size first = 0; first < count; first += at_once) {
+    Size known = count - first, length = std::min(at_once, known);
+    const char* factors = r.weight ? load_weights(first, length, known) : nullptr;
+    Batch part{slots_ + first, {rows_ + first, length, known, width}, factors, heads_, far_table_};
+    if (!l.packed) {
+      char* terms = terms_.reserve(length * row_bytes);
+      arithmetic.widen(terms, part.rows, l.row.step[of::source]);
+      if (factors) arithmetic.multiply(terms, factors, length * heads_, width / heads_);
+      for (Size k = 0; k < length; ++k) rows_[first + k] = terms + k * row_bytes;
+      part.rows.known = 0;
+      part.scales = nullptr;
+    }
+    r.arg ? arithmetic.compete(table_, args_, part, entries_ + first)
+          : arithmetic.combine(table_, part);
+  }
+}
+
+void Window::close() {
+  if (pending_ != 0) flush();
+  const Layout& l = layout_;
+  Size count = std::exchange(touched_count_, 0);
+  bool mean = l.reduction.reducer == Reducer::mean;
+  if (mean && l.reduction.include_self) {
+    for (Size k = 0; k < count; ++k) ++counts_[touched_[k]];
+  }
+  if (mean || !l.direct) {
+    l.arithmetic.finish(table_, target_, touched_, count, line_.width,
+                        mean ? counts_.data() : nullptr);
+  }
+  for (Size k = 0; k < count; ++k) counts_[touched_[k]] = 0;
+}
+
+}  // namespace stridewise

@@ -1,0 +1,68 @@
+// A range of one line's slots, owned by one thread. It is opened, offered entries in order, and
+// closed. Entries are worked off in batches, so that their rows can be prefetched.
+#pragma once
+
+#include <utility>
+
+#include "reduce/layout.h"
+
+namespace stridewise {
+
+struct Entry {
+  Size slot, number;
+};
+
+class Window {
+ public:
+  explicit Window(const Layout& layout) : layout_(layout) {}
+
+  void open(const Line& line, Size first_slot, Size end_slot);
+
+  // Offers entry_at(k) for k in [0, count), and keeps those whose slots are ours, without a branch.
+  template <class EntryAt>
+  void offer(Size count, EntryAt entry_at) {
+    for (Size done = 0; done < count;) {
+      Size stop = std::min(count, done + 2 * batch - pending_);
+      Size kept = pending_, first = first_slot_, size = size_;
+      for (; done < stop; ++done) {
+        Entry entry = entry_at(done);
+        slots_[kept] = entry.slot - first;
+        entries_[kept] = entry.number;
+        kept += std::uint64_t(entry.slot - first) < std::uint64_t(size);
+      }
+      pending_ = kept;
+      if (pending_ >= batch) flush();
+    }
+  }
+
+  // Offers every entry of the line.
+  void offer_all();
+
+  void close();
+
+ private:
+  static constexpr Size batch = 256;
+
+  void flush();
+  void begin_new_slots(Size count);
+  const char* load_weights(Size first, Size count, Size known);
+
+  const Layout& layout_;
+  Line line_;
+  Size first_slot_, size_, heads_;
+  Table target_, table_, args_;
+  bool far_table_;
+
+  Size pending_ = 0;
+  Size slots_[2 * batch], entries_[2 * batch];
+  const char *rows_[2 * batch], *weights_[2 * batch];
+
+  // For a counted layout. Between windows, all of counts_ is 0.
+  std::vector<Size> counts_;
+  Size* touched_ = nullptr;
+  Size touched_count_ = 0;
+  Scratch<Size> touched_space_;
+  Scratch<char> accumulators_, terms_, factors_;
+};
+
+}  // namespace stridewise

@@ -1,0 +1,83 @@
+#include "softmax.h"
+
+#include <cmath>
+
+#include "index.h"
+#include "movers.h"
+#include "numbers.h"
+#include "pool.h"
+
+namespace stridewise {
+namespace {
+
+inline double exp_of_nonpositive(double x) { return std::exp(x); }
+
+// e^x = 2^n * e^r with |r| <= ln(2) / 2, and e^r by its Taylor series: within 2 ulp, and a loop
+// over it vectorises. 2^n is applied in two halves so that subnormal results come out right.
+inline float exp_of_nonpositive(float x) {
+  constexpr float rounder = 0x1.8p23f, ln2_high = 0x1.62e4p-1f, ln2_low = 0x1.7f7d1cp-20f;
+  bool vanishes = x < -104.0f;
+  x = vanishes ? 0.0f : x;
+  float shifted = x * 0x1.715476p0f + rounder, n = shifted - rounder;
+  float r = x - n * ln2_high - n * ln2_low;
+  float series = 1.0f / 5040;
+  for (float factorial : {720, 120, 24, 6, 2, 1, 1}) series = series * r + 1 / factorial;
+  std::uint32_t power = bit_cast<std::uint32_t>(shifted) - bit_cast<std::uint32_t>(rounder);
+  float result = series * bit_cast<float>((power + 127 + 32) << 23) * 0x1p-32f;
+  return vanishes ? 0.0f : result;
+}
+
+template <class T, class Step>
+void apply(const Array& out, const Array& scores, const Array& table, const Array& index,
+           Step step) {
+  constexpr Size longest = 256;
+  Size entries = out.shape[1], inner = out.shape[2], row_bytes = inner * size_of<T>;
+  Size block = std::clamp<Size>(4096 / row_bytes, 1, longest), blocks = ceil_div(entries, block);
+  Indices groups = indices_of(index, table.shape[1]);
+  int threads = threads_for(2 * out.size() * size_of<T>);
+  parallel_ranges(out.shape[0] * blocks, threads, [&](Size begin, Size end) {
+    Scratch<char> scratch;
+    char* spread = scratch.reserve(block * row_bytes);
+    for (Size b = begin; b < end; ++b) {
+      Size outer = b / blocks, first = b % blocks * block;
+      Size length = std::min(block, entries - first), rows[longest];
+      groups.read(first, length, rows);
+      const char* plane = table.data + outer * table.shape[1] * row_bytes;
+      with_mover(row_bytes, [&](auto move) {
+        for (Size k = 0; k < length; ++k)
+          move(spread + k * move.width, plane + rows[k] * move.width);
+      });
+      Size offset = (outer * entries + first) * row_bytes, bytes = length * row_bytes;
+      const char* in = scores.data + offset;
+      for (Size at = 0; at < bytes; at += size_of<T>) {
+        store(spread + at, step(load<T>(in + at), load<T>(spread + at)));
+      }
+      std::memcpy(out.data + offset, spread, bytes);
+    }
+  });
+}
+
+}  // namespace
+
+void softmax_step(const Array& out, const Array& scores, const Array& table, const Array& index,
+                  SoftmaxStep step) {
+  for (const Array* array : {&out, &scores, &table}) {
+    require(array->ndim == 3 && array->is_contiguous() && array->dtype == out.dtype &&
+                array->shape[0] == out.shape[0] && array->shape[2] == out.shape[2] &&
+                (array == &table || array->shape[1] == index.size()),
+            "softmax: mismatch");
+  }
+  if (out.size() == 0) return;
+  auto run = [&](auto zero) {
+    using T = decltype(zero);
+    auto with = [&](auto function) { apply<T>(out, scores, table, index, function); };
+    if (step == SoftmaxStep::subtract) return with([](T x, T y) { return x - y; });
+    if (step == SoftmaxStep::divide) return with([](T x, T y) { return x / y; });
+    with([](T x, T y) { return exp_of_nonpositive(x - y); });
+  };
+  if (out.dtype == DType::float32) return run(float{});
+  require(out.dtype == DType::float64, "softmax: need float32 or float64");
+  run(double{});
+}
+
+}  // namespace stridewise

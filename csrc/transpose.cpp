@@ -1,0 +1,239 @@
+// Copies whose two sides are packed along different axes.
+//
+// The copy is seen as a stack of matrices. A matrix's rows are packed in the source and its columns
+// in the target. Each may span several axes, so that short axes still make long reads and writes.
+// A tile of it is transposed in registers into a padded buffer, whose lines are then written out in
+// sequence. Without the buffer, a power-of-two stride would put a whole tile in one cache set.
+//
+// Two to four interleaved channels are too few for a tile, and have shuffle loops of their own.
+#include "transpose.h"
+
+#include <type_traits>
+#include <utility>
+
+#include "movers.h"
+
+namespace stridewise {
+namespace {
+
+enum Operand { to, from };
+
+// A tile reads this much of each of its rows, and writes this much of each of its columns.
+Size tile_read_bytes = 512, tile_write_bytes = 1024;
+constexpr Size max_tile_side = 512;
+Size rows_ahead = 16;
+
+template <Size Width>
+using Word = std::conditional_t<
+    Width == 1, std::uint8_t,
+    std::conditional_t<Width == 2, std::uint16_t,
+                       std::conditional_t<Width == 4, std::uint32_t, std::uint64_t>>>;
+
+template <class Move>
+constexpr Size word_width = 0;
+template <Size Width>
+constexpr Size word_width<MoveExactly<Width>> = Width <= 8 ? Width : 0;
+
+// Alternates the lanes of a and b, from lane `First` of each.
+template <int First, class V, int... Lane>
+inline V zip(V a, V b, std::integer_sequence<int, Lane...>) {
+  constexpr int lanes = sizeof...(Lane);
+#ifdef __clang__
+  return __builtin_shufflevector(a, b, (First + Lane / 2 + Lane % 2 * lanes)...);
+#else
+  return __builtin_shuffle(a, b, V{(First + Lane / 2 + Lane % 2 * lanes)...});
+#endif
+}
+
+// Transposes a square of 16 bytes a side: zipping row i with row i + lanes / 2, log2(lanes) times.
+template <class T>
+inline void transpose_square(char* out, Size pitch, const char* const* rows, Size offset) {
+  constexpr int lanes = 16 / sizeof(T);
+  constexpr auto all = std::make_integer_sequence<int, lanes>{};
+  Vector<T, 16> square[lanes], zipped[lanes];
+#pragma GCC unroll 16
+  for (int r = 0; r < lanes; ++r) square[r] = load<Vector<T, 16>>(rows[r] + offset);
+#pragma GCC unroll 4
+  for (int round = 0; round < __builtin_ctz(lanes); ++round) {
+#pragma GCC unroll 8
+    for (int r = 0; r < lanes / 2; ++r) {
+      zipped[2 * r] = zip<0>(square[r], square[r + lanes / 2], all);
+      zipped[2 * r + 1] = zip<lanes / 2>(square[r], square[r + lanes / 2], all);
+    }
+#pragma GCC unroll 16
+    for (int r = 0; r < lanes; ++r) square[r] = zipped[r];
+  }
+#pragma GCC unroll 16
+  for (int r = 0; r < lanes; ++r) store(out + r * pitch, square[r]);
+}
+
+// buffer[c][r] = rows[r][c]. `rows` goes on for rows_ahead more, which are only prefetched.
+template <class Move>
+void transpose_tile(char* buffer, Size pitch, const char* const* rows, Size height, Size breadth,
+                    Move move) {
+  Size row_bytes = breadth * move.width;
+  if constexpr (word_width<Move> != 0) {
+    constexpr Size lanes = 16 / Move::width;
+    if (height >= lanes && breadth >= lanes) {
+      // At a ragged edge the last square steps back and overlaps the one before.
+      for (Size next_row = 0; next_row < height; next_row += lanes) {
+        Size r = std::min(next_row, height - lanes);
+        const char* band[lanes];
+        for (Size k = 0; k < lanes; ++k) {
+          band[k] = rows[r + k];
+          prefetch_bytes(rows[r + k + rows_ahead], 0, row_bytes);
+        }
+        for (Size next_column = 0; next_column < breadth; next_column += lanes) {
+          Size c = std::min(next_column, breadth - lanes);
+          transpose_square<Word<Move::width>>(buffer + c * pitch + r * Move::width, pitch, band,
+                                              c * Move::width);
+        }
+      }
+      return;
+    }
+  }
+  for (Size r = 0; r < height; ++r) {
+    prefetch_bytes(rows[r + rows_ahead], 0, row_bytes);
+    const char* row = rows[r];
+    char* out = buffer + r * move.width;
+#pragma GCC unroll 4
+    for (Size c = 0; c < breadth; ++c) move(out + c * pitch, row + c * move.width);
+  }
+}
+
+// Moves into `chain` the axis that keeps it packed in an operand, if there is one.
+bool extend(Axes& chain, Axes& axes, Operand operand, Size width) {
+  for (int a = 0; a < int(axes.size()); ++a) {
+    if (axes[a].step[operand] == count(chain) * width) {
+      chain.push_back(take_axis(axes, a));
+      return true;
+    }
+  }
+  return false;
+}
+
+// The longest side up to `bytes` that cuts `size` into nearly equal parts, each a whole number of
+// cache lines where it can be.
+Size tile_side(Size size, Size bytes, Size width) {
+  Size longest = std::clamp<Size>(bytes / width, 16, max_tile_side);
+  return std::min(size, ceil_div(ceil_div(size, ceil_div(size, longest)), 16) * 16);
+}
+
+// `down` runs down a column, packed in the target; `across` runs along a row, packed in the source.
+template <class Move>
+void transpose_tiles(char* target, const char* source, const Axes& down, const Axes& across,
+                     const Axes& stack, Move move) {
+  Size width = move.width, all_rows = count(down), all_columns = count(across);
+  Size tall = tile_side(all_rows, tile_write_bytes, width);
+  Size broad = tile_side(all_columns, tile_read_bytes, width);
+  Size pitch = (ceil_div(tall * width, cache_line) | 1) * cache_line;
+
+  enum { first_row = 2, first_column };
+  Axes tiles = stack;
+  tiles.push_back({ceil_div(all_rows, tall), {tall * width, 0, tall}});
+  tiles.push_back({ceil_div(all_columns, broad), {0, broad * width, 0, broad}});
+  // Visit tiles in the target's order, so that fresh pages are filled while they are in cache.
+  auto reach = [&](const Axis& axis) {
+    return std::abs(axis.step[first_column] ? broad * across[0].step[to] : axis.step[to]);
+  };
+  std::sort(tiles.begin(), tiles.end(), [&](auto& a, auto& b) { return reach(a) < reach(b); });
+
+  int threads = threads_for(count(stack) * all_rows * all_columns * width * 2);
+  parallel_ranges(count(tiles), threads, [&](Size begin, Size end) {
+    Scratch<char> scratch;
+    char* buffer = scratch.reserve(broad * pitch);
+    const char* rows[max_tile_side + 64];
+    auto list_rows = [&](const Offsets& tile, const char** list, Size length) {
+      Cursor row(down, tile[first_row]);
+      for (Size r = 0; r < length; ++r, row.next())
+        list[r] = source + tile[from] + row.offset[from];
+    };
+    Cursor cursor(tiles, begin);
+    for (Size t = begin; t < end; ++t) {
+      Offsets tile = cursor.offset;
+      cursor.next();
+      Size height = std::min(tall, all_rows - tile[first_row]);
+      Size breadth = std::min(broad, all_columns - tile[first_column]);
+      list_rows(tile, rows, height);
+      list_rows(cursor.offset, rows + height, rows_ahead);
+      transpose_tile(buffer, pitch, rows, height, breadth, move);
+      Cursor column(across, tile[first_column]);
+      for (Size c = 0; c < breadth; ++c, column.next()) {
+        std::memcpy(target + tile[to] + column.offset[to], buffer + c * pitch, height * width);
+      }
+    }
+  });
+}
+
+// The compiler turns these two loops into byte shuffles.
+template <Size Width, int Channels>
+void interleave(char* __restrict out, const char* __restrict in, Size plane, Size length) {
+  for (Size k = 0; k < length; ++k) {
+    for (int c = 0; c < Channels; ++c) {
+      store(out + (k * Channels + c) * Width, load<Word<Width>>(in + c * plane + k * Width));
+    }
+  }
+}
+
+template <Size Width, int Channels>
+void deinterleave(char* __restrict out, const char* __restrict in, Size plane, Size length) {
+#ifndef __clang__
+#pragma GCC ivdep
+#endif
+  for (Size k = 0; k < length; ++k) {
+    for (int c = 0; c < Channels; ++c) {
+      store(out + c * plane + k * Width, load<Word<Width>>(in + (k * Channels + c) * Width));
+    }
+  }
+}
+
+// `packed` is the side on which the channels lie together.
+template <Size Width>
+bool try_channels(char* target, const char* source, Axes axes, Operand packed) {
+  Operand planar = packed == to ? from : to;
+  Axes channel, pixel;
+  if (!extend(channel, axes, packed, Width) || !extend(pixel, axes, planar, Width)) return false;
+  Size channels = channel[0].size, plane = channel[0].step[planar];
+  if (channels > 4 || pixel[0].size < 32 || pixel[0].step[packed] != channels * Width) return false;
+
+  using Shuffle = void (*)(char*, const char*, Size, Size);
+  constexpr Shuffle shuffles[2][3] = {
+      {interleave<Width, 2>, interleave<Width, 3>, interleave<Width, 4>},
+      {deinterleave<Width, 2>, deinterleave<Width, 3>, deinterleave<Width, 4>}};
+  Shuffle shuffle = shuffles[packed][channels - 2];
+  axes.insert(axes.begin(), pixel[0]);
+  Runs(axes, Width).for_each(count(axes) * channels * Width, [&](const Size* offset, Size length) {
+    shuffle(target + offset[to], source + offset[from], plane, length);
+  });
+  return true;
+}
+
+}  // namespace
+
+bool try_transpose(char* target, const char* source, Axes axes, Size width) {
+  if (width >= cache_line || axes.size() < 2) return false;
+  bool done = false;
+  with_mover(width, [&](auto move) {
+    if constexpr (constexpr Size word = word_width<decltype(move)>; word != 0) {
+      done = try_channels<word>(target, source, axes, to) ||
+             try_channels<word>(target, source, axes, from);
+      if (done) return;
+    }
+    Axes down, across;
+    if (!extend(down, axes, to, width) || !extend(across, axes, from, width)) return;
+    auto grow_down = [&] {
+      return count(down) * width < tile_write_bytes && extend(down, axes, to, width);
+    };
+    auto grow_across = [&] {
+      return count(across) * width < tile_read_bytes && extend(across, axes, from, width);
+    };
+    while (count(down) <= count(across) ? grow_down() || grow_across()
+                                        : grow_across() || grow_down()) {
+    }
+    done = std::min(count(down), count(across)) >= 8 && count(down) * count(across) >= 256;
+    if (done) transpose_tiles(target, source, down, across, axes, move);
+  });
+  return done;
+}
+
+}  // namespace stridewise
