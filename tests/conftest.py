@@ -1,6 +1,23 @@
+import pytest
 from hypothesis import HealthCheck, settings
 
+from tests import machines
+
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(
+    params=[(build, threads) for build in machines.BUILDS for threads in machines.THREADS],
+    ids=lambda param: f"{param[0]}-{param[1]}",
+)
+def each_machine(request):
+    """Each build of the kernels at each thread count, with the real cache sizes."""
+    with machines.machine(*request.param):
+        yield

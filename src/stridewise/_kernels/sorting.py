@@ -1,0 +1,80 @@
+"""An index sorted once, for reuse."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._errors import IndexRangeError, ShapeError
+from . import native
+from .checks import Array, as_integer, check_size
+from .indices import Bounds, distinct, integers, out_of_range
+from .shapes import check_vector
+
+
+@dataclass(frozen=True)
+class SortedIndex:
+    """Group g's entries, in order, are `order[offsets[g] : offsets[g + 1]]`. All are int64."""
+
+    index: Array
+    offsets: Array
+    order: Array
+
+    def __post_init__(self) -> None:
+        for array in (self.index, self.offsets, self.order):
+            array.flags.writeable = False
+
+    @property
+    def size(self) -> int:
+        return len(self.offsets) - 1
+
+
+def entry_index(op: str, name: str, value: Any) -> Array:
+    """An index with one value an entry."""
+    index = value.index if isinstance(value, SortedIndex) else integers(op, name, value)
+    check_vector(op, name, index.shape)
+    return index
+
+
+def group_count(op: str, groups: Any, size: Any) -> int:
+    """`size`, else a sorted index's own, else the largest group + 1."""
+    if size is not None:
+        count = as_integer(op, "size", size)
+        if count < 0:
+            raise ShapeError(f"{op}: size must not be negative, but is {count}")
+    elif isinstance(groups, SortedIndex):
+        count = groups.size
+    else:
+        count = int(distinct(groups).max(initial=0)) + 1 if groups.size else 0
+    check_size(op, (count + 1,), 8)
+    return count
+
+
+def sort_index(op: str, index: Any, size: Any) -> SortedIndex:
+    given = entry_index(op, "index", index)
+    count = group_count(op, given, size)
+    owned = given.astype(np.int64)
+    offsets, order = np.empty(count + 1, np.int64), np.empty_like(owned)
+    try:
+        native.module.sort_index(owned, offsets, order)
+    except IndexError:
+        raise out_of_range(op, Bounds("index", given, 0, count)) from None
+    return SortedIndex(owned, offsets, order)
+
+
+def sorted_from_offsets(op: str, offsets: Any) -> SortedIndex:
+    given = entry_index(op, "offsets", offsets).copy()
+    if not len(given):
+        raise ShapeError(f"{op}: offsets is empty, but must at least hold the first offset, 0")
+    if given[0] != 0:
+        raise IndexRangeError(f"{op}: offsets must start at 0, but offsets[0] = {given[0]}")
+    if (falls := given[1:] < given[:-1]).any():
+        at = int(falls.argmax()) + 1
+        raise IndexRangeError(
+            f"{op}: offsets must not decrease, but offsets[{at}] = {given[at]} comes after "
+            f"{given[at - 1]}"
+        )
+    check_size(op, (int(given[-1]),), 8)
+    owned = given.astype(np.int64, copy=False)
+    index = np.repeat(np.arange(len(owned) - 1, dtype=np.int64), np.diff(owned))
+    return SortedIndex(index, owned, np.arange(len(index), dtype=np.int64))

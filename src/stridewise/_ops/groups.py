@@ -1,0 +1,115 @@
+"""`Groups`: an index that is checked and sorted once."""
+
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._errors import ArgumentError
+from .._hosts import host_of
+from .._hosts.untraced import untraced
+from .._kernels import LITERALS, SortedIndex, sort_index, sorted_from_offsets
+
+_PICKLE_VERSION = 1
+
+
+def _on_cpu(array: Any) -> Any:
+    if isinstance(array, LITERALS):
+        return array
+    host = host_of(array)
+    return host.borrow(array.cpu() if host.off_cpu(array) else array)
+
+
+class Groups:
+    """An index, checked and sorted once for reuse as `groups` or `take` across layers and epochs.
+
+    It owns a copy of its data, cannot be changed, and pickles. `size` defaults to the largest
+    group + 1. Results are the same bits with or without it.
+
+    >>> groups = sw.Groups([2, 0, 2], size=4)
+    >>> groups
+    Groups(3 entries in 4 groups)
+    >>> sw.aggregate([1.0, 2.0, 3.0], groups)
+    array([2., 0., 4., 0.])
+    """
+
+    __module__ = "stridewise"
+    __slots__ = ("_sorted",)
+    _sorted: SortedIndex
+
+    def __init__(self, index: Any, size: int | None = None) -> None:
+        self._adopt(untraced(lambda: sort_index("Groups", _on_cpu(index), size), (), {}))
+
+    def _adopt(self, data: SortedIndex) -> None:
+        object.__setattr__(self, "_sorted", data)
+
+    @classmethod
+    def from_offsets(cls, offsets: Any) -> "Groups":
+        """Groups of consecutive entries: group g runs from `offsets[g]` to `offsets[g + 1]`.
+
+        >>> sw.Groups.from_offsets([0, 2, 2, 3]).index
+        array([0, 0, 2])
+        """
+        groups = cls.__new__(cls)
+        op = "Groups.from_offsets"
+        groups._adopt(untraced(lambda: sorted_from_offsets(op, _on_cpu(offsets)), (), {}))
+        return groups
+
+    @property
+    def size(self) -> int:
+        """The number of groups, empty ones included.
+
+        >>> sw.Groups([2, 0, 2]).size
+        3
+        """
+        return self._sorted.size
+
+    @property
+    def index(self) -> NDArray[np.int64]:
+        """Each entry's group, read-only.
+
+        >>> sw.Groups([2, 0, 2]).index
+        array([2, 0, 2])
+        """
+        return self._sorted.index.view()
+
+    @property
+    def counts(self) -> NDArray[np.int64]:
+        """The number of entries in each group.
+
+        >>> sw.Groups([2, 0, 2]).counts
+        array([1, 0, 2])
+        """
+        return np.diff(self._sorted.offsets)
+
+    @property
+    def offsets(self) -> NDArray[np.int64]:
+        """Where each group starts once the entries are sorted, and then their number; read-only.
+
+        >>> sw.Groups([2, 0, 2]).offsets
+        array([0, 1, 1, 3])
+        """
+        return self._sorted.offsets.view()
+
+    def __repr__(self) -> str:
+        return f"Groups({len(self._sorted.index)} entries in {self.size} groups)"
+
+    def __setattr__(self, name: str, value: Any) -> NoReturn:
+        raise AttributeError("Groups cannot be changed; make a new one")
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Only built-in types, so that a pickle does not depend on NumPy's own format."""
+        index = self._sorted.index.astype("<i8", copy=False).tobytes()
+        return {"version": _PICKLE_VERSION, "size": self.size, "index": index}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["version"] != _PICKLE_VERSION:
+            raise ArgumentError(
+                f"this Groups was pickled in format {state['version']}; upgrade stridewise to open it"
+            )
+        self._adopt(sort_index("Groups", np.frombuffer(state["index"], "<i8"), state["size"]))
+
+
+def unwrapped(index: Any) -> Any:
+    """What the kernels take for an index that may be a `Groups`."""
+    return index._sorted if isinstance(index, Groups) else index

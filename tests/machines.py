@@ -1,0 +1,34 @@
+"""Runs the kernels as another machine would: other thread counts, other caches, no AVX2."""
+
+from contextlib import contextmanager
+
+import stridewise as sw
+from stridewise._kernels import native
+
+BUILDS = {
+    module.__name__.rpartition("._")[2]: module for module in (native.baseline, native.module)
+}
+THREADS = [1, 2, 7]
+
+
+@contextmanager
+def machine(build, threads, grain=512 << 10, cache=256 << 10):
+    """With a tiny grain and cache, small arrays take the threaded and cache-blocked paths."""
+    usual, native.module = native.module, BUILDS[build]
+    count, sizes = sw.get_num_threads(), native.module.swap_sizes(grain, cache)
+    sw.set_num_threads(threads)
+    try:
+        yield
+    finally:
+        sw.set_num_threads(count)
+        native.module.swap_sizes(*sizes)
+        native.module = usual
+
+
+def small_machines(rng):
+    """One machine for each build and thread count, each with its own tiny cache."""
+    for build in BUILDS:
+        for threads in THREADS:
+            yield machine(
+                build, threads, int(4 ** rng.integers(1, 6)), int(2 ** rng.integers(4, 14))
+            )
