@@ -1,0 +1,43 @@
+"""Draws every picture in the docs: `python docs/pictures/draw.py`."""
+
+import linecache
+from pathlib import Path
+
+import stridewise as sw
+
+# For each picture: code that only prepares, then the code that is drawn.
+PICTURES = {
+    "gather": (
+        "x = sw.tensor([[1, 2, 3], [4, 5, 6], [7, 8, 9]]); index = sw.tensor([[2, 1, 0]])",
+        "out = x.gather(0, index)",
+    ),
+    "gather-dim1": (
+        "scores = sw.tensor([[0.1, 0.7, 0.2], [0.5, 0.3, 0.2], [0.2, 0.2, 0.6]]);"
+        "labels = sw.tensor([[1], [0], [2]])",
+        "picked = scores.gather(1, labels)",
+    ),
+    "index_add": (
+        "x = sw.zeros(3, 2); rows = sw.tensor([0, 2, 0, 0]);"
+        "values = sw.tensor([[1.0, 2.0], [3.0, 3.0], [4.0, 5.0], [7.0, 8.0]])",
+        "sums = x.index_add(0, rows, values)",
+    ),
+    "permute": ("a = sw.arange(12).view(3, 4)", "b = a.permute(1, 0)"),
+    "view-fails": ("b = sw.arange(12).view(3, 4).permute(1, 0)", "b.view(2, 6)"),
+    "reshape": ("b = sw.arange(12).view(3, 4).permute(1, 0)", "c = b.reshape(2, 6)"),
+    "resize": ("r = sw.arange(12).view(3, 4)", "r.resize_(2, 3)\nr.resize_(2, 7)"),
+}
+
+
+def draw_all(folder: Path) -> None:
+    for name, (setup, code) in PICTURES.items():
+        namespace = {"sw": sw}
+        exec(setup, namespace)
+        # Each picture is its own little file, so that editing this one moves no line numbers.
+        linecache.cache["example.py"] = (0, None, f"{code}\n".splitlines(True), "example.py")
+        sw.explain(exec, compile(code, "example.py", "exec"), namespace).save(
+            folder / f"{name}.svg"
+        )
+
+
+if __name__ == "__main__":
+    draw_all(Path(__file__).parent)

@@ -1,0 +1,95 @@
+"""`stridewise explain`: runs a script unmodified, then draws its steps."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from .._errors import ArgumentError
+from . import programs, screen
+
+INTERRUPTED = 130
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [-h] [-o FILE] [--focus I,J,...] (SCRIPT | -c CODE) [ARGS ...]"
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="FILE",
+        type=Path,
+        help="save as .svg, .html or .txt, and print nothing",
+    )
+    parser.add_argument(
+        "--focus",
+        metavar="I,J,...",
+        type=_position,
+        help="a position in the last result to draw around",
+    )
+    parser.add_argument("-c", metavar="CODE", dest="code", help="code to run in place of a script")
+    parser.add_argument(
+        "words",
+        metavar="SCRIPT [ARGS ...]",
+        nargs=argparse.REMAINDER,
+        help="as you would give them to python",
+    )
+
+
+def _position(text: str) -> tuple[int, ...]:
+    parts = [part.strip() for part in text.strip("()[], ").split(",")]
+    if not all(part.isdecimal() for part in parts):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a position such as 0,2,1")
+    return tuple(map(int, parts))
+
+
+def run(args: argparse.Namespace) -> int:
+    from .._explain.explanation import Explanation, check_focus
+    from .._explain.record.recorder import Recorder
+
+    output = None if args.output is None else _checked_output(args.output)
+    console = screen.open_console() if output is None else None
+    words = args.words[1:] if args.words[:1] == ["--"] else args.words
+    if args.code is None and not words:
+        raise ArgumentError("give a SCRIPT, or -c CODE")
+    try:
+        if args.code is None:
+            program = programs.from_file(words[0], words[1:])
+        else:
+            program = programs.from_text(args.code, words)
+    except (SyntaxError, ValueError) as error:  # The latter is for a null byte.
+        programs.print_traceback(error)
+        return 1
+
+    recorder, ending = Recorder(args.focus, sys._getframe()), None
+    try:
+        recorder.run(program, ())
+    except BaseException as error:
+        ending = error
+    explanation = Explanation(recorder.steps, recorder.tally)
+    try:
+        if console is not None:
+            screen.show(console, explanation)
+        elif output is not None:
+            explanation.save(output)
+    finally:
+        if ending is not None and not isinstance(ending, SystemExit):
+            programs.print_traceback(ending)
+    if isinstance(ending, SystemExit) and ending.code not in (0, None):
+        raise ending
+    if ending is None or isinstance(ending, SystemExit):
+        check_focus(explanation, args.focus)
+        return 0
+    return INTERRUPTED if isinstance(ending, KeyboardInterrupt) else 1
+
+
+def _checked_output(path: Path) -> Path:
+    """Refuse a bad name before the script runs, which may take long, and may change directory."""
+    from .._explain.explanation import renderer_for
+
+    renderer_for(path)
+    if not path.parent.is_dir():
+        raise ArgumentError(
+            f"cannot save as {str(path)!r}: there is no folder {str(path.parent)!r}"
+        )
+    if path.is_dir():
+        raise ArgumentError(f"cannot save as {str(path)!r}: it is a folder")
+    return path.absolute()

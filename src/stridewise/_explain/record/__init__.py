@@ -1,0 +1,1 @@
+"""Watches the user's code run, and turns its calls into steps."""

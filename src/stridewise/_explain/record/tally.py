@@ -1,0 +1,19 @@
+"""Bytes copied by line, over every step, kept or not."""
+
+from dataclasses import dataclass, field
+
+from ..steps.site import Line
+
+
+@dataclass
+class LineTotal:
+    text: str
+    calls: int = 0
+    bytes_copied: int = 0
+    ops: dict[str, None] = field(default_factory=dict)  # Those that copied, in order.
+
+
+@dataclass
+class Tally:
+    steps: int = 0
+    lines: dict[Line, LineTotal] = field(default_factory=dict)

@@ -1,0 +1,103 @@
+"""Follows one drawn op from just before it runs to its outcome."""
+
+from typing import Any
+
+from ..._errors import UnsupportedError
+from ..steps.call import LAYOUT_KINDS, Call, Disagreement, Kind
+from ..steps.failures import BadCall, Failure, diagnose
+from ..steps.gathers import Gathered
+from ..steps.indexing import BadIndex, find_bad_index
+from ..steps.layout import Layout, Position
+from ..steps.reading import layout_of, nbytes_of
+from ..steps.scatters import Scattered
+from ..steps.step import Traced, Undrawn
+from ..steps.suspicions import index_warnings, resize_warnings
+from ..steps.views import Laid, Resized, Viewed
+
+
+class Watch:
+    """Nothing here may raise into the user's code: what cannot be traced is left undrawn."""
+
+    def __init__(self, call: Call, focus: Position | None, detailed: bool) -> None:
+        self.call = call
+        self.warnings: list[str] = []
+        self.layout: Layout | None = None
+        self._focus = focus
+        self._before: Gathered | Scattered | Laid | BadIndex | Undrawn | None = None
+        try:
+            if call.kind in LAYOUT_KINDS:
+                self.layout = layout_of(call.arguments["input"])
+            if detailed:
+                self._before = self._look_before()
+        except Exception as error:
+            # Most often the arguments are wrong, and the op is about to say so better.
+            self._before = _undrawn(error)
+
+    def _look_before(self) -> Gathered | Scattered | Laid | BadIndex | None:
+        call = self.call
+        if call.kind is Kind.RESIZE and self.layout is not None:
+            return Laid.around(call.arguments["input"], self.layout, None)
+        if call.kind in LAYOUT_KINDS:
+            return None
+        if bad := find_bad_index(call):
+            return bad
+        self.warnings = index_warnings(call)
+        return (Gathered if call.kind is Kind.GATHER else Scattered).trace(call, self._focus)
+
+    def cost(self, result: Any) -> tuple[str, int] | None:
+        """What kind of work it was, and the bytes copied. None if it is not a step after all."""
+        call, old = self.call, self.layout
+        if call.kind not in LAYOUT_KINDS:
+            return ("in place", 0) if call.in_place else ("copy", nbytes_of(result))
+        new = None if old is None else layout_of(result)
+        if old is None or new is None:
+            return None
+        if call.kind is Kind.RESIZE:
+            if new.storage_size > old.storage_size:
+                return "storage moved", old.storage_size * old.itemsize
+            return "same storage", 0
+        if new.storage_id == old.storage_id and call.arguments.get("out") is None:
+            return "view", 0
+        # Indexing by arrays or masks is not a layout op.
+        return None if call.op == "__getitem__" else ("copy", new.nbytes)
+
+    def facts(self, result: Any) -> Traced | Undrawn:
+        try:
+            return self._look_after(result)
+        except Exception as error:
+            return _undrawn(error)
+
+    def _look_after(self, result: Any) -> Traced | Undrawn:
+        before, old = self._before, self.layout
+        if isinstance(before, Undrawn):
+            return before
+        if isinstance(before, Gathered | Scattered):
+            return before.checked(result)
+        new, array = layout_of(result), self.call.arguments.get("input")
+        if old is None or new is None or array is None:
+            raise Disagreement
+        if isinstance(before, Laid):
+            self.warnings = resize_warnings(old, new)
+            zeroed = type(result).__module__.startswith("stridewise")
+            return Resized.trace(before, result, new, zeroed, self._focus)
+        if getattr(array, "dtype", result.dtype) != result.dtype:
+            return Undrawn(f"it reads the same bytes as {result.dtype}")
+        return Viewed.trace(array, old, result, new, self.call.kind is Kind.REORDER, self._focus)
+
+    def failure(self) -> Failure:
+        try:
+            if self._before is None and self.call.kind not in LAYOUT_KINDS:
+                self._before = find_bad_index(self.call)
+            if isinstance(self._before, BadIndex):
+                return self._before
+            return diagnose(self.call, self.layout)
+        except Exception:
+            return BadCall({})
+
+
+def _undrawn(error: Exception) -> Undrawn:
+    if isinstance(error, Disagreement):
+        return Undrawn("its result is not what a plain loop over its arguments gives")
+    if isinstance(error, UnsupportedError):
+        return Undrawn("its values are not in a dense array on the CPU")
+    return Undrawn(f"its arguments could not be read ({type(error).__name__}: {error})")

@@ -1,0 +1,1 @@
+"""Turns steps into one description of the picture, which every renderer draws."""

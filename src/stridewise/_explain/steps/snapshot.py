@@ -1,0 +1,92 @@
+"""The part of an array that a step keeps: all of a small one, a window on a large one."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain, product
+from math import prod
+from typing import Any
+
+from .layout import Layout, Position, Shape, inside
+from .reading import Array
+
+WHOLE_CELLS = 144
+WHOLE_SIDE = 12
+WHOLE_ROW = 32  # For an array of one dim.
+WINDOW_ROW = 8
+WINDOW_SHEET = (6, 4)
+WINDOW_SLICE = (3, 4)  # With more dims, two of these are drawn.
+# An index up to this size is kept whole, so that sources can be traced outside the window too.
+KEPT_INDEX = 16_384
+
+# The coordinates kept along each dim, ascending.
+Window = tuple[tuple[int, ...], ...]
+
+
+def drawn_whole(shape: Shape) -> bool:
+    if len(shape) == 1:
+        return shape[0] <= WHOLE_ROW
+    small = prod(shape) <= WHOLE_CELLS and prod(shape[:-2]) <= WHOLE_SIDE
+    return small and all(size <= WHOLE_SIDE for size in shape)
+
+
+def window_on(shape: Shape, wanted: Sequence[Position]) -> Window:
+    """Cover as many of `wanted` as fit, the first above all, and fill up with its neighbours."""
+    if drawn_whole(shape):
+        return tuple(tuple(range(size)) for size in shape)
+    rank = len(shape)
+    counts = {1: [WINDOW_ROW], 2: [*WINDOW_SHEET]}.get(rank, [1] * (rank - 2) + [*WINDOW_SLICE])
+    stacked = [dim for dim in range(rank - 2) if shape[dim] > 1]
+    if stacked:
+        counts[stacked[-1]] = 2
+    return tuple(
+        _choose(size, [position[dim] for position in wanted] or [0], count)
+        for dim, (size, count) in enumerate(zip(shape, counts, strict=True))
+    )
+
+
+def _choose(size: int, wanted: list[int], count: int) -> tuple[int, ...]:
+    if size <= count or (count > 2 and size == count + 1):  # A gap would be as wide as the cell.
+        return tuple(range(size))
+    start = max(0, min(wanted[0] - (count - 1) // 2, size - count))
+    candidates = dict.fromkeys(chain(wanted, range(start, start + count)))
+    return tuple(sorted(list(candidates)[:count]))
+
+
+def positions(window: Window) -> Iterable[Position]:
+    return product(*window)
+
+
+def focus_in(shape: Shape, focus: Position | None) -> Position | None:
+    """The user's focus, if this shape has such a position."""
+    return focus if focus is not None and inside(focus, shape) else None
+
+
+def window_around(shape: Shape, focus: Position | None) -> Window:
+    return window_on(shape, [] if focus is None else [focus])
+
+
+def same_value(a: Any, b: Any) -> bool:
+    """Equality under which NaN is itself, within records too."""
+    return bool(a == b) or repr(a) == repr(b)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Values as they were, as Python objects. None stands for one that could not be read."""
+
+    shape: Shape
+    window: Window
+    values: dict[Position, Any]
+    layout: Layout | None = None
+
+    @classmethod
+    def of(cls, array: Array, window: Window) -> "Snapshot":
+        return cls(array.shape, window, {at: array.item(at) for at in positions(window)})
+
+    @classmethod
+    def near(cls, array: Array, wanted: Sequence[Position] = ()) -> "Snapshot":
+        return cls.of(array, window_on(array.shape, wanted))
+
+    @property
+    def whole(self) -> bool:
+        return len(self.values) == prod(self.shape)

@@ -1,0 +1,93 @@
+"""Warnings about calls that are legal, and seldom what was meant."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .call import Call, Kind
+from .folding import reduction_named
+from .indexing import borrow_index, borrow_row, dim_of, short_dims, without_repeats
+from .layout import Layout, replaced
+from .reading import shape_of
+
+
+def index_warnings(call: Call) -> list[str]:
+    """Runs before the op, while the target still holds its old values."""
+    if call.kind is Kind.AGGREGATE:
+        return []
+    return [*_small_index(call), *_repeated_targets(call), *_zero_target(call)]
+
+
+def _small_index(call: Call) -> Iterator[str]:
+    if not call.op.startswith(("gather", "scatter")):
+        return
+    index = shape_of(call.arguments["index"])
+    for role in ("input", "src") if call.kind is Kind.SCATTER else ("input",):
+        shape = shape_of(call.arguments[role])
+        if not shape or len(shape) != len(index) or 0 in index:
+            continue
+        dim = dim_of(call, len(shape))
+        if short := short_dims(index, shape, dim):
+            message = (
+                f"index {index} is smaller than {role} {shape} in dim {short[0]}, so only the "
+                f"first {index[short[0]]} of {shape[short[0]]} there take part: "
+                f"{call.op} does not broadcast."
+            )
+            if all(index[axis] == 1 for axis in short):
+                message += f" Did you mean index.expand{replaced(shape, dim, index[dim])}?"
+            yield message
+            return
+
+
+def _repeated_targets(call: Call) -> Iterator[str]:
+    op, arguments = call.op.rstrip("_"), call.arguments
+    # One value written twice loses nothing.
+    scatters_many = op == "scatter" and "reduce" not in arguments and shape_of(arguments["src"])
+    if op != "index_copy" and not scatters_many:
+        return
+    index = borrow_index(arguments["index"])
+    dim = dim_of(call, index.ndim) if scatters_many else 0
+    ordered = np.moveaxis(np.sort(without_repeats(index, keep=dim), axis=dim), dim, 0)
+    repeats = ordered[1:] == ordered[:-1]
+    if repeats.any():
+        target = ordered[1:].flat[repeats.argmax()]
+        adder = "scatter_add" if scatters_many else "index_add"
+        yield (
+            f"index has repeated targets, such as {target}: the last write wins and the others "
+            f"are lost. On a GPU, which one wins is not defined. {adder} would sum them."
+        )
+
+
+def _zero_target(call: Call) -> Iterator[str]:
+    if not call.op.rstrip("_").endswith("_reduce") or not call.arguments.get("include_self", True):
+        return
+    reduce = reduction_named(call.arguments["reduce"])
+    harm = {
+        "max": "no maximum can be below 0",
+        "min": "no minimum can be above 0",
+        "mean": "each mean counts one extra 0",
+        "prod": "every product is 0",
+    }.get(reduce)
+    target = borrow_row(call.arguments["input"])
+    if harm and target.size and not without_repeats(target).any():
+        yield (
+            f"input is all zeros and takes part in the {reduce}, so {harm}. "
+            "Did you mean include_self=False?"
+        )
+
+
+def resize_warnings(old: Layout, new: Layout) -> list[str]:
+    if old.contiguous or old.shape == new.shape:
+        return []
+    return [
+        f"resize_ of a non-contiguous tensor ignores its strides {old.strides}: it reads the "
+        f"storage in order from offset {old.offset}, not the elements that the tensor showed. "
+        "Call contiguous() first, or use reshape or a slice."
+    ]
+
+
+def lost_write_warning(op: str, writer: str, where: str) -> str:
+    return (
+        f"{writer} at {where} writes into the copy that this {op} made, so the original does not "
+        "change. view() never copies: it would have raised."
+    )

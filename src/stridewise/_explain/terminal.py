@@ -1,0 +1,259 @@
+"""Draws a scene as lines of text, in colour or with marks that stand in for it."""
+
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
+from typing import TYPE_CHECKING
+
+from .scene.model import (
+    Cell,
+    Drawing,
+    Grid,
+    Keyed,
+    Look,
+    Paint,
+    Panel,
+    Scene,
+    Sheet,
+    Slot,
+    Strip,
+    Summary,
+)
+from .typeset import (
+    ALARM,
+    INK,
+    TONES,
+    cells_of,
+    label_width,
+    pack,
+    pack_evenly,
+    tone_of,
+    widest,
+    width,
+    wrap,
+    wrap_formula,
+)
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.segment import Segment
+
+COLUMNS = 80
+NARROWEST = 40
+GRID_GAP = 4
+BAR = 10
+
+# Text, and the Rich style to draw it in. The text is never parsed as markup.
+Span = tuple[str, str]
+Line = list[Span]
+
+_MARKS = {Look.LIT: "[]", Look.HIDDEN: "()", Look.BACK: "<>", Look.NEW: "{}", Look.BAD: "!!"}
+_STYLES = {Look.DIM: "dim", Look.HIDDEN: "dim", Look.BAD: f"bold #ffffff on {ALARM}"}
+_MOODS = {"free": "bold blue", "costly": "bold", "failed": "bold red"}
+_LABELS = {"error": "bold red", "warning": f"bold {INK} on {TONES[2]}", "fix": "bold blue"}
+
+
+def plain_text(scene: Scene) -> str:
+    lines = _Page(COLUMNS, coloured=False).lines(scene)
+    return "\n".join("".join(text for text, _ in line).rstrip() for line in lines)
+
+
+def segments(scene: Scene, console: "Console", columns: int) -> Iterator["Segment"]:
+    from rich.segment import Segment
+    from rich.style import Style
+
+    # Sixteen colours cannot keep the tones apart.
+    coloured = console.color_system in ("256", "truecolor") and not console.no_color
+    for line in _Page(max(NARROWEST, min(COLUMNS, columns)), coloured).lines(scene):
+        if not coloured:
+            line = _trimmed(line)
+        yield from (Segment(text, Style.parse(style or "none")) for text, style in line)
+        yield Segment.line()
+
+
+def _trimmed(line: Line) -> Line:
+    while line and not line[-1][0].strip():
+        line = line[:-1]
+    return [*line[:-1], *((text.rstrip(), style) for text, style in line[-1:])]
+
+
+def _length(line: Line) -> int:
+    return sum(width(text) for text, _ in line)
+
+
+def _block_width(block: Sequence[Line]) -> int:
+    return max(map(_length, block), default=0)
+
+
+def _right(text: str, size: int) -> str:
+    return " " * (size - width(text)) + text
+
+
+class _Page:
+    def __init__(self, columns: int, coloured: bool) -> None:
+        self._columns = columns
+        self._room = columns - 2  # All but the headings are indented.
+        self._coloured = coloured
+
+    def lines(self, scene: Scene) -> list[Line]:
+        lines: list[Line] = []
+        for panel in scene.panels:
+            lines += self._section(
+                panel.title, (panel.verdict, _MOODS[panel.mood]), self._panel(panel)
+            )
+        if scene.summary is not None:
+            lines += self._section(scene.summary.title, None, self._summary(scene.summary))
+        return lines[:-1]
+
+    def _section(self, title: str, verdict: Span | None, blocks: list[list[Line]]) -> list[Line]:
+        heading = [("-- ", "dim"), (title, "bold"), *([(": ", ""), verdict] if verdict else [])]
+        lines = [[*heading, (" " + "-" * (self._columns - _length(heading) - 1), "dim")]]
+        if _length(heading) >= self._columns:
+            lines = self._text("".join(text for text, _ in heading), "bold")
+        for block in filter(None, blocks):
+            lines += [*([("  ", ""), *line] if line else [] for line in block), []]
+        return lines
+
+    def _text(self, text: str, style: str = "") -> list[Line]:
+        return [[(line, style)] for line in wrap(text, self._room)]
+
+    def _hanging(
+        self, label: Span, texts: Sequence[str], indent: int, style: str = ""
+    ) -> list[Line]:
+        """A label, with text wrapped beside it, or below it if the label is long."""
+        if indent > self._room // 2:
+            return [*self._text(*label), *self._hanging(("", ""), texts, 2, style)]
+        body = [line for text in texts for line in wrap(text, self._room - indent)] or [""]
+        first = [label, (" " * (indent - width(label[0])), ""), (body[0], style)]
+        return [first, *([(" " * indent, ""), (line, style)] for line in body[1:])]
+
+    def _panel(self, panel: Panel) -> list[list[Line]]:
+        drawing = panel.drawing
+        indent = max((len(note.label) + 2 for note in drawing.notes), default=0)
+        notes = [
+            line
+            for note in drawing.notes
+            for line in self._hanging(
+                (f"{note.label}:", _LABELS.get(note.label, "bold")), [note.text], indent
+            )
+        ]
+        return [
+            self._hanging((panel.where, "dim"), panel.code, width(panel.where) + 2),
+            *self._grids(drawing.grids),
+            *map(self._strip, drawing.strips),
+            self._legend(drawing),
+            self._formulas(drawing),
+            notes,
+        ]
+
+    def _cell(self, text: str, paint: Paint, size: int) -> Span:
+        tone = tone_of(paint)
+        marks = _MARKS.get(paint.look, "  ")
+        style = _STYLES.get(paint.look, "")
+        if not self._coloured:
+            style = ""
+        elif tone is not None:
+            marks, style = "  ", f"{INK} on {TONES[tone]}"
+        if paint.focus:
+            marks, style = "**", f"{style} bold"
+        return f"{marks[0]}{_right(text, size)}{marks[1]}", style
+
+    def _grids(self, grids: list[Grid]) -> Iterator[list[Line]]:
+        blocks = [self._grid(grid, arrow=grid.is_result and len(grids) > 1) for grid in grids]
+        for run in pack(blocks, _block_width, self._room, GRID_GAP):
+            sizes = [_block_width(block) + GRID_GAP for block in run]
+            lines = []
+            for parts in zip_longest(*run, fillvalue=list[Span]()):
+                line: Line = []
+                for count, part in enumerate(parts):
+                    if part:
+                        line += [(" " * (sum(sizes[:count]) - _length(line)), ""), *part]
+                lines.append(line)
+            yield lines
+
+    def _grid(self, grid: Grid, arrow: bool) -> list[Line]:
+        title = [("-> " * arrow + grid.title, "bold"), (f" ({grid.name})" if grid.name else "", "")]
+        margin = label_width(grid.rows) + 1 if grid.label_rows else 0
+        size = max(widest(cells_of(grid)), label_width(grid.columns) * grid.label_columns)
+        bands = pack_evenly(
+            grid.columns, lambda c: 3 if c is None else size + 2, self._room - margin
+        )
+        lines = [title]
+        for sheet in grid.sheets:
+            lines += self._text(sheet.label)
+            for band in bands:
+                lines += self._band(grid, sheet, band, margin, size)
+        return lines + [line for caption in grid.captions for line in self._text(caption, "dim")]
+
+    def _band(
+        self, grid: Grid, sheet: Sheet, columns: list[int | None], margin: int, size: int
+    ) -> list[Line]:
+        labels = "".join("..." if c is None else f" {c:>{size}} " for c in columns)
+        lines = [[(" " * margin + labels, "dim")] if grid.label_columns else []]
+        for row in grid.rows:
+            if row is None:
+                lines.append([(_right(":", margin - 1), "dim")])
+                continue
+            line = [(f"{row:>{margin - 1}} ", "dim")] if grid.label_rows else []
+            for column in columns:
+                cell: Cell | None = None if column is None else sheet.cells[row, column]
+                line.append(self._cell(cell.text, cell.paint, size) if cell else ("...", "dim"))
+            lines.append(line)
+        return lines
+
+    def _strip(self, strip: Strip) -> list[Line]:
+        slots = [slot for slot in strip.slots if slot]
+        labels = [text for slot in slots for text in (str(slot.address), slot.order)]
+        size = max([widest(slot.cell for slot in slots), *(len(label) for label in labels)])
+        margin = len("read order ") if strip.has_order else len("address ")
+        lines = self._hanging(
+            (strip.title, "bold"), [f"({strip.caption})"], len(strip.title) + 1, "dim"
+        )
+
+        def row(name: str, run: list[Slot | None], field: str) -> Line:
+            texts = (f" {getattr(slot, field):>{size}} " if slot else "   " for slot in run)
+            return [(name.ljust(margin) + "".join(texts), "dim")]
+
+        for run in pack_evenly(
+            strip.slots, lambda slot: size + 2 if slot else 3, self._room - margin
+        ):
+            cells = (
+                self._cell(s.cell.text, s.cell.paint, size) if s else ("...", "dim") for s in run
+            )
+            if not any(run):
+                continue
+            lines += [[]] * (strip.has_order and run[0] is not strip.slots[0])
+            lines += [row("address", run, "address"), [(" " * margin, ""), *cells]]
+            if any(slot and slot.order for slot in run):
+                lines.append(row("read order", run, "order"))
+        return lines
+
+    def _legend(self, drawing: Drawing) -> list[Line]:
+        legend = drawing.legend
+        if legend and not self._coloured and all(one.paint.look is not Look.LIT for one in legend):
+            legend = [Keyed("takes part", Paint(Look.LIT)), *legend]
+        items = [[self._cell("x", one.paint, 1), (f" {one.text}", "dim")] for one in legend]
+        runs = pack(items, _length, self._room, 3)
+        return [[span for item in run for span in (("   ", ""), *item)][1:] for run in runs]
+
+    def _formulas(self, drawing: Drawing) -> list[Line]:
+        lines = [[(line, "bold")] for line in wrap_formula(drawing.rule, self._room) if line]
+        for formula in drawing.formulas:
+            paint = formula.paint
+            swatch = self._cell("", paint, 0)[1] if paint.look is not Look.DIM else ""
+            first, *rest = wrap_formula(formula.text, self._room - 3)
+            lines.append([(" *" if paint.focus else "  ", swatch), (f" {first}", "")])
+            lines += [[(f"   {line}", "")] for line in rest]
+        return lines
+
+    def _summary(self, summary: Summary) -> list[list[Line]]:
+        size = max((len(row.amount) for row in summary.rows), default=0)
+        lines: list[Line] = []
+        for row in summary.rows:
+            filled = max(1, round(row.share * BAR))
+            bar = (" " * filled, f"on {TONES[1]}") if self._coloured else ("#" * filled, "")
+            lead = [(f"{row.amount:>{size}} ", "bold"), bar, (" " * (BAR - filled + 1), "")]
+            indent, room = (" " * _length(lead), ""), self._room - _length(lead)
+            first, *rest = wrap(f"{row.where}  {row.what}", room)
+            lines += [[*lead, (first, "")], *([indent, (line, "")] for line in rest)]
+            lines += [[indent, (line, "dim")] for line in wrap(row.code, room)]
+        return [lines, self._text(summary.closing)]

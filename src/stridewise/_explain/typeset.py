@@ -1,0 +1,88 @@
+"""What the renderers share: the colours, and measuring, wrapping and packing."""
+
+import re
+import unicodedata
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+
+from .scene.model import Cell, Grid, Look, Paint
+
+T = TypeVar("T")
+
+# Paul Tol's "light" scheme, made for labelled cells and for colour-blind readers. A cell brings
+# its own dark ink, so it reads the same on a light page and on a dark one.
+TONES = ("#77aadd", "#ee8866", "#eedd88", "#44bb99", "#ffaabb", "#99ddff", "#bbcc33", "#aaaa00")
+INK = "#14181d"
+ALARM = "#c0271c"
+
+
+def tone_of(paint: Paint) -> int | None:
+    """Which of `TONES` fills a cell, if any does."""
+    return {Look.LIT: paint.tone % len(TONES), Look.BACK: 2, Look.NEW: 1}.get(paint.look)
+
+
+def width(text: str) -> int:
+    """In terminal columns."""
+    if text.isascii():
+        return len(text)
+    return sum(
+        0 if unicodedata.combining(char) else 1 + (unicodedata.east_asian_width(char) in "WF")
+        for char in text
+    )
+
+
+def widest(cells: Iterable[Cell]) -> int:
+    return max((width(cell.text) for cell in cells), default=1)
+
+
+def cells_of(grid: Grid) -> list[Cell]:
+    return [cell for sheet in grid.sheets for cell in sheet.cells.values()]
+
+
+def label_width(labels: Iterable[int | None]) -> int:
+    return max((len(str(label)) for label in labels if label is not None), default=1)
+
+
+def pack(
+    items: Iterable[T], size: Callable[[T], float], room: float, gap: float = 0
+) -> list[list[T]]:
+    """Split into runs that each fit `room`. A run has at least one item."""
+    runs: list[list[T]] = []
+    used = 0.0
+    for item in items:
+        if runs and used + gap + size(item) <= room:
+            runs[-1].append(item)
+            used += gap + size(item)
+        else:
+            runs.append([item])
+            used = size(item)
+    return runs
+
+
+def pack_evenly(items: Sequence[T], size: Callable[[T], int], room: int) -> list[list[T]]:
+    """As few runs as `pack` makes, of about one length: 12 and 12, not 21 and 3."""
+    fewest = pack(items, size, room)
+    if len(fewest) <= 1:
+        return fewest
+    tightest = bisect_left(
+        range(room), True, key=lambda r: len(pack(items, size, r)) <= len(fewest)
+    )
+    return pack(items, size, tightest)
+
+
+def wrap(text: str, room: int) -> list[str]:
+    """Break at spaces, or within a word that is too long. textwrap miscounts wide characters."""
+    words = re.findall(r" *[^ ]+", text)
+    pieces = ["".join(run) for word in words for run in pack(word, width, room)]
+    lines = ["".join(run) for run in pack(pieces, width, room)]
+    return [*lines[:1], *(line.lstrip(" ") for line in lines[1:])]
+
+
+def wrap_formula(text: str, room: int) -> list[str]:
+    """Break before an equals sign where possible, and indent what follows."""
+    if width(text) <= room:
+        return [text]
+    stages = ["".join(run).strip() for run in pack(re.split("(?= = )", text), width, room - 3)]
+    first, *rest = (line for stage in stages for line in wrap(stage, room - 3))
+    return [first, *("   " + line for line in rest)]

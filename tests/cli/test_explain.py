@@ -1,0 +1,156 @@
+"""`stridewise explain`, run as a user runs it."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+import stridewise as sw
+
+GATHER = "import stridewise as sw\nout = sw.gather([4, 5], 0, [1])"
+FORMULA = "out[0] = input[index[0]] = input[1] = 5"
+
+TUTORIALS = """\
+import torch
+torch.manual_seed(100)
+x = torch.randn(2, 3)
+print(torch.gather(x, 0, torch.LongTensor([[0, 1, 1]])))
+print(torch.gather(x, 1, torch.LongTensor([[0, 1, 1], [1, 1, 1]])))
+
+b = torch.Tensor([[1, 2, 3], [4, 5, 6], [7, 8, 9]])
+index = torch.LongTensor([[2, 1, 0], [0, 1, 2], [2, 0, 1]])
+print(torch.gather(input=b, dim=0, index=index))
+
+a = torch.randint(0, 10, (3, 4))
+p = a.permute(1, 0)
+try:
+    p.view(2, 6)
+except RuntimeError as error:
+    print(error)
+print(torch.equal(p.reshape(2, 6), p.contiguous().view(2, 6)))
+r = torch.arange(24).view(4, 6)
+print(r.resize_(6, 4), r.resize_(3, 3), r.resize_(5, 5).shape)
+"""
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(*arguments, **environment):
+        return subprocess.run(
+            [sys.executable, *arguments],
+            cwd=tmp_path,
+            env={**os.environ, "PYTHONIOENCODING": "utf-8", "FORCE_COLOR": "", **environment},
+            capture_output=True,
+            encoding="utf-8",
+            check=False,
+        )
+
+    return run
+
+
+@pytest.fixture
+def explain(run):
+    return lambda *arguments, **env: run("-m", "stridewise", "explain", *arguments, **env)
+
+
+def test_version(run):
+    assert run("-m", "stridewise", "--version").stdout == f"stridewise {sw.__version__}\n"
+
+
+def test_pytorch_tutorials_unmodified(run, explain, tmp_path):
+    pytest.importorskip("torch")
+    (tmp_path / "tutorials.py").write_text(TUTORIALS)
+    alone, explained = run("tutorials.py"), explain("tutorials.py")
+    assert (explained.returncode, explained.stderr) == (0, alone.stderr)
+    assert explained.stdout.startswith(alone.stdout)
+    text = " ".join(explained.stdout.split())
+    for expected in [
+        "out[0,2] = input[index[0,2], 2] = input[1,2] = -2.31",
+        "out[0,1] = input[index[0,1], 1] = input[1,1] = 5",
+        "Its strides come from permute at tutorials.py:12.",
+        "reshape: copy, 96 bytes",
+        "it grew from 24 to 25 elements",
+        "12 steps copied 456 bytes",
+    ]:
+        assert expected in text
+
+
+def test_a_script_runs_as_python_runs_it(run, explain, tmp_path):
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app" / "helper.py").write_text(GATHER)
+    (tmp_path / "app" / "main.py").write_text(
+        "import pickle, sys, helper\n"
+        "class Mine: pass\n"
+        "print(__name__, __file__, sys.argv, sys.path[0], pickle.dumps(Mine()))\n"
+        "print('to stderr', file=sys.stderr)\n"
+        "sys.exit(3)\n"
+    )
+    words = "app/main.py", "-o", "x y", "--", "--help", "-c"
+    alone, explained = run(*words), explain(*words)
+    assert (explained.returncode, explained.stderr) == (3, "to stderr\n")
+    assert explained.stdout.startswith(alone.stdout)
+    assert "helper.py:2" in explained.stdout
+
+
+@pytest.mark.parametrize(
+    "ending", ["1 / 0", "sw.ones(2).view(3)", "raise SystemExit('no good')", "raise SystemExit"]
+)
+def test_the_steps_so_far_are_shown_however_it_ends(run, explain, tmp_path, ending):
+    (tmp_path / "script.py").write_text(f"{GATHER}\n{ending}\n")
+    alone, explained = run("script.py"), explain("script.py")
+    assert FORMULA in explained.stdout
+    assert explained.returncode == alone.returncode
+    assert explained.stderr.splitlines()[:3] == alone.stderr.splitlines()[:3]
+    assert explained.stderr.splitlines()[-1:] == alone.stderr.splitlines()[-1:]
+
+
+@pytest.mark.parametrize(
+    ("head", "encoding", "newline"),
+    [
+        ("", "utf-8-sig", "\r\n"),
+        ("# coding: gbk\n", "gbk", "\n"),
+        ("# -*- coding: shift_jis -*-\r\n", "shift_jis", "\r\n"),
+    ],
+)
+def test_scripts_as_people_save_them(explain, tmp_path, head, encoding, newline):
+    source = "import stridewise as sw; 表 = [4, 5]; 行 = sw.gather(表, 0, [1])  # 集合\n"
+    (tmp_path / "s.py").write_bytes((head + source.replace("\n", newline)).encode(encoding))
+    output = explain("s.py").stdout
+    assert all(part in output for part in [FORMULA, "# 集合\n", "input (表)", "out (行)"])
+
+
+def test_an_output_stream_that_lacks_the_characters(explain):
+    done = explain("-c", f"{GATHER}  # 集", PYTHONIOENCODING="ascii")
+    assert "# \\u96c6" in done.stdout
+
+
+def test_code_with_arguments_and_a_focus(explain):
+    done = explain("--focus", "0", "-c", f"{GATHER}\nimport sys; print(sys.argv)", "one")
+    assert done.stdout.startswith("['-c', 'one']\n")
+    assert "<command>:2  out = sw.gather([4, 5], 0, [1])" in done.stdout
+    assert f"* {FORMULA}" in done.stdout
+
+
+def test_output_goes_where_it_was_asked_for(explain, tmp_path):
+    done = explain("-c", f"{GATHER}\nimport os; os.mkdir('sub'); os.chdir('sub')", "-o", "out.svg")
+    assert (done.returncode, done.stdout) == (0, "")
+    assert FORMULA in (tmp_path / "out.svg").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        ((), 2, "give a SCRIPT, or -c CODE"),
+        (("missing.py",), 2, "missing.py"),
+        (("-o", "x.png", "-c", "print(1)"), 2, "must end in .svg, .html or .txt"),
+        (("-o", "nowhere/x.svg", "-c", "print(1)"), 2, "no folder 'nowhere'"),
+        (("--focus", "a", "-c", "print(1)"), 2, "not a position"),
+        (("-c", "print(1"), 1, "SyntaxError"),
+    ],
+)
+def test_bad_input_is_refused_before_anything_runs(explain, arguments, status, message):
+    done = explain(*arguments)
+    assert (done.returncode, done.stdout) == (status, "")
+    assert message in done.stderr
+    assert "Traceback" not in done.stderr

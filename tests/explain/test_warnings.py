@@ -1,0 +1,82 @@
+"""Each warning is given where it is due, and not for the innocent call beside it."""
+
+import pytest
+
+import stridewise as sw
+
+
+@pytest.fixture(params=["stridewise", "torch"])
+def lib(request):
+    return pytest.importorskip(request.param)
+
+
+def warnings(fn, *args):
+    steps = sw.explain(fn, *args).steps
+    assert all(step.error is None for step in steps)
+    return [warning for step in steps for warning in step.warnings]
+
+
+def test_a_forgotten_expand(lib):
+    x, index = lib.ones(3, 4), lib.tensor([[2], [0]])
+    for call in (x.gather, 0, index), (x.scatter_add, 0, index, lib.ones(2, 4)):
+        (warning,) = warnings(*call)
+        assert "index.expand(2, 4)" in warning
+    assert warnings(x.gather, 0, index.expand(2, 4)) == []
+    assert warnings(x.gather, 1, lib.tensor([[2], [0], [1]])) == []
+
+
+def test_repeated_targets(lib):
+    x, source = lib.zeros(2, 3), lib.ones(2, 3)
+    repeats, distinct = lib.tensor([[0, 1, 2], [2, 0, 2]]), lib.tensor([[0, 1, 2], [0, 1, 2]])
+    (warning,) = warnings(x.scatter, 1, repeats, source)
+    assert "repeated targets, such as 2" in warning
+    assert len(warnings(x.index_copy, 0, lib.tensor([1, 1]), source)) == 1
+    assert len(warnings(x.scatter, 1, lib.tensor([[1], [0]]).expand(2, 3), source)) == 1
+    assert warnings(x.scatter, 1, distinct, source) == []
+    assert warnings(x.scatter_add, 1, repeats, source) == []
+    assert warnings(x.scatter, 1, repeats, 1.0) == []
+
+
+@pytest.mark.parametrize("op", ["scatter_reduce", "index_reduce_"])
+@pytest.mark.parametrize("reduce", ["amax", "amin", "mean", "prod"])
+def test_an_all_zero_target(lib, op, reduce):
+    arguments = 0, lib.tensor([0, 0]), lib.tensor([-1.0, 2.0]), reduce
+    (warning,) = warnings(getattr(lib.zeros(2), op), *arguments)
+    assert "include_self=False" in warning
+    assert warnings(getattr(lib.ones(2), op), *arguments) == []
+    assert warnings(lambda: getattr(lib.zeros(2), op)(*arguments, include_self=False)) == []
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        "y[0] = 9",
+        "y += 1",
+        "y[2:].copy_(lib.zeros(4))",
+        "y.index_add_(0, lib.tensor([0]), lib.ones(1))",
+        "lib.gather(lib.ones(6), 0, lib.arange(6), out=y)",
+    ],
+)
+def test_a_write_into_the_copy_that_reshape_made(lib, write):
+    def program(x):
+        exec(write, {"y": x.reshape(6), "lib": lib})
+
+    (warning,) = warnings(program, lib.ones(2, 3).t())
+    assert "writes into the copy that this reshape made" in warning
+    assert warnings(program, lib.ones(2, 3)) == []
+
+
+def test_a_later_tensor_is_not_taken_for_a_freed_copy(lib):
+    def program(x):
+        for _ in range(20):
+            x.reshape(6)
+            lib.ones(6)[0] = 1
+        x.reshape(6).resize_(3)
+
+    assert warnings(program, lib.ones(2, 3).t()) == []
+
+
+def test_resize_of_a_non_contiguous_tensor(lib):
+    (warning,) = warnings(lib.ones(2, 3)[:, 1].resize_, 1, 2)
+    assert "non-contiguous" in warning
+    assert warnings(lib.ones(2, 3)[1].resize_, 1, 2) == []
