@@ -59,22 +59,21 @@ void advise_huge_pages(char* data, Size bytes);
 // Kernels that write across many pages at once call it, or every thread would zero every page.
 void touch_pages(const Array& array);
 
-// Uninitialised space that only ever grows.
+// Uninitialised space that starts on a cache line.
 template <class T>
 class Scratch {
  public:
-  T* reserve(Size count) {
-    if (count > capacity_) {
-      data_.reset(new T[count]);
-      capacity_ = count;
-      advise_huge_pages(reinterpret_cast<char*>(data_.get()), count * size_of<T>);
-    }
-    return data_.get();
+  explicit Scratch(Size count)
+      : space_(count ? new char[count * size_of<T> + cache_line] : nullptr) {
+    advise_huge_pages(space_.get(), count * size_of<T>);
+  }
+  T* data() const {
+    return reinterpret_cast<T*>(space_.get() +
+                                -reinterpret_cast<std::uintptr_t>(space_.get()) % cache_line);
   }
 
  private:
-  std::unique_ptr<T[]> data_;
-  Size capacity_ = 0;
+  std::unique_ptr<char[]> space_;
 };
 
 }  // namespace stridewise

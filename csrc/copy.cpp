@@ -29,7 +29,7 @@ void fill(char* target, const char* element, Size width, Size length) {
 
 void copy_runs(char* target, const char* source, const Axes& axes, Size width) {
   Runs runs(axes, width, width < 1024 ? fastest_axis(axes, from) : -1);
-  Size bytes = count(axes) * width;
+  Size bytes = axes.count() * width;
   if (runs.along.step[from] == 0 && runs.along.step[to] == width && runs.along.size >= 64) {
     return runs.for_each(bytes, [&](const Size* offset, Size length) {
       fill(target + offset[to], source + offset[from], width, length);
@@ -54,7 +54,7 @@ void copy_runs(char* target, const char* source, const Axes& axes, Size width) {
 }  // namespace
 
 void copy(char* target, const char* source, Axes axes, Size itemsize) {
-  if (itemsize == 0 || count(axes) == 0) return;
+  if (itemsize == 0 || axes.count() == 0) return;
   simplify(axes);
   Size width = take_wide_element(axes, itemsize);
   if (axes.empty()) return copy_bytes(target, source, width);
@@ -63,12 +63,12 @@ void copy(char* target, const char* source, Axes axes, Size itemsize) {
 
 void copy(const Array& target, const Array& source) {
   require(target.ndim == source.ndim && target.itemsize == source.itemsize, "copy: mismatch");
-  Axes axes(target.ndim);
+  Axes axes;
   for (int d = 0; d < target.ndim; ++d) {
     require(target.shape[d] == source.shape[d], "copy: shapes differ");
-    axes[d] = {target.shape[d], {target.strides[d], source.strides[d]}};
+    axes.push_back({target.shape[d], {target.strides[d], source.strides[d]}});
   }
-  copy(target.data, source.data, std::move(axes), target.itemsize);
+  copy(target.data, source.data, axes, target.itemsize);
 }
 
 }  // namespace stridewise

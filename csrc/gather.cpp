@@ -61,7 +61,7 @@ void gather_runs(Pointers start, const Axes& axes, Table table, Move move) {
   bool dense = span <= std::min(runs.longest, runs.along.size) * std::max(move.width, cache_line);
   bool read_whole = small && dense && table.step > 0 && fastest_axis(axes, from) >= 0;
   Size ahead = small ? 0 : std::clamp<Size>(4096 / move.width, 4, 64);
-  Size bytes = count(axes) * (move.width + size_of<Index>);
+  Size bytes = axes.count() * (move.width + size_of<Index>);
   runs.for_each(bytes, [&](const Size* offset, Size length) {
     Pointers at = start.advanced(offset);
     if (read_whole) prefetch_bytes(at.in, 0, span);
@@ -83,18 +83,21 @@ Size strip_columns(const Axes& axes, Table table, Size width) {
 }
 
 template <class Index, class Move>
-void gather_strips(Pointers start, Axes axes, Table table, Move move, Size columns) {
-  Size bytes = count(axes) * (move.width + size_of<Index>);
-  Axis across = take_axis(axes, 0);
+void gather_strips(const Array& out, Pointers start, Axes axes, Table table, Move move,
+                   Size columns) {
+  Size bytes = axes.count() * (move.width + size_of<Index>);
+  Axis across = axes.take(0);
   Axes picks, strips{stretches_of(across, columns)};
   for (const Axis& axis : axes) (axis.step[from] == 0 ? picks : strips).push_back(axis);
-  Axis down = take_axis(picks, 0);
+  Axis down = picks.take(0);
   Table packed{table.size, columns * move.width};
   Offsets step{across.step[to], move.width, across.step[by]};
 
-  parallel_ranges(count(strips), threads_for(bytes), [&](Size begin, Size end) {
-    Scratch<char> scratch;
-    char* buffer = scratch.reserve(packed.size * packed.step);
+  int threads = threads_for(bytes);
+  PerThread<Scratch<char>> buffers(threads, packed.size * packed.step);
+  touch_pages(out);
+  parallel_ranges(strips.count(), threads, [&](Size begin, Size end) {
+    char* buffer = buffers.local().data();
     Cursor strip(strips, begin);
     for (Size s = begin; s < end; ++s, strip.next()) {
       Pointers corner = start.advanced(strip.offset.data());
@@ -104,7 +107,7 @@ void gather_strips(Pointers start, Axes axes, Table table, Move move, Size colum
            move.width);
       corner.in = buffer;
       Cursor pick(picks, 0);
-      for (Size p = count(picks); p > 0; --p, pick.next()) {
+      for (Size p = picks.count(); p > 0; --p, pick.next()) {
         Pointers at = corner.advanced(pick.offset.data());
         for (Size d = 0; d < down.size; ++d, at = at.advanced(down.step.data())) {
           prefetch_bytes(at.index, 8 * down.step[by], length * size_of<Index>);
@@ -122,12 +125,12 @@ void gather(const Array& out, const Array& input, int dim, const Array& index) {
   require(out.ndim == input.ndim && out.itemsize == input.itemsize && 0 <= dim && dim < out.ndim &&
               (index.ndim == 1 || index.ndim == out.ndim),
           "gather: mismatch");
-  Axes axes(out.ndim);
+  Axes axes;
   for (int d = 0; d < out.ndim; ++d) {
     Size indexed = index.ndim > 1 ? index.shape[d] : d == dim ? index.shape[0] : out.shape[d];
     require(out.shape[d] == indexed && (d == dim || indexed <= input.shape[d]), "gather: shapes");
-    axes[d] = {indexed,
-               {out.strides[d], d == dim ? 0 : input.strides[d], index_step(index, d, dim)}};
+    axes.push_back(
+        {indexed, {out.strides[d], d == dim ? 0 : input.strides[d], index_step(index, d, dim)}});
   }
   Table table{input.shape[dim], input.strides[dim]};
   if (out.size() == 0 || out.itemsize == 0) return check_index(index, table.size);
@@ -135,11 +138,11 @@ void gather(const Array& out, const Array& input, int dim, const Array& index) {
   simplify(axes);
   Size width = take_wide_element(axes, out.itemsize);
   Size columns = strip_columns(axes, table, width);
-  if (columns != 0) touch_pages(out);
   Pointers start{out.data, input.data, index.data};
   with_index_type(index.dtype, [&](auto type) {
     with_mover(width, [&](auto move) {
-      if (columns != 0) return gather_strips<decltype(type)>(start, axes, table, move, columns);
+      if (columns != 0)
+        return gather_strips<decltype(type)>(out, start, axes, table, move, columns);
       gather_runs<decltype(type)>(start, axes, table, move);
     });
   });

@@ -69,7 +69,7 @@ void check_index(const Array& index, Size limit) {
   }
   simplify(axes);
   Runs runs(axes, index.itemsize);
-  runs.for_each(count(axes) * index.itemsize, [&](const Size* offset, Size length) {
+  runs.for_each(axes.count() * index.itemsize, [&](const Size* offset, Size length) {
     Indices run{index.data + offset[0], runs.along.step[0], index.dtype, limit};
     for_each_value(run, length, [](Size, Size) {});
   });

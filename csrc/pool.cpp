@@ -7,7 +7,7 @@
 #include <exception>
 #include <mutex>
 #include <thread>
-#include <vector>
+#include <utility>
 
 namespace stridewise {
 
@@ -15,7 +15,8 @@ Settings settings;
 
 namespace {
 
-thread_local bool inside_piece = false;
+thread_local bool single_threaded = false;  // also inside a piece
+thread_local int own_seat = 0;
 
 // Sleeping and waking costs more than the gap between two phases of one kernel usually lasts.
 template <class Condition>
@@ -39,7 +40,8 @@ class Job {
   int threads() const { return int(shares_.size()); }
 
   void work(int seat) noexcept {
-    inside_piece = true;
+    single_threaded = true;
+    own_seat = seat;
     try {
       for (int t = 0; t < threads(); ++t) {
         Share& share = shares_[(seat + t) % threads()];
@@ -48,7 +50,8 @@ class Job {
     } catch (...) {
       if (!failed_.exchange(true)) error_ = std::current_exception();
     }
-    inside_piece = false;
+    single_threaded = false;
+    own_seat = 0;
   }
 
   void rethrow() const {
@@ -142,14 +145,18 @@ Pool* const pool = [] {
 
 }  // namespace
 
+bool set_single_threaded(bool single) { return std::exchange(single_threaded, single); }
+
+int current_seat() { return own_seat; }
+
 int threads_for(Size bytes) {
   Size worthwhile = bytes / settings.grain;
-  if (worthwhile < 2 || inside_piece) return 1;
+  if (worthwhile < 2 || single_threaded) return 1;
   return int(std::min<Size>(worthwhile, settings.threads));
 }
 
 void run_pieces(Size count, int threads, void (*run)(const void*, Size), const void* context) {
-  if (threads < 2 || count < 2 || inside_piece) {
+  if (threads < 2 || count < 2 || single_threaded) {
     for (Size piece = 0; piece < count; ++piece) run(context, piece);
     return;
   }

@@ -7,6 +7,8 @@
 
 #include <algorithm>
 #include <atomic>
+#include <memory>
+#include <vector>
 
 #include "array.h"
 
@@ -22,6 +24,27 @@ extern Settings settings;
 
 // How many threads a job that moves this many bytes should use.
 int threads_for(Size bytes);
+
+// While set, this thread's calls use no other thread. Returns the earlier setting.
+bool set_single_threaded(bool single);
+
+// Which of its job's threads is calling, counted from 0.
+int current_seat();
+
+// Scratch state for each thread of a job. Kernels allocate it all before they write anything, so
+// that running out of memory leaves the target as it was.
+template <class T>
+class PerThread {
+ public:
+  template <class... Args>
+  explicit PerThread(int threads, const Args&... args) {
+    for (int t = 0; t < threads; ++t) items_.push_back(std::make_unique<T>(args...));
+  }
+  T& local() const { return *items_[items_.size() == 1 ? 0 : current_seat()]; }
+
+ private:
+  std::vector<std::unique_ptr<T>> items_;
+};
 
 void run_pieces(Size count, int threads, void (*run)(const void*, Size), const void* context);
 

@@ -48,7 +48,7 @@ void dot_entry(char* out, const char* a, const char* b, const Loops& loops) {
     if (packed) return dot<T>(x, size_of<T>, y, size_of<T>, summed.size);
     return dot<T>(x, summed.step[first], y, summed.step[second], summed.size);
   };
-  Size parts = count(loops.summed_outer);
+  Size parts = loops.summed_outer.count();
   for (Size k = 0; k < kept.size; ++k) {
     const char *x = a + k * kept.step[first], *y = b + k * kept.step[second];
     auto total = dot_at(x, y);
@@ -80,11 +80,11 @@ void row_dot(const Array& out, int dim, const Array& left, const Array& left_ind
     (kept ? loops.kept_outer : loops.summed_outer).push_back(axis);
   }
   Size entries = out.shape[dim];
-  Size row_bytes = count(loops.kept_outer) * count(loops.summed_outer) * out.itemsize;
+  Size row_bytes = loops.kept_outer.count() * loops.summed_outer.count() * out.itemsize;
   simplify(loops.kept_outer);
   simplify(loops.summed_outer);
-  loops.kept = take_axis(loops.kept_outer, 0);
-  loops.summed = take_axis(loops.summed_outer, 0);
+  loops.kept = loops.kept_outer.take(0);
+  loops.summed = loops.summed_outer.take(0);
 
   using DotEntry = void (*)(char*, const char*, const char*, const Loops&);
   DotEntry dot_one = with_number_type(out.dtype, [](auto zero) -> DotEntry {
@@ -101,7 +101,7 @@ void row_dot(const Array& out, int dim, const Array& left, const Array& left_ind
       lefts.read(start, length, a);
       rights.read(start, length, b);
       Cursor outer(loops.kept_outer, 0);
-      for (Size o = count(loops.kept_outer); o > 0; --o, outer.next()) {
+      for (Size o = loops.kept_outer.count(); o > 0; --o, outer.next()) {
         const char *x = left.data + outer.offset[first], *y = right.data + outer.offset[second];
         for (Size k = 0; k < length; ++k) {
           if (k + ahead < length) {

@@ -36,8 +36,8 @@ void apply(const Array& out, const Array& scores, const Array& table, const Arra
   Indices groups = indices_of(index, table.shape[1]);
   int threads = threads_for(2 * out.size() * size_of<T>);
   parallel_ranges(out.shape[0] * blocks, threads, [&](Size begin, Size end) {
-    Scratch<char> scratch;
-    char* spread = scratch.reserve(block * row_bytes);
+    Scratch<char> scratch(block * row_bytes);
+    char* spread = scratch.data();
     for (Size b = begin; b < end; ++b) {
       Size outer = b / blocks, first = b % blocks * block;
       Size length = std::min(block, entries - first), rows[longest];

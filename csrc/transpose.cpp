@@ -103,9 +103,9 @@ void transpose_tile(char* buffer, Size pitch, const char* const* rows, Size heig
 
 // Moves into `chain` the axis that keeps it packed in an operand, if there is one.
 bool extend(Axes& chain, Axes& axes, Operand operand, Size width) {
-  for (int a = 0; a < int(axes.size()); ++a) {
-    if (axes[a].step[operand] == count(chain) * width) {
-      chain.push_back(take_axis(axes, a));
+  for (int a = 0; a < axes.size(); ++a) {
+    if (axes[a].step[operand] == chain.count() * width) {
+      chain.push_back(axes.take(a));
       return true;
     }
   }
@@ -123,7 +123,7 @@ Size tile_side(Size size, Size bytes, Size width) {
 template <class Move>
 void transpose_tiles(char* target, const char* source, const Axes& down, const Axes& across,
                      const Axes& stack, Move move) {
-  Size width = move.width, all_rows = count(down), all_columns = count(across);
+  Size width = move.width, all_rows = down.count(), all_columns = across.count();
   Size tall = tile_side(all_rows, tile_write_bytes, width);
   Size broad = tile_side(all_columns, tile_read_bytes, width);
   Size pitch = (ceil_div(tall * width, cache_line) | 1) * cache_line;
@@ -138,10 +138,10 @@ void transpose_tiles(char* target, const char* source, const Axes& down, const A
   };
   std::sort(tiles.begin(), tiles.end(), [&](auto& a, auto& b) { return reach(a) < reach(b); });
 
-  int threads = threads_for(count(stack) * all_rows * all_columns * width * 2);
-  parallel_ranges(count(tiles), threads, [&](Size begin, Size end) {
-    Scratch<char> scratch;
-    char* buffer = scratch.reserve(broad * pitch);
+  int threads = threads_for(stack.count() * all_rows * all_columns * width * 2);
+  PerThread<Scratch<char>> buffers(threads, broad * pitch);
+  parallel_ranges(tiles.count(), threads, [&](Size begin, Size end) {
+    char* buffer = buffers.local().data();
     const char* rows[max_tile_side + 64];
     auto list_rows = [&](const Offsets& tile, const char** list, Size length) {
       Cursor row(down, tile[first_row]);
@@ -201,8 +201,8 @@ bool try_channels(char* target, const char* source, Axes axes, Operand packed) {
       {interleave<Width, 2>, interleave<Width, 3>, interleave<Width, 4>},
       {deinterleave<Width, 2>, deinterleave<Width, 3>, deinterleave<Width, 4>}};
   Shuffle shuffle = shuffles[packed][channels - 2];
-  axes.insert(axes.begin(), pixel[0]);
-  Runs(axes, Width).for_each(count(axes) * channels * Width, [&](const Size* offset, Size length) {
+  axes.insert(0, pixel[0]);
+  Runs(axes, Width).for_each(axes.count() * channels * Width, [&](const Size* offset, Size length) {
     shuffle(target + offset[to], source + offset[from], plane, length);
   });
   return true;
@@ -222,15 +222,15 @@ bool try_transpose(char* target, const char* source, Axes axes, Size width) {
     Axes down, across;
     if (!extend(down, axes, to, width) || !extend(across, axes, from, width)) return;
     auto grow_down = [&] {
-      return count(down) * width < tile_write_bytes && extend(down, axes, to, width);
+      return down.count() * width < tile_write_bytes && extend(down, axes, to, width);
     };
     auto grow_across = [&] {
-      return count(across) * width < tile_read_bytes && extend(across, axes, from, width);
+      return across.count() * width < tile_read_bytes && extend(across, axes, from, width);
     };
-    while (count(down) <= count(across) ? grow_down() || grow_across()
-                                        : grow_across() || grow_down()) {
+    while (down.count() <= across.count() ? grow_down() || grow_across()
+                                          : grow_across() || grow_down()) {
     }
-    done = std::min(count(down), count(across)) >= 8 && count(down) * count(across) >= 256;
+    done = std::min(down.count(), across.count()) >= 8 && down.count() * across.count() >= 256;
     if (done) transpose_tiles(target, source, down, across, axes, move);
   });
   return done;

@@ -206,6 +206,7 @@ DEFINE_MODULE(STRIDEWISE_MODULE) {
 
   m.def("set_threads", [](int threads) { settings.threads = std::max(threads, 1); });
   m.def("get_threads", [] { return settings.threads.load(); });
+  m.def("set_single_threaded", set_single_threaded);
   m.def("swap_sizes", [](Size grain, Size cache) {
     require(grain > 0 && cache >= 8, "sizes must be positive");
     return nb::make_tuple(settings.grain.exchange(grain), settings.cache.exchange(cache));

@@ -41,7 +41,7 @@ int row_axis(const Axes& axes, const Offsets& along) {
 
 // An axis that goes on where the row ends in every operand but the weight: [E, H] on [N, H, D].
 int heads_axis(const Axes& axes, const Axis& row) {
-  for (int a = 0; a < int(axes.size()) && row.size > 1 && row.step[of::weight] == 0; ++a) {
+  for (int a = 0; a < axes.size() && row.size > 1 && row.step[of::weight] == 0; ++a) {
     bool continues = true;
     for (int o : {of::target, of::start, of::source, of::index, of::arg}) {
       continues &= axes[a].step[o] == row.step[o] * row.size;
@@ -83,17 +83,17 @@ Layout::Layout(const Reduction& r)
   if (itemsize != r.target.itemsize) lines.push_back({r.target.itemsize, {1, r.start ? 1 : 0, 1}});
   simplify(lines);
 
-  row = take_axis(lines, row_axis(lines, along));
+  row = lines.take(row_axis(lines, along));
   span = row.step[of::weight] == 0 ? 0 : 1;
   Size longest = std::max<Size>(1, settings.cache / 16 / arithmetic.size);
   if (int a = heads_axis(lines, row); a >= 0 && lines[a].size * row.size <= longest) {
-    Axis heads = take_axis(lines, a);
+    Axis heads = lines.take(a);
     span = row.size;
     row.size *= heads.size;
     row.step[of::weight] = heads.step[of::weight];
   }
   widest = std::min(row.size, longest);
-  if (widest < row.size) lines.insert(lines.begin(), stretches_of(row, widest));
+  if (widest < row.size) lines.insert(0, stretches_of(row, widest));
 
   first = {r.target.data, r.start.data, r.source.data, r.index.data, r.weight.data, r.arg.data, 0};
   auto lies_packed = [&](int operand) {
@@ -103,6 +103,7 @@ Layout::Layout(const Reduction& r)
   counted = !direct || !r.include_self || r.reducer == Reducer::mean;
   packed = lies_packed(of::source) && (!r.weight || (arithmetic.scales && span != 1));
   streamable = !counted && packed && !r.take && !r.arg && (!r.weight || r.weight.ndim == 0);
+  while (window_bits < 15 && slot_bytes() << (window_bits + 1) <= settings.cache) ++window_bits;
 }
 
 Line Layout::line(const Offsets& offset) const {
@@ -124,7 +125,7 @@ void Layout::start_in_place() {
     Size size = target.shape[d];
     axes.push_back({size, {target.strides[d], broadcast_step(reduction.start, d, size)}});
   }
-  copy(target.data, first.start, std::move(axes), target.itemsize);
+  copy(target.data, first.start, axes, target.itemsize);
   first.start = nullptr;
 }
 

@@ -28,6 +28,11 @@ struct Layout {
     return {line.index, along[of::index], reduction.index.dtype, slots};
   }
   Size row_bytes() const { return widest * arithmetic.size; }
+  Size heads(Size width) const { return span == 0 ? 1 : width / span; }
+  // What a slot takes in cache while it is reduced.
+  Size slot_bytes() const {
+    return row_bytes() + (direct ? 0 : widest * itemsize) + (counted ? 16 : 0);
+  }
   // Copies the start into the target now, rather than piece by piece while each is in cache.
   void start_in_place();
 
@@ -41,6 +46,7 @@ struct Layout {
   Size widest;    // longer rows are cut into several lines
   Axes lines;
   Line first;
+  int window_bits = 0;  // 2 to this power of slots fit in cache
 
   bool direct;      // the target's own rows can serve as accumulators
   bool counted;     // a slot needs work before its first entry or after its last

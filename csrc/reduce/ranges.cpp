@@ -3,13 +3,6 @@
 
 namespace stridewise {
 
-int window_bits(const Layout& layout) {
-  Size slot_bytes = layout.row_bytes() * (layout.direct ? 1 : 2) + (layout.counted ? 16 : 0);
-  int bits = 0;
-  while (bits < 15 && (slot_bytes << (bits + 1)) <= settings.cache) ++bits;
-  return bits;
-}
-
 std::vector<Size> balanced_cuts(std::vector<Size> sample, Size first, Size end, Size parts) {
   std::sort(sample.begin(), sample.end());
   std::vector<Size> cuts{first};
@@ -24,22 +17,22 @@ std::vector<Size> balanced_cuts(std::vector<Size> sample, Size first, Size end, 
   return cuts;
 }
 
-void reduce_by_owners(const Layout& layout, const Line& line, int threads) {
-  std::vector<Size> sample(std::min<Size>(layout.entries, 128 * threads));
+void reduce_by_owners(const Layout& layout, const Line& line, const Windows& windows, int threads) {
+  std::vector<Size> sample(std::min<Size>(layout.entries, 256 * threads));
   Size stretch = layout.entries / Size(sample.size());
   // Uneven spacing, in case the index is periodic.
   for (Size k = 0; k < Size(sample.size()); ++k) sample[k] = k * stretch + k * k % stretch;
   layout.indices(line).pick(sample.data(), sample.size(), sample.data());
   std::vector<Size> cuts = balanced_cuts(std::move(sample), 0, layout.slots, threads);
   parallel_each(cuts.size() - 1, threads, [&](Size owner) {
-    Window window(layout);
+    Window& window = windows.local();
     window.open(line, cuts[owner], cuts[owner + 1]);
     window.offer_all();
     window.close();
   });
 }
 
-void reduce_sorted(const Layout& layout, const Line& line, int threads) {
+void reduce_sorted(const Layout& layout, const Line& line, const Windows& windows, int threads) {
   const Reduction& r = layout.reduction;
   for (const Array* array : {&r.offsets, &r.order}) {
     require(array->dtype == DType::int64 && array->is_contiguous(), "need contiguous int64");
@@ -58,9 +51,9 @@ void reduce_sorted(const Layout& layout, const Line& line, int threads) {
     }
     return low;
   };
-  Size window_slots = Size(1) << window_bits(layout);
+  Size window_slots = Size(1) << layout.window_bits;
   parallel_ranges(layout.entries + layout.slots, threads, [&](Size begin, Size end) {
-    Window window(layout);
+    Window& window = windows.local();
     for (Size first = slot_at(begin), last = slot_at(end); first < last; first += window_slots) {
       Size stop = std::min(last, first + window_slots);
       window.open(line, first, stop);

@@ -12,9 +12,10 @@ Strategy choose(const Layout& l, int threads) {
   // Rows that are not packed share cache lines with their neighbours, so are best read in order.
   bool in_order = narrow || std::abs(l.row.step[of::source]) > cache_line;
   if (l.reduction.order && row_bytes >= 32) return Strategy::sorted;
-  // Counts and accumulators for the whole table must not dwarf the entries.
-  bool sparse = l.slots > l.entries || (!l.direct && !narrow);
-  if (l.counted && sparse && table_bytes > 2 * settings.cache) return Strategy::buckets;
+  // Counts and accumulators are only ever kept for a part of the table that is near the cache.
+  if (l.counted &&
+      l.slots * l.slot_bytes() > (narrow && l.slots <= l.entries ? 16 : 2) * settings.cache)
+    return Strategy::buckets;
   if (in_order) {
     // Picking out its entries costs a thread more than adding narrow rows in cache does.
     bool shared = threads > 1 && (!narrow || table_bytes > 8 * settings.cache);
@@ -37,30 +38,37 @@ void reduce(const Reduction& r) {
   if (try_strips(layout)) return;
 
   // Starting piece by piece pays only if the pieces are long, and lie together in memory.
-  Size lines = count(layout.lines), table_bytes = layout.slots * layout.widest * layout.itemsize;
+  Size lines = layout.lines.count(), table_bytes = layout.slots * layout.widest * layout.itemsize;
   bool together = std::abs(layout.along[of::target]) <= 4 * layout.widest * layout.itemsize;
   bool in_order = layout.widest == 1 || std::abs(layout.row.step[of::start]) <= layout.itemsize;
-  if (table_bytes < settings.cache / 64 || !together || !in_order) layout.start_in_place();
+  bool start_early = table_bytes < settings.cache / 64 || !together || !in_order;
 
   Size line_bytes =
-      layout.entries * (layout.row_bytes() + 8) + (layout.first.start ? table_bytes : 0);
+      layout.entries * (layout.row_bytes() + 8) + (r.start && !start_early ? table_bytes : 0);
   int threads = threads_for(lines * line_bytes), within_line = threads_for(line_bytes);
   bool by_line = lines >= 4 * threads || lines % threads == 0 || within_line == 1 ||
                  choose(layout, within_line) == Strategy::serial;
   if (by_line && lines > 1) within_line = 1;
   Strategy strategy = choose(layout, within_line);
 
-  parallel_ranges(lines, by_line ? threads : 1, [&](Size begin, Size end) {
-    Window window(layout);
+  bool piecewise = strategy == Strategy::sorted || strategy == Strategy::buckets;
+  int across_lines = by_line ? int(std::min<Size>(threads, lines)) : 1;
+  Windows windows(std::max(across_lines, within_line), layout,
+                  piecewise ? std::min(layout.slots, Size(1) << layout.window_bits) : layout.slots);
+  PerThread<Buckets> buckets(strategy == Strategy::buckets ? across_lines : 0, layout);
+  if (start_early) layout.start_in_place();
+
+  parallel_ranges(lines, across_lines, [&](Size begin, Size end) {
+    Window& window = windows.local();
     Cursor cursor(layout.lines, begin);
     for (Size l = begin; l < end; ++l, cursor.next()) {
       Line line = layout.line(cursor.offset);
       if (strategy == Strategy::sorted) {
-        reduce_sorted(layout, line, within_line);
+        reduce_sorted(layout, line, windows, within_line);
       } else if (strategy == Strategy::buckets) {
-        reduce_by_buckets(layout, line, within_line);
+        reduce_by_buckets(layout, line, buckets.local(), windows, within_line);
       } else if (strategy == Strategy::owners) {
-        reduce_by_owners(layout, line, within_line);
+        reduce_by_owners(layout, line, windows, within_line);
       } else {
         window.open(line, 0, layout.slots);
         window.offer_all();

@@ -19,16 +19,23 @@ int lane_axis(const Layout& l) {
   return l.entries < 12 && l.lines[0].size >= 32 ? 0 : -1;
 }
 
+// To a window, a packed strip is one long line, and an entry's number is its source's offset.
+Layout flattened(Layout layout) {
+  layout.along[of::target] = layout.itemsize;
+  layout.along[of::source] = 1;
+  return layout;
+}
+
 class Strips {
  public:
-  Strips(const Layout& layout, Axis lanes, Size breadth)
-      : l_(layout), lanes_(lanes), breadth_(breadth), flat_(layout), window_(flat_) {
-    // To the window, a packed strip is one long line, and an entry's number is its source's offset.
-    flat_.slots = l_.slots * breadth;
-    flat_.entries = l_.entries * breadth;
-    flat_.along[of::target] = l_.itemsize;
-    flat_.along[of::source] = 1;
-  }
+  Strips(const Layout& l, Axis lanes, Size breadth, bool pack)
+      : l_(l),
+        lanes_(lanes),
+        breadth_(breadth),
+        flat_(flattened(l)),
+        window_(flat_, l.slots * breadth),
+        buffer_(pack ? l.slots * breadth * l.itemsize : 0),
+        slots_(breadth) {}
 
   void reduce_in_place(const Line& line, Size length) {
     stream({line.target, l_.along[of::target], lanes_.step[of::target]}, line, length);
@@ -36,7 +43,7 @@ class Strips {
 
   void reduce_packed(const Line& line, Size length) {
     Size size = l_.itemsize;
-    Table table{buffer_.reserve(flat_.slots * size), breadth_ * size, size};
+    Table table{buffer_.data(), breadth_ * size, size};
     int from = line.start ? of::start : of::target;
     copy(table.data, line.start ? line.start : line.target,
          {{length, {size, lanes_.step[from]}}, {l_.slots, {table.slot_step, l_.along[from]}}},
@@ -70,8 +77,9 @@ class Strips {
   }
 
   void count_and_reduce(Table table, const Line& line, Size length) {
-    window_.open({table.data, nullptr, line.source, nullptr, nullptr, nullptr, 1}, 0, flat_.slots);
-    Size* slots = slots_.reserve(length);
+    window_.open({table.data, nullptr, line.source, nullptr, nullptr, nullptr, 1}, 0,
+                 l_.slots * breadth_);
+    Size* slots = slots_.data();
     for_each_run(line, length, [&](const Indices& run, Size offset) {
       run.read(0, length, slots);
       window_.offer(length, [=, breadth = breadth_, step = lanes_.step[of::source]](Size lane) {
@@ -96,27 +104,26 @@ bool try_strips(Layout& l) {
   int axis = lane_axis(l);
   if (axis < 0) return false;
   Axes strips = l.lines;
-  Axis lanes = take_axis(strips, axis);
-  int threads = threads_for(count(l.lines) * (l.entries * (l.itemsize + 8) + l.slots * l.itemsize));
+  Axis lanes = strips.take(axis);
+  int threads =
+      threads_for(l.lines.count() * (l.entries * (l.itemsize + 8) + l.slots * l.itemsize));
 
   Size lane_bytes = l.slots * (l.counted ? l.itemsize + l.arithmetic.size + 16 : l.itemsize);
-  Size share = ceil_div(ceil_div(lanes.size, ceil_div(threads, count(strips))), 8) * 8;
+  Size share = ceil_div(ceil_div(lanes.size, ceil_div(threads, strips.count())), 8) * 8;
   Size breadth = std::max(settings.cache / lane_bytes / 8 * 8, 2 * cache_line / l.itemsize);
   breadth = std::min({breadth, share, lanes.size, Size(512)});
   bool affordable = l.slots <= 4 * l.entries + 64 && breadth * lane_bytes <= 32 * settings.cache;
   if (!l.streamable && !affordable) return false;
   bool large = lanes.size * lane_bytes > 2 * settings.cache && l.entries >= 12;
   bool pack = !l.streamable || (affordable && large);
-  if (!pack) {
-    breadth = std::min({share, lanes.size, Size(512)});
-    l.start_in_place();
-  } else if (l.first.start) {
-    touch_pages(l.reduction.target);
-  }
+  if (!pack) breadth = std::min({share, lanes.size, Size(512)});
+  PerThread<Strips> workers(threads, l, lanes, breadth, pack);
+  if (!pack) l.start_in_place();
+  if (l.first.start) touch_pages(l.reduction.target);
 
-  strips.insert(strips.begin(), stretches_of(lanes, breadth));
-  parallel_ranges(count(strips), threads, [&](Size begin, Size end) {
-    Strips worker(l, lanes, breadth);
+  strips.insert(0, stretches_of(lanes, breadth));
+  parallel_ranges(strips.count(), threads, [&](Size begin, Size end) {
+    Strips& worker = workers.local();
     Cursor strip(strips, begin);
     for (Size s = begin; s < end; ++s, strip.next()) {
       Line line = l.line(strip.offset);

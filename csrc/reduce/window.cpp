@@ -4,12 +4,23 @@
 
 namespace stridewise {
 
+Window::Window(const Layout& l, Size most_slots)
+    : layout_(l),
+      at_once_(std::clamp<Size>(
+          (8 << 10) / (l.packed ? l.heads(l.widest) * l.arithmetic.size : l.row_bytes()), 1,
+          2 * batch)),
+      terms_(l.packed ? 0 : at_once_ * l.row_bytes()),
+      factors_(l.reduction.weight ? at_once_ * l.heads(l.widest) * l.arithmetic.size : 0),
+      accumulators_(l.direct ? 0 : most_slots * l.row_bytes()),
+      counts_(l.counted ? most_slots : 0),
+      touched_(l.counted ? most_slots + 1 : 0) {}
+
 void Window::open(const Line& line, Size first_slot, Size end_slot) {
   const Layout& l = layout_;
   line_ = line;
   first_slot_ = first_slot;
   size_ = end_slot - first_slot;
-  heads_ = l.span == 0 ? 1 : line.width / l.span;
+  heads_ = l.heads(line.width);
   auto table_of = [&](char* data, int operand) {
     return Table{data + first_slot * l.along[operand], l.along[operand], l.row.step[operand]};
   };
@@ -18,11 +29,7 @@ void Window::open(const Line& line, Size first_slot, Size end_slot) {
 
   Size row_bytes = line.width * l.arithmetic.size;
   far_table_ = size_ * row_bytes > 2 * settings.cache;
-  if (l.counted) {
-    if (Size(counts_.size()) < size_) counts_.resize(size_);
-    touched_ = touched_space_.reserve(std::min(size_, l.entries) + 1);
-  }
-  if (!l.direct) table_ = {accumulators_.reserve(size_ * row_bytes), row_bytes, l.arithmetic.size};
+  if (!l.direct) table_ = {accumulators_.data(), row_bytes, l.arithmetic.size};
   if (line.start) {
     copy(target_.data, line.start + first_slot * l.along[of::start],
          {{line.width, {target_.column_step, l.row.step[of::start]}},
@@ -55,7 +62,7 @@ void Window::offer_all() {
 }
 
 void Window::begin_new_slots(Size count) {
-  Size *counts = counts_.data(), *touched = touched_, seen = touched_count_, all = seen;
+  Size *counts = counts_.data(), *touched = touched_.data(), seen = touched_count_, all = seen;
   for (Size k = 0; k < count; ++k) {
     touched[all] = slots_[k];
     all += counts[slots_[k]]++ == 0;
@@ -69,7 +76,7 @@ void Window::begin_new_slots(Size count) {
 // The weights of `count` pending entries as accumulators, heads_ each.
 const char* Window::load_weights(Size first, Size count, Size known) {
   const Arithmetic& arithmetic = layout_.arithmetic;
-  char* factors = factors_.reserve(count * heads_ * arithmetic.size);
+  char* factors = factors_.data();
   if (layout_.reduction.weight.ndim == 0) {
     copy(factors, line_.weight, {{count, {arithmetic.size, 0}}}, arithmetic.size);
   } else {
@@ -97,13 +104,12 @@ void Window::flush() {
 
   // Rows that cannot be combined as they lie are first packed, a cacheful at a time.
   Size row_bytes = width * arithmetic.size;
-  Size at_once = l.packed ? count : std::max<Size>(1, (8 << 10) / row_bytes);
-  for (Size first = 0; first < count; first += at_once) {
-    Size known = count - first, length = std::min(at_once, known);
+  for (Size first = 0; first < count; first += at_once_) {
+    Size known = count - first, length = std::min(at_once_, known);
     const char* factors = r.weight ? load_weights(first, length, known) : nullptr;
     Batch part{slots_ + first, {rows_ + first, length, known, width}, factors, heads_, far_table_};
     if (!l.packed) {
-      char* terms = terms_.reserve(length * row_bytes);
+      char* terms = terms_.data();
       arithmetic.widen(terms, part.rows, l.row.step[of::source]);
       if (factors) arithmetic.multiply(terms, factors, length * heads_, width / heads_);
       for (Size k = 0; k < length; ++k) rows_[first + k] = terms + k * row_bytes;
@@ -119,15 +125,16 @@ void Window::close() {
   if (pending_ != 0) flush();
   const Layout& l = layout_;
   Size count = std::exchange(touched_count_, 0);
+  const Size* touched = touched_.data();
   bool mean = l.reduction.reducer == Reducer::mean;
   if (mean && l.reduction.include_self) {
-    for (Size k = 0; k < count; ++k) ++counts_[touched_[k]];
+    for (Size k = 0; k < count; ++k) ++counts_[touched[k]];
   }
   if (mean || !l.direct) {
-    l.arithmetic.finish(table_, target_, touched_, count, line_.width,
+    l.arithmetic.finish(table_, target_, touched, count, line_.width,
                         mean ? counts_.data() : nullptr);
   }
-  for (Size k = 0; k < count; ++k) counts_[touched_[k]] = 0;
+  for (Size k = 0; k < count; ++k) counts_[touched[k]] = 0;
 }
 
 }  // namespace stridewise

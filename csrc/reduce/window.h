@@ -14,7 +14,7 @@ struct Entry {
 
 class Window {
  public:
-  explicit Window(const Layout& layout) : layout_(layout) {}
+  Window(const Layout& layout, Size most_slots);
 
   void open(const Line& line, Size first_slot, Size end_slot);
 
@@ -57,12 +57,13 @@ class Window {
   Size slots_[2 * batch], entries_[2 * batch];
   const char *rows_[2 * batch], *weights_[2 * batch];
 
+  Size at_once_;  // how many rows, and their weights, are packed at a time
+  Scratch<char> terms_, factors_, accumulators_;
+
   // For a counted layout. Between windows, all of counts_ is 0.
   std::vector<Size> counts_;
-  Size* touched_ = nullptr;
+  Scratch<Size> touched_;
   Size touched_count_ = 0;
-  Scratch<Size> touched_space_;
-  Scratch<char> accumulators_, terms_, factors_;
 };
 
 }  // namespace stridewise

@@ -14,7 +14,7 @@ from .overlap import check_target, shares_memory
 from .scattering import scatter
 from .softmax import group_softmax
 from .sorting import SortedIndex, group_count, sort_index, sorted_from_offsets
-from .threads import get_num_threads, set_num_threads
+from .threads import get_num_threads, set_num_threads, single_threaded
 
 __all__ = [
     "BFLOAT16",
@@ -43,6 +43,7 @@ __all__ = [
     "scatter",
     "set_num_threads",
     "shares_memory",
+    "single_threaded",
     "sort_index",
     "sorted_from_offsets",
     "to_capsule",

@@ -12,7 +12,7 @@ from .._errors import DTypeError, IndexRangeError, ShapeError
 MAX_DIMS = 64
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
-# Where a result goes: into the caller's array, or into one made by this function of shape and dtype.
+# Where a result goes: into the caller's array, or one made by this function of shape and dtype.
 Destination: TypeAlias = Array | Callable[[tuple[int, ...], np.dtype[Any]], Array]
 
 

@@ -45,7 +45,7 @@ def selected_shape(op: str, input: Shape, dim: int, entries: int) -> Shape:
 
 
 def weight_shape(op: str, weight: Shape, entries: Shape, dim: int) -> Shape:
-    """The weight's shape lined up from `dim` with the entries', and padded with 1s to their rank."""
+    """The weight's shape, lined up with the entries' from `dim` and padded with 1s."""
     lined_up = (1,) * dim + weight + (1,) * (len(entries) - dim - len(weight))
     if (
         weight[:1] != entries[dim : dim + 1]

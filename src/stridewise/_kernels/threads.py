@@ -1,6 +1,8 @@
 """How many threads the kernels use."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from .._errors import ArgumentError
 from . import native
@@ -35,6 +37,16 @@ def get_num_threads() -> int:
     """
     count: int = native.module.get_threads()
     return count
+
+
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """Keep this thread's calls on this thread, for a scheduler that already fills every core."""
+    before = native.module.set_single_threaded(True)
+    try:
+        yield
+    finally:
+        native.module.set_single_threaded(before)
 
 
 def _default_count() -> int:

@@ -105,7 +105,7 @@ class Groups:
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["version"] != _PICKLE_VERSION:
             raise ArgumentError(
-                f"this Groups was pickled in format {state['version']}; upgrade stridewise to open it"
+                f"this Groups was pickled in format {state['version']}; upgrade stridewise"
             )
         self._adopt(sort_index("Groups", np.frombuffer(state["index"], "<i8"), state["size"]))
 

@@ -1,4 +1,4 @@
-"""Running an op on any kinds of array: borrow them, call the kernel, hand back the caller's kind."""
+"""Running an op on any arrays: borrow them, call the kernel, hand back the caller's kind."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
