@@ -2,7 +2,7 @@
 
 import typing as _typing
 
-from . import _tensor
+from . import _chunked, _tensor  # noqa: F401 (importing _chunked gives the ops their Dask forms)
 from ._errors import DTypeError, IndexRangeError, ShapeError, StorageError, StridewiseError
 from ._ops import (
     Groups,
