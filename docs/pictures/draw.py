@@ -5,7 +5,7 @@ from pathlib import Path
 
 import stridewise as sw
 
-# For each picture: code that only prepares, then the code that is drawn.
+# For each picture: code that only prepares, then code whose last step is drawn.
 PICTURES = {
     "gather": (
         "x = sw.tensor([[1, 2, 3], [4, 5, 6], [7, 8, 9]]); index = sw.tensor([[2, 1, 0]])",
@@ -22,9 +22,10 @@ PICTURES = {
         "sums = x.index_add(0, rows, values)",
     ),
     "permute": ("a = sw.arange(12).view(3, 4)", "b = a.permute(1, 0)"),
-    "view-fails": ("b = sw.arange(12).view(3, 4).permute(1, 0)", "b.view(2, 6)"),
-    "reshape": ("b = sw.arange(12).view(3, 4).permute(1, 0)", "c = b.reshape(2, 6)"),
-    "resize": ("r = sw.arange(12).view(3, 4)", "r.resize_(2, 3)\nr.resize_(2, 7)"),
+    "view-fails": ("a = sw.arange(12).view(3, 4)", "b = a.permute(1, 0)\nb.view(2, 6)"),
+    "reshape": ("a = sw.arange(12).view(3, 4)", "b = a.permute(1, 0)\nc = b.reshape(2, 6)"),
+    "shrink": ("r = sw.arange(12).view(3, 4)", "r.resize_(2, 3)"),
+    "grow": ("r = sw.arange(12).view(3, 4)", "r.resize_(2, 3)\nr.resize_(2, 7)"),
 }
 
 
@@ -34,9 +35,9 @@ def draw_all(folder: Path) -> None:
         exec(setup, namespace)
         # Each picture is its own little file, so that editing this one moves no line numbers.
         linecache.cache["example.py"] = (0, None, f"{code}\n".splitlines(True), "example.py")
-        sw.explain(exec, compile(code, "example.py", "exec"), namespace).save(
-            folder / f"{name}.svg"
-        )
+        explanation = sw.explain(exec, compile(code, "example.py", "exec"), namespace)
+        del explanation.steps[:-1]
+        explanation.save(folder / f"{name}.svg")
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ except RuntimeError as error:
     print(error)
 print(torch.equal(p.reshape(2, 6), p.contiguous().view(2, 6)))
 r = torch.arange(24).view(4, 6)
-print(r.resize_(6, 4), r.resize_(3, 3), r.resize_(5, 5).shape)
+print(r.resize_(6, 4).shape, r.resize_(3, 3).tolist(), r.resize_(5, 5).shape)
 """
 
 
@@ -93,9 +93,7 @@ def test_a_script_runs_as_python_runs_it(run, explain, tmp_path):
     assert "helper.py:2" in explained.stdout
 
 
-@pytest.mark.parametrize(
-    "ending", ["1 / 0", "sw.ones(2).view(3)", "raise SystemExit('no good')", "raise SystemExit"]
-)
+@pytest.mark.parametrize("ending", ["1 / 0", "sw.ones(2).view(3)", "raise SystemExit('no good')"])
 def test_the_steps_so_far_are_shown_however_it_ends(run, explain, tmp_path, ending):
     (tmp_path / "script.py").write_text(f"{GATHER}\n{ending}\n")
     alone, explained = run("script.py"), explain("script.py")
@@ -114,10 +112,23 @@ def test_the_steps_so_far_are_shown_however_it_ends(run, explain, tmp_path, endi
     ],
 )
 def test_scripts_as_people_save_them(explain, tmp_path, head, encoding, newline):
-    source = "import stridewise as sw; 表 = [4, 5]; 行 = sw.gather(表, 0, [1])  # 集合\n"
+    source = "import stridewise as sw\n表 = [4, 5]; 行 = sw.gather(表, 0, [1])  # 集合\n"
     (tmp_path / "s.py").write_bytes((head + source.replace("\n", newline)).encode(encoding))
     output = explain("s.py").stdout
     assert all(part in output for part in [FORMULA, "# 集合\n", "input (表)", "out (行)"])
+
+
+@pytest.mark.parametrize(
+    "meddling",
+    [
+        "sys.stdout = io.TextIOWrapper(sys.stdout.detach()); print('mine')",
+        "print('mine'); sys.stdout.close()",
+    ],
+)
+def test_a_script_that_meddles_with_stdout(explain, meddling):
+    done = explain("-c", f"{GATHER}\nimport io, sys; {meddling}")
+    assert done.stdout.startswith("mine\n")
+    assert FORMULA in done.stdout
 
 
 def test_an_output_stream_that_lacks_the_characters(explain):

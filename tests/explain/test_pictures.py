@@ -108,7 +108,7 @@ def test_a_failed_view_names_the_dims_the_cause_and_the_fix(lib):
     text = said(sw.explain(program, lib.arange(12).view(3, 4)))
     assert "dims 0 and 1 cannot merge" in text
     assert "3 * 4 = 12, but it is 1" in text
-    assert "input[0,2] is followed by input[1,0]: address 8 to 1" in text
+    assert "input[0,2] to input[1,0] is address 8 to 1, a step of -7, not +4" in text
     assert (
         f"permute at test_pictures.py:{first + 1}, then mul at test_pictures.py:{first + 2}" in text
     )
@@ -174,7 +174,7 @@ def test_odd_arrays(array):
     assert max(map(len, str(explanation).splitlines())) <= 80
 
 
-@pytest.mark.parametrize("thing", [None, {}, np.zeros(3, "i1,f4")["f1"]])
+@pytest.mark.parametrize("thing", [None, {}, "script.py", np.zeros(3, "i1,f4")["f1"]])
 def test_what_is_neither_function_nor_array(thing):
     with pytest.raises(sw.StridewiseError, match="needs a function, or a dense array"):
         sw.explain(thing)
@@ -190,6 +190,8 @@ def test_a_large_step_keeps_a_window_around_the_focus(lib):
     assert "window on (300, 200)" in str(explanation)
     marked = [key for key, cell in cells(explanation).items() if cell.paint.focus]
     assert marked == [f"input-{row}-70", "index-150-70", "out-150-70"]
+    drawn = cells(explanation)
+    assert all(set(c.paint.sources) <= set(drawn) for c in drawn.values() if c.paint.tone)
     with pytest.raises(sw.IndexRangeError, match=r"focus=\(0, 0\)"):
         explanation.steps[0].sources((0, 0))
 

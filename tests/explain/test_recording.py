@@ -228,6 +228,7 @@ def test_past_the_limit_only_the_summary_grows(lib):
     explanation = sw.explain(program, lib.ones(2, 2).t())
     assert ops(explanation) == ["contiguous"] * MOST_STEPS + ["view"]
     assert "cannot merge" in str(explanation)
+    assert "50 later steps counted, not drawn" in " ".join(str(explanation).split())
     assert f"{MOST_STEPS + 51} steps copied {(MOST_STEPS + 50) * 16:,} bytes" in str(explanation)
 
 
@@ -247,6 +248,29 @@ def test_a_model_shows_its_hidden_copy(torch):
     summary = str(explanation).partition("Bytes copied, by line")[2]
     assert "1,024" in summary
     assert "return self.flatten(" in summary
+
+
+@pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")
+def test_fused_attention_gives_the_same_bits(torch):
+    layer = torch.nn.TransformerEncoderLayer(32, 4, batch_first=True)
+    model, x = torch.nn.TransformerEncoder(layer, 2).eval(), torch.randn(2, 5, 32)
+    padding = torch.arange(5) >= torch.tensor([[5], [3]])
+
+    @torch.no_grad()
+    def program():
+        with pytest.raises(RuntimeError, match="embed_dim"):
+            model(x[..., :8])
+        return model(x, src_key_padding_mask=padding).flatten()
+
+    explanation = sw.explain(program)
+    assert torch.equal(explanation.result, program())
+    assert ops(explanation) == ["__getitem__", "flatten"]
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_traced_model_runs_as_it_would(torch):
+    model, x = torch.nn.Flatten(0), torch.arange(6).view(2, 3).t()
+    assert torch.equal(sw.explain(lambda: torch.jit.trace(model, x)(x)).result, model(x))
 
 
 def test_tensors_whose_values_cannot_be_read(torch):

@@ -25,6 +25,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser.parse_args(argv)
     try:
         status: int = _COMMANDS[args.command][0].run(args)
+    except BrokenPipeError:  # As after `| head`: nobody is left to tell.
+        return 1
     except (stridewise.StridewiseError, OSError) as error:
         print(f"stridewise {args.command}: {error}", file=sys.stderr)
         return 2

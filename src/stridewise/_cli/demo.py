@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 import stridewise as sw
 
-from . import programs, screen
+from . import programs
 from .examples import EXAMPLES
 
 MOST_RUNS = 5
@@ -30,13 +30,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    console = screen.open_console()
+    from rich.console import Console
+
+    console = Console(markup=False, highlight=False)
     for name, example in EXAMPLES.items():
         console.print(f"== {example.title} ==\n", style="bold")
         namespace: dict[str, Any] = {"__name__": name}
-        screen.show(
-            console, sw.explain(exec, programs.compile_text(example.drawn, name), namespace)
-        )
+        console.print(sw.explain(exec, programs.compile_text(example.drawn, name), namespace))
         print()
         if example.afterwards:
             exec(example.afterwards, namespace)

@@ -1,11 +1,16 @@
 """`stridewise explain`: runs a script unmodified, then draws its steps."""
 
 import argparse
+import os
 import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from .._errors import ArgumentError
-from . import programs, screen
+from . import programs
 
 INTERRUPTED = 130
 
@@ -46,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
     from .._explain.record.recorder import Recorder
 
     output = None if args.output is None else _checked_output(args.output)
-    console = screen.open_console() if output is None else None
+    deliver = _printer() if output is None else partial(Explanation.save, path=output)
     words = args.words[1:] if args.words[:1] == ["--"] else args.words
     if args.code is None and not words:
         raise ArgumentError("give a SCRIPT, or -c CODE")
@@ -66,10 +71,7 @@ def run(args: argparse.Namespace) -> int:
         ending = error
     explanation = Explanation(recorder.steps, recorder.tally)
     try:
-        if console is not None:
-            screen.show(console, explanation)
-        elif output is not None:
-            explanation.save(output)
+        deliver(explanation)
     finally:
         if ending is not None and not isinstance(ending, SystemExit):
             programs.print_traceback(ending)
@@ -79,6 +81,22 @@ def run(args: argparse.Namespace) -> int:
         check_focus(explanation, args.focus)
         return 0
     return INTERRUPTED if isinstance(ending, KeyboardInterrupt) else 1
+
+
+def _printer() -> Callable[[Any], None]:
+    """Prints to standard output as it is now: a script may wrap, redirect or close `sys.stdout`."""
+    from rich.console import Console
+
+    descriptor, encoding = os.dup(sys.stdout.fileno()), sys.stdout.encoding
+
+    def show(picture: Any) -> None:
+        with suppress(ValueError, AttributeError):
+            sys.stdout.flush()
+        # The user's comments may hold characters that the encoding lacks.
+        with open(descriptor, "w", encoding=encoding, errors="backslashreplace") as stream:
+            Console(file=stream).print(picture)
+
+    return show
 
 
 def _checked_output(path: Path) -> Path:

@@ -125,7 +125,7 @@ def explain(fn: Any, *args: Any, focus: int | Iterable[int] | None = None) -> Ex
 
 def check_focus(explanation: Explanation, focus: Position | None) -> None:
     steps = explanation.steps
-    if focus is None or not steps or len(steps) < explanation._tally.steps:
+    if focus is None or not steps or explanation._tally.dropped:
         return
     shape = steps[-1]._record.shape
     if shape is not None and not inside(focus, shape):
@@ -148,6 +148,11 @@ def _run(
 
 
 def _show(array: Any, focus: Position | None, frame: FrameType) -> Explanation:
+    if isinstance(array, str | os.PathLike):
+        raise UnsupportedError(
+            "explain: needs a function, or a dense array. For a script or a string of code, "
+            "use the command `stridewise explain`."
+        )
     # A list becomes an array once, so that its layout and its values are of the same one.
     held: Any = array if has_storage(array) else values_of(array)
     layout = None if held is None or held.dtype == object else layout_of(held)

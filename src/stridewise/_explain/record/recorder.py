@@ -59,6 +59,7 @@ class Recorder:
             # The failure that ends the run is worth drawing, however late it comes.
             if self._late_failure is not None and self._late_failure.error is error:
                 self.steps.append(self._late_failure)
+                self.tally.dropped -= 1
             raise
 
     def _on_torch_call(
@@ -132,7 +133,7 @@ class Recorder:
         origins = self._history.origins(watch.layout)
         record = Record(self._site(seen, watch), watch.failure(), "failed", None, origins)
         step = Step(seen.as_called, record, error=error)
-        self.tally.steps += 1
+        self._count(seen.as_called, seen.caller, 0)
         if self._has_room:
             self.steps.append(step)
         else:
@@ -168,6 +169,7 @@ class Recorder:
 
     def _count(self, op: str, caller: Caller, bytes_copied: int) -> None:
         self.tally.steps += 1
+        self.tally.dropped += not self._has_room
         if not bytes_copied:
             return
         if caller.line not in self.tally.lines:

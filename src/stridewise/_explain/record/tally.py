@@ -16,4 +16,5 @@ class LineTotal:
 @dataclass
 class Tally:
     steps: int = 0
+    dropped: int = 0  # Those of them that came too late to be kept.
     lines: dict[Line, LineTotal] = field(default_factory=dict)

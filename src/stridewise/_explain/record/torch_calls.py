@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from ..._listening import Listener
+from .fused_modules import off_in_fused_modules
 
 
 @contextmanager
@@ -16,7 +17,9 @@ def watching_torch(listener: Listener) -> Iterator[None]:
     with ExitStack() as stack:
 
         def start() -> None:
-            stack.enter_context(_mode(sys.modules["torch"], listener))
+            torch = sys.modules["torch"]
+            mode = stack.enter_context(_mode(torch, listener))
+            stack.enter_context(off_in_fused_modules(torch, mode))
 
         if sys.modules.get("torch") is not None:
             start()

@@ -18,11 +18,11 @@ LONGEST_CODE_LINE = 240
 
 
 def compose(steps: Sequence[Step], tally: Tally) -> Scene:
-    if len(steps) == tally.steps == 1:
+    if len(steps) == 1:
         # Its heading says all that a summary would.
         return Scene((_panel(steps[0], ""),), None)
     panels = tuple(_panel(step, f"{number}. ") for number, step in enumerate(steps, 1))
-    return Scene(panels, _summary(tally, len(steps)))
+    return Scene(panels, _summary(tally))
 
 
 def _panel(step: Step, prefix: str) -> Panel:
@@ -37,7 +37,7 @@ def _panel(step: Step, prefix: str) -> Panel:
         verdict = record.effect
     if step.error is not None:
         verdict = mood = "failed"
-        drawing.notes.insert(0, failures.error_note(step.error))
+        drawing.notes.insert(0, failures.error_note(step.error, isinstance(facts, BadView)))
     notes = [*drawing.notes, *(Note("warning", text) for text in step.warnings)]
     drawing.notes = [Note(note.label, visible(note.text)) for note in notes]
     where = visible(str(record.site.line))
@@ -73,7 +73,7 @@ def _code(line: str) -> str:
     return visible(line if len(line) <= LONGEST_CODE_LINE else line[:LONGEST_CODE_LINE] + " ...")
 
 
-def _summary(tally: Tally, drawn: int) -> Summary:
+def _summary(tally: Tally) -> Summary:
     if not tally.steps:
         return Summary("Nothing to explain", (), "No layout or index op was called.")
     ranked = sorted(tally.lines.items(), key=lambda item: -item[1].bytes_copied)
@@ -91,6 +91,6 @@ def _summary(tally: Tally, drawn: int) -> Summary:
     closing = f"{counted(tally.steps, 'step')} copied {copied}."
     if len(ranked) > len(rows):
         closing += f" {counted(len(ranked) - len(rows), 'smaller line')} not listed."
-    if tally.steps > drawn:
-        closing += f" {counted(tally.steps - drawn, 'later step')} counted, not drawn."
+    if tally.dropped:
+        closing += f" {counted(tally.dropped, 'later step')} counted, not drawn."
     return Summary("Bytes copied, by line", rows, closing)

@@ -1,5 +1,6 @@
 """A step that raised: what was wrong, where it came from, and what to do."""
 
+from ..._errors import ShapeError
 from ..steps.failures import BadCall, BadView
 from ..steps.indexing import BadIndex
 from ..steps.layout import Position
@@ -12,8 +13,11 @@ from .words import at, counted, history, size_in_bytes
 LONGEST_MESSAGE = 400
 
 
-def error_note(error: Exception) -> Note:
+def error_note(error: Exception, diagnosed: bool) -> Note:
     message = " ".join(str(error).split())
+    if diagnosed and isinstance(error, ShapeError):
+        # Our own message goes on to give the reason and the fix, which have their own notes.
+        message = message.partition(": ")[0]
     if len(message) > LONGEST_MESSAGE:
         message = message[:LONGEST_MESSAGE] + " ..."
     return Note("error", f"{type(error).__name__}: {message}")
@@ -24,8 +28,8 @@ def draw_bad_view(facts: BadView, names: Names, origins: tuple[Origin, ...]) -> 
     drawing = draw_array("input", facts.input, facts.jump, names)
     (last, following), (start, end) = facts.jump, map(layout.address, facts.jump)
     jump = (
-        f"{at('input', last)} is followed by {at('input', following)}: address {start} to {end}, "
-        "out of step with the rest"
+        f"{at('input', last)} to {at('input', following)} is address {start} to {end}, "
+        f"a step of {end - start:+}, not {layout.strides[facts.seam[1]]:+}"
     )
     drawing.formulas = [Keyed(jump, Paint(focus=True))]
     drawing.notes.append(Note("why", f"For shape {facts.shape}, {seam_text(layout, facts.seam)}"))

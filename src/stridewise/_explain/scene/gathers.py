@@ -1,5 +1,7 @@
 """gather and index_select. A colour is an index value: it links index, pick and result."""
 
+from dataclasses import replace
+
 from ..steps.gathers import Gathered
 from ..steps.layout import Position
 from .grids import DIM, PLAIN, Names, chosen_formulas, grid, key, legend_for, tones_of
@@ -9,22 +11,21 @@ from .words import at, letters, number, swapped
 
 def draw(facts: Gathered, names: Names) -> Drawing:
     dim, rank = facts.dim, len(facts.out.shape)
-    tones = tones_of(pick[dim] for pick in facts.picks.values())
+    drawn = {pick for pick in facts.picks.values() if pick in facts.input.values}
+    tones = tones_of(pick[dim] for pick in drawn)
     out, picked, index = {}, dict[Position, Paint](), dict[Position, Paint]()
     for position, pick in facts.picks.items():
-        entry, tone, focus = (
-            facts.index_position(position),
-            tones[pick[dim]],
-            position == facts.focus,
-        )
+        entry, focus = facts.index_position(position), position == facts.focus
+        # A colour promises a cell to match it, and a window may not reach every pick.
+        paint = Paint(Look.LIT, tones[pick[dim]], focus=focus) if pick in drawn else PLAIN
         lookup = at("input", swapped(position, dim, at("index", entry)), ", ")
         value = number(facts.out.values[position])
         formula = f"{at('out', position)} = {lookup} = {at('input', pick)} = {value}"
         sources = key("input", pick), key("index", entry)
-        out[position] = Paint(Look.LIT, tone, sources, formula, focus)
+        out[position] = replace(paint, sources=sources, formula=formula)
         # The focus comes first, so it is the one that marks a shared cell.
-        picked.setdefault(pick, Paint(Look.LIT, tone, focus=focus))
-        index.setdefault(entry, Paint(Look.LIT, tone, focus=focus))
+        picked.setdefault(pick, paint)
+        index.setdefault(entry, paint)
 
     unread = DIM if facts.out.whole else PLAIN
     grids = [
