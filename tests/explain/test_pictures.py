@@ -70,7 +70,7 @@ def test_each_reduction_has_its_formula(reduce, formula):
 def test_an_overwritten_value_is_marked(lib):
     explanation = sw.explain(lib.zeros(2).scatter, 0, lib.tensor([1, 1]), lib.tensor([5.0, 6.0]))
     assert "out[1] = src[1] = 6, written over src[0]" in str(explanation)
-    assert looks(explanation, "src") == ["hidden", "lit"]
+    assert looks(explanation, "src") == ["unseen", "lit"]
 
 
 def test_a_view_over_its_storage(lib):
@@ -90,7 +90,7 @@ def test_a_copy_says_why(lib):
 def test_resize(lib):
     x = lib.arange(6).view(2, 3)
     shrunk, grown = sw.explain(x.resize_, 2, 2), sw.explain(x.resize_, 7)
-    assert looks(shrunk, "storage") == ["lit"] * 4 + ["hidden"] * 2
+    assert looks(shrunk, "storage") == ["lit"] * 4 + ["unseen"] * 2
     assert looks(grown, "storage") == ["lit"] * 4 + ["back"] * 2 + ["new"]
     assert "did not move" in said(shrunk)
     assert "The storage moved: it grew from 6 to 7 elements" in said(grown)

@@ -46,7 +46,7 @@ _SHAPES = f"""\
 .sw .bold{{font-weight:600}}
 .sw .middle,.sw .cell text{{text-anchor:middle}}
 .sw .end{{text-anchor:end}}
-.sw .hidden rect{{stroke-dasharray:3 2}}
+.sw .unseen rect{{stroke-dasharray:3 2}}
 .sw g.cell.toned text{{fill:{INK}}}
 .sw g.cell.bad rect{{fill:{ALARM};stroke:none}}
 .sw g.cell.bad text{{fill:#fff;font-weight:600}}
@@ -56,12 +56,12 @@ _SHAPES = f"""\
 # Plain colours, not CSS variables, which only browsers understand.
 _THEME = """\
 .sw text{{fill:{text}}}
-.sw .muted,.sw .dim text,.sw .hidden text{{fill:{muted}}}
+.sw .muted,.sw .dim text,.sw .unseen text{{fill:{muted}}}
 .sw .paper{{fill:{paper}}}
 .sw .wash,.sw .plain rect{{fill:{wash}}}
-.sw .dim rect,.sw .hidden rect{{fill:{paper}}}
+.sw .dim rect,.sw .unseen rect{{fill:{paper}}}
 .sw .plain rect,.sw .dim rect,.sw .divider{{stroke:{edge}}}
-.sw .hidden rect,.sw .pen{{stroke:{muted}}}
+.sw .unseen rect,.sw .pen{{stroke:{muted}}}
 .sw g.cell.focus rect{{stroke:{text}}}
 """
 
@@ -174,6 +174,7 @@ def _draw_grid(canvas: Canvas, grid: Grid, x: float, y: float) -> float:
     top = y
     for sheet in grid.sheets:
         if sheet.label:
+            y += 8 * (sheet is not grid.sheets[0])
             canvas.text(left + 1, y + 13, sheet.label, "small")
             y += SMALL_LINE + 2
         for band in bands:

@@ -8,7 +8,8 @@ class Look(Enum):
     PLAIN = "plain"
     LIT = "lit"  # Takes part, and is coloured by its tone.
     DIM = "dim"  # Takes no part.
-    HIDDEN = "hidden"  # Is there, and the result does not show it.
+    # Is there, and the result does not show it. Notebooks give the class "hidden" no display.
+    HIDDEN = "unseen"
     BACK = "back"  # Was hidden, and is shown again.
     NEW = "new"
     BAD = "bad"
