@@ -1,0 +1,55 @@
+"""The reductions under torch_scatter's rules: `out` is the starting value, and `arg` has no -1."""
+
+import torch
+from torch import Tensor
+
+from ... import _ops as ops
+from ..._errors import DTypeError
+from ._entries import Entries, widened
+
+
+def reduced(entries: Entries, reduce: str, rounding: str = "floor") -> Tensor:
+    """`rounding` is that of an integer mean."""
+    src, start = entries.src, entries.start
+    if reduce in ("sum", "add"):
+        if start is not None and not entries.folded:
+            return ops.index_add_(start, entries.axis, entries.groups, src)
+        table = entries.totals(src, start)
+    elif reduce == "mean":
+        table = _mean(entries, rounding)
+    elif reduce == "mul" and start is not None:
+        # The gradient reads the old values, which are about to be overwritten.
+        table = ops.index_reduce(start.clone(), entries.axis, entries.groups, src, "prod")
+    elif reduce == "mul":
+        table = entries.aggregate(src, "prod", fill=1)
+    else:
+        table = entries.aggregate(src, reduce) if start is None else _winners(entries, reduce)[0]
+    return entries.deliver(table)
+
+
+def reduced_with_arg(entries: Entries, reduce: str) -> tuple[Tensor, Tensor]:
+    table, arg = _winners(entries, reduce)
+    places = arg % max(entries.length, 1) if entries.folded else arg
+    arg = entries.unfold(places.masked_fill(arg < 0, entries.length), entries.size)
+    return entries.deliver(table), arg
+
+
+def _winners(entries: Entries, reduce: str) -> tuple[Tensor, Tensor]:
+    """Each group's min or max, and its entry or -1. `out` comes first, so it wins a tie."""
+    table, arg = entries.aggregate(entries.src, reduce, return_arg=True)
+    if (start := entries.start) is None:
+        return table, arg
+    as_good = start >= table if reduce == "max" else start <= table
+    kept = as_good | start.isnan() | (arg < 0)
+    return start.where(kept, table), arg.masked_fill(kept, -1)
+
+
+def _mean(entries: Entries, rounding: str) -> Tensor:
+    src, start = entries.src, entries.start
+    if src.dtype == torch.bool:
+        raise DTypeError(f"{entries.op}: a mean has no meaning for {src.dtype}")
+    integral = not (src.is_floating_point() or src.is_complex())
+    if start is None and not integral:
+        return entries.aggregate(src, "mean")
+    totals = entries.totals(widened(src), None if start is None else widened(start))
+    return totals.div(entries.counts().clamp(min=1), rounding_mode=rounding if integral else None)
