@@ -58,7 +58,7 @@ def gather(op: str, input: Any, dim: int, index: Any, *, by_row: bool) -> Any:
     entries = shortened(op, spans(shape[dim], dim, [picks]), longest)
     owners = spans(into.size, dim, [table])
 
-    blocks = {}
+    blocks: dict[Box, Node] = {}
     for column in columns:
         boxes = [columns.box(column, span) for span in entries]
         if len(owners) == 1:
