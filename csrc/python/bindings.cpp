@@ -110,7 +110,7 @@ dlpack::Managed* unopened(nb::handle capsule) {
   return managed;
 }
 
-nb::object from_capsule(nb::handle capsule, nb::dict dtypes) {
+nb::object from_capsule(nb::handle capsule, nb::dict dtypes, std::uint64_t end) {
   dlpack::Managed* managed = unopened(capsule);
   const dlpack::Tensor& tensor = managed->tensor;
   require(dlpack::is_host_memory(tensor.device), "it is not in CPU memory");
@@ -128,8 +128,13 @@ nb::object from_capsule(nb::handle capsule, nb::dict dtypes) {
   // Given no data, NumPy would allocate some, and the array would be no view.
   static char nothing[16];
   bool empty = std::find(shape, shape + tensor.ndim, 0) != shape + tensor.ndim;
-  require(tensor.data || empty, "it has no memory");
+  require(tensor.data || empty, "its storage has no memory");
   char* data = empty ? nothing : static_cast<char*>(tensor.data) + tensor.byte_offset;
+  std::uint64_t reach = reinterpret_cast<std::uintptr_t>(data) + tensor.type.bits / 8;
+  for (int d = 0; d < tensor.ndim && tensor.strides; ++d) {
+    reach += std::uint64_t(shape[d] - 1) * std::max<npy_intp>(strides[d], 0);
+  }
+  require(empty || reach <= end, "it reaches past the end of its storage");
   nb::object array = nb::steal(PyArray_NewFromDescr(
       &PyArray_Type, reinterpret_cast<PyArray_Descr*>(dtype.release().ptr()), tensor.ndim, shape,
       tensor.strides ? strides : nullptr, data, NPY_ARRAY_WRITEABLE, nullptr));

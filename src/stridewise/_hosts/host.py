@@ -32,6 +32,7 @@ class Differentiable(Protocol):
     """One call of an op, as a framework's autograd sees it."""
 
     name: str
+    shapes: Sequence[tuple[int, ...]]  # of the operands
 
     def forward(self, operands: Sequence[Any], out: Any) -> Any:
         """The result, or a tuple of it and an integer array."""

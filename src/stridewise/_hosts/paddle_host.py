@@ -20,10 +20,10 @@ class PaddleHost(Host):
     framework = True
 
     def borrow(self, array: Any) -> Array:
-        if not array.is_dense():
+        if array.is_sparse() or array.is_selected_rows() or array.is_dist():
             raise UnsupportedError("a sparse or distributed Paddle tensor is not supported")
         if not array._is_dense_tensor_hold_allocation() and 0 not in array.shape:
-            raise UnsupportedError("this Paddle tensor has no memory yet")
+            raise UnsupportedError("this Paddle tensor has no memory")
         if not array.place.is_cpu_place():
             raise UnsupportedError(f"a Paddle tensor on {array.place} is not supported; use .cpu()")
         return from_capsule(paddle.utils.dlpack.to_dlpack(array))
@@ -55,6 +55,13 @@ class PaddleHost(Host):
             raise StorageError(
                 f"{op}: a leaf tensor that needs a gradient cannot be changed in place; use "
                 "paddle.no_grad() or the out-of-place form"
+            )
+        # Paddle's graph does not link a view to its base, whose gradient would miss the change.
+        borrowed = self.borrow(target)
+        if not borrowed.flags.c_contiguous or target._holder_size() > borrowed.nbytes > 0:
+            raise UnsupportedError(
+                f"{op}: Paddle cannot differentiate an in-place change to a view; use the "
+                "out-of-place form"
             )
         target[...] = result
 

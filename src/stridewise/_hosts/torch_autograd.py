@@ -66,7 +66,7 @@ def _backward(ctx: Any, grad: Any) -> tuple[Any, ...]:
     gradients = ctx.op.gradients(TorchAlgebra(), grad, wanted, *kept)
     shaped = (
         gradient.reshape(shape) if needed else None
-        for gradient, shape, needed in zip(gradients, ctx.shapes, wanted, strict=True)
+        for gradient, shape, needed in zip(gradients, ctx.op.shapes, wanted, strict=True)
     )
     return (*shaped, None)
 
@@ -77,7 +77,7 @@ class Node(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(ctx: Any, *arguments: Any) -> Any:
         *operands, (op, in_place) = arguments
-        ctx.op, ctx.shapes = op, [getattr(operand, "shape", None) for operand in operands]
+        ctx.op = op
         wanted = ctx.needs_input_grad[:-1]
         results = op.forward(operands, operands[0] if in_place else None)
         if in_place:

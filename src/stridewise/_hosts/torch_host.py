@@ -13,7 +13,7 @@ import torch
 from torch.autograd import forward_ad
 from torch.utils.dlpack import to_dlpack
 
-from .._errors import DTypeError, StorageError, UnsupportedError
+from .._errors import StorageError, UnsupportedError
 from .._kernels import Array, advise_huge_pages, from_capsule, to_capsule
 from . import torch_autograd
 from .host import Differentiable, Host
@@ -61,13 +61,16 @@ class TorchHost(Host):
         try:
             if array.is_cpu and (type(array) is torch.Tensor or not _obstacle(array)):
                 # DLPack knows nothing of torch's lazy conjugation and negation.
-                lazy = array.is_conj() or array.is_neg()
-                return from_capsule(
-                    to_dlpack(array.resolve_conj().resolve_neg() if lazy else array)
-                )
+                if array.is_conj() or array.is_neg():
+                    array = array.resolve_conj().resolve_neg()
+                # A storage can be shrunk from under its tensors.
+                storage = array.untyped_storage()
+                return from_capsule(to_dlpack(array), storage.data_ptr() + storage.nbytes())
         except (RuntimeError, BufferError) as error:
             if not _obstacle(array):
-                raise DTypeError(f"cannot use this {array.dtype} tensor: {error}") from None
+                raise UnsupportedError(
+                    f"cannot borrow this {array.dtype} tensor: {error}"
+                ) from None
         raise UnsupportedError(_obstacle(array))
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:

@@ -28,12 +28,12 @@ _DTYPES = {
 }
 
 
-def from_capsule(capsule: Any) -> Array:
-    """A view of the memory in an unversioned capsule, which it takes over."""
+def from_capsule(capsule: Any, end: int = 2**64 - 1) -> Array:
+    """Take over an unversioned capsule, and view its memory, which must lie below address `end`."""
     try:
-        array: Array = native.module.from_capsule(capsule, _DTYPES)
+        array: Array = native.module.from_capsule(capsule, _DTYPES, end)
     except ValueError as error:
-        raise UnsupportedError(f"cannot use this tensor's memory: {error}") from None
+        raise UnsupportedError(f"cannot use this tensor: {error}") from None
     return array
 
 

@@ -73,10 +73,10 @@ def fit(op: str, name: str, value: Any, dtype: np.dtype[Any]) -> Array:
         elif given.dtype.kind in "SUMm" or value is None:
             raise TypeError("it is not a number")
         else:
-            if given.dtype.hasobject:  # integers past 64 bits; anything else raises here
-                given = (given + 0).astype(complex) if given.ndim else np.array(complex(value))
-            # NumPy reads a mix of large and small integers as floats, which lose digits.
-            exact = dtype.kind in "iu" and given.dtype.kind == "f" and given.ndim > 0
+            # NumPy reads very large integers as floats or objects, so they are converted afresh.
+            exact = dtype.kind in "iu" and given.dtype.kind in ("fO" if given.ndim else "O")
+            if given.dtype.hasobject:
+                given = np.asarray(given + 0).astype(complex)  # raises unless all are numbers
             with np.errstate(all="ignore"):
                 real = given if dtype.kind == "c" else given.real
                 fitted = np.array(value, dtype) if exact else np.asarray(real).astype(dtype)

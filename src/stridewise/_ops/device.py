@@ -70,6 +70,8 @@ def scatter(
     source = _values_like(op, "source", target, source)
     if repeated:
         source = source.expand(index.shape)
+    elif not by_row and source.ndim == index.ndim:  # torch cannot differentiate a larger src
+        source = source[tuple(map(slice, index.shape))]
     if reducer == "assign":
         return (target.index_copy_ if by_row else target.scatter_)(dim, index, source)
     if by_row and reducer == "sum" and include_self:

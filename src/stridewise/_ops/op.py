@@ -102,7 +102,7 @@ def _owned_by(host: Host, op: str, item: Any) -> Any:
 
 
 def _shape_of(operand: Any) -> tuple[int, ...]:
-    return tuple(getattr(operand, "shape", ()))
+    return () if isinstance(operand, _PLAIN) else borrow(operand).shape
 
 
 def _differentiate(op: Op, host: Host, operands: Sequence[Any], in_place: bool) -> Any:

@@ -1,0 +1,200 @@
+"""Borrowing torch's memory: each trap, as a test."""
+
+import logging
+
+import numpy as np
+import pytest
+
+import stridewise as sw
+
+torch = pytest.importorskip("torch")
+
+INDEX = torch.tensor([2, 0, 2])
+
+
+def test_results_are_ordinary_tensors_and_inputs_stay_as_they_were():
+    x = torch.arange(3.0)
+    result = sw.index_select(torch.nn.Parameter(x, requires_grad=False), 0, INDEX)
+    assert (type(result), result.tolist(), x._version) == (torch.Tensor, [2, 0, 2], 0)
+    for tensor in (x, result, sw.index_add_(torch.ones(3), 0, INDEX, x)):
+        assert tensor.resize_(100_000).shape == (100_000,)
+
+
+def test_writes_land_in_the_users_memory():
+    x = torch.zeros(3, 4, dtype=torch.bfloat16)
+    view = x.t()[1::2]
+    assert sw.index_add_(view, 1, INDEX, torch.ones(1, 1, dtype=x.dtype).expand(2, 3)) is view
+    assert x.tolist() == [[0, 1, 0, 1], [0, 0, 0, 0], [0, 2, 0, 2]]
+    assert sw.shares_memory(x, view)
+    assert sw.contiguous(x) is x
+    with pytest.raises(sw.StorageError, match="share memory"):
+        sw.scatter_(torch.zeros(1, 2).expand(2, 2), 0, [[0]], 1)
+
+
+def test_kinds_mix_in_one_call():
+    source, out = sw.tensor([1.0, 2.0, 3.0]), np.empty(3, np.float32)
+    assert sw.index_add(torch.zeros(3), 0, np.uint16([2, 0, 2]), source).tolist() == [2, 0, 4]
+    assert sw.index_add(torch.zeros(3), 0, INDEX, source, out=out) is out
+    assert type(sw.gather(out, 0, INDEX)) is np.ndarray
+    assert type(sw.gather(source, 0, INDEX)) is sw.Tensor
+
+
+def test_eight_bit_floats_move():
+    x = torch.tensor([1.0, 2.0, 4.0]).to(torch.float8_e4m3fn)
+    assert sw.index_select(x, 0, INDEX).float().tolist() == [4, 1, 4]
+
+
+def test_lazy_conjugation_and_negation():
+    z = torch.tensor([1 + 2j, 3 + 4j, 5 + 6j])
+    assert sw.index_select(z.conj(), 0, [1]).tolist() == [3 - 4j]
+    assert sw.index_select(z.conj().imag, 0, [1]).tolist() == [-4]
+    assert sw.shares_memory(z, z.conj())
+    assert sw.shares_memory(z, z.conj().imag)
+    sw.index_add_(z.conj(), 0, [0], [1j])
+    sw.index_add_(z.conj().imag, 0, [1], [1])
+    assert z.tolist() == [1 + 1j, 3 + 3j, 5 + 6j]
+
+
+def test_inference_mode():
+    with torch.inference_mode():
+        x = sw.index_add_(torch.zeros(3), 0, INDEX, torch.ones(3, requires_grad=True))
+    assert sw.gather(x, 0, INDEX).tolist() == [2, 1, 2]
+    with pytest.raises(sw.StorageError, match="inference"):
+        sw.index_add_(x, 0, [0], [1])
+
+
+def test_a_parameter_changes_in_place_only_without_grad():
+    weight = torch.nn.Parameter(torch.zeros(3))
+    with torch.no_grad():
+        sw.index_add_(weight, 0, [0], [1])
+        made_without_grad = (torch.ones(3, requires_grad=True) * 1)[:]
+    hidden = weight * 1
+    for target in (weight, weight[:2], hidden.split(2)[0], made_without_grad):
+        before = target.tolist()
+        with pytest.raises(sw.StorageError, match=r"in.place"):
+            sw.index_add_(target, 0, [0], weight[:1])
+        assert target.tolist() == before
+
+
+def test_a_failed_in_place_call_leaves_the_graph_alone():
+    x = torch.ones(3, requires_grad=True)
+    y = x.exp()
+    for reduce in ("sum", "amax"):
+        with pytest.raises(sw.IndexRangeError):
+            sw.index_reduce_(y, 0, [0, 7], x[:2], reduce)
+    y.sum().backward()
+    torch.testing.assert_close(x.grad, y)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda y: sw.index_add_(y, 0, [0], [1]),
+        lambda y: sw.index_reduce_(y, 0, [0], [9], "amax"),
+        lambda y: sw.scatter_(y.detach(), 0, [0], 1),
+        lambda y: sw.gather(np.ones(3, np.float32), 0, INDEX, out=y.detach()),
+    ],
+)
+def test_changing_a_saved_tensor_makes_backward_raise(write):
+    y = torch.ones(3, requires_grad=True).exp()
+    loss = y.sum()
+    write(y)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+def test_an_index_changed_before_backward_is_never_silently_used():
+    x, foreign, own = torch.ones(3, requires_grad=True), np.array([0]), torch.tensor([0])
+    first, second = sw.gather(x, 0, foreign), sw.gather(x, 0, own)
+    foreign += 1
+    own += 1
+    assert torch.autograd.grad(first, x)[0].tolist() == [1, 0, 0]
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        second.backward()
+
+
+def test_a_gradient_is_never_dropped():
+    x = torch.ones(3, requires_grad=True)
+    with pytest.raises(sw.StridewiseError, match="would drop"):
+        sw.index_add(np.zeros(3, np.float32), 0, INDEX, x)
+    with pytest.raises(sw.StridewiseError, match="out= has no gradient"):
+        sw.gather(x, 0, INDEX, out=torch.empty(3))
+    with pytest.raises(RuntimeError, match="requires grad"):
+        sw.index_add(torch.zeros(3), 0, INDEX, [x[0], x[1], x[2]])
+    with pytest.raises(sw.StridewiseError, match="no gradient"):
+        sw.index_add(x, 0, INDEX, x, alpha=x[0])
+    forward = torch.autograd.forward_ad
+    with forward.dual_level(), pytest.raises(sw.StridewiseError, match="forward-mode"):
+        sw.gather(forward.make_dual(torch.ones(3), torch.ones(3)), 0, INDEX)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_tensors_that_are_not_plain_memory_get_a_clear_error():
+    x = torch.eye(3)
+    cases = {
+        "sparse": lambda f: f(x.to_sparse()),
+        "sparse_csr": lambda f: f(x.to_sparse_csr()),
+        "quantised": lambda f: f(torch.quantize_per_tensor(x, 0.1, 0, torch.quint8)),
+        "nested": lambda f: f(torch.nested.nested_tensor([x, x[:1]])),
+        "nested tensor": lambda f: f(torch.nested.nested_tensor([x, x[:1]], layout=torch.jagged)),
+        "vmap": lambda f: torch.vmap(f)(x),
+        "torch.func": lambda f: torch.func.grad(lambda y: f(y).sum())(x),
+        "traced": lambda f: torch.jit.trace(f, x),
+        "be traced": lambda f: torch.fx.experimental.proxy_tensor.make_fx(f)(x),
+        "on meta": lambda f: sw.index_add(x, 0, INDEX, x.to("meta")),
+    }
+    for cause, apply in cases.items():
+        with pytest.raises(sw.StridewiseError, match=cause):
+            apply(lambda tensor: sw.index_select(tensor, 0, INDEX))
+    with pytest.raises(sw.StridewiseError, match="sparse"):
+        sw.index_add(x.clone().requires_grad_(), 0, INDEX, x.to_sparse())
+    with pytest.raises(sw.StridewiseError, match="nested"):
+        sw.index_select(torch.nested.nested_tensor([x, x[:1]], requires_grad=True), 0, INDEX)
+
+
+def test_a_tensor_whose_storage_has_shrunk_is_refused():
+    """Sharded training frees parameters this way."""
+    for size in (0, 16):
+        x = torch.ones(1_000_000)
+        x.untyped_storage().resize_(size)
+        with pytest.raises(sw.StridewiseError, match="storage"):
+            sw.index_select(x, 0, [999_999])
+
+
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+def test_a_compiled_model_gives_the_same_results(backend, caplog):
+    groups, rows = sw.Groups(INDEX), np.array([0, 1, 1])[::-1]
+
+    def model(x):
+        hidden = sw.aggregate(x.sin(), groups, "mean", take=rows)
+        hidden = sw.index_add_(hidden * 2, 0, INDEX, sw.contiguous(x.t()))
+        scores = sw.group_softmax(sw.gather(hidden, 1, [[0], [2], [1]]), sw.Groups(INDEX))
+        for reduce in ("sum", "mean", "prod", "amax", "amin"):
+            hidden = sw.index_reduce(hidden, 0, INDEX, x, reduce) + sw.aggregate(x, INDEX, reduce)
+        return (hidden * scores).sum()
+
+    torch.compiler.reset()
+    compiled = torch.compile(model, backend=backend)
+    logging.getLogger("torch._dynamo").addHandler(caplog.handler)
+    for seed in range(2):
+        x = torch.randn(3, 3, generator=torch.Generator().manual_seed(seed), requires_grad=True)
+        results = [(loss := f(x), *torch.autograd.grad(loss, x)) for f in (compiled, model)]
+        torch.testing.assert_close(*results)
+    assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
+
+
+class Transposes(torch.utils.data.Dataset):
+    def __len__(self):
+        return 4
+
+    def __getitem__(self, item):
+        return sw.contiguous(torch.full((1000, 1000), item, dtype=torch.int32).t())[5, 7]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_ops_run_in_forked_workers_after_the_parent_has_used_them():
+    assert Transposes()[3] == 3
+    loader = torch.utils.data.DataLoader(
+        Transposes(), batch_size=4, num_workers=2, multiprocessing_context="fork", timeout=60
+    )
+    assert next(iter(loader)).tolist() == [0, 1, 2, 3]
