@@ -7,6 +7,7 @@ import sys
 import pytest
 
 import stridewise as sw
+from stridewise._cli import main
 
 GATHER = "import stridewise as sw\nout = sw.gather([4, 5], 0, [1])"
 FORMULA = "out[0] = input[index[0]] = input[1] = 5"
@@ -54,8 +55,17 @@ def explain(run):
     return lambda *arguments, **env: run("-m", "stridewise", "explain", *arguments, **env)
 
 
-def test_version(run):
-    assert run("-m", "stridewise", "--version").stdout == f"stridewise {sw.__version__}\n"
+def status_of(*arguments):
+    """In this process, for commands that run no script."""
+    try:
+        return main(arguments)
+    except SystemExit as stop:
+        return stop.code
+
+
+def test_version(capsys):
+    assert status_of("--version") == 0
+    assert capsys.readouterr().out == f"stridewise {sw.__version__}\n"
 
 
 def test_pytorch_tutorials_unmodified(run, explain, tmp_path):
@@ -160,8 +170,9 @@ def test_output_goes_where_it_was_asked_for(explain, tmp_path):
         (("-c", "print(1"), 1, "SyntaxError"),
     ],
 )
-def test_bad_input_is_refused_before_anything_runs(explain, arguments, status, message):
-    done = explain(*arguments)
-    assert (done.returncode, done.stdout) == (status, "")
-    assert message in done.stderr
-    assert "Traceback" not in done.stderr
+def test_bad_input_is_refused_before_anything_runs(capsys, arguments, status, message):
+    assert status_of("explain", *arguments) == status
+    out, err = capsys.readouterr()
+    assert out == ""
+    assert message in err
+    assert "Traceback" not in err

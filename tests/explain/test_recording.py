@@ -94,6 +94,7 @@ def test_compat_is_recorded_at_the_users_line_under_the_users_names():
     assert ops(explanation) == ["index_add", "take_along_axis"]
     assert names(explanation)[0] == {"input": "x", "index": "rows", "source": "value", "out": "y"}
     assert explanation.steps[0].sources((4, 1)) == [("input", (4, 1)), ("source", (1, 1))]
+    assert "take_along_axis (gather) along dim 0" in str(explanation)
     assert "y = paddle.index_add(x, rows, 0, value)" in str(explanation)
 
 

@@ -74,6 +74,7 @@ def test_gathers(lib, op, shape, seed):
     check(explanation, {"input": x}, the_one)
 
 
+@pytest.mark.filterwarnings("ignore:index_reduce.. is in beta")
 @pytest.mark.parametrize("op", SCATTERS)
 @few
 @given(shapes, seeds, st.sampled_from(list(FOLDS)), st.booleans())

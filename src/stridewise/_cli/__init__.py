@@ -6,11 +6,12 @@ from collections.abc import Sequence
 
 import stridewise
 
-from . import demo, explain
+from . import bench, demo, explain
 
 _COMMANDS = {
     "demo": (demo, "draw four small examples, then check and time three ops at real size"),
     "explain": (explain, "run a script and draw what each layout and index op in it did"),
+    "bench": (bench, "time the ops beside NumPy and the other libraries that are installed"),
 }
 
 

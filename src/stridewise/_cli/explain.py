@@ -51,7 +51,6 @@ def run(args: argparse.Namespace) -> int:
     from .._explain.record.recorder import Recorder
 
     output = None if args.output is None else _checked_output(args.output)
-    deliver = _printer() if output is None else partial(Explanation.save, path=output)
     words = args.words[1:] if args.words[:1] == ["--"] else args.words
     if args.code is None and not words:
         raise ArgumentError("give a SCRIPT, or -c CODE")
@@ -64,6 +63,7 @@ def run(args: argparse.Namespace) -> int:
         programs.print_traceback(error)
         return 1
 
+    deliver = _printer() if output is None else partial(Explanation.save, path=output)
     recorder, ending = Recorder(args.focus, sys._getframe()), None
     try:
         recorder.run(program, ())

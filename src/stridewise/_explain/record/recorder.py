@@ -158,7 +158,10 @@ class Recorder:
         if not self._has_room:
             return
         facts, origins = watch.facts(result), self._history.origins(watch.layout)
-        record = Record(self._site(seen, watch), facts, effect, shape_of(result), origins)
+        site, via = self._site(seen, watch), "" if seen.op == seen.as_called else seen.op
+        if via:  # The wrapper may go on to make something else of this result.
+            site.names.pop("out", None)
+        record = Record(site, facts, effect, shape_of(result), origins, via)
         self.steps.append(Step(seen.as_called, record, bytes_copied, watch.warnings))
         if seen.op in _MAYBE_COPIES and bytes_copied and not seen.kwargs.get("copy"):
             self._history.note_copy(result, self.steps[-1])

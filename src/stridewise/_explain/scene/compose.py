@@ -28,7 +28,7 @@ def compose(steps: Sequence[Step], tally: Tally) -> Scene:
 def _panel(step: Step, prefix: str) -> Panel:
     record = step._record
     facts, drawing = record.facts, _drawing(step)
-    title = prefix + op_name(step.op)
+    title = prefix + op_name(step.op) + (f" ({record.via})" if record.via else "")
     if isinstance(facts, Gathered | Scattered):
         title += f" along dim {facts.dim if isinstance(facts, Gathered) else facts.rule.dim}"
     verdict = f"{record.effect}, {size_in_bytes(step.bytes_copied)}"

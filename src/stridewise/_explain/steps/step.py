@@ -29,6 +29,7 @@ class Record:
     effect: str  # "view", "copy", "in place", ...
     shape: Shape | None = None  # Of the result.
     origins: tuple[Origin, ...] = ()  # Of the input's layout, oldest first.
+    via: str = ""  # The op that ran, where a compat function of another name called it.
 
 
 class Step:
