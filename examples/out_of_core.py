@@ -26,14 +26,14 @@ FEATURES = 32
 def write_data(folder: Path, count: int, groups: int, chunk: int) -> None:
     """The values are small whole numbers, so their sums are exact in any order."""
     rng = np.random.default_rng(0)
-    rows = np.lib.format.open_memmap(folder / "rows.npy", "w+", np.float32, (count, FEATURES))
-    labels = np.lib.format.open_memmap(folder / "labels.npy", "w+", np.int64, (count,))
-    for start in range(0, count, chunk):
-        length = min(chunk, count - start)
-        rows[start : start + length] = rng.integers(-8, 8, (length, FEATURES), np.int8)
-        labels[start : start + length] = rng.integers(groups, size=length)
-    rows.flush()
-    labels.flush()
+    with open(folder / "rows.npy", "wb") as rows, open(folder / "labels.npy", "wb") as labels:
+        for file, dtype, shape in [(rows, "<f4", (count, FEATURES)), (labels, "<i8", (count,))]:
+            header = {"descr": dtype, "fortran_order": False, "shape": shape}
+            np.lib.format.write_array_header_1_0(file, header)
+        for start in range(0, count, chunk):
+            length = min(chunk, count - start)
+            rng.integers(-8, 8, (length, FEATURES), np.int8).astype("<f4").tofile(rows)
+            rng.integers(groups, size=length).astype("<i8").tofile(labels)
 
 
 def read_chunk(path: Path, block_info: Any = None) -> np.ndarray:
@@ -129,11 +129,15 @@ def main() -> None:
         )
         with workers(options, folder):
             for label, job in [("sw.aggregate", with_stridewise), ("np.add.at", with_add_at)]:
-                job(rows[: 2 * chunk], labels[: 2 * chunk], groups).compute()  # workers import
                 timer = sw.Timer()
-                results.append(job(rows, labels, groups).compute())
-                seconds.append(timer.stop())
-                print(f"{label:<13}{seconds[-1]:6.2f} s")
+                for _ in range(2):  # the first run also pays for the workers' imports
+                    timer.start()
+                    result = job(rows, labels, groups).compute()
+                    timer.stop()
+                results.append(result)
+                seconds.append(min(timer.times))
+                runs = " and ".join(f"{lap:.2f}" for lap in timer.times)
+                print(f"{label:<13}{seconds[-1]:6.2f} s (the better of {runs})")
     if not np.array_equal(*results):
         sys.exit("The results differ.")
     print(f"The results are equal. np.add.at took {seconds[1] / seconds[0]:.1f} times as long.")

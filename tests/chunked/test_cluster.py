@@ -12,6 +12,7 @@ import pytest
 import stridewise as sw
 from tests.arrays import BFLOAT16, assert_same
 
+dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")
 
@@ -44,15 +45,20 @@ def assert_exact(results):
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    with distributed.LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        processes=True,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-        local_directory=tmp_path_factory.mktemp("workers"),
-    ) as cluster:
+    # A worker that is fetching from one that has closed keeps trying for this long.
+    patience = dask.config.set({"distributed.comm.timeouts.connect": "8s"})
+    with (
+        patience,
+        distributed.LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            processes=True,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+            local_directory=tmp_path_factory.mktemp("workers"),
+        ) as cluster,
+    ):
         yield cluster
 
 
