@@ -1,0 +1,66 @@
+# Each target makes the virtual environment that it needs, under build/.
+PYTHON ?= python3
+FUZZ_SECONDS ?= 1200
+
+DEMO := build/venv-demo/bin
+DEV := build/venv-dev/bin
+export PATH := $(CURDIR)/$(DEV):$(PATH)
+
+INSTALL := $(DEV)/pip install --quiet --no-deps --no-build-isolation -Ccmake.define.STRIDEWISE_WERROR=ON
+CXX_FILES := $(shell find csrc tests -name '*.cpp' -o -name '*.h')
+# Python is not built with the sanitizer, so its runtime has to be loaded first.
+SANITIZED = PYTHONPATH=$(CURDIR)/build/asan/site PYTHONMALLOC=malloc \
+	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+	LD_PRELOAD="$(shell g++ -print-file-name=libasan.so) $(shell g++ -print-file-name=libstdc++.so)"
+KERNEL_TESTS := tests/kernels tests/ops tests/trust/test_process.py tests/trust/test_fuzz.py
+
+.PHONY: demo test install lint sanitize sanitize-short fuzz packages compilers asan tsan
+
+demo:
+	$(PYTHON) -m venv $(dir $(DEMO))
+	$(DEMO)/pip install --quiet .
+	$(DEMO)/stridewise demo
+
+test: lint
+	$(DEV)/pytest -q -n 2 --dist worksteal
+
+$(DEV)/.ready: pyproject.toml
+	$(PYTHON) -m venv $(dir $(DEV))
+	$(DEV)/pip install --quiet --upgrade 'pip>=25.1'
+	$(DEV)/pip install --quiet --group dev
+	touch $@
+
+install: $(DEV)/.ready
+	$(INSTALL) -Cbuild-dir=build/native .
+
+lint: install
+	$(DEV)/ruff check
+	$(DEV)/ruff format --check --quiet
+	$(DEV)/mypy
+	$(DEV)/lint-imports --no-cache
+	$(DEV)/clang-format --dry-run --Werror $(CXX_FILES)
+
+asan: $(DEV)/.ready
+	CXX=g++ $(INSTALL) --upgrade --target build/asan/site -Cbuild-dir=build/asan/native \
+		-Cinstall.strip=false -Ccmake.define.STRIDEWISE_SANITIZE=address,undefined .
+
+# Older ThreadSanitizers cannot cope with today's address randomisation, hence setarch.
+tsan:
+	mkdir -p build
+	g++ -std=c++17 -O1 -g -fsanitize=thread -Icsrc tests/trust/pool_stress.cpp csrc/pool.cpp -o build/pool_stress
+	setarch -R build/pool_stress
+
+sanitize: asan tsan
+	$(SANITIZED) $(DEV)/pytest -q -n 2 $(KERNEL_TESTS)
+
+sanitize-short: asan tsan
+	$(SANITIZED) $(DEV)/pytest -q -n 2 tests/kernels/test_against_loops.py tests/ops tests/trust/test_fuzz.py
+
+fuzz: asan
+	FUZZ_SECONDS=$(FUZZ_SECONDS) $(SANITIZED) $(DEV)/pytest -q --capture=sys tests/trust/test_fuzz.py
+
+packages: $(DEV)/.ready
+	tools/check_packages.sh $(DEV)/python
+
+compilers: $(DEV)/.ready
+	tools/check_compilers.sh $(DEV)/python

@@ -1,0 +1,1 @@
+"""The benchmark: workloads, the peers' spellings of them, timing, and reports."""

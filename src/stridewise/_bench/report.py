@@ -1,0 +1,70 @@
+"""The benchmark's results as a table, as JSON and as a chart."""
+
+import json
+import statistics
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from .timing import Outcome
+
+SCORED = ("copy", "gather", "scatter", "aggregate")
+
+
+def family_scores(outcomes: list[Outcome]) -> dict[str, float]:
+    scores = {name: [o.score for o in outcomes if o.family == name] for name in SCORED}
+    return {name: statistics.geometric_mean(values) for name, values in scores.items() if values}
+
+
+def _time(seconds: float) -> str:
+    return f"{seconds * 1e3:.1f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.1f} us"
+
+
+def table(family: str, outcomes: list[Outcome]) -> Table:
+    score = family_scores(outcomes).get(family)
+    title = family if score is None else f"{family}: score {score:.2f}"
+    result = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False)
+    headings = ["case", "ours", "fastest peer", "its time", "score"]
+    headings += ["GB/s"] * (family in SCORED) + ["plain copy"] * (family == "copy")
+    for heading in headings:
+        words = heading in ("case", "fastest peer")
+        result.add_column(heading, justify="left" if words else "right", no_wrap=not words)
+    for o in (o for o in outcomes if o.family == family):
+        cells = [o.case, _time(o.seconds), o.fastest, _time(o.peers[o.fastest]), f"{o.score:.2f}"]
+        cells += [f"{o.traffic / o.seconds / 1e9:.1f}", _time(o.plain_copy or 0)]
+        result.add_row(*map(Text, cells[: len(headings)]))
+    return result
+
+
+def write_json(path: Path, settings: dict[str, Any], outcomes: list[Outcome]) -> None:
+    cases = [asdict(o) | {"fastest": o.fastest, "score": o.score} for o in outcomes]
+    results = settings | {"scores": family_scores(outcomes), "cases": cases}
+    path.write_text(json.dumps(results, indent=1) + "\n", encoding="utf-8")
+
+
+def write_chart(path: Path, title: str, outcomes: list[Outcome]) -> None:
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    scores = family_scores(outcomes)
+    shown = [o for o in outcomes if o.family in scores] or outcomes
+    figure = Figure(figsize=(8, 1 + 0.2 * len(shown)), layout="constrained")
+    axes = figure.subplots()
+    colours = ["#0072B2", "#E69F00", "#009E73", "#CC79A7"]
+    for family, colour in zip(dict.fromkeys(o.family for o in shown), colours, strict=False):
+        rows = [row for row, o in enumerate(shown) if o.family == family]
+        label = f"{family}: {scores[family]:.1f}" if family in scores else family
+        bars = axes.barh(rows, [shown[row].score for row in rows], color=colour, label=label)
+        axes.bar_label(bars, fmt="%.1f", padding=2, fontsize=8)
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.set_yticks(range(len(shown)), [o.case for o in shown], fontsize=8)
+    axes.set(ylim=(len(shown) - 0.4, -0.6), xlabel="the fastest peer's time divided by ours")
+    axes.set_title(title, fontsize=10)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(loc="lower right", title="geometric mean", frameon=False)
+    with rc_context({"svg.fonttype": "none"}):
+        figure.savefig(path, dpi=150)

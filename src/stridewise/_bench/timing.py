@@ -1,0 +1,97 @@
+"""Checking that the contestants agree, and timing them in alternating rounds."""
+
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from .._errors import StridewiseError
+from .._kernels import BFLOAT16, Array
+from .jobs import Call, Gather, Job, Permute
+
+OURS, PLAIN_COPY = "stridewise", "plain copy"
+# Longer than torch's idle workers spin after an op.
+PAUSE = 0.012
+
+
+@dataclass
+class Outcome:
+    family: str
+    case: str
+    seconds: float
+    peers: dict[str, float]
+    traffic: int = 0
+    plain_copy: float | None = None
+    left_out: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def fastest(self) -> str:
+        return min(self.peers, key=self.peers.__getitem__)
+
+    @property
+    def score(self) -> float:
+        return self.peers[self.fastest] / self.seconds
+
+
+def _once(call: Call, repeats: int) -> float:
+    time.sleep(PAUSE)
+    start = time.perf_counter()
+    for _ in range(repeats):
+        call()
+    return (time.perf_counter() - start) / repeats
+
+
+def medians(calls: dict[str, Call], rounds: int, repeats: int = 1) -> dict[str, float]:
+    times: dict[str, list[float]] = {name: [] for name in calls}
+    for _ in range(rounds):
+        for name, call in calls.items():
+            times[name].append(_once(call, repeats))
+    return {name: statistics.median(laps) for name, laps in times.items()}
+
+
+def _agree(job: Job, ours: Array, theirs: Array) -> bool:
+    if isinstance(job, Permute | Gather) or ours.shape != theirs.shape:
+        return bool(np.array_equal(ours, theirs))
+    # Peers may add in another order, and round bfloat16 at every step.
+    tolerance = 0.05 if ours.dtype == BFLOAT16 else 1e-3
+    return bool(np.allclose(ours.astype(np.float32), theirs.astype(np.float32), tolerance, 1e-5))
+
+
+def _timed(call: Call) -> tuple[Any, float]:
+    start = time.perf_counter()
+    return call(), time.perf_counter() - start
+
+
+def measure(
+    family: str, case: str, make: Callable[[], Job], peers: dict[str, ModuleType], rounds: int
+) -> Outcome:
+    job = make()
+    calls, first, left_out = {}, {}, {}
+    ours = job.ours()
+    expected = ours()
+    for peer, module in peers.items():
+        for spelling, call in module.spellings(job):
+            name = f"{peer} {spelling}"
+            try:
+                result, first[name] = _timed(call)
+            except (RuntimeError, TypeError, ValueError) as error:  # usually a dtype that it lacks
+                left_out[name] = str(error).strip().splitlines()[0]
+                continue
+            if not _agree(job, expected, module.to_numpy(result)):
+                raise StridewiseError(f"{case}: {name} and stridewise give different results")
+            del result
+            calls[name] = call
+
+    # NumPy needs no warming, and a spelling that is far behind when warm needs no more rounds.
+    trial = {n: first[n] if n.startswith("numpy") else _once(call, 1) for n, call in calls.items()}
+    close = {name: call for name, call in calls.items() if trial[name] < 3 * min(trial.values())}
+    limit = {PLAIN_COPY: job.input.copy} if isinstance(job, Permute) else {}
+    times = medians({OURS: ours, **close, **limit}, rounds)
+    seconds, plain_copy = times.pop(OURS), times.pop(PLAIN_COPY, None)
+    return Outcome(
+        family, case, seconds, trial | times, job.traffic(expected), plain_copy, left_out
+    )

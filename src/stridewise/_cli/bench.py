@@ -1,0 +1,77 @@
+"""`stridewise bench`: time the ops beside those of NumPy, SciPy, torch, Paddle and JAX."""
+
+import argparse
+import os
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+from .._kernels import get_num_threads
+from .._kernels.threads import MAX_THREADS
+
+FAMILIES = ["copy", "gather", "scatter", "aggregate", "small", "scaling"]
+# Both are read when a process starts.
+HUGE_PAGES_FOR_ALL = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1", "THP_MEM_ALLOC_ENABLE": "1"}
+
+
+def _output_file(text: str) -> Path:
+    """Checked at once, rather than after minutes of timing."""
+    path = Path(text)
+    if path.is_dir() or not os.access(path.parent, os.W_OK):
+        raise argparse.ArgumentTypeError(f"cannot write to {text!r}")
+    return path
+
+
+def _chart_file(text: str) -> Path:
+    if not find_spec("matplotlib"):
+        raise argparse.ArgumentTypeError("needs matplotlib, which comes with the 'bench' extra")
+    if Path(text).suffix.lower() not in (".svg", ".png", ".pdf"):
+        raise argparse.ArgumentTypeError(f"{text!r} must end in .svg, .png or .pdf")
+    return _output_file(text)
+
+
+def _thread_count(text: str) -> int:
+    if not (text.isdecimal() and 1 <= int(text) <= MAX_THREADS):
+        raise argparse.ArgumentTypeError(f"must be a number from 1 to {MAX_THREADS}, not {text!r}")
+    return int(text)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--family",
+        choices=FAMILIES,
+        action="append",
+        help="may be repeated; default: all but scaling",
+    )
+    add("--quick", action="store_true", help="smaller data and fewer rounds: under a minute")
+    add("--threads", type=_thread_count, metavar="N", help="for every library")
+    add("--levelled", action="store_true", help="give every library huge pages")
+    add("--json", type=_output_file, metavar="FILE", help="save every timing")
+    add("--plot", type=_chart_file, metavar="FILE", help="save a chart of the scores")
+
+
+def _run_with_huge_pages(args: argparse.Namespace) -> int:
+    command = [sys.executable, "-m", "stridewise", "bench", "--levelled", *["--quick"] * args.quick]
+    command += [f"--family={family}" for family in args.family or ()]
+    command += [f"--{key}={v}" for key in ("threads", "json", "plot") if (v := getattr(args, key))]
+    return subprocess.run(command, env=os.environ | HUGE_PAGES_FOR_ALL, check=False).returncode
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.levelled and not HUGE_PAGES_FOR_ALL.items() <= os.environ.items():
+        return _run_with_huge_pages(args)
+    from .._bench import report, runner
+
+    threads = args.threads or get_num_threads()
+    settings, outcomes = runner.run_families(args.family or FAMILIES[:-1], threads, args.quick)
+    if args.json:
+        report.write_json(args.json, settings | {"levelled": args.levelled}, outcomes)
+    if args.plot:
+        how = "levelled" if args.levelled else "as installed"
+        title = (
+            f"Against the fastest of {', '.join(settings['versions'])} ({threads} threads, {how})"
+        )
+        report.write_chart(args.plot, title, outcomes)
+    return 0
