@@ -1,0 +1,68 @@
+"""Reading the sizes and dims that users pass, as plain ints."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from .._errors import DTypeError, IndexRangeError, ShapeError
+from .._kernels import MAX_DIMS
+
+Ints = tuple[int, ...]
+
+
+def integer(op: str, name: str, value: Any) -> int:
+    """`value` as an int. Floats and bools are refused, though 2.0 == 2 and True == 1."""
+    if type(value) is not bool:
+        try:
+            number = operator.index(value)
+        except TypeError:
+            pass
+        else:
+            if number.bit_length() > 64:
+                raise ShapeError(f"{op}: {name} overflows 64 bits")
+            return number
+    raise DTypeError(f"{op}: {name} must be an integer, not {type(value).__name__}")
+
+
+def integers(op: str, name: str, values: tuple[Any, ...], keyword: Any = None) -> Ints:
+    """One int per dim, from `f(2, 3)`, `f((2, 3))` or `f(name=(2, 3))`."""
+    if keyword is not None:
+        if values:
+            raise DTypeError(f"{op}: {name} was given both by position and by keyword")
+        values = (keyword,)
+    elif not values:
+        raise DTypeError(f"{op}: {name} is missing. For no dims, pass ().")
+    items: Any = values
+    if len(values) == 1 and type(values[0]) is not int and _is_sequence(values[0]):
+        items = values[0]
+    if len(items) > MAX_DIMS:
+        raise too_many_dims(op, len(items))
+    for item in items:
+        if type(item) is not int or item.bit_length() > 64:
+            return tuple([integer(op, f"{name}[{i}]", item) for i, item in enumerate(items)])
+    return tuple(items)
+
+
+def _is_sequence(value: Any) -> bool:
+    return isinstance(value, (tuple, list, range)) or getattr(value, "ndim", 0) == 1
+
+
+def too_many_dims(op: str, count: int) -> ShapeError:
+    return ShapeError(f"{op}: {count} dims are more than the limit of {MAX_DIMS}")
+
+
+def axis(op: str, dim: Any, ndim: int) -> int:
+    """`dim` counted from the front. As in PyTorch, 0 and -1 are accepted where there is no dim."""
+    number = integer(op, "dim", dim)
+    count = max(ndim, 1)
+    if not -count <= number < count:
+        raise IndexRangeError(
+            f"{op}: dim {number} is out of range (valid: {-count} to {count - 1})"
+        )
+    return number % count
+
+
+def python_scalar(value: Any) -> Any:
+    """A NumPy scalar as the Python number that it holds; anything else as it is."""
+    return value.item() if isinstance(value, np.generic) else value

@@ -1,0 +1,260 @@
+"""Making tensors from data, from other arrays' memory, and from a shape."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
+from .._hosts import borrow
+from .._kernels import from_capsule
+from .._listening import observed
+from .arguments import integers, python_scalar
+from .dtypes import KINDS, Array, Kind, as_dtype, cast, float32, float64, int64
+from .functions import require_tensor
+from .interchange import DLPACK_CPU
+from .layout import LIMIT, Layout, checked_shape, contiguous_layout
+from .reading import read
+from .strided import Tensor
+
+
+@observed
+def tensor(data: Any, *, dtype: Any = None) -> Tensor:
+    """A copy of a number, nested lists or an array. Python floats become float32.
+
+    >>> sw.tensor([[1, 2.5]])
+    tensor([[1.0000, 2.5000]])
+    """
+    wanted = None if dtype is None else as_dtype("tensor", dtype)
+    return Tensor._copy_of("tensor", read("tensor", data, wanted))
+
+
+@observed
+def as_tensor(data: Any, dtype: Any = None) -> Tensor:
+    """Like `tensor`, but sharing an array's memory unless the dtype has to change.
+
+    >>> array = np.arange(3)
+    >>> sw.shares_memory(sw.as_tensor(array), array)
+    True
+    """
+    if isinstance(data, Tensor):
+        shared = data
+    elif isinstance(data, np.ndarray) and data.dtype.isnative:
+        shared = _borrowed("as_tensor", borrow(data))
+    elif hasattr(data, "__dlpack__") and not isinstance(data, np.ndarray):
+        shared = from_dlpack(data)
+    else:
+        return tensor(data, dtype=dtype)
+    return shared if dtype is None else shared.to(dtype)
+
+
+@observed
+def from_numpy(ndarray: Array) -> Tensor:
+    """A tensor over a NumPy array's memory, in any strides. Its storage cannot grow.
+
+    >>> array = np.zeros(2, np.float32)
+    >>> sw.from_numpy(array)[0] = 5
+    >>> array
+    array([5., 0.], dtype=float32)
+    """
+    if not isinstance(ndarray, np.ndarray):
+        raise DTypeError(
+            f"from_numpy: expected a NumPy array, not {type(ndarray).__name__}. Use tensor()."
+        )
+    as_dtype("from_numpy", ndarray.dtype)
+    return _borrowed("from_numpy", borrow(ndarray))
+
+
+@observed
+def from_dlpack(ext_tensor: Any) -> Tensor:
+    """A tensor over the memory of a CPU array of any library, or of a DLPack capsule.
+
+    >>> sw.from_dlpack(np.arange(3))
+    tensor([0, 1, 2])
+    """
+    op = "from_dlpack"
+    if type(ext_tensor).__name__ == "PyCapsule":
+        return _borrowed(op, from_capsule(ext_tensor))
+    if not hasattr(ext_tensor, "__dlpack__"):
+        raise DTypeError(f"{op}: a {type(ext_tensor).__name__} does not speak DLPack")
+    if ext_tensor.__dlpack_device__()[0] != DLPACK_CPU[0]:
+        raise UnsupportedError(f"{op}: the array is not on the CPU")
+    if getattr(ext_tensor, "requires_grad", False):
+        raise UnsupportedError(f"{op}: a Tensor has no autograd. Call detach() first.")
+    if isinstance(ext_tensor, Tensor):
+        return _borrowed(op, ext_tensor.numpy())
+    # `borrow` knows what a capsule leaves out, such as that JAX's memory is read-only.
+    known = hasattr(ext_tensor, "__array__")
+    return _borrowed(op, borrow(ext_tensor) if known else from_capsule(ext_tensor.__dlpack__()))
+
+
+def _borrowed(op: str, array: Array) -> Tensor:
+    checked_shape(op, array.shape)
+    return Tensor._wrap(op, array, owned=False)
+
+
+@observed
+def FloatTensor(*data_or_sizes: Any) -> Tensor:
+    """A float32 copy of some data, or zeros of the given sizes.
+
+    >>> sw.FloatTensor([2, 3]), sw.FloatTensor(2, 3).shape
+    (tensor([2., 3.]), (2, 3))
+    """
+    return Tensor._from_data_or_sizes("FloatTensor", data_or_sizes, float32)
+
+
+@observed
+def LongTensor(*data_or_sizes: Any) -> Tensor:
+    """An int64 copy of some data, or zeros of the given sizes.
+
+    >>> sw.LongTensor([[0, 1, 1]])
+    tensor([[0, 1, 1]])
+    """
+    return Tensor._from_data_or_sizes("LongTensor", data_or_sizes, int64)
+
+
+@observed
+def empty(*sizes: Any, size: Sequence[int] | None = None, dtype: Any = None) -> Tensor:
+    """A tensor to be filled in. It never shows stale memory.
+
+    >>> sw.empty(2, 3).shape
+    (2, 3)
+    """
+    shape = integers("empty", "size", sizes, size)
+    return Tensor._zeros("empty", shape, as_dtype("empty", dtype, float32))
+
+
+@observed
+def zeros(*sizes: Any, size: Sequence[int] | None = None, dtype: Any = None) -> Tensor:
+    """A tensor of zeros.
+
+    >>> sw.zeros(2, dtype=sw.long)
+    tensor([0, 0])
+    """
+    shape = integers("zeros", "size", sizes, size)
+    return Tensor._zeros("zeros", shape, as_dtype("zeros", dtype, float32))
+
+
+@observed
+def ones(*sizes: Any, size: Sequence[int] | None = None, dtype: Any = None) -> Tensor:
+    """A tensor of ones.
+
+    >>> sw.ones(1, 2)
+    tensor([[1., 1.]])
+    """
+    shape = checked_shape("ones", integers("ones", "size", sizes, size))
+    return _filled("ones", contiguous_layout(shape), 1.0, dtype)
+
+
+@observed
+def full(size: Sequence[int], fill_value: Any, *, dtype: Any = None) -> Tensor:
+    """A tensor of one value, which also gives the default dtype.
+
+    >>> sw.full((2,), 7)
+    tensor([7, 7])
+    """
+    shape = checked_shape("full", integers("full", "size", (size,)))
+    return _filled("full", contiguous_layout(shape), fill_value, dtype)
+
+
+def _filled(op: str, layout: Layout, value: Any, dtype: Any) -> Tensor:
+    number = value.item() if isinstance(value, Tensor) else python_scalar(value)
+    fill = read(op, number, None if dtype is None else as_dtype(op, dtype))
+    if fill.ndim:
+        raise ShapeError(f"{op}: fill_value must be one number, not of shape {fill.shape}")
+    result = Tensor._allocate(layout, fill.dtype)
+    result._storage._flat()[:] = fill
+    return result
+
+
+def _like(op: str, input: Tensor, value: Any, dtype: Any) -> Tensor:
+    layout = require_tensor(op, input)._layout.packed()
+    return _filled(op, layout, value, as_dtype(op, dtype, input.dtype))
+
+
+@observed
+def empty_like(input: Tensor, *, dtype: Any = None) -> Tensor:
+    """`empty` with a tensor's shape, dtype and order of dims in memory.
+
+    >>> sw.empty_like(sw.zeros(2, 3).t()).stride()
+    (1, 3)
+    """
+    return _like("empty_like", input, 0, dtype)
+
+
+@observed
+def zeros_like(input: Tensor, *, dtype: Any = None) -> Tensor:
+    """`zeros` with a tensor's shape, dtype and order of dims in memory.
+
+    >>> sw.zeros_like(sw.arange(2))
+    tensor([0, 0])
+    """
+    return _like("zeros_like", input, 0, dtype)
+
+
+@observed
+def ones_like(input: Tensor, *, dtype: Any = None) -> Tensor:
+    """`ones` with a tensor's shape, dtype and order of dims in memory.
+
+    >>> sw.ones_like(sw.arange(2))
+    tensor([1, 1])
+    """
+    return _like("ones_like", input, 1, dtype)
+
+
+@observed
+def full_like(input: Tensor, fill_value: Any, *, dtype: Any = None) -> Tensor:
+    """`full` with a tensor's shape, dtype and order of dims in memory.
+
+    >>> sw.full_like(sw.zeros(2), 7)
+    tensor([7., 7.])
+    """
+    return _like("full_like", input, fill_value, dtype)
+
+
+@observed
+def arange(start: Any = None, end: Any = None, step: Any = 1, *, dtype: Any = None) -> Tensor:
+    """The numbers from `start` up to but without `end`. One argument is the end.
+
+    >>> sw.arange(3), sw.arange(1, 2, 0.5)
+    (tensor([0, 1, 2]), tensor([1.0000, 1.5000]))
+    """
+    if end is None:
+        start, end = 0, start
+    start, end, step = map(_real_number, (0 if start is None else start, end, step))
+    whole = all(isinstance(number, int) for number in (start, end, step))
+    dtype = as_dtype("arange", dtype, int64 if whole else float32)
+    if KINDS[dtype] not in (Kind.INTEGER, Kind.FLOAT):
+        raise DTypeError(f"arange: cannot count in {dtype}")
+    if KINDS[dtype] == Kind.INTEGER and not whole:
+        if dtype == int64:  # PyTorch drops the end's fraction for this dtype alone.
+            start, end, step = int(start), int(end), int(step)
+        count = _count(start, end, step)
+        start, step = int(start), int(step)
+    else:
+        count = _count(start, end, step)
+    values = np.arange(count, dtype=int64 if KINDS[dtype] == Kind.INTEGER else float64)
+    values *= step
+    values += start
+    return Tensor._wrap("arange", cast(values, dtype))
+
+
+def _real_number(value: Any) -> int | float:
+    number = value.item() if isinstance(value, Tensor) else python_scalar(value)
+    if not isinstance(number, (int, float)):
+        raise DTypeError(f"arange: start, end and step must be real, not {type(number).__name__}")
+    if not (-(2**63) <= number < 2**63 if isinstance(number, int) else math.isfinite(number)):
+        raise ArgumentError("arange: start, end and step must be finite and fit 64 bits")
+    return number
+
+
+def _count(start: int | float, end: int | float, step: int | float) -> int:
+    if step == 0 or (end != start and (end > start) != (step > 0)):
+        raise ArgumentError(f"arange: a step of {step} does not lead from {start} to {end}")
+    steps = (end - start) / step
+    if steps >= LIMIT:
+        raise ShapeError(f"arange: {steps:.3g} elements overflow the limit of 2**59")
+    if isinstance(end - start, int) and isinstance(step, int):
+        return int(-((start - end) // step))
+    return math.ceil(steps)

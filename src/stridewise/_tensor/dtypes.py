@@ -1,0 +1,100 @@
+"""The dtypes that a Tensor can hold, and PyTorch's rules for mixing them."""
+
+from enum import IntEnum
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from .._errors import DTypeError
+
+DType = np.dtype[Any]
+Array = NDArray[Any]
+
+bool_: DType = np.dtype(np.bool_)
+uint8: DType = np.dtype(np.uint8)
+uint16: DType = np.dtype(np.uint16)
+uint32: DType = np.dtype(np.uint32)
+uint64: DType = np.dtype(np.uint64)
+int8: DType = np.dtype(np.int8)
+int16: DType = np.dtype(np.int16)
+int32: DType = np.dtype(np.int32)
+int64: DType = np.dtype(np.int64)
+float16: DType = np.dtype(np.float16)
+bfloat16: DType = np.dtype(ml_dtypes.bfloat16)
+float32: DType = np.dtype(np.float32)
+float64: DType = np.dtype(np.float64)
+complex64: DType = np.dtype(np.complex64)
+complex128: DType = np.dtype(np.complex128)
+
+
+class Kind(IntEnum):
+    """In a mix of two kinds, the later one wins whatever the widths."""
+
+    BOOL = 0
+    INTEGER = 1
+    FLOAT = 2
+    COMPLEX = 3
+
+
+KINDS = {
+    bool_: Kind.BOOL,
+    **dict.fromkeys((uint8, uint16, uint32, uint64, int8, int16, int32, int64), Kind.INTEGER),
+    **dict.fromkeys((float16, bfloat16, float32, float64), Kind.FLOAT),
+    **dict.fromkeys((complex64, complex128), Kind.COMPLEX),
+}
+
+# What Python's own numbers become. bool comes first, since it is also an int.
+DEFAULTS: dict[type, DType] = {bool: bool_, int: int64, float: float32, complex: complex64}
+
+
+def as_dtype(op: str, dtype: Any, default: DType | None = None) -> DType:
+    """The dtype that a user named, or `default` for None."""
+    if dtype is None and default is not None:
+        return default
+    if not isinstance(dtype, (np.dtype, type, str)):
+        raise DTypeError(f"{op}: dtype must be one such as sw.float32, not {dtype!r}")
+    try:
+        found: DType = np.dtype(dtype)
+    except (TypeError, ValueError, SyntaxError):
+        raise DTypeError(f"{op}: {dtype!r} is not a dtype") from None
+    if found not in KINDS:
+        raise DTypeError(
+            f"{op}: a Tensor cannot hold {found}, only bools, integers, floats and complex "
+            "numbers in native byte order"
+        )
+    return found
+
+
+def widened(dtype: DType) -> DType:
+    """The dtype to compute in: float32 for the two half-precision floats."""
+    return float32 if dtype in (float16, bfloat16) else dtype
+
+
+def promote(op: str, a: DType, b: DType) -> DType:
+    """The dtype that two arrays meet in. Unlike in NumPy, an integer never widens a float."""
+    if a == b:
+        return a
+    low, high = sorted((a, b), key=KINDS.__getitem__)
+    if KINDS[low] < Kind.FLOAT <= KINDS[high]:
+        return high
+    common = np.promote_types(widened(low), widened(high))
+    if KINDS[common] != KINDS[high]:
+        raise DTypeError(f"{op}: no integer dtype holds both {a} and {b}. Convert one with to().")
+    return common
+
+
+def promote_weakly(op: str, strong: DType, weak: DType) -> DType:
+    """The dtype where `weak` (a scalar's) counts only if it is of a higher kind."""
+    if KINDS[weak] <= KINDS[strong]:
+        return strong
+    return promote(op, strong, complex64) if KINDS[strong] == Kind.FLOAT else weak
+
+
+def cast(array: Array, dtype: DType) -> Array:
+    """`array` in `dtype`, copied only if needed. Floats overflow to inf quietly, as in PyTorch."""
+    if array.dtype == dtype:
+        return array
+    with np.errstate(all="ignore"):
+        return array.astype(dtype)

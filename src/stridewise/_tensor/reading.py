@@ -1,0 +1,82 @@
+"""Users' data (numbers, nested lists, arrays of any kind) as NumPy arrays, in PyTorch's dtypes."""
+
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from .._errors import DTypeError, ShapeError
+from .._hosts import borrow
+from .._kernels import MAX_DIMS
+from .dtypes import DEFAULTS, KINDS, Array, DType, Kind, as_dtype, cast, float32, promote
+from .layout import checked_shape
+
+NESTED = (list, tuple, range)
+NUMBERS = (bool, int, float, complex, np.generic)
+
+
+def read(op: str, data: Any, dtype: DType | None = None) -> Array:
+    """`data` in `dtype`, or else its natural one. It may share memory with `data`.
+
+    Arrays are cast as by `to`. Numbers lose a fraction in an integer dtype, but never wrap.
+    """
+    if not isinstance(data, NESTED + NUMBERS):
+        array = borrow(data)
+        natural = as_dtype(op, array.dtype.newbyteorder("="))
+        return cast(array, natural if dtype is None else dtype)
+
+    _refuse_endless(op, data)
+    try:
+        array = np.array(data)
+    except ValueError as error:
+        raise ShapeError(f"{op}: the nested lists differ in length or depth ({error})") from None
+    natural = reduce(partial(promote, op), _leaf_dtypes(op, [data]) or [float32])
+    dtype = natural if dtype is None else dtype
+    if KINDS[natural] == Kind.COMPLEX and KINDS[dtype] in (Kind.INTEGER, Kind.FLOAT):
+        raise DTypeError(f"{op}: complex numbers do not fit {dtype}")
+    try:
+        if KINDS[dtype] == Kind.INTEGER and array.dtype != dtype:
+            return np.array(data, dtype)  # Unlike a cast, this checks each Python number.
+        if array.dtype == object:  # Integers past 64 bits
+            array = array.astype(complex if KINDS[natural] == Kind.COMPLEX else float)
+    except (OverflowError, ValueError) as error:
+        raise DTypeError(f"{op}: a value does not fit {dtype} ({error})") from None
+    return cast(array, dtype)
+
+
+def _refuse_endless(op: str, data: Any) -> None:
+    """Judge nested lists by their first items. NumPy would walk a cycle for ever."""
+    shape: list[int] = []
+    while isinstance(data, NESTED):
+        if len(shape) == MAX_DIMS:
+            raise ShapeError(f"{op}: the lists nest deeper than the limit of {MAX_DIMS} dims")
+        try:
+            shape.append(len(data))
+        except OverflowError:
+            raise ShapeError(f"{op}: the length of {data} overflows") from None
+        data = data[0] if data else None
+    # Lists that repeat one list can stand for more than memory holds: find out before the walk.
+    np.empty(checked_shape(op, tuple(shape)), np.uint8)
+
+
+def _leaf_dtypes(op: str, items: Any) -> set[DType]:
+    types = set(map(type, items))
+    if types <= DEFAULTS.keys():
+        return {DEFAULTS[number] for number in types}
+    found = set()
+    for item in items:
+        if isinstance(item, NESTED):
+            found |= _leaf_dtypes(op, item)
+        elif hasattr(item, "__array__"):
+            found.add(as_dtype(op, np.asarray(item).dtype.newbyteorder("=")))
+        else:
+            found.add(number_dtype(op, item))
+    return found
+
+
+def number_dtype(op: str, number: Any) -> DType:
+    """The default dtype of a Python number."""
+    for python_type, dtype in DEFAULTS.items():
+        if isinstance(number, python_type):
+            return dtype
+    raise DTypeError(f"{op}: a Tensor holds numbers, not {type(number).__name__}")

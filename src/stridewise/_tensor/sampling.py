@@ -1,0 +1,128 @@
+"""Random tensors, from one NumPy generator."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from .._errors import ArgumentError, DTypeError
+from .._listening import observed
+from .arguments import Ints, integer, integers
+from .dtypes import KINDS, Array, DType, Kind, as_dtype, cast, float32, int64, widened
+from .layout import checked_shape
+from .strided import Tensor
+
+# Made on first use: importing numpy.random would double the cost of importing stridewise.
+_generator: "np.random.Generator | None" = None
+
+
+def _random() -> "np.random.Generator":
+    global _generator
+    if _generator is None:
+        _generator = np.random.default_rng()
+    return _generator
+
+
+def manual_seed(seed: int) -> None:
+    """Make the random tensors that follow repeatable. They differ from PyTorch's for that seed.
+
+    >>> sw.manual_seed(100)
+    >>> first = sw.randn(3)
+    >>> sw.manual_seed(100)
+    >>> sw.equal(sw.randn(3), first)
+    True
+    """
+    global _generator
+    _generator = np.random.default_rng(integer("manual_seed", "seed", seed) % 2**64)
+
+
+def _real_parts(op: str, shape: Ints, dtype: DType) -> tuple[int, DType]:
+    """How many real numbers to draw, and of which dtype. A complex element takes two."""
+    if KINDS[dtype] < Kind.FLOAT:
+        raise DTypeError(f"{op}: dtype must be a float or complex one, not {dtype}. Use randint.")
+    part = ml_dtypes.finfo(dtype).dtype
+    return int(np.prod(checked_shape(op, shape))) * (dtype.itemsize // part.itemsize), part
+
+
+def _from_parts(op: str, parts: Array, shape: Ints, dtype: DType) -> Tensor:
+    return Tensor._wrap(op, parts.view(dtype).reshape(shape))
+
+
+@observed
+def rand(*sizes: Any, size: Sequence[int] | None = None, dtype: Any = None) -> Tensor:
+    """Uniform numbers from 0 up to but without 1.
+
+    >>> 0 <= sw.rand(1).item() < 1
+    True
+    """
+    shape, dtype = integers("rand", "size", sizes, size), as_dtype("rand", dtype, float32)
+    count, part = _real_parts("rand", shape, dtype)
+    parts = _random().random(count, widened(part))
+    if parts.dtype != part:  # Rounding to the nearest could give 1.
+        steps = 2 ** (ml_dtypes.finfo(part).nmant + 1)
+        parts = cast(np.floor(parts * steps) / steps, part)
+    return _from_parts("rand", parts, shape, dtype)
+
+
+@observed
+def randn(*sizes: Any, size: Sequence[int] | None = None, dtype: Any = None) -> Tensor:
+    """Normal numbers of mean 0 and variance 1.
+
+    >>> sw.randn(2, 3).shape
+    (2, 3)
+    """
+    shape, dtype = integers("randn", "size", sizes, size), as_dtype("randn", dtype, float32)
+    count, part = _real_parts("randn", shape, dtype)
+    parts = _random().standard_normal(count, widened(part))
+    if KINDS[dtype] == Kind.COMPLEX:
+        parts *= 0.5**0.5
+    return _from_parts("randn", cast(parts, part), shape, dtype)
+
+
+@observed
+def randint(low: Any = None, high: Any = None, size: Any = None, *, dtype: Any = None) -> Tensor:
+    """Integers from `low` (0 if left out) up to but without `high`.
+
+    >>> sw.randint(7, 8, (2,)), sw.randint(1, (2,))
+    (tensor([7, 7]), tensor([0, 0]))
+    """
+    op = "randint"
+    if size is None and isinstance(high, (tuple, list)):
+        low, high, size = 0, low, high
+    elif high is None:
+        low, high = 0, low
+    low, high = integer(op, "low", 0 if low is None else low), integer(op, "high", high)
+    shape = checked_shape(op, integers(op, "size", (), size))
+    if low >= high:
+        raise ArgumentError(f"{op}: low must be below high, but they are {low} and {high}")
+    dtype = _exact_dtype(op, dtype, low, high - 1)
+    drawn = _random().integers(low, high, shape, dtype if KINDS[dtype] == Kind.INTEGER else int64)
+    return Tensor._wrap(op, cast(drawn, dtype))
+
+
+@observed
+def randperm(n: int, *, dtype: Any = None) -> Tensor:
+    """The integers below `n`, shuffled.
+
+    >>> sorted(sw.randperm(4).tolist())
+    [0, 1, 2, 3]
+    """
+    (n,) = checked_shape("randperm", (integer("randperm", "n", n),))
+    dtype = _exact_dtype("randperm", dtype, 0, max(n - 1, 0))
+    return Tensor._wrap("randperm", cast(_random().permutation(n), dtype))
+
+
+def _exact_dtype(op: str, dtype: Any, first: int, last: int) -> DType:
+    """The dtype asked for, if it holds every integer from `first` to `last`."""
+    found = as_dtype(op, dtype, int64)
+    if KINDS[found] == Kind.INTEGER:
+        least, most = np.iinfo(found).min, np.iinfo(found).max
+    elif KINDS[found] == Kind.BOOL:
+        least, most = 0, 1
+    else:
+        most = 2 ** (ml_dtypes.finfo(found).nmant + 1)
+        least = -most
+    if first < least or last > most:
+        raise DTypeError(f"{op}: {found} does not hold every integer from {first} to {last}")
+    return found
