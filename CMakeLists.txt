@@ -15,10 +15,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS csrc/*.cpp)
 # Each instruction set gets a whole module of its own. Within one module, the linker could pick
 # the AVX2 copy of an inline function for code that must run without AVX2.
 function(add_kernels name)
-  if(STRIDEWISE_SANITIZE)
-    set(keep_symbols NOSTRIP)
-  endif()
-  nanobind_add_module(${name} NOMINSIZE NB_SUPPRESS_WARNINGS ${keep_symbols} ${sources})
+  nanobind_add_module(${name} NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${sources})
   target_include_directories(${name} PRIVATE csrc)
   target_link_libraries(${name} PRIVATE Python::NumPy Threads::Threads)
   target_compile_definitions(${name} PRIVATE STRIDEWISE_MODULE=${name})

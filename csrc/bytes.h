@@ -41,13 +41,11 @@ inline void store(void* to, T value) {
 
 // A prefetch may aim anywhere, even by an unchecked index, so its address is an integer.
 inline void prefetch(const void* base, std::uint64_t offset = 0) {
-  __builtin_prefetch(
-      reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(base) + offset));
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(base) + offset));
+  asm volatile("");  // or GCC drops a loop or function that only prefetches
 }
 
-// GCC drops a function that only prefetches unless it is inlined first.
-[[gnu::always_inline]] inline void prefetch_bytes(const void* base, std::uint64_t offset,
-                                                  Size bytes) {
+inline void prefetch_bytes(const void* base, std::uint64_t offset, Size bytes) {
   for (Size done = 0; done < bytes; done += cache_line) prefetch(base, offset + done);
   prefetch(base, offset + bytes - 1);
 }
