@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import DTypeError, IndexRangeError, ShapeError
+from .._errors import DTypeError, ShapeError
 from .._kernels import MAX_DIMS
 
 Ints = tuple[int, ...]
@@ -50,17 +50,6 @@ def _is_sequence(value: Any) -> bool:
 
 def too_many_dims(op: str, count: int) -> ShapeError:
     return ShapeError(f"{op}: {count} dims are more than the limit of {MAX_DIMS}")
-
-
-def axis(op: str, dim: Any, ndim: int) -> int:
-    """`dim` counted from the front. As in PyTorch, 0 and -1 are accepted where there is no dim."""
-    number = integer(op, "dim", dim)
-    count = max(ndim, 1)
-    if not -count <= number < count:
-        raise IndexRangeError(
-            f"{op}: dim {number} is out of range (valid: {-count} to {count - 1})"
-        )
-    return number % count
 
 
 def python_scalar(value: Any) -> Any:

@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from .._errors import ShapeError
-from .._kernels import copy_into
+from .._kernels import copy_into, wrap_dim
 from .._listening import observed
-from .arguments import Ints, axis, integers
+from .arguments import Ints, integers
 from .core import Core
 from .dtypes import Array, DType, as_dtype
 from .layout import LIMIT, Layout, checked_shape, contiguous_layout
@@ -60,7 +60,10 @@ class Copies(Core):
         (2, 12)
         """
         shape = self.shape
-        first, last = axis("flatten", start_dim, len(shape)), axis("flatten", end_dim, len(shape))
+        first, last = (
+            wrap_dim("flatten", start_dim, len(shape)),
+            wrap_dim("flatten", end_dim, len(shape)),
+        )
         if first > last:
             raise ShapeError(f"flatten: start_dim {start_dim} comes after end_dim {end_dim}")
         if shape and first == last:

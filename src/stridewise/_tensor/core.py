@@ -5,7 +5,8 @@ from typing import Any, Self, overload
 import numpy as np
 
 from .._errors import DTypeError, IndexRangeError, ShapeError
-from .arguments import Ints, axis
+from .._kernels import wrap_dim
+from .arguments import Ints
 from .dtypes import KINDS, Array, DType, Kind, as_dtype, uint8
 from .layout import Layout, contiguous_layout, layout_of
 from .printing import format_tensor
@@ -236,4 +237,4 @@ def _one_or_all(op: str, values: Ints, dim: int | None) -> Ints | int:
         return values
     if not values:
         raise IndexRangeError(f"{op}: dim {dim} is out of range for a tensor with no dims")
-    return values[axis(op, dim, len(values))]
+    return values[wrap_dim(op, dim, len(values))]

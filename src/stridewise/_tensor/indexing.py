@@ -12,7 +12,7 @@ from .arguments import Ints
 from .copies import Copies, broadcast
 from .dtypes import Array
 from .keys import picked_shape, split_key
-from .reading import NESTED, read
+from .reading import read
 
 OP = "assignment"
 
@@ -52,7 +52,7 @@ class Indexing(Copies):
         if picks is None:
             copy_into(OP, target, _filling(read(OP, value, self.dtype), target.shape))
             return
-        is_array = not isinstance(value, NESTED) and getattr(value, "ndim", 0)
+        is_array = getattr(value, "ndim", 0) > 0
         values = read(OP, value, None if is_array else self.dtype)
         if values.dtype != self.dtype:
             raise DTypeError(

@@ -5,7 +5,8 @@ from itertools import zip_longest
 from typing import Any
 
 from .._errors import ArgumentError, IndexRangeError, ShapeError
-from .arguments import Ints, axis, integer
+from .._kernels import wrap_dim
+from .arguments import Ints, integer
 from .layout import LIMIT, Layout, checked_shape
 
 
@@ -15,7 +16,7 @@ def _put(values: Ints, dim: int, *new: int) -> Ints:
 
 
 def _axes(op: str, dims: Ints, ndim: int) -> list[int]:
-    axes = [axis(op, dim, ndim) for dim in dims]
+    axes = [wrap_dim(op, dim, ndim) for dim in dims]
     if len(set(axes)) != len(axes):
         raise ShapeError(f"{op}: dims {dims} name the same dim twice")
     return axes
@@ -36,7 +37,7 @@ def permuted(shape: Ints, strides: Ints, dims: Ints) -> tuple[Ints, Ints]:
 
 def transposed(layout: Layout, dim0: Any, dim1: Any) -> Layout:
     shape, strides, offset = layout
-    a, b = axis("transpose", dim0, len(shape)), axis("transpose", dim1, len(shape))
+    a, b = wrap_dim("transpose", dim0, len(shape)), wrap_dim("transpose", dim1, len(shape))
     order = tuple([b if dim == a else a if dim == b else dim for dim in range(len(shape))])
     return Layout(*permuted(shape, strides, order), offset)
 
@@ -89,7 +90,7 @@ def squeezed(layout: Layout, dims: Ints) -> Layout:
 
 def unsqueezed(op: str, layout: Layout, dim: Any) -> Layout:
     shape, strides, offset = layout
-    at = axis(op, dim, len(shape) + 1)
+    at = wrap_dim(op, dim, len(shape) + 1)
     stride = abs(shape[at] * strides[at]) if at < len(shape) else 1
     return Layout(
         checked_shape(op, (*shape[:at], 1, *shape[at:])),
@@ -111,7 +112,7 @@ def sliced(layout: Layout, dim: int, start: int, length: int, step: int = 1) -> 
 def narrowed(layout: Layout, dim: Any, start: Any, length: Any) -> Layout:
     if not layout.shape:
         raise ShapeError("narrow: a tensor with no dims has none to narrow")
-    dim = axis("narrow", dim, len(layout.shape))
+    dim = wrap_dim("narrow", dim, len(layout.shape))
     start, length = integer("narrow", "start", start), integer("narrow", "length", length)
     size = layout.shape[dim]
     if not -size <= start <= size:
@@ -144,7 +145,7 @@ def selected(op: str, layout: Layout, dim: int, index: int, named_dim: int) -> L
 
 def unfolded(layout: Layout, dimension: Any, size: Any, step: Any) -> Layout:
     shape, strides, offset = layout
-    dim = axis("unfold", dimension, len(shape))
+    dim = wrap_dim("unfold", dimension, len(shape))
     size, step = integer("unfold", "size", size), integer("unfold", "step", step)
     length, stride = (shape[dim], strides[dim]) if shape else (1, 1)
     if not 0 <= size <= length:

@@ -13,6 +13,8 @@ from .dtypes import KINDS, Array, DType, Kind, as_dtype, cast, float32, int64, w
 from .layout import checked_shape
 from .strided import Tensor
 
+_finfo: Any = ml_dtypes.finfo  # NumPy's own does not know bfloat16.
+
 # Made on first use: importing numpy.random would double the cost of importing stridewise.
 _generator: "np.random.Generator | None" = None
 
@@ -41,7 +43,7 @@ def _real_parts(op: str, shape: Ints, dtype: DType) -> tuple[int, DType]:
     """How many real numbers to draw, and of which dtype. A complex element takes two."""
     if KINDS[dtype] < Kind.FLOAT:
         raise DTypeError(f"{op}: dtype must be a float or complex one, not {dtype}. Use randint.")
-    part = ml_dtypes.finfo(dtype).dtype
+    part = _finfo(dtype).dtype
     return int(np.prod(checked_shape(op, shape))) * (dtype.itemsize // part.itemsize), part
 
 
@@ -60,7 +62,7 @@ def rand(*sizes: Any, size: Sequence[int] | None = None, dtype: Any = None) -> T
     count, part = _real_parts("rand", shape, dtype)
     parts = _random().random(count, widened(part))
     if parts.dtype != part:  # Rounding to the nearest could give 1.
-        steps = 2 ** (ml_dtypes.finfo(part).nmant + 1)
+        steps = 2 ** (_finfo(part).nmant + 1)
         parts = cast(np.floor(parts * steps) / steps, part)
     return _from_parts("rand", parts, shape, dtype)
 
@@ -121,7 +123,7 @@ def _exact_dtype(op: str, dtype: Any, first: int, last: int) -> DType:
     elif KINDS[found] == Kind.BOOL:
         least, most = 0, 1
     else:
-        most = 2 ** (ml_dtypes.finfo(found).nmant + 1)
+        most = 2 ** (_finfo(found).nmant + 1)
         least = -most
     if first < least or last > most:
         raise DTypeError(f"{op}: {found} does not hold every integer from {first} to {last}")

@@ -6,9 +6,10 @@ from typing import Any, Self
 import numpy as np
 
 from .._errors import DTypeError, IndexRangeError, ShapeError
+from .._kernels import wrap_dim
 from .._listening import observed
 from . import moves
-from .arguments import Ints, axis, integer, integers
+from .arguments import Ints, integer, integers
 from .core import Core
 from .dtypes import as_dtype
 from .layout import Layout, checked_layout
@@ -163,7 +164,7 @@ class Views(Core):
         layout = self._layout
         if not layout.shape:
             raise IndexRangeError("select: a tensor with no dims has none to select from")
-        dim, index = axis("select", dim, len(layout.shape)), integer("select", "index", index)
+        dim, index = wrap_dim("select", dim, len(layout.shape)), integer("select", "index", index)
         return self._seen_as(moves.selected("select", layout, dim, index, dim))
 
     @observed

@@ -12,6 +12,7 @@ import numpy as np
 from .. import _ops, _tensor
 from .._errors import ShapeError
 from .._hosts import borrow
+from .._kernels import wrap_dim
 from .._tensor import (
     Tensor,
     bfloat16,
@@ -27,7 +28,6 @@ from .._tensor import (
     int64,
     uint8,
 )
-from .._tensor.arguments import axis as _checked_axis
 
 __all__ = [
     "bfloat16",
@@ -131,7 +131,7 @@ def take_along_axis(arr: Any, indices: Any, axis: int, broadcast: Any = True) ->
         raise ShapeError(f"{op}: indices has {len(index_shape)} dims but arr has {len(shape)}")
     indices = _wrapped(op, indices, arr, axis)
     if broadcast:
-        along = _checked_axis(op, axis, len(shape))
+        along = wrap_dim(op, axis, len(shape))
         wide, wide_index = list(shape), list(index_shape)
         for dim, (size, count) in enumerate(zip(shape, index_shape, strict=True)):
             if dim != along and size != count:
@@ -163,7 +163,7 @@ def _expanded(data: Any, shape: list[int]) -> Any:
 def _wrapped(op: str, index: Any, x: Any, axis: int) -> Any:
     """`index` with its negative values counted from the end of that axis of `x`."""
     shape = _shape(x) or (1,)
-    size = shape[_checked_axis(op, axis, len(shape))]
+    size = shape[wrap_dim(op, axis, len(shape))]
     if hasattr(index, "map_blocks"):  # A Dask array stays lazy.
         return (
             index.map_blocks(_from_the_end, size, dtype=int64) if index.dtype.kind == "i" else index

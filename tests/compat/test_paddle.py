@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+
+import stridewise as sw
+from stridewise.compat import paddle as compat
+
+
+def test_the_reference_example():
+    x = compat.ones([5, 3])
+    value = compat.to_tensor([[1, 2, 3], [4, 5, 6], [7, 8, 9]], dtype=compat.float32)
+    index = compat.to_tensor([0, 4, 2])
+    expected = [[2, 3, 4], [1, 1, 1], [8, 9, 10], [1, 1, 1], [5, 6, 7]]
+    assert compat.index_add(x, index, 0, value).tolist() == expected
+    assert sw.equal(x, compat.ones([5, 3]))
+    for i in range(len(index)):
+        x[index[i]] += value[i]
+    assert x.tolist() == expected
+
+
+def floats(*shape):
+    return np.random.default_rng(0).integers(-9, 9, shape).astype(np.float32)
+
+
+CASES = [
+    ("index_add", floats(4, 3), np.array([0, -1, 3]), 0, floats(3, 3)),
+    ("index_add", floats(4, 3), np.array([-3, 1], np.int32), -1, floats(4, 2)),
+    ("index_select", floats(4, 3), np.array([3, -1, 0])),
+    ("index_select", floats(4, 3), np.array([[2], [-3]]), 1),
+    ("take_along_axis", floats(2, 3), np.array([[-1]]), 1),
+    ("take_along_axis", floats(2, 3), np.array([[-1]]), -2),
+    ("take_along_axis", floats(2, 3), np.array([[0, 1, 2, 2, 1]]), 1),
+    ("take_along_axis", floats(1, 3), np.array([[0, 1], [2, -1]]), 1),
+    ("take_along_axis", floats(2, 3), np.array([[0, 1]]), 0, False),
+]
+
+
+def converted(args, convert):
+    return [convert(arg) if isinstance(arg, np.ndarray) else arg for arg in args]
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case[0])
+def test_values_and_gradients_match_paddle(case):
+    paddle = pytest.importorskip("paddle")
+    name, *args = case
+
+    def run(module, args):
+        tensors = converted(args, lambda a: paddle.to_tensor(a, stop_gradient=a.dtype.kind != "f"))
+        result = getattr(module, name)(*tensors)
+        (result * paddle.to_tensor(floats(*result.shape))).sum().backward()
+        leaves = [t for t in tensors if paddle.is_tensor(t) and not t.stop_gradient]
+        return [result.tolist(), *(leaf.grad.tolist() for leaf in leaves)]
+
+    # Paddle 3.3's index_select writes out of bounds in backward if an index is negative. So its
+    # gradients are taken with the same positions counted from the front.
+    x, index, axis = (*args, 0)[:3]
+    assert run(compat, args) == run(paddle, [x, index % x.shape[axis], *args[2:]])
+    tensors = converted(args, paddle.to_tensor)
+    assert getattr(compat, name)(*tensors).tolist() == getattr(paddle, name)(*tensors).tolist()
+
+
+@pytest.mark.parametrize("kind", ["stridewise", "torch", "dask.array"])
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case[0])
+def test_every_kind_of_array_gives_the_same(case, kind):
+    module = pytest.importorskip(kind)
+    name, *args = case
+    arrays = converted(args, getattr(module, "from_numpy", None) or module.from_array)
+    result = getattr(compat, name)(*arrays)
+    assert type(result) is type(arrays[0])
+    np.testing.assert_array_equal(result, getattr(compat, name)(*args), strict=False)
+
+
+def test_a_narrow_index_wraps_and_bad_input_changes_nothing():
+    x = np.zeros(300)
+    assert compat.index_add_(x, np.array([-1], np.int8), 0, [5]) is x
+    with pytest.raises(sw.IndexRangeError, match="-301"):
+        compat.index_add_(x, [0, -301], 0, [1, 1])
+    assert x.tolist() == [0] * 299 + [5]
+    with pytest.raises(sw.ShapeError, match="broadcast"):
+        compat.take_along_axis(floats(2, 3), [[0, 1]], 0)
+
+
+def test_to_tensor_picks_paddles_dtypes():
+    paddle = pytest.importorskip("paddle")
+    for data in (1.5, [1], [True], [1j], [], np.zeros(2), [np.zeros(2)]):
+        assert compat.to_tensor(data).dtype == paddle.to_tensor(data).numpy().dtype
