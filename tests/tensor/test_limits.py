@@ -26,6 +26,7 @@ REFUSED = {
         lambda x: x.as_strided((2,), (1,), -1),
         lambda x: x.as_strided((5,), (2**62,)),
         lambda x: x.as_strided((2, 2), (1,)),
+        lambda x: x.as_strided((0, -1), (1, 1)),
         lambda x: x.copy_([1, 2]),
         lambda x: x.copy_(CYCLE),
         lambda x: x[CYCLE],

@@ -35,6 +35,8 @@ def random_call(rng, shape, count):
     key = [part() for _ in range(rank)]
     key.insert(rng.randint(0, rank), rng.choice([..., slice(None)]))
     wider = [small()] * rng.randrange(2) + [small() if n == 1 else n for n in shape]
+    # Negative sizes can leave torch with a broken shape, so they are in test_limits.py alone.
+    sizes = [abs(small()) for _ in range(rank)]
     calls = [
         ("view", factors(rng, count)),
         ("view", *factors(rng, count)),
@@ -48,10 +50,9 @@ def random_call(rng, shape, count):
         ("narrow", dim(), small(), small()),
         ("select", dim(), small()),
         ("unfold", dim(), small(), small()),
-        ("as_strided", [small() for _ in range(rank)], [small() for _ in range(rank)], small()),
+        ("as_strided", sizes, [small() for _ in range(rank)], small()),
         ("flatten", dim(), dim()),
-        # No negative sizes: torch is left with a broken shape. test_limits.py has them.
-        ("resize_", [abs(small()) for _ in range(rank)]),
+        ("resize_", sizes),
         ("t",),
         ("contiguous",),
         ("clone",),
@@ -59,7 +60,7 @@ def random_call(rng, shape, count):
     return itemgetter(tuple(key)) if rng.random() < 0.15 else methodcaller(*rng.choice(calls))
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(24))
 def test_chains_match_torch(seed):
     rng = random.Random(seed)
     for _ in range(150):

@@ -44,7 +44,7 @@ def _fit(shape: Ints, strides: Ints, wanted: Ints) -> Ints | str:
     old_dims = [dim for dim, size in enumerate(shape) if size > 1]
     found = []
     run, inner = 1, 0
-    step = strides[old_dims[-1]] if old_dims else 1
+    step = strides[-1] if strides else 1
     for size in reversed(wanted):
         while run % size:
             outer = old_dims.pop()
