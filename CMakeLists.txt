@@ -33,5 +33,5 @@ endfunction()
 
 add_kernels(_baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  add_kernels(_avx2 -mavx2)
+  add_kernels(_avx2 -mavx2 -mf16c)
 endif()

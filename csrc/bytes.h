@@ -41,13 +41,14 @@ inline void store(void* to, T value) {
 
 // A prefetch may aim anywhere, even by an unchecked index, so its address is an integer.
 inline void prefetch(const void* base, std::uint64_t offset = 0) {
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(base) + offset));
+  __builtin_prefetch(
+      reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(base) + offset));
   asm volatile("");  // or GCC drops a loop or function that only prefetches
 }
 
 inline void prefetch_bytes(const void* base, std::uint64_t offset, Size bytes) {
   for (Size done = 0; done < bytes; done += cache_line) prefetch(base, offset + done);
-  prefetch(base, offset + bytes - 1);
+  if (bytes > 0) prefetch(base, offset + bytes - 1);
 }
 
 // Asks for huge pages under fresh memory, which then takes 512 times fewer page faults.

@@ -2,7 +2,7 @@
 //
 // Elements are loaded one by one in the output's order, since gather instructions are no faster on
 // most processors. What differs is how the part of the input that a run picks from gets into cache:
-// a large one is prefetched pick by pick, a small one is read in whole, and along a leading dim a
+// a large one is prefetched pick by pick, and along a leading dim a
 // narrow strip of columns is packed into a buffer.
 #include "gather.h"
 
@@ -30,42 +30,62 @@ struct Pointers {
   }
 };
 
-template <class Index, class Move>
-inline void gather_run(Pointers at, Offsets step, Size length, Table table, Move move, Size ahead) {
-  auto pick = [&] {
-    move(at.out, at.in + checked<Index>(at.index, table.size) * table.step);
-    at = at.advanced(step.data());
+// Prefetches `ahead` picks in advance, for the first `foreseen` picks. The steps may be constants.
+template <class Index, class Move, class Steps>
+inline void pick_run(Pointers at, Steps step, Size length, Size limit, Move move, Size ahead,
+                     Size foreseen) {
+  auto pick = [&](Size k) {
+    Size row = checked<Index>(at.index + k * step.index, limit);
+    move(at.out + k * step.out, at.in + k * step.in + row * step.row);
   };
-  if (ahead != 0) {
-    for (; length > ahead; --length) {
-      std::uint64_t later = load<Index>(at.index + ahead * step[by]);
-      later = later * table.step + ahead * step[from];
-      if (move.width <= 8) {
-        prefetch(at.in, later);
-      } else {
-        prefetch_bytes(at.in, later, std::min<Size>(move.width, 512));
-      }
-      pick();
-    }
+  Size k = 0;
+  for (; k < foreseen; ++k) {
+    std::uint64_t later = load<Index>(at.index + (k + ahead) * step.index);
+    later = later * step.row + (k + ahead) * step.in;
+    move.width <= 8 ? prefetch(at.in, later)
+                    : prefetch_bytes(at.in, later, std::min<Size>(move.width, 512));
+    pick(k);
   }
 #pragma GCC unroll 4
-  for (; length > 0; --length) pick();
+  for (; k < length; ++k) pick(k);
+}
+
+struct AnySteps {
+  Size out, in, index, row;
+};
+
+template <class Index, Size Width>
+struct PackedSteps {
+  static constexpr Size out = Width, in = 0, index = sizeof(Index), row = Width;
+};
+
+template <class Index, class Move>
+inline void gather_run(Pointers at, const Offsets& step, Size length, Table table, Move move,
+                       Size ahead = 0, Size foreseen = 0) {
+  if constexpr (constexpr Size word = word_width<Move>; word != 0) {
+    if (step[to] == word && step[from] == 0 && step[by] == size_of<Index> && table.step == word) {
+      return pick_run<Index>(at, PackedSteps<Index, word>{}, length, table.size, move, ahead,
+                             foreseen);
+    }
+  }
+  AnySteps steps{step[to], step[from], step[by], table.step};
+  pick_run<Index>(at, steps, length, table.size, move, ahead, foreseen);
 }
 
 template <class Index, class Move>
 void gather_runs(Pointers start, const Axes& axes, Table table, Move move) {
-  Runs runs(axes, move.width);
-  Size span = table.size * std::abs(table.step);
-  bool shared = runs.along.step[from] == 0;  // the whole run picks from one table
-  bool small = shared && span <= settings.cache;
-  bool dense = span <= std::min(runs.longest, runs.along.size) * std::max(move.width, cache_line);
-  bool read_whole = small && dense && table.step > 0 && fastest_axis(axes, from) >= 0;
-  Size ahead = small ? 0 : std::clamp<Size>(4096 / move.width, 4, 64);
+  bool far = table.size * std::abs(table.step) > settings.cache;
+  // Prefetching needs runs much longer than its lead.
+  Runs runs(axes, move.width, -1, far && !axes.empty() && axes[0].step[by] != 0 ? 128 : 12);
+  // A run that picks from one small table, or sweeps through neighbouring ones, needs no help.
+  bool near = !far && std::abs(runs.along.step[from]) <= cache_line;
+  Size ahead = near ? 0 : std::clamp<Size>(4096 / move.width, 4, 64);
   Size bytes = axes.count() * (move.width + size_of<Index>);
   runs.for_each(bytes, [&](const Size* offset, Size length) {
     Pointers at = start.advanced(offset);
-    if (read_whole) prefetch_bytes(at.in, 0, span);
-    gather_run<Index>(at, runs.along.step, length, table, move, ahead);
+    Size left = runs.along.size - offset[max_operands - 1];
+    gather_run<Index>(at, runs.along.step, length, table, move, ahead,
+                      ahead ? std::min(length, left - ahead) : 0);
   });
 }
 
@@ -112,7 +132,7 @@ void gather_strips(const Array& out, Pointers start, Axes axes, Table table, Mov
         for (Size d = 0; d < down.size; ++d, at = at.advanced(down.step.data())) {
           prefetch_bytes(at.index, 8 * down.step[by], length * size_of<Index>);
           prefetch_bytes(at.out, 8 * down.step[to], length * move.width);
-          gather_run<Index>(at, step, length, packed, move, 0);
+          gather_run<Index>(at, step, length, packed, move);
         }
       }
     }

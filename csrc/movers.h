@@ -37,6 +37,12 @@ struct MoveLong {
   }
 };
 
+// The width of a mover of single machine words, or 0.
+template <class Move>
+constexpr Size word_width = 0;
+template <Size Width>
+constexpr Size word_width<MoveExactly<Width>> = Width <= 8 ? Width : 0;
+
 template <class Body>
 void with_mover(Size width, Body&& body) {
   if (width == 1) return body(MoveExactly<1>{});

@@ -13,10 +13,10 @@ bool continues(const Axis& inner, const Axis& outer) {
 }
 
 // The first axis long enough to pay for entering a loop, unless too much lies inside it.
-int first_long_axis(const Axes& axes, Size width) {
+int first_long_axis(const Axes& axes, Size width, Size shortest) {
   Size inside = width;
   for (int a = 0; a < axes.size() && inside <= 256; inside *= axes[a++].size) {
-    if (axes[a].size >= 12) return a;
+    if (axes[a].size >= shortest) return a;
   }
   return 0;
 }
@@ -55,8 +55,8 @@ Axis stretches_of(const Axis& axis, Size length) {
   return stretches;
 }
 
-Runs::Runs(const Axes& axes, Size width, int partner) : around(axes) {
-  int inner = first_long_axis(around, width);
+Runs::Runs(const Axes& axes, Size width, int partner, Size shortest) : around(axes) {
+  int inner = first_long_axis(around, width, shortest);
   int inside = inner;  // how many loops go around each stretch before the next stretch starts
   if (partner > inner) {
     around.insert(inner + 1, around.take(partner));
@@ -64,7 +64,8 @@ Runs::Runs(const Axes& axes, Size width, int partner) : around(axes) {
   }
   along = around.take(inner);
   Size spacing = std::max(width, std::abs(along.step[0]));
-  longest = std::max<Size>(1, (inside == 0 ? settings.grain / 8 : 8 << 10) / spacing);
+  longest = inside == 0 ? ceil_div(settings.grain / 8 + 1, spacing)
+                        : std::max<Size>(32, (8 << 10) / spacing);
   if (partner > inner) longest = std::min<Size>(longest, 128);
   if (longest < along.size) around.insert(inside, stretches_of(along, longest));
 }

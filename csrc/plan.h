@@ -23,7 +23,7 @@ Size take_wide_element(Axes& axes, Size itemsize);
 // stretches that stay in cache. So does the innermost axis when a `partner` axis is named, which
 // tiles the two. Runs use the last operand's steps for themselves.
 struct Runs {
-  Runs(const Axes& axes, Size width, int partner = -1);
+  Runs(const Axes& axes, Size width, int partner = -1, Size shortest = 12);
 
   // Calls body(offsets, length) for every run of a job that moves this many bytes.
   template <class Body>
@@ -40,6 +40,19 @@ struct Runs {
   Size longest;
   Axes around;
 };
+
+// Calls body(k, offset) with one operand's offset at each of `count` positions from `first` on.
+template <class Body>
+inline void walk(const Axes& axes, int operand, Size first, Size count, Body body) {
+  const Size size = axes[0].size, step = axes[0].step[operand];
+  for (Size k = 0; k < count;) {
+    Size position = (first + k) / size, at = (first + k) % size, offset = at * step;
+    for (int a = 1; a < axes.size() && position != 0; position /= axes[a++].size) {
+      offset += position % axes[a].size * axes[a].step[operand];
+    }
+    for (Size end = std::min(count, k + size - at); k < end; ++k, offset += step) body(k, offset);
+  }
+}
 
 // The loop over an axis in stretches of `length`. Its last operand counts each stretch's start.
 Axis stretches_of(const Axis& axis, Size length);

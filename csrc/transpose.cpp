@@ -18,21 +18,16 @@ namespace {
 
 enum Operand { to, from };
 
-// A tile reads this much of each of its rows, and writes this much of each of its columns.
-Size tile_read_bytes = 512, tile_write_bytes = 1024;
+// Axes are chained until a row and a column are this long, in bytes.
+constexpr Size long_row = 512, long_column = 1024;
 constexpr Size max_tile_side = 512;
-Size rows_ahead = 16;
+constexpr Size rows_ahead = 16;
 
 template <Size Width>
 using Word = std::conditional_t<
     Width == 1, std::uint8_t,
     std::conditional_t<Width == 2, std::uint16_t,
                        std::conditional_t<Width == 4, std::uint32_t, std::uint64_t>>>;
-
-template <class Move>
-constexpr Size word_width = 0;
-template <Size Width>
-constexpr Size word_width<MoveExactly<Width>> = Width <= 8 ? Width : 0;
 
 // Alternates the lanes of a and b, from lane `First` of each.
 template <int First, class V, int... Lane>
@@ -67,37 +62,35 @@ inline void transpose_square(char* out, Size pitch, const char* const* rows, Siz
   for (int r = 0; r < lanes; ++r) store(out + r * pitch, square[r]);
 }
 
-// buffer[c][r] = rows[r][c]. `rows` goes on for rows_ahead more, which are only prefetched.
+// buffer[c][r] = rows[r][c]. `rows` goes on for rows_ahead more, which are only prefetched. Squares
+// may overhang a ragged edge: the buffer has room, and nothing is read from `source_end` on.
 template <class Move>
 void transpose_tile(char* buffer, Size pitch, const char* const* rows, Size height, Size breadth,
-                    Move move) {
+                    const char* source_end, Move move) {
   Size row_bytes = breadth * move.width;
-  if constexpr (word_width<Move> != 0) {
-    constexpr Size lanes = 16 / Move::width;
-    if (height >= lanes && breadth >= lanes) {
-      // At a ragged edge the last square steps back and overlaps the one before.
-      for (Size next_row = 0; next_row < height; next_row += lanes) {
-        Size r = std::min(next_row, height - lanes);
-        const char* band[lanes];
-        for (Size k = 0; k < lanes; ++k) {
-          band[k] = rows[r + k];
-          prefetch_bytes(rows[r + k + rows_ahead], 0, row_bytes);
-        }
-        for (Size next_column = 0; next_column < breadth; next_column += lanes) {
-          Size c = std::min(next_column, breadth - lanes);
-          transpose_square<Word<Move::width>>(buffer + c * pitch + r * Move::width, pitch, band,
-                                              c * Move::width);
-        }
-      }
-      return;
-    }
-  }
-  for (Size r = 0; r < height; ++r) {
-    prefetch_bytes(rows[r + rows_ahead], 0, row_bytes);
+  auto one_by_one = [&](Size r) {
     const char* row = rows[r];
     char* out = buffer + r * move.width;
 #pragma GCC unroll 4
     for (Size c = 0; c < breadth; ++c) move(out + c * pitch, row + c * move.width);
+  };
+  constexpr Size word = word_width<Move>, lanes = word ? 16 / word : 1;
+  for (Size r = 0; r < height; r += lanes) {
+    const char* band[lanes];
+    bool inside = word != 0;
+    for (Size k = 0; k < lanes; ++k) {
+      band[k] = rows[std::min(r + k, height - 1)];
+      inside &= source_end - band[k] >= row_bytes + 15;
+      if (row_bytes >= 32)
+        prefetch_bytes(rows[std::min(r + k, height - 1) + rows_ahead], 0, row_bytes);
+    }
+    if (!inside) {
+      for (Size k = r; k < std::min(r + lanes, height); ++k) one_by_one(k);
+    } else if constexpr (word != 0) {
+      for (Size c = 0; c < breadth; c += lanes) {
+        transpose_square<Word<word>>(buffer + c * pitch + r * word, pitch, band, c * word);
+      }
+    }
   }
 }
 
@@ -124,9 +117,17 @@ template <class Move>
 void transpose_tiles(char* target, const char* source, const Axes& down, const Axes& across,
                      const Axes& stack, Move move) {
   Size width = move.width, all_rows = down.count(), all_columns = across.count();
-  Size tall = tile_side(all_rows, tile_write_bytes, width);
-  Size broad = tile_side(all_columns, tile_read_bytes, width);
+  Size tall = tile_side(all_rows, 2 * long_column, width);
+  // The lower a tile, the broader, so that the buffer stays about half of the cache.
+  Size broad =
+      tile_side(all_columns, 2 * settings.cache / (tall * std::max<Size>(width, 4)), width);
   Size pitch = (ceil_div(tall * width, cache_line) | 1) * cache_line;
+
+  const char* source_end = source + width;
+  for (const Axes* axes : {&down, &across, &stack}) {
+    for (const Axis& axis : *axes)
+      source_end += (axis.size - 1) * std::max<Size>(axis.step[from], 0);
+  }
 
   enum { first_row = 2, first_column };
   Axes tiles = stack;
@@ -139,14 +140,14 @@ void transpose_tiles(char* target, const char* source, const Axes& down, const A
   std::sort(tiles.begin(), tiles.end(), [&](auto& a, auto& b) { return reach(a) < reach(b); });
 
   int threads = threads_for(stack.count() * all_rows * all_columns * width * 2);
-  PerThread<Scratch<char>> buffers(threads, broad * pitch);
+  PerThread<Scratch<char>> buffers(threads, (broad + 16) * pitch);
   parallel_ranges(tiles.count(), threads, [&](Size begin, Size end) {
     char* buffer = buffers.local().data();
-    const char* rows[max_tile_side + 64];
+    const char* rows[max_tile_side + rows_ahead];
     auto list_rows = [&](const Offsets& tile, const char** list, Size length) {
-      Cursor row(down, tile[first_row]);
-      for (Size r = 0; r < length; ++r, row.next())
-        list[r] = source + tile[from] + row.offset[from];
+      walk(
+          down, from, tile[first_row], length,
+          [list, corner = source + tile[from]](Size r, Size offset) { list[r] = corner + offset; });
     };
     Cursor cursor(tiles, begin);
     for (Size t = begin; t < end; ++t) {
@@ -156,11 +157,11 @@ void transpose_tiles(char* target, const char* source, const Axes& down, const A
       Size breadth = std::min(broad, all_columns - tile[first_column]);
       list_rows(tile, rows, height);
       list_rows(cursor.offset, rows + height, rows_ahead);
-      transpose_tile(buffer, pitch, rows, height, breadth, move);
-      Cursor column(across, tile[first_column]);
-      for (Size c = 0; c < breadth; ++c, column.next()) {
-        std::memcpy(target + tile[to] + column.offset[to], buffer + c * pitch, height * width);
-      }
+      transpose_tile(buffer, pitch, rows, height, breadth, source_end, move);
+      with_mover(height * width, [&, corner = target + tile[to]](auto move_line) {
+        walk(across, to, tile[first_column], breadth,
+             [=](Size c, Size offset) { move_line(corner + offset, buffer + c * pitch); });
+      });
     }
   });
 }
@@ -222,15 +223,15 @@ bool try_transpose(char* target, const char* source, Axes axes, Size width) {
     Axes down, across;
     if (!extend(down, axes, to, width) || !extend(across, axes, from, width)) return;
     auto grow_down = [&] {
-      return down.count() * width < tile_write_bytes && extend(down, axes, to, width);
+      return down.count() * width < long_column && extend(down, axes, to, width);
     };
     auto grow_across = [&] {
-      return across.count() * width < tile_read_bytes && extend(across, axes, from, width);
+      return across.count() * width < long_row && extend(across, axes, from, width);
     };
     while (down.count() <= across.count() ? grow_down() || grow_across()
                                           : grow_across() || grow_down()) {
     }
-    done = std::min(down.count(), across.count()) >= 8 && down.count() * across.count() >= 256;
+    done = down.count() >= 5 && across.count() >= 8 && down.count() * across.count() >= 256;
     if (done) transpose_tiles(target, source, down, across, axes, move);
   });
   return done;

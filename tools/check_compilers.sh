@@ -8,7 +8,7 @@ for folder in nanobind.include_dir(), numpy.get_include(), sysconfig.get_path('i
     print('-isystem', folder, end=' ')
 print()")
 
-for compiler in "clang++" "clang++ -mavx2" "aarch64-linux-gnu-g++"; do
+for compiler in "clang++" "clang++ -mavx2 -mf16c" "aarch64-linux-gnu-g++"; do
   # shellcheck disable=SC2086
   find csrc -name '*.cpp' -print0 | xargs -0 -n 1 -P "$(nproc)" $compiler -std=c++17 -O2 -Wall -Wextra \
     -Werror -ffp-contract=off -DSTRIDEWISE_MODULE=_baseline -Icsrc "${includes[@]}" -o /dev/null -c

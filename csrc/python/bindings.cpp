@@ -24,12 +24,13 @@ using namespace nb::literals;
 namespace stridewise {
 namespace {
 
-PyArray_Descr* bfloat16;
-
 DType dtype_of(PyArrayObject* array) {
   PyArray_Descr* descr = PyArray_DESCR(array);
   if (!PyArray_ISNOTSWAPPED(array)) return DType::opaque;
-  if (descr->type_num == bfloat16->type_num) return DType::bfloat16;
+  if (PyTypeNum_ISUSERDEF(descr->type_num)) {
+    bool bfloat16 = std::strcmp(descr->typeobj->tp_name, "ml_dtypes.bfloat16") == 0;
+    return bfloat16 ? DType::bfloat16 : DType::opaque;
+  }
   auto of_size = [&](DType narrowest, int bytes) {
     return DType(int(narrowest) + __builtin_ctzll(PyArray_ITEMSIZE(array) / bytes));
   };
@@ -110,14 +111,13 @@ dlpack::Managed* unopened(nb::handle capsule) {
   return managed;
 }
 
-nb::object from_capsule(nb::handle capsule, nb::dict dtypes, std::uint64_t end) {
+nb::object from_capsule(nb::handle capsule, nb::callable dtype_for, std::uint64_t end) {
   dlpack::Managed* managed = unopened(capsule);
   const dlpack::Tensor& tensor = managed->tensor;
   require(dlpack::is_host_memory(tensor.device), "it is not in CPU memory");
   require(tensor.ndim <= max_dims, "it has more than 64 dims");
-  nb::int_ key(tensor.type.code * 1000 + tensor.type.bits);
-  require(tensor.type.lanes == 1 && dtypes.contains(key), "its dtype is not supported");
-  nb::object dtype = dtypes[key];
+  require(tensor.type.lanes == 1, "its dtype is not supported");
+  nb::object dtype = dtype_for(tensor.type.code, tensor.type.bits);
   require(PyArray_DescrCheck(dtype.ptr()), "expected a dtype");
 
   npy_intp shape[max_dims], strides[max_dims];
@@ -156,8 +156,6 @@ DEFINE_MODULE(STRIDEWISE_MODULE) {
   using namespace stridewise;
   using Object = nb::handle;
   if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
-  nb::object scalar_type = nb::module_::import_("ml_dtypes").attr("bfloat16");
-  if (!PyArray_DescrConverter(scalar_type.ptr(), &bfloat16)) throw nb::python_error();
 
   m.def("copy", [](Object target, Object source) {
     Array to = array_of(target, writes), from = array_of(source);
@@ -170,18 +168,20 @@ DEFINE_MODULE(STRIDEWISE_MODULE) {
   m.def(
       "reduce",
       [](int reducer, int dim, bool include_self, Object target, Object source, Object index,
-         Object start, Object weight, Object take, Object offsets, Object order, Object arg) {
+         Object start, Object weight, Object take, Object offsets, Object order, Object sorted_take,
+         Object arg) {
         Reduction r;
         r.reducer = Reducer(reducer), r.dim = dim, r.include_self = include_self;
         describe(r.target, target, writes), describe(r.arg, arg, writes);
         describe(r.source, source), describe(r.index, index), describe(r.start, start);
         describe(r.weight, weight), describe(r.take, take);
-        describe(r.offsets, offsets), describe(r.order, order);
+        describe(r.offsets, offsets), describe(r.order, order),
+            describe(r.sorted_take, sorted_take);
         run(std::max({work(r.target), work(r.source), work(r.index)}), [&] { reduce(r); });
       },
       "reducer"_a, "dim"_a, "include_self"_a, "target"_a, "source"_a, "index"_a, "start"_a.none(),
       "weight"_a.none(), "take"_a = nb::none(), "offsets"_a = nb::none(), "order"_a = nb::none(),
-      "arg"_a = nb::none());
+      "sorted_take"_a = nb::none(), "arg"_a = nb::none());
   m.def("check_index", [](Object index, Size limit) {
     Array values = array_of(index);
     run(work(values), [&] { check_index(values, limit); });

@@ -1,91 +1,14 @@
 #include "reduce/arithmetic.h"
 
-#include <algorithm>
+#ifdef __F16C__
+#include <immintrin.h>
+#endif
 
-#include "reduce/reducers.h"
+#include "reduce/rows.h"
+#include "reduce/runs.h"
 
 namespace stridewise {
 namespace {
-
-template <class R>
-constexpr bool is_sum = std::is_same_v<R, Sum<typename R::Value>>;
-
-template <Size N>
-using Constant = std::integral_constant<Size, N>;
-
-// Only the start of a long row is prefetched. The hardware follows on from there.
-struct Lookahead {
-  explicit Lookahead(Size row_bytes)
-      : bytes(std::min<Size>(row_bytes, 512)), rows(std::min<Size>(4096 / bytes, 32)) {}
-  Size bytes, rows;
-};
-
-template <class R, bool Scaled, class Width>
-[[gnu::always_inline]] inline void combine_row(char* held, const char* row, Width width,
-                                               const char* scale) {
-  using T = typename R::Value;
-  Size at = 0, bytes = width * size_of<T>;
-  T factor{};
-  if constexpr (Scaled) factor = load<T>(scale);
-  auto step = [&](auto zero, Size offset) {
-    using V = decltype(zero);
-    V x = load<V>(row + offset);
-    if constexpr (Scaled && std::is_same_v<V, T>) x = times(factor, x);
-    if constexpr (Scaled && !std::is_same_v<V, T>) x = factor * x;
-    store(held + offset, R::apply(load<V>(held + offset), x));
-  };
-  if constexpr (std::is_arithmetic_v<T>) {
-    for (; at + 4 * vector_bytes <= bytes; at += 4 * vector_bytes) {
-      for (int v = 0; v < 4; ++v) step(Vector<T>{}, at + v * vector_bytes);
-    }
-    if (at == bytes) return;
-    for (; at + vector_bytes <= bytes; at += vector_bytes) step(Vector<T>{}, at);
-    if (at + 16 <= bytes) step(Vector<T, 16>{}, at), at += 16;
-  }
-  for (; at < bytes; at += size_of<T>) {
-    step(T{}, at);
-    asm("" : "+r"(at));  // vectorising these few leftovers would only add tests
-  }
-}
-
-template <class R, bool Scaled, Size N>
-[[gnu::always_inline]] inline void combine_short_row(char* held, const char* row,
-                                                     const char* scale) {
-  using T = typename R::Value;
-  T results[N];
-  for (Size j = 0; j < N; ++j) {
-    T x = load<T>(row + j * size_of<T>);
-    if constexpr (Scaled) x = times(load<T>(scale), x);
-    results[j] = R::apply(load<T>(held + j * size_of<T>), x);
-  }
-  for (Size j = 0; j < N; ++j) store(held + j * size_of<T>, results[j]);
-}
-
-// Calls body(combine, width), where combine(held, row, scale) handles one row and width is a
-// constant for the shortest rows, whose loop would cost more than their arithmetic.
-template <class R, class Body>
-inline void with_row_combiner(Size width, bool scaled, Body&& body) {
-  auto choose = [&](auto is_scaled) {
-    constexpr bool Scaled = is_scaled;
-    auto short_row = [&](auto n) {
-      body([](auto... args) { combine_short_row<R, Scaled, decltype(n)::value>(args...); }, n);
-    };
-    if (width == 1) return short_row(Constant<1>{});
-    if constexpr (is_sum<R> && std::is_floating_point_v<typename R::Value>) {
-      if (width == 2) return short_row(Constant<2>{});
-      if (width == 3) return short_row(Constant<3>{});
-      if (width == 4) return short_row(Constant<4>{});
-    }
-    auto any_row =
-        [width](char* held, const char* row, const char* scale)
-            __attribute__((always_inline)) { combine_row<R, Scaled>(held, row, width, scale); };
-    body(any_row, width);
-  };
-  if constexpr (is_sum<R>) {
-    if (scaled) return choose(std::true_type{});
-  }
-  choose(std::false_type{});
-}
 
 // Calls body(k, table row) for each entry, prefetching the rows of later ones.
 template <class Body>
@@ -108,6 +31,9 @@ template <class Body>
 template <class R>
 void combine(Table table, const Batch& batch) {
   constexpr Size size = size_of<typename R::Value>;
+  if constexpr (std::is_floating_point_v<typename R::Value>) {
+    if (batch.sorted && try_combine_runs<R>(table, batch)) return;
+  }
   const char* const* rows = batch.rows.at;
   const char* scales = batch.scales;
   if constexpr (is_sum<R>) {
@@ -137,26 +63,45 @@ void stream(Table table, const Stream& entries) {
       const Stream s = entries;
       char* base = table.data;
       Size k = 0, row_bytes = width * size, slot_step = table.slot_step;
+      auto apply = [&](Size at, auto index_step, auto source_step, auto slot_step,
+                       auto shift) __attribute__((always_inline)) {
+        Size slot = checked<Index>(s.index.data + at * index_step, s.index.limit);
+        combine_one(base + at * shift + slot * slot_step, s.source + at * source_step, s.scale);
+      };
+      Lookahead ahead(row_bytes);
+      auto warm_slot = [&](Size at) __attribute__((always_inline)) {
+        std::uint64_t slot = load<Index>(s.index.data + at * s.index.step);
+        row_bytes <= 8 ? prefetch(base, slot * slot_step)
+                       : prefetch_bytes(base, slot * slot_step, ahead.bytes);
+      };
+      Size foreseen = s.far_table ? s.count - ahead.rows : 0;
       if constexpr (std::is_class_v<decltype(width)>) {
         // With everything packed, every step is a constant.
         if (s.index.step == size_of<Index> && s.source_step == row_bytes &&
             slot_step == row_bytes && s.shift == 0) {
-          for (; k + 8 <= s.count; k += 8) {
-            const char *index = s.index.data + k * size_of<Index>, *row = s.source + k * row_bytes;
-            prefetch(index, 2048);
-            for (Size line = 0; line < 8 * row_bytes; line += cache_line)
-              prefetch(row, 2048 + line);
+          auto by_eights = [&](Size end, auto before) __attribute__((always_inline)) {
+            for (; k + 8 <= end; k += 8) {
+              prefetch(s.index.data, k * size_of<Index> + 2048);
+              for (Size line = 0; line < 8 * row_bytes; line += cache_line) {
+                prefetch(s.source, k * row_bytes + 2048 + line);
+              }
 #pragma GCC unroll 8
-            for (Size j = 0; j < 8; ++j) {
-              Size slot = checked<Index>(index + j * size_of<Index>, s.index.limit);
-              combine_one(base + slot * row_bytes, row + j * row_bytes, s.scale);
+              for (Size j = 0; j < 8; ++j) {
+                before(k + j + ahead.rows);
+                apply(k + j, size_of<Index>, row_bytes, row_bytes, 0);
+              }
             }
-          }
+          };
+          by_eights(foreseen, warm_slot);
+          by_eights(s.count, [](Size) {});
         }
       }
       for (; k < s.count; ++k) {
-        Size slot = checked<Index>(s.index.data + k * s.index.step, s.index.limit);
-        combine_one(base + k * s.shift + slot * slot_step, s.source + k * s.source_step, s.scale);
+        for (Size line = 0; row_bytes >= 16 && line < ahead.bytes; line += cache_line) {
+          prefetch(s.source, (k + 2 * ahead.rows) * s.source_step + line);
+        }
+        if (k < foreseen) warm_slot(k + ahead.rows);
+        apply(k, s.index.step, s.source_step, slot_step, s.shift);
       }
     });
   });
@@ -190,12 +135,18 @@ void compete(Table table, Table args, const Batch& batch, const Size* entries) {
 template <class To, class From, class Function>
 inline void convert_row(char* to, Size to_step, const char* from, Size from_step, Size width,
                         Function function) {
+  Size done = 0;
   auto loop = [&](auto out_step, auto in_step) {
-    for (Size j = 0; j < width; ++j) {
+    for (Size j = done; j < width; ++j) {
       store(to + j * out_step, To(function(load<From>(from + j * in_step))));
     }
   };
   if (width > 1 && to_step == size_of<To> && from_step == size_of<From>) {
+#ifdef __F16C__
+    for (; std::is_same_v<From, Float16> && done + 8 <= width; done += 8) {
+      store(to + done * 4, _mm256_cvtph_ps(load<__m128i>(from + done * 2)));
+    }
+#endif
     return loop(Constant<size_of<To>>{}, Constant<size_of<From>>{});
   }
   loop(to_step, from_step);

@@ -29,6 +29,7 @@ struct Batch {
   const char* scales;  // for a sum: null, or `heads` accumulators an entry
   Size heads;          // each scale covers width / heads columns
   bool far_table;      // the table is too large for the cache, so prefetch its rows too
+  bool sorted;         // entries with the same slot mostly come together
 };
 
 // Entries read straight from the operands. Entry k goes to the table shifted by k * shift bytes.
@@ -39,6 +40,7 @@ struct Stream {
   Size count, width;
   const char* scale;  // for a sum: null, or one accumulator
   Size shift;
+  bool far_table;
 };
 
 struct Arithmetic {

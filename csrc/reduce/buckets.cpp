@@ -1,57 +1,175 @@
-// Reduction into a table far larger than the cache. Each bucket of slots is started, reduced and
-// finished while it is in cache, so the table passes through memory once.
-#include "reduce/strategies.h"
+#include "reduce/buckets.h"
+
+#include "movers.h"
 
 namespace stridewise {
 namespace {
 
-struct Task {
-  Size bucket, first_slot, end_slot;
-};
+// The bytes of each entry's `take`, or else of its row, if everything an entry needs can be
+// carried.
+Size carried_row_width(const Layout& l) {
+  const Reduction& r = l.reduction;
+  if (r.arg || l.span != 0) return 0;
+  if (r.take) return r.take.itemsize;
+  return l.row.size == 1 && l.along[of::source] != 0 ? l.itemsize : 0;
+}
 
-// The pieces of work, each a list of tasks. A bucket with more than its share is cut up by slot.
-std::vector<std::vector<Task>> plan_pieces(const Layout& layout, const Line& line,
-                                           const Buckets& buckets, int threads) {
-  std::vector<std::vector<Task>> pieces(1);
-  Size share = ceil_div(layout.entries + (line.start ? layout.slots : 0), 16 * threads), filled = 0;
-  auto add = [&](Task task, Size work) {
-    if (filled + work > share && filled > 0) pieces.emplace_back(), filled = 0;
-    pieces.back().push_back(task);
-    filled += work;
-  };
-  for (Size bucket = 0; bucket < buckets.count(); ++bucket) {
-    Size first = buckets.first_slot(bucket), entries = buckets.entries_in(bucket);
-    Size end = std::min(layout.slots, buckets.first_slot(bucket + 1));
-    Size parts = threads == 1 ? 1 : ceil_div(entries, 8 * share);
-    if (parts < 2) {
-      if (entries > 0 || line.start)
-        add({bucket, first, end}, entries + (line.start ? end - first : 0));
-      continue;
-    }
-    std::vector<Size> sample;
-    buckets.for_each_run(bucket, [&, stride = entries / 1024 + 1](Size length, auto entry_at) {
-      for (Size k = 0; k < length; k += stride) sample.push_back(entry_at(k).slot);
-    });
-    std::vector<Size> cuts = balanced_cuts(std::move(sample), first, end, parts);
-    for (std::size_t c = 1; c < cuts.size(); ++c) add({bucket, cuts[c - 1], cuts[c]}, share);
-  }
-  return pieces;
+// Counts to starts. Each then grows to its end, which is the next one's start, as it is filled.
+void sum_before(std::uint32_t* counts, Size length) {
+  std::uint32_t total = 0;
+  for (Size k = 0; k < length; ++k) total += std::exchange(counts[k], total);
 }
 
 }  // namespace
 
-void reduce_by_buckets(const Layout& layout, const Line& line, Buckets& buckets,
-                       const Windows& windows, int threads) {
-  buckets.deal(layout.indices(line), threads);
-  auto pieces = plan_pieces(layout, line, buckets, threads);
-  parallel_each(pieces.size(), threads, [&](Size piece) {
-    Window& window = windows.local();
-    for (const Task& task : pieces[piece]) {
-      window.open(line, task.first_slot, task.end_slot);
-      buckets.for_each_run(task.bucket, [&](Size length, auto at) { window.offer(length, at); });
-      window.close();
+Buckets::Buckets(const Layout& l, int threads)
+    : layout_(l),
+      bits_(l.window_bits),
+      count_(((l.slots - 1) >> bits_) + 1),
+      chunk_(std::min(std::max(settings.cache / 8, 16 * count_), Size(1) << (31 - bits_))),
+      chunks_(ceil_div(l.entries, chunk_)),
+      row_width_(carried_row_width(l)),
+      weight_width_(row_width_ != 0 && l.along[of::weight] != 0 ? l.itemsize : 0),
+      // Sorting a bucket pays if that gives runs of rows that are worth keeping in registers.
+      sorts_(l.row_bytes() >= cache_line && l.entries >= 2 * l.slots && !l.reduction.arg),
+      starts_(chunks_ * (count_ + 1)),
+      records_(l.entries),
+      rows_(l.entries * row_width_),
+      weights_(l.entries * weight_width_),
+      sorters_(sorts_ ? threads : 0, Size(1) << bits_, std::min(l.entries, 2 * chunk_)) {}
+
+Line Buckets::deal(const Line& line, int threads) {
+  Line dealt = line;
+  const char*& rows = line.take.data ? dealt.take.data : dealt.source;
+  Size& row_step = line.take.data ? dealt.take.step : dealt.source_step;
+  parallel_each(chunks_, threads, [&](Size chunk) {
+    deal_chunk(line, chunk);
+    if (row_width_) carry(rows_.data(), rows, row_step, row_width_, chunk);
+    if (weight_width_) carry(weights_.data(), line.weight, line.weight_step, weight_width_, chunk);
+  });
+  if (row_width_) rows = rows_.data(), row_step = row_width_;
+  if (weight_width_) dealt.weight = weights_.data(), dealt.weight_step = weight_width_;
+  return dealt;
+}
+
+void Buckets::deal_chunk(const Line& line, Size chunk) {
+  const Size first = chunk * chunk_, length = std::min(chunk_, layout_.entries - first);
+  const Indices indices = layout_.indices(line);
+  auto for_each_slot = [&](auto body) {
+    with_index_type(indices.dtype, [&, length](auto type) {
+      const Indices from = indices.advanced(first * indices.step);
+#pragma GCC unroll 4
+      for (Size k = 0; k < length; ++k) {
+        body(k, checked<decltype(type)>(from.data + k * from.step, from.limit));
+      }
+    });
+  };
+  std::uint32_t *next = &starts_[chunk * (count_ + 1) + 1], *records = records_.data() + first;
+  const int bits = bits_;
+  std::fill_n(next, count_, 0);
+  for_each_slot([=](Size, Size slot) { ++next[slot >> bits]; });
+  sum_before(next, count_);
+  // If the index changes between the two passes, the records may be anything. Whatever reads them
+  // still stays in bounds.
+  for_each_slot([=](Size k, Size slot) {
+    std::uint32_t place = next[slot >> bits]++;
+    if (place >= length) throw_bad_index();
+    records[place] = std::uint32_t(k << bits | (slot & ((1u << bits) - 1)));
+  });
+  if (!std::is_sorted(next, next + count_)) throw_bad_index();
+}
+
+void Buckets::carry(char* copy, const char* operand, Size step, Size width, Size chunk) const {
+  const Size first = chunk * chunk_, length = std::min(chunk_, layout_.entries - first);
+  const std::uint32_t* records = records_.data() + first;
+  const char* from = operand + first * step;
+  if (0 < step && step <= cache_line) prefetch_bytes(from, 0, length * step);
+  with_mover(width, [=, to = copy + first * width, bits = bits_](auto move) {
+#pragma GCC unroll 4
+    for (Size k = 0; k < length; ++k) {
+      move(to + k * move.width, from + std::min<Size>(records[k] >> bits, length - 1) * step);
     }
   });
+}
+
+// Calls body(length, entry_at) for each chunk's run of a bucket's entries, in order.
+template <class Body>
+void Buckets::for_each_run(Size bucket, Size first_chunk, Size end_chunk, Body body) const {
+  for (Size chunk = first_chunk; chunk < end_chunk; ++chunk) {
+    const std::uint32_t* start = &starts_[chunk * (count_ + 1) + bucket];
+    const Size first = chunk * chunk_, place = first + start[0], last = layout_.entries - 1;
+    const Size base = first_slot(bucket), mask = first_slot(1) - 1, length = start[1] - start[0];
+    const std::uint32_t* run = records_.data() + place;
+    if (chunk + 2 < chunks_) {  // the hardware cannot foresee the jump to a later chunk's run
+      const std::uint32_t* later = start + 2 * (count_ + 1);
+      Size at = first + 2 * chunk_ + later[0], count = std::min<Size>(later[1] - later[0], 256);
+      prefetch_bytes(records_.data(), at * 4, count * 4);
+      prefetch_bytes(rows_.data(), at * row_width_, count * row_width_);
+      prefetch_bytes(weights_.data(), at * weight_width_, count * weight_width_);
+    }
+    if (row_width_) {
+      body(length, [=](Size k) { return Entry{base + (run[k] & mask), place + k}; });
+    } else {
+      body(length, [=, bits = bits_](Size k) {
+        return Entry{base + (run[k] & mask), std::min(first + (run[k] >> bits), last)};
+      });
+    }
+  }
+}
+
+Size Buckets::entries_in(Size bucket) const {
+  Size total = 0;
+  for (Size chunk = 0; chunk < chunks_; ++chunk) {
+    const std::uint32_t* start = &starts_[chunk * (count_ + 1) + bucket];
+    total += start[1] - start[0];
+  }
+  return total;
+}
+
+std::vector<Size> Buckets::sample_slots(Size bucket) const {
+  std::vector<Size> sample;
+  Size stride = entries_in(bucket) / 1024 + 1;
+  for_each_run(bucket, 0, chunks_, [&](Size length, auto entry_at) {
+    for (Size k = 0; k < length; k += stride) sample.push_back(entry_at(k).slot);
+  });
+  return sample;
+}
+
+// A counting sort by slot, of about half a chunk of entries at a time.
+void Buckets::offer_sorted(Size bucket, Window& window) const {
+  const Size base = first_slot(bucket), slots = first_slot(1);
+  std::uint32_t* next = sorters_.local().next.data();
+  std::uint64_t* sorted = sorters_.local().entries.data();
+  for (Size first = 0, end = 0; first < chunks_; first = end) {
+    std::fill_n(next, slots, 0);
+    Size held = 0;
+    for (; end < chunks_ && held < chunk_ / 2; ++end) {
+      for_each_run(bucket, end, end + 1, [&](Size length, auto entry_at) {
+        for (Size k = 0; k < length; ++k) ++next[entry_at(k).slot - base];
+        held += length;
+      });
+    }
+    sum_before(next, slots);
+    for_each_run(bucket, first, end, [=](Size length, auto entry_at) {
+      for (Size k = 0; k < length; ++k) {
+        Entry entry = entry_at(k);
+        sorted[next[entry.slot - base]++] = std::uint64_t(entry.number) << 16 | (entry.slot - base);
+      }
+    });
+    window.offer(held, [=](Size k) {
+      return Entry{base + Size(sorted[k] & 0xffff), Size(sorted[k] >> 16)};
+    });
+  }
+}
+
+void Buckets::reduce(Size bucket, Size first, Size end, const Line& dealt, Window& window) const {
+  window.open(dealt, first, end, sorts_);
+  if (sorts_) {
+    offer_sorted(bucket, window);
+  } else {
+    for_each_run(bucket, 0, chunks_, [&](Size length, auto at) { window.offer(length, at); });
+  }
+  window.close();
 }
 
 }  // namespace stridewise

@@ -95,26 +95,37 @@ Layout::Layout(const Reduction& r)
   widest = std::min(row.size, longest);
   if (widest < row.size) lines.insert(0, stretches_of(row, widest));
 
-  first = {r.target.data, r.start.data, r.source.data, r.index.data, r.weight.data, r.arg.data, 0};
+  first = {r.target.data,
+           r.start.data,
+           r.source.data,
+           r.index.data,
+           r.weight.data,
+           r.arg.data,
+           0,
+           r.take ? indices_of(r.take, r.source.shape[r.dim]) : Indices{},
+           along[of::source],
+           along[of::weight]};
   auto lies_packed = [&](int operand) {
     return !arithmetic.widens && (row.size == 1 || row.step[operand] == itemsize);
   };
   direct = lies_packed(of::target);
-  counted = !direct || !r.include_self || r.reducer == Reducer::mean;
+  counted = !direct || counts_matter();
   packed = lies_packed(of::source) && (!r.weight || (arithmetic.scales && span != 1));
-  streamable = !counted && packed && !r.take && !r.arg && (!r.weight || r.weight.ndim == 0);
+  streamable = !counted && packed && unweighted_in_order();
   while (window_bits < 15 && slot_bytes() << (window_bits + 1) <= settings.cache) ++window_bits;
 }
 
 Line Layout::line(const Offsets& offset) const {
+  Line line = first;
   // An operand left out has steps of 0, and so stays null.
-  return {first.target + offset[of::target],
-          first.start ? first.start + offset[of::start] : nullptr,
-          first.source + offset[of::source],
-          first.index + offset[of::index],
-          first.weight + offset[of::weight],
-          first.arg + offset[of::arg],
-          std::min(widest, row.size - offset.back())};
+  line.target += offset[of::target];
+  line.start += first.start ? offset[of::start] : 0;
+  line.source += offset[of::source];
+  line.index += offset[of::index];
+  line.weight += offset[of::weight];
+  line.arg += offset[of::arg];
+  line.width = std::min(widest, row.size - offset.back());
+  return line;
 }
 
 void Layout::start_in_place() {

@@ -17,6 +17,9 @@ struct Line {
   const char *start, *source, *index, *weight;
   char* arg;
   Size width;
+  // How an entry's number leads to its row and its weight.
+  Indices take;
+  Size source_step, weight_step;
 };
 
 struct Layout {
@@ -26,6 +29,18 @@ struct Layout {
   Line line(const Offsets& offset) const;
   Indices indices(const Line& line) const {
     return {line.index, along[of::index], reduction.index.dtype, slots};
+  }
+  // A whole line as it lies, for a streamable layout.
+  Stream stream(const Line& line) const {
+    bool far = slots * row_bytes() > 2 * settings.cache;
+    return {indices(line), line.source, line.source_step, entries, line.width, line.weight, 0, far};
+  }
+  bool counts_matter() const {
+    return !reduction.include_self || reduction.reducer == Reducer::mean;
+  }
+  // Entry e is row e of the source, times alpha at most.
+  bool unweighted_in_order() const {
+    return !reduction.take && !reduction.arg && (!reduction.weight || reduction.weight.ndim == 0);
   }
   Size row_bytes() const { return widest * arithmetic.size; }
   Size heads(Size width) const { return span == 0 ? 1 : width / span; }

@@ -1,8 +1,10 @@
-// The strategies that need no sorting: by owners, and on entries that come sorted.
+// The strategies that give each thread ranges of one line's slots.
 #include "reduce/strategies.h"
 
 namespace stridewise {
+namespace {
 
+// Cuts [first, end) into at most `parts` ranges, each with about as many of the sampled slots.
 std::vector<Size> balanced_cuts(std::vector<Size> sample, Size first, Size end, Size parts) {
   std::sort(sample.begin(), sample.end());
   std::vector<Size> cuts{first};
@@ -17,18 +19,45 @@ std::vector<Size> balanced_cuts(std::vector<Size> sample, Size first, Size end, 
   return cuts;
 }
 
-void reduce_by_owners(const Layout& layout, const Line& line, const Windows& windows, int threads) {
-  std::vector<Size> sample(std::min<Size>(layout.entries, 256 * threads));
-  Size stretch = layout.entries / Size(sample.size());
-  // Uneven spacing, in case the index is periodic.
-  for (Size k = 0; k < Size(sample.size()); ++k) sample[k] = k * stretch + k * k % stretch;
-  layout.indices(line).pick(sample.data(), sample.size(), sample.data());
-  std::vector<Size> cuts = balanced_cuts(std::move(sample), 0, layout.slots, threads);
-  parallel_each(cuts.size() - 1, threads, [&](Size owner) {
-    Window& window = windows.local();
-    window.open(line, cuts[owner], cuts[owner + 1]);
-    window.offer_all();
-    window.close();
+struct Task {
+  Size bucket, first_slot, end_slot;
+};
+
+// The pieces of work, each a list of tasks. A bucket with more than its share is cut up by slot.
+std::vector<std::vector<Task>> plan_pieces(const Layout& layout, const Line& line,
+                                           const Buckets& buckets, int threads) {
+  std::vector<std::vector<Task>> pieces(1);
+  Size share = ceil_div(layout.entries + (line.start ? layout.slots : 0), 16 * threads), filled = 0;
+  auto add = [&](Task task, Size work) {
+    if (filled + work > share && filled > 0) pieces.emplace_back(), filled = 0;
+    pieces.back().push_back(task);
+    filled += work;
+  };
+  for (Size bucket = 0; bucket < buckets.count(); ++bucket) {
+    Size first = buckets.first_slot(bucket), entries = buckets.entries_in(bucket);
+    Size end = std::min(layout.slots, buckets.first_slot(bucket + 1));
+    Size parts = threads == 1 ? 1 : ceil_div(entries, 8 * share);
+    if (parts < 2) {
+      if (entries > 0 || line.start)
+        add({bucket, first, end}, entries + (line.start ? end - first : 0));
+      continue;
+    }
+    std::vector<Size> cuts = balanced_cuts(buckets.sample_slots(bucket), first, end, parts);
+    for (std::size_t c = 1; c < cuts.size(); ++c) add({bucket, cuts[c - 1], cuts[c]}, share);
+  }
+  return pieces;
+}
+
+}  // namespace
+
+void reduce_by_buckets(const Layout& layout, const Line& line, Buckets& buckets,
+                       const Windows& windows, int threads) {
+  Line dealt = buckets.deal(line, threads);
+  auto pieces = plan_pieces(layout, line, buckets, threads);
+  parallel_each(pieces.size(), threads, [&](Size piece) {
+    for (const Task& task : pieces[piece]) {
+      buckets.reduce(task.bucket, task.first_slot, task.end_slot, dealt, windows.local());
+    }
   });
 }
 
@@ -38,6 +67,10 @@ void reduce_sorted(const Layout& layout, const Line& line, const Windows& window
     require(array->dtype == DType::int64 && array->is_contiguous(), "need contiguous int64");
   }
   require(r.offsets.size() == layout.slots + 1 && r.order.size() == layout.entries, "bad sort");
+  require(!r.sorted_take || (r.take && r.sorted_take.size() == layout.entries), "bad sorted take");
+  Indices offsets = indices_of(r.offsets, layout.entries + 1),
+          order = indices_of(r.order, layout.entries);
+  Indices taken = r.sorted_take ? indices_of(r.sorted_take, line.take.limit) : Indices{};
   auto offset = [&](Size slot) {
     return checked<Size>(r.offsets.data + 8 * slot, layout.entries + 1);
   };
@@ -56,13 +89,8 @@ void reduce_sorted(const Layout& layout, const Line& line, const Windows& window
     Window& window = windows.local();
     for (Size first = slot_at(begin), last = slot_at(end); first < last; first += window_slots) {
       Size stop = std::min(last, first + window_slots);
-      window.open(line, first, stop);
-      for (Size slot = first; slot < stop; ++slot) {
-        const char* order = r.order.data + 8 * offset(slot);
-        window.offer(offset(slot + 1) - offset(slot), [=, entries = layout.entries](Size k) {
-          return Entry{slot, checked<Size>(order + 8 * k, entries)};
-        });
-      }
+      window.open(line, first, stop, true);
+      window.offer_sorted(offsets, order, taken);
       window.close();
     }
   });

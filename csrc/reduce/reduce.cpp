@@ -4,26 +4,26 @@
 namespace stridewise {
 namespace {
 
-enum class Strategy { serial, owners, buckets, sorted };
+enum class Strategy { serial, buckets, sorted };
 
 Strategy choose(const Layout& l, int threads) {
-  Size row_bytes = l.row_bytes(), table_bytes = l.slots * row_bytes;
-  bool narrow = row_bytes < cache_line;
-  // Rows that are not packed share cache lines with their neighbours, so are best read in order.
-  bool in_order = narrow || std::abs(l.row.step[of::source]) > cache_line;
-  if (l.reduction.order && row_bytes >= 32) return Strategy::sorted;
-  // Counts and accumulators are only ever kept for a part of the table that is near the cache.
-  if (l.counted &&
-      l.slots * l.slot_bytes() > (narrow && l.slots <= l.entries ? 16 : 2) * settings.cache)
-    return Strategy::buckets;
-  if (in_order) {
-    // Picking out its entries costs a thread more than adding narrow rows in cache does.
-    bool shared = threads > 1 && (!narrow || table_bytes > 8 * settings.cache);
-    return shared ? Strategy::owners : Strategy::serial;
-  }
-  // Every owner reads the whole index, which only a few can afford.
-  if (table_bytes > 2 * settings.cache || threads > 4) return Strategy::buckets;
-  return threads > 1 ? Strategy::owners : Strategy::serial;
+  const Reduction& r = l.reduction;
+  Size row_bytes = l.row_bytes(), table_bytes = l.slots * l.slot_bytes();
+  // A sorted order spares the table's cache misses, but reading the source by it costs as many.
+  if (r.order && (r.take || row_bytes >= cache_line)) return Strategy::sorted;
+  // Counts and accumulators for a whole table must not dwarf the entries.
+  if (l.counted && l.slots > l.entries && table_bytes > settings.cache) return Strategy::buckets;
+  // A partition costs what a second thread gains, until the job is long enough for eight.
+  if (l.entries * row_bytes < 8 * settings.grain) threads = 1;
+  if (r.take && threads > 1) return Strategy::buckets;
+
+  // One thread that reads the source in order beats a few that jump through it, while the table
+  // stays in the shared cache. That holds longest for rows that share cache lines with others.
+  bool narrow = row_bytes <= 2 * cache_line || std::abs(l.row.step[of::source]) > cache_line;
+  if (threads > (narrow && table_bytes <= 2 * settings.cache ? 16 : 4)) return Strategy::buckets;
+  Size room = (narrow && l.direct ? 64 : narrow || threads == 1 ? 16 : 2) * settings.cache;
+  bool few_in_place = !l.counted && !r.start && l.entries * row_bytes < settings.grain;
+  return table_bytes <= room || few_in_place ? Strategy::serial : Strategy::buckets;
 }
 
 }  // namespace
@@ -55,7 +55,7 @@ void reduce(const Reduction& r) {
   int across_lines = by_line ? int(std::min<Size>(threads, lines)) : 1;
   Windows windows(std::max(across_lines, within_line), layout,
                   piecewise ? std::min(layout.slots, Size(1) << layout.window_bits) : layout.slots);
-  PerThread<Buckets> buckets(strategy == Strategy::buckets ? across_lines : 0, layout);
+  PerThread<Buckets> buckets(strategy == Strategy::buckets ? across_lines : 0, layout, within_line);
   if (start_early) layout.start_in_place();
 
   parallel_ranges(lines, across_lines, [&](Size begin, Size end) {
@@ -67,8 +67,8 @@ void reduce(const Reduction& r) {
         reduce_sorted(layout, line, windows, within_line);
       } else if (strategy == Strategy::buckets) {
         reduce_by_buckets(layout, line, buckets.local(), windows, within_line);
-      } else if (strategy == Strategy::owners) {
-        reduce_by_owners(layout, line, windows, within_line);
+      } else if (layout.streamable && !line.start) {  // no window, since lines may be tiny
+        layout.arithmetic.stream({line.target, layout.along[of::target], 0}, layout.stream(line));
       } else {
         window.open(line, 0, layout.slots);
         window.offer_all();

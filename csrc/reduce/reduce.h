@@ -23,6 +23,7 @@ struct Reduction {
   Array take;            // 1-D
   Array weight;          // broadcasts to the entries; 0-D may be of the accumulator's dtype
   Array offsets, order;  // from sort_index, to spare a sort
+  Array sorted_take;     // take[order], to spare a cache miss for each entry
   Array arg;             // int64, filled with -1; gets the winning entry of max or min
 };
 

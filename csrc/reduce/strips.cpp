@@ -19,10 +19,9 @@ int lane_axis(const Layout& l) {
   return l.entries < 12 && l.lines[0].size >= 32 ? 0 : -1;
 }
 
-// To a window, a packed strip is one long line, and an entry's number is its source's offset.
+// To a window, a packed strip is one long line.
 Layout flattened(Layout layout) {
   layout.along[of::target] = layout.itemsize;
-  layout.along[of::source] = 1;
   return layout;
 }
 
@@ -72,13 +71,16 @@ class Strips {
   void stream(Table table, const Line& line, Size length) {
     for_each_run(line, length, [&](const Indices& run, Size offset) {
       l_.arithmetic.stream(table, {run, line.source + offset, lanes_.step[of::source], length, 1,
-                                   nullptr, table.column_step});
+                                   nullptr, table.column_step, false});
     });
   }
 
   void count_and_reduce(Table table, const Line& line, Size length) {
-    window_.open({table.data, nullptr, line.source, nullptr, nullptr, nullptr, 1}, 0,
-                 l_.slots * breadth_);
+    Line flat = line;
+    flat.target = table.data;
+    flat.start = nullptr;
+    flat.source_step = 1;  // an entry's number is its source's offset
+    window_.open(flat, 0, l_.slots * breadth_);
     Size* slots = slots_.data();
     for_each_run(line, length, [&](const Indices& run, Size offset) {
       run.read(0, length, slots);
@@ -126,8 +128,10 @@ bool try_strips(Layout& l) {
     Strips& worker = workers.local();
     Cursor strip(strips, begin);
     for (Size s = begin; s < end; ++s, strip.next()) {
-      Line line = l.line(strip.offset);
-      Size length = std::min(breadth, lanes.size - strip.offset.back());
+      Offsets offset = strip.offset;
+      Size first_lane = std::exchange(offset.back(), 0);  // line() would take it for a column
+      Size length = std::min(breadth, lanes.size - first_lane);
+      Line line = l.line(offset);
       pack ? worker.reduce_packed(line, length) : worker.reduce_in_place(line, length);
     }
   });

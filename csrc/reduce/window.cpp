@@ -1,5 +1,7 @@
 #include "reduce/window.h"
 
+#include <numeric>
+
 #include "copy.h"
 
 namespace stridewise {
@@ -15,7 +17,8 @@ Window::Window(const Layout& l, Size most_slots)
       counts_(l.counted ? most_slots : 0),
       touched_(l.counted ? most_slots + 1 : 0) {}
 
-void Window::open(const Line& line, Size first_slot, Size end_slot) {
+void Window::open(const Line& line, Size first_slot, Size end_slot, bool sorted) {
+  sorted_ = sorted;
   const Layout& l = layout_;
   line_ = line;
   first_slot_ = first_slot;
@@ -41,23 +44,69 @@ void Window::open(const Line& line, Size first_slot, Size end_slot) {
 void Window::offer_all() {
   const Layout& l = layout_;
   Indices indices = l.indices(line_);
-  bool whole = size_ == l.slots;
-  if (whole && l.streamable && size_ * l.row_bytes() <= 16 * settings.cache) {
-    return l.arithmetic.stream(table_, {indices, line_.source, l.along[of::source], l.entries,
-                                        line_.width, line_.weight, 0});
+  Stream stream = l.stream(line_);
+  if (l.streamable) return l.arithmetic.stream(table_, stream);
+
+  // With more entries than slots, beginning them all is cheaper than finding which have entries.
+  bool counts = l.counts_matter() || l.entries < size_;
+  if (l.counted && !counts) {
+    std::iota(touched_.data(), touched_.data() + size_, 0);
+    touched_count_ = size_;
+    l.arithmetic.begin(table_, target_, touched_.data(), size_, line_.width, true);
   }
-  for (Size first = 0; first < l.entries; first += batch) {
-    Size count = std::min(batch, l.entries - first);
-    if (whole) {
-      indices.read(first, count, slots_);
-      for (Size k = 0; k < count; ++k) entries_[k] = first + k;
-      pending_ = count;
-      flush();
+  // Rows that follow one another can be widened as one, and streamed from there.
+  Size step = line_.width == 1 ? line_.source_step : l.row.step[of::source];
+  bool streams = l.unweighted_in_order() &&
+                 (l.packed || (!line_.weight && line_.source_step == line_.width * step));
+  for (Size first = 0, most = streams ? std::min(at_once_, batch) : batch; first < l.entries;
+       first += most) {
+    Size count = std::min(most, l.entries - first);
+    indices.read(first, count, slots_);
+    if (l.counted && counts) begin_new_slots(count);
+    if (streams) {
+      stream.index = {reinterpret_cast<char*>(slots_), size_of<Size>, DType::int64, size_};
+      stream.source = line_.source + first * line_.source_step;
+      stream.count = count;
+      if (!l.packed) {
+        prefetch_bytes(stream.source, count * line_.source_step,
+                       step == l.itemsize ? count * line_.source_step : 0);
+        l.arithmetic.widen(terms_.data(), {&stream.source, 1, 1, count * line_.width}, step);
+        stream.source = terms_.data();
+        stream.source_step = line_.width * l.arithmetic.size;
+      }
+      l.arithmetic.stream(table_, stream);
     } else {
-      Size slots[batch];
-      indices.read(first, count, slots);
-      offer(count, [&](Size k) { return Entry{slots[k], first + k}; });
+      std::iota(entries_, entries_ + count, first);
+      if (line_.take.data) line_.take.read(first, count, taken_);
+      combine(count);
     }
+  }
+}
+
+void Window::offer_sorted(const Indices& offsets, const Indices& order, const Indices& taken) {
+  Size slot = 0, first = 0, run_end = 0, end = 0;
+  offsets.read(first_slot_, 1, &first);
+  offsets.read(first_slot_ + size_, 1, &end);
+  for (run_end = first; first < end; first += batch) {
+    Size count = std::min(batch, end - first);
+    for (Size k = 0; k < count;) {
+      while (run_end <= first + k && slot < size_) {
+        run_end =
+            checked<Size>(offsets.data + (first_slot_ + ++slot) * offsets.step, offsets.limit);
+      }
+      // Eight at a time, so that most runs need no loop. The next run overwrites the excess.
+      Size stop = std::clamp(run_end - first, k + 1, count);
+      for (; k < stop; k += 8) std::fill_n(slots_ + k, 8, slot - 1);
+      k = stop;
+    }
+    if (!taken.data || line_.weight || line_.arg) order.read(first, count, entries_);
+    if (taken.data) {
+      taken.read(first, count, taken_);
+    } else if (line_.take.data) {
+      line_.take.pick(entries_, count, taken_);
+    }
+    if (layout_.counted) begin_new_slots(count);
+    combine(count);
   }
 }
 
@@ -87,27 +136,33 @@ const char* Window::load_weights(Size first, Size count, Size known) {
 }
 
 void Window::flush() {
+  Size count = std::exchange(pending_, 0);
+  if (line_.take.data) line_.take.pick(entries_, count, taken_);
+  if (layout_.counted) begin_new_slots(count);
+  combine(count);
+}
+
+// Works off the first `count` of slots_, entries_ and taken_.
+void Window::combine(Size count) {
   const Layout& l = layout_;
   const Reduction& r = l.reduction;
   const Arithmetic& arithmetic = l.arithmetic;
-  const Size count = std::exchange(pending_, 0), width = line_.width;
+  const Size width = line_.width;
 
   auto locate = [count](const char** __restrict rows, const char* base, Size step,
                         const Size* __restrict numbers) {
     for (Size k = 0; k < count; ++k) rows[k] = base + numbers[k] * step;
   };
-  Size taken[2 * batch];
-  if (r.take) indices_of(r.take, r.source.shape[r.dim]).pick(entries_, count, taken);
-  locate(rows_, line_.source, l.along[of::source], r.take ? taken : entries_);
-  if (r.weight) locate(weights_, line_.weight, l.along[of::weight], entries_);
-  if (l.counted) begin_new_slots(count);
+  locate(rows_, line_.source, line_.source_step, r.take ? taken_ : entries_);
+  if (r.weight) locate(weights_, line_.weight, line_.weight_step, entries_);
 
   // Rows that cannot be combined as they lie are first packed, a cacheful at a time.
   Size row_bytes = width * arithmetic.size;
   for (Size first = 0; first < count; first += at_once_) {
     Size known = count - first, length = std::min(at_once_, known);
     const char* factors = r.weight ? load_weights(first, length, known) : nullptr;
-    Batch part{slots_ + first, {rows_ + first, length, known, width}, factors, heads_, far_table_};
+    Batch part{slots_ + first, {rows_ + first, length, known, width}, factors, heads_, far_table_,
+               sorted_};
     if (!l.packed) {
       char* terms = terms_.data();
       arithmetic.widen(terms, part.rows, l.row.step[of::source]);

@@ -16,7 +16,7 @@ class Window {
  public:
   Window(const Layout& layout, Size most_slots);
 
-  void open(const Line& line, Size first_slot, Size end_slot);
+  void open(const Line& line, Size first_slot, Size end_slot, bool sorted = false);
 
   // Offers entry_at(k) for k in [0, count), and keeps those whose slots are ours, without a branch.
   template <class EntryAt>
@@ -35,15 +35,20 @@ class Window {
     }
   }
 
-  // Offers every entry of the line.
+  // Offers every entry of the line, to a window that has all of its slots.
   void offer_all();
+
+  // Offers our slots' entries from a sorted index. `taken` is the line's take in that order, if
+  // known.
+  void offer_sorted(const Indices& offsets, const Indices& order, const Indices& taken);
 
   void close();
 
  private:
-  static constexpr Size batch = 256;
+  static constexpr Size batch = 512;
 
   void flush();
+  void combine(Size count);
   void begin_new_slots(Size count);
   const char* load_weights(Size first, Size count, Size known);
 
@@ -51,10 +56,10 @@ class Window {
   Line line_;
   Size first_slot_, size_, heads_;
   Table target_, table_, args_;
-  bool far_table_;
+  bool far_table_, sorted_;
 
   Size pending_ = 0;
-  Size slots_[2 * batch], entries_[2 * batch];
+  Size slots_[2 * batch], entries_[2 * batch], taken_[2 * batch];
   const char *rows_[2 * batch], *weights_[2 * batch];
 
   Size at_once_;  // how many rows, and their weights, are packed at a time

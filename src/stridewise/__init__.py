@@ -2,7 +2,7 @@
 
 import typing as _typing
 
-from . import _chunked, _tensor  # noqa: F401 (importing _chunked gives the ops their Dask forms)
+from . import _chunked, _kernels, _tensor  # noqa: F401 (importing _chunked gives the ops their Dask forms)
 from ._errors import DTypeError, IndexRangeError, ShapeError, StorageError, StridewiseError
 from ._ops import (
     Groups,
@@ -44,6 +44,7 @@ __all__ = [
     "StridewiseError",
     "Timer",
     "aggregate",
+    "bfloat16",
     "contiguous",
     "explain",
     "gather",
@@ -69,10 +70,14 @@ __all__ += _tensor.__all__
 
 if _typing.TYPE_CHECKING:
     from ._explain import Explanation, Step, explain
+
+    bfloat16 = _kernels.extended_float("bfloat16")
 else:
 
     def __getattr__(name: str) -> object:
-        """Loads `explain` on first use, which keeps the import quick."""
+        """Loads `explain` and `bfloat16` on first use, which keeps the import quick."""
+        if name == "bfloat16":
+            return _kernels.extended_float(name)
         if name not in ("Explanation", "Step", "explain"):
             raise AttributeError(f"module 'stridewise' has no attribute {name!r}")
         from . import _explain

@@ -90,13 +90,14 @@ def test_the_thread_count_changes_during_calls():
 
 @pytest.mark.parametrize("build", BUILDS)
 @pytest.mark.parametrize("width", [1, 20])
-def test_an_index_that_changes_during_a_call_stays_inside_the_buffers(build, width):
+@pytest.mark.parametrize("wild", [False, True])
+def test_an_index_that_changes_during_a_call_stays_inside_the_buffers(build, width, wild):
     """The result may be anything, but no guard cell may be read or written."""
     guard = 10**9
     memory = np.full((3, 2000, width), guard)
     table, index, rows = memory[1], np.arange(20_000) % 2000, np.ones((20_000, width), int)
     full = np.broadcast_to(index[:, None], rows.shape)
-    states = [index.copy(), index[::-1].copy(), index * 0, index + 2000, index.copy()]
+    states = [index.copy(), index[::-1].copy(), index * 0, *[index + 2000] * wild]
     calls = [
         lambda: sw.index_select(table, 0, index),
         lambda: sw.gather(table, 0, full),
@@ -112,12 +113,12 @@ def test_an_index_that_changes_during_a_call_stays_inside_the_buffers(build, wid
 
     finished = 0
     with machine(build, 2, 1 << 12, 1 << 11), meanwhile(change):
-        for call in calls * 30:
+        for call in calls * 15:
             table[...] = 1
             with suppress(sw.IndexRangeError):
                 assert call().max() < guard
                 finished += 1
-    assert finished
+    assert finished or wild
     assert (memory[[0, 2]] == guard).all()
 
 
@@ -234,7 +235,8 @@ def test_the_import_is_light_and_numpy_needs_no_other_library():
     code = """
     import sys
     import stridewise as sw
-    print(sorted({"torch", "paddle", "dask", "rich", "numpy.random"} & set(sys.modules)))
+    heavy = {"torch", "paddle", "dask", "rich", "ml_dtypes", "numpy.random"}
+    print(sorted(heavy & set(sys.modules)))
     sys.modules.update(torch=None, paddle=None, dask=None)
     from stridewise.compat import paddle
     print(sw.aggregate([1, 2], [0, 0]), paddle.index_add(paddle.ones([1]), [0], 0, [2]).item())

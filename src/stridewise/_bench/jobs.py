@@ -80,7 +80,7 @@ class IndexAdd(Scatter):
 
 @dataclass
 class Aggregate(Job):
-    """Edge e carries row take[e] to row groups[e]. With `reused`, sorting is not timed."""
+    """Edge e carries row take[e] to row groups[e]. With `reused`, both come sorted."""
 
     src: Array
     groups: Array
@@ -91,9 +91,9 @@ class Aggregate(Job):
 
     def ours(self) -> Call:
         size = len(self.src)
-        groups = ops.Groups(self.groups, size) if self.reused else self.groups
+        groups, take = (ops.Groups(x, size) if self.reused else x for x in (self.groups, self.take))
         return lambda: ops.aggregate(
-            self.src, groups, self.reduce, size=size, take=self.take, weight=self.weight
+            self.src, groups, self.reduce, size=size, take=take, weight=self.weight
         )
 
     def traffic(self, result: Array) -> int:

@@ -40,7 +40,7 @@ def small_cases(with_torch: bool) -> Cases:
     ]
     if with_torch:
         tx, ti, tr = map(sys.modules["torch"].from_numpy, (x, index, rows))
-        sx, si, sr = map(from_numpy, (x, index, rows))
+        sx, si, sr = from_numpy(x), from_numpy(index), from_numpy(rows)
         gather, add = lambda: tx.gather(1, ti), lambda: tx.index_add(0, tr, tx)
         duels += [
             ("3x3 gather, torch", lambda: ops.gather(tx, 1, ti), "torch", gather),

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import StridewiseError
-from .._kernels import BFLOAT16, Array
+from .._kernels import Array, is_bfloat16
 from .jobs import Call, Gather, Job, Permute
 
 OURS, PLAIN_COPY = "stridewise", "plain copy"
@@ -57,7 +57,7 @@ def _agree(job: Job, ours: Array, theirs: Array) -> bool:
     if isinstance(job, Permute | Gather) or ours.shape != theirs.shape:
         return bool(np.array_equal(ours, theirs))
     # Peers may add in another order, and round bfloat16 at every step.
-    tolerance = 0.05 if ours.dtype == BFLOAT16 else 1e-3
+    tolerance = 0.05 if is_bfloat16(ours.dtype) else 1e-3
     return bool(np.allclose(ours.astype(np.float32), theirs.astype(np.float32), tolerance, 1e-5))
 
 

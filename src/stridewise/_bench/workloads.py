@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels import BFLOAT16, Array
+from .._kernels import Array, extended_float
 from .._kernels.checks import along
 from .jobs import Aggregate, Attention, Gather, IndexAdd, Job, Permute, Scatter, Select
 
@@ -90,6 +90,7 @@ def large_cases(shrink: int) -> Iterator[tuple[str, str, Callable[[], Job]]]:
             yield family, name, partial(make, Data(shrink), *arguments)
 
     heads, f32 = ((16, 512, 16, 64), (0, 2, 1, 3)), np.float32
+    bfloat16 = extended_float("bfloat16")
     to_last, to_first = (0, 2, 3, 1), (0, 3, 1, 2)
     copies = {
         "4096x4096 transposed": ((4096, 4096), (1, 0)),
@@ -99,7 +100,7 @@ def large_cases(shrink: int) -> Iterator[tuple[str, str, Callable[[], Job]]]:
         "uint8 [16,720,1280,3] to NCHW": ((16, 720, 1280, 3), to_first, np.uint8),
         "uint8 [16,3,720,1280] to NHWC": ((16, 3, 720, 1280), to_last, np.uint8),
         "[16,512,16,64] heads swapped": heads,
-        "[16,512,16,64] heads swapped, bfloat16": (*heads, BFLOAT16),
+        "[16,512,16,64] heads swapped, bfloat16": (*heads, bfloat16),
         "[48,56,64,72] reversed": ((48, 56, 64, 72), (3, 2, 1, 0)),
     }
     gathers = {
@@ -122,7 +123,7 @@ def large_cases(shrink: int) -> Iterator[tuple[str, str, Callable[[], Job]]]:
         "2M rows into [100000,3]": ((100_000, 3), 2_000_000),
         "1M rows into [256,32]": ((256, 32), 1_000_000),
         "16,384 rows into [32000,768]": embedding,
-        "16,384 rows into [32000,768], bfloat16": (*embedding, 0, BFLOAT16),
+        "16,384 rows into [32000,768], bfloat16": (*embedding, 0, bfloat16),
         "8M into 1,000 slots": ((1000,), 8_000_000),
         "8M into 4M float64 slots": ((4_000_000,), 8_000_000, 0, np.float64),
         "4,096 along dim 1 into [32,1024,64]": ((32, 1024, 64), 4096, 1),

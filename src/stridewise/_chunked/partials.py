@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _kernels
-from .._kernels import Array
+from .._kernels import Array, is_half
 from .._kernels.checks import along
-from .._kernels.dtypes import HALVES
 from .slots import Addressing, Located, Shape, locate, overwritten, select, within
 
 
@@ -28,7 +27,7 @@ class Partial(NamedTuple):
 
 def accumulator(dtype: np.dtype[Any], reducer: str) -> np.dtype[Any]:
     dtype = dtype.newbyteorder("=")
-    if reducer != "assign" and dtype in HALVES:
+    if reducer != "assign" and is_half(dtype):
         return np.dtype(np.float32)
     if reducer == "mean" and dtype.kind in "biu":
         return np.dtype(np.int64 if dtype.kind == "i" else np.uint64)

@@ -57,8 +57,8 @@ class Host:
         """A NumPy view of the array's own memory, to be dropped when the call ends."""
         raise NotImplementedError
 
-    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
-        """A new C-order array of this kind, with any contents."""
+    def allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[Any, Array]:
+        """A new C-order array of this kind, with any contents, and a NumPy view of it."""
         raise NotImplementedError
 
     def borrow_to_write(self, op: str, array: Any) -> Array:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import DTypeError, StorageError
-from .._kernels import LITERALS, Array, as_array
+from .._kernels import LITERALS, Array, as_array, is_half
 from .host import Host
 
 
@@ -20,8 +20,9 @@ class NumpyHost(Host):
             raise DTypeError("a masked array would lose its mask; pass its .filled() instead")
         return as_array("stridewise", "an argument", array)
 
-    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-        return np.empty(shape, dtype)
+    def allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[Any, Array]:
+        array = np.empty(shape, dtype)
+        return array, array
 
     def borrow_to_write(self, op: str, array: Any) -> Array:
         borrowed = self.borrow(array)
@@ -62,4 +63,4 @@ class NumpyAlgebra:
         return array.sum(tuple(d for d, size in enumerate(padded) if size == 1)).reshape(shape)
 
     def widen(self, array: Any) -> Any:
-        return array.astype(np.float32) if array.dtype.name in ("float16", "bfloat16") else array
+        return array.astype(np.float32) if is_half(array.dtype) else array

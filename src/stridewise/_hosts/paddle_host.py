@@ -28,10 +28,11 @@ class PaddleHost(Host):
             raise UnsupportedError(f"a Paddle tensor on {array.place} is not supported; use .cpu()")
         return from_capsule(paddle.utils.dlpack.to_dlpack(array))
 
-    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+    def allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[Any, Array]:
         tensor = paddle.empty(shape, dtype.name, device=paddle.CPUPlace())
-        advise_huge_pages(self.borrow(tensor))
-        return tensor
+        borrowed = self.borrow(tensor)
+        advise_huge_pages(borrowed)
+        return tensor, borrowed
 
     def wrote(self, array: Any, borrowed: Array) -> None:
         # Or a backward pass that saved this tensor would be silently wrong.
@@ -111,6 +112,7 @@ class _Node(paddle.autograd.PyLayer):  # type: ignore[misc]
         needed = (g for g, wanted in zip(gradients, ctx.wanted, strict=True) if wanted)
         tensors = []
         for gradient, (shape, dtype) in zip(needed, ctx.layouts, strict=True):
-            tensors.append(HOST.empty(shape, dtype))
-            HOST.borrow(tensors[-1])[...] = gradient.reshape(shape)
+            tensor, borrowed = HOST.allocate(shape, dtype)
+            borrowed[...] = gradient.reshape(shape)
+            tensors.append(tensor)
         return tuple(tensors)

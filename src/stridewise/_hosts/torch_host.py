@@ -18,13 +18,13 @@ from .._kernels import Array, advise_huge_pages, from_capsule, to_capsule
 from . import torch_autograd
 from .host import Differentiable, Host
 
-_CPU = torch.device("cpu")
 _PLAIN_DISPATCH = torch.Tensor.__torch_dispatch__
 
 
 @cache
-def _torch_dtype(dtype: np.dtype[Any]) -> Any:
-    return getattr(torch, dtype.name)
+def _prototype(dtype: np.dtype[Any]) -> Any:
+    """`new_empty` is quicker than `torch.empty` with a dtype and a device to parse."""
+    return torch.empty(0, dtype=getattr(torch, dtype.name), device="cpu")
 
 
 def _obstacle(tensor: Any) -> str | None:
@@ -73,15 +73,15 @@ class TorchHost(Host):
                 ) from None
         raise UnsupportedError(_obstacle(array))
 
-    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+    def allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[Any, Array]:
         _refuse_tracing()
         try:
-            tensor = torch.empty(shape, dtype=_torch_dtype(dtype), device=_CPU)
+            tensor = _prototype(dtype).new_empty(*shape or [()])  # torch parses a tuple slowly
         except RuntimeError as error:
             raise MemoryError(f"cannot allocate a {dtype} tensor of shape {shape}") from error
-        if tensor.nbytes >= 1 << 22:
-            advise_huge_pages(self.borrow(tensor))
-        return tensor
+        borrowed = from_capsule(to_dlpack(tensor))
+        advise_huge_pages(borrowed)
+        return tensor, borrowed
 
     def borrow_to_write(self, op: str, array: Any) -> Array:
         _refuse_tracing()

@@ -7,7 +7,8 @@ from .aggregation import aggregate, row_dot
 from .checks import MAX_DIMS, Array, Destination, as_array, check_out, wrap_dim
 from .copying import contiguous, copy_into
 from .dlpack import from_capsule, to_capsule
-from .dtypes import BFLOAT16, LITERALS, fit, is_scalar, reducer_named
+from .dtypes import LITERALS, fit, is_scalar, reducer_named
+from .floats import extended_float, float_limits, is_bfloat16, is_half
 from .gathering import gather, index_select
 from .native import advise_huge_pages
 from .overlap import check_target, shares_memory
@@ -17,7 +18,6 @@ from .sorting import SortedIndex, group_count, sort_index, sorted_from_offsets
 from .threads import get_num_threads, set_num_threads, single_threaded
 
 __all__ = [
-    "BFLOAT16",
     "LITERALS",
     "MAX_DIMS",
     "Array",
@@ -30,13 +30,17 @@ __all__ = [
     "check_target",
     "contiguous",
     "copy_into",
+    "extended_float",
     "fit",
+    "float_limits",
     "from_capsule",
     "gather",
     "get_num_threads",
     "group_count",
     "group_softmax",
     "index_select",
+    "is_bfloat16",
+    "is_half",
     "is_scalar",
     "reducer_named",
     "row_dot",

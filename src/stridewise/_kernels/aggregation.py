@@ -42,12 +42,22 @@ def check_fill(op: str, fill: Shape, result: Shape) -> None:
         raise ShapeError(f"{op}: fill has shape {fill}, which does not broadcast to {result}")
 
 
-def _sorted_parts(groups: Any, size: int) -> tuple[Array | None, Array | None]:
-    """The offsets and order that a sorted index has for this many groups, if it can serve."""
+def _sorted_parts(groups: Any, take: Any, size: int) -> tuple[Array | None, ...]:
+    """The offsets, the order and the take in that order, as far as sorted indices have them."""
     if not isinstance(groups, SortedIndex) or groups.size > size:
-        return None, None
+        return None, None, None
     extra = size - groups.size
-    return np.pad(groups.offsets, (0, extra), "edge") if extra else groups.offsets, groups.order
+    offsets = np.pad(groups.offsets, (0, extra), "edge") if extra else groups.offsets
+    return offsets, groups.order, groups.reorder(take) if isinstance(take, SortedIndex) else None
+
+
+def _changes_nothing(fill: Array, reducer: str) -> bool:
+    """Whether a reduction that starts from `fill` gives what one that starts afresh does."""
+    if fill.size != 1:
+        return False
+    if reducer == "sum":
+        return not any(fill.tobytes())  # -0.0 would differ
+    return reducer == "max" and fill.item() == -np.inf
 
 
 def aggregate(
@@ -70,6 +80,7 @@ def aggregate(
     index = entry_index(op, "groups", groups)
     size = group_count(op, groups if isinstance(groups, SortedIndex) else index, size)
     bounds = [Bounds("groups", index, dim, size)]
+    given_take = take
     if take is not None:
         take = entry_index(op, "take", take)
         bounds.append(Bounds("take", take, dim, src.shape[dim]))
@@ -92,19 +103,17 @@ def aggregate(
     if target is destination:
         for each in bounds:
             check_bounds(op, each)
-        src, index, fill, take, weight = (
-            x if x is None else apart_from(out, x) for x in (src, index, fill, take, weight)
-        )
+        src, index, fill = (apart_from(out, x) for x in (src, index, fill))
+        take, weight = (x if x is None else apart_from(out, x) for x in (take, weight))
     if arg is not None:
         native.module.copy(arg, np.broadcast_to(np.int64(-1), shape))
 
-    # A sum that starts from a fill of +0 need not tell empty groups from the others.
-    from_fill = reducer == "sum" and fill.size == 1 and not any(fill.tobytes())
+    from_fill = _changes_nothing(fill, reducer)  # then empty groups need not be told apart
     try:
         native.module.reduce(
             *(reducer_code(reducer, src.dtype), dim, from_fill, target, src, readable(index)),
             *(fill, weight, take if take is None else readable(take)),
-            *(*_sorted_parts(groups, size), arg),
+            *(*_sorted_parts(groups, given_take, size), arg),
         )
     except IndexError:
         raise out_of_range(op, *bounds) from None

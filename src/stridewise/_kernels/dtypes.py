@@ -2,15 +2,12 @@
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from .._errors import ArgumentError, DTypeError
 from .checks import Array, as_array, native_order, same_dtype
+from .floats import is_float
 
-BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
-HALVES = (np.dtype(np.float16), BFLOAT16)
-FLOATS = (np.dtype(np.float32), np.dtype(np.float64), *HALVES)
 COMPLEX = (np.dtype(np.complex64), np.dtype(np.complex128))
 
 # In the order of the native enum.
@@ -40,7 +37,7 @@ def check_movable(op: str, dtype: np.dtype[Any]) -> None:
 
 
 def check_reducible(op: str, reducer: str, dtype: np.dtype[Any]) -> None:
-    if dtype.kind in "biu" or dtype in FLOATS:
+    if dtype.kind in "biu" or is_float(dtype):
         return
     if dtype not in COMPLEX:
         raise DTypeError(f"{op}: cannot take the {reducer} of dtype {dtype}")
@@ -65,6 +62,8 @@ def _misfits(given: Array, fitted: Array) -> Any:
 
 def fit(op: str, name: str, value: Any, dtype: np.dtype[Any]) -> Array:
     """A Python list or scalar as an array of `dtype`, if all of its values fit."""
+    if type(value) is int and 0 <= value <= 1 and (dtype.kind in "biufc" or is_float(dtype)):
+        return np.array(value, dtype)  # the usual fill, which always fits
     given = value if dtype.names else as_array(op, name, value)
     try:
         if dtype.kind in "SUMm" or issubclass(dtype.type, np.void):

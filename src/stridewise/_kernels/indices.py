@@ -1,6 +1,7 @@
 """Reading an index, and saying which of its values is out of range."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -44,7 +45,8 @@ def readable(index: Array) -> Array:
     return np.broadcast_to(distinct(index).astype(narrow), index.shape)
 
 
-class Bounds(NamedTuple):
+@dataclass
+class Bounds:
     """An index as the user gave it, and the axis that it points into."""
 
     name: str
@@ -61,9 +63,9 @@ class Bounds(NamedTuple):
 def out_of_range(op: str, *candidates: Bounds) -> IndexRangeError:
     """The error for a kernel that met a bad index. Kernels do not stop to find the first one."""
     for bounds in candidates:
-        name, index, dim, size = bounds
         if (position := bounds.first_bad()) is not None:
-            return index_error(op, name, position, int(index[position]), dim, size)
+            value = int(bounds.index[position])
+            return index_error(op, bounds.name, position, value, bounds.dim, bounds.size)
     return IndexRangeError(f"{op}: an index was out of range, and has changed since")
 
 

@@ -8,7 +8,6 @@ from .._errors import DTypeError
 from . import native
 from .checks import Array, Destination, native_order, wrap_dim
 from .dtypes import (
-    HALVES,
     check_movable,
     check_reducible,
     fit,
@@ -16,6 +15,7 @@ from .dtypes import (
     matching,
     reducer_code,
 )
+from .floats import is_half
 from .indices import Bounds, check_bounds, integers, out_of_range, readable, vector
 from .overlap import apart_from
 from .results import result_array
@@ -26,7 +26,7 @@ def _scale(op: str, alpha: Any, dtype: np.dtype[Any]) -> Array | None:
     """Alpha in the dtype that sums are kept in, or None if it changes nothing."""
     if type(alpha) is int and alpha == 1:
         return None
-    scale = fit(op, "alpha", alpha, np.dtype(np.float32) if dtype in HALVES else dtype)
+    scale = fit(op, "alpha", alpha, np.dtype(np.float32) if is_half(dtype) else dtype)
     if scale.ndim:
         raise DTypeError(f"{op}: alpha must be a scalar, but has shape {scale.shape}")
     return None if scale == 1 else scale

@@ -9,7 +9,7 @@ from .._errors import DTypeError
 from . import native
 from .aggregation import aggregate, entry_dim
 from .checks import Array, Destination, native_order
-from .dtypes import FLOATS, HALVES
+from .floats import is_float, is_half
 from .indices import readable
 from .results import result_array
 from .sorting import SortedIndex, entry_index, group_count
@@ -23,13 +23,13 @@ def group_softmax(
 ) -> None:
     dim = entry_dim(op, src.shape, dim)
     scores = native_order(src)
-    if scores.dtype not in FLOATS:
+    if not is_float(scores.dtype):
         raise DTypeError(f"{op}: src must hold floats, not {src.dtype}")
     index = entry_index(op, "groups", groups)
     size = group_count(op, groups if isinstance(groups, SortedIndex) else index, size)
-    if scores.dtype in HALVES:
+    if is_half(scores.dtype):
         scores = scores.astype(np.float32)
-    peaks = aggregate(op, np.empty, scores, index, "max", dim=dim, size=size)
+    peaks = aggregate(op, np.empty, scores, index, "max", dim=dim, size=size, fill=-np.inf)
     out = result_array(op, destination, src.shape, src.dtype)
     work = out if out.dtype == scores.dtype else np.empty(src.shape, scores.dtype)
 

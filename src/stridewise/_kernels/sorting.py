@@ -1,7 +1,8 @@
 """An index sorted once, for reuse."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -12,13 +13,14 @@ from .indices import Bounds, distinct, integers, out_of_range
 from .shapes import check_vector
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class SortedIndex:
     """Group g's entries, in order, are `order[offsets[g] : offsets[g + 1]]`. All are int64."""
 
     index: Array
     offsets: Array
     order: Array
+    _reordered: "WeakKeyDictionary[SortedIndex, Array]" = field(default_factory=WeakKeyDictionary)
 
     def __post_init__(self) -> None:
         for array in (self.index, self.offsets, self.order):
@@ -27,6 +29,18 @@ class SortedIndex:
     @property
     def size(self) -> int:
         return len(self.offsets) - 1
+
+    def reorder(self, take: "SortedIndex") -> Array:
+        """`take.index[order]`. Neither can change, so it is kept for as long as both live."""
+        if (reordered := self._reordered.get(take)) is None:
+            narrow = take.index.astype(np.int32 if take.size < 2**31 else np.int64, copy=False)
+            reordered = np.empty_like(narrow)
+            native.module.gather(reordered, narrow, 0, self.order)
+            self._reordered[take] = reordered
+        return reordered
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SortedIndex, (self.index, self.offsets, self.order)
 
 
 def entry_index(op: str, name: str, value: Any) -> Array:

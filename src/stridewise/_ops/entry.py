@@ -23,9 +23,10 @@ def defer_with(deferrer: Deferrer) -> None:
 
 
 def _route(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    lazy = getattr(sys.modules.get("dask.array"), "Array", None)
-    if lazy is not None and any(isinstance(x, lazy) for x in (*args, *kwargs.values())):
-        return _deferrers[-1](function, args, kwargs)
+    lazy: Any = getattr(sys.modules.get("dask.array"), "Array", None)
+    for argument in (*args, *kwargs.values()) if lazy else ():
+        if isinstance(argument, lazy):
+            return _deferrers[-1](function, args, kwargs)
     return report(function, args, kwargs) if listeners else function(*args, **kwargs)
 
 
@@ -65,7 +66,7 @@ class Operation(Protocol[P]):
     __name__: str
 
     @overload
-    def __call__(self, input: Kind, *args: P.args, **kwargs: P.kwargs) -> Kind: ...
+    def __call__(self, input: Kind, *args: P.args, **kwargs: P.kwargs) -> Kind: ...  # type: ignore[overload-overlap]
     @overload
     def __call__(self, input: object, *args: P.args, **kwargs: P.kwargs) -> NDArray[Any]: ...
 

@@ -205,7 +205,7 @@ class _Edges:
             won, part = arg[slab] >= 0, xp.widen(grad[slab])
             entries = xp.where(won, arg[slab], 0)
             rows = entries if take is None else look_up(take, entries)
-            places = None if cells is None else pick(cells, entries)
+            places: Any = None if cells is None else pick(cells, entries)
             if for_src:
                 scaled = part if weight is None else part * look_up(weight.reshape(-1), places)
                 add(to_src, dim, rows, xp.where(won, scaled, 0))

@@ -133,7 +133,7 @@ class _Routes:
     def linear(self, grad: Any, to_source: bool) -> tuple[Any, Any]:
         op, xp = self.op, self.xp
         replaces = op.reducer == "assign" or not op.include_self
-        counts = self.counts() if replaces or op.reducer == "mean" else None
+        counts: Any = self.counts() if replaces or op.reducer == "mean" else None
         if op.reducer == "mean":
             grad = xp.widen(grad)
             divisors = xp.where(counts == 0, 1, counts + int(bool(op.include_self)))

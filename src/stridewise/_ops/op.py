@@ -1,6 +1,7 @@
 """Running an op on any arrays: borrow them, call the kernel, hand back the caller's kind."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -20,8 +21,12 @@ from .._kernels import (
 )
 
 Allocate = Callable[[tuple[int, ...], np.dtype[Any]], Array]
-# Operands that are no arrays, and reach the kernels as they are.
-_PLAIN = (*LITERALS, SortedIndex, type(None))
+
+
+@cache
+def _is_plain(kind: type) -> bool:
+    """Whether an operand is no array, and reaches the kernels as it is."""
+    return issubclass(kind, (*LITERALS, SortedIndex, type(None)))
 
 
 class Op:
@@ -65,22 +70,25 @@ class Op:
         return [_owned_by(host, self.name, item) for item in self.needs(operands, results, wanted)]
 
     def forward(self, operands: Sequence[Any], out: Any) -> Any:
-        first = operands[0]
+        first, *others = operands
         host = host_of(first)
         made: list[Any] = []
 
         def allocate(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-            made.append(host.empty(shape, dtype))
-            return host.borrow(made[-1])
+            array, borrowed = host.allocate(shape, dtype)
+            made.append(array)
+            return borrowed
 
         target = None if out is None else host_of(out).borrow_to_write(self.name, out)
-        if first is out:
+        if out is not None and first is out:
             input = target
-        elif isinstance(first, LITERALS):
+        elif _is_plain(type(first)):
             input = as_array(self.name, "input", first)
         else:
             input = host.borrow(first)
-        others = [x if isinstance(x, _PLAIN) else borrow(x) for x in operands[1:]]
+        for place, operand in enumerate(others):
+            if not _is_plain(type(operand)):
+                others[place] = host_of(operand).borrow(operand)
         self.compute(allocate if target is None else target, allocate, input, *others)
         if target is not None:
             host_of(out).wrote(out, target)
@@ -96,13 +104,13 @@ def _owned_by(host: Host, op: str, item: Any) -> Any:
     # Neither framework computes with every unsigned dtype. A list here is an index, even if empty.
     integral = source.dtype.kind in "iu" or isinstance(item, LITERALS)
     source = source.astype(np.int64 if integral else source.dtype.newbyteorder("="), copy=False)
-    owned = host.empty(source.shape, source.dtype)
-    copy_into(op, host.borrow(owned), source)
+    owned, borrowed = host.allocate(source.shape, source.dtype)
+    copy_into(op, borrowed, source)
     return owned
 
 
 def _shape_of(operand: Any) -> tuple[int, ...]:
-    return () if isinstance(operand, _PLAIN) else borrow(operand).shape
+    return () if _is_plain(type(operand)) else borrow(operand).shape
 
 
 def _differentiate(op: Op, host: Host, operands: Sequence[Any], in_place: bool) -> Any:

@@ -18,7 +18,6 @@ from .creation import (
     zeros_like,
 )
 from .dtypes import (
-    bfloat16,
     bool_,
     complex64,
     complex128,
@@ -73,7 +72,6 @@ __all__ = [
     "arange",
     "as_strided",
     "as_tensor",
-    "bfloat16",
     "bool",
     "cdouble",
     "cfloat",

@@ -1,28 +1,22 @@
 """Reading the sizes and dims that users pass, as plain ints."""
 
-import operator
 from typing import Any
 
 import numpy as np
 
 from .._errors import DTypeError, ShapeError
 from .._kernels import MAX_DIMS
+from .._kernels.checks import as_integer
 
 Ints = tuple[int, ...]
 
 
 def integer(op: str, name: str, value: Any) -> int:
     """`value` as an int. Floats and bools are refused, though 2.0 == 2 and True == 1."""
-    if type(value) is not bool:
-        try:
-            number = operator.index(value)
-        except TypeError:
-            pass
-        else:
-            if number.bit_length() > 64:
-                raise ShapeError(f"{op}: {name} overflows 64 bits")
-            return number
-    raise DTypeError(f"{op}: {name} must be an integer, not {type(value).__name__}")
+    number = as_integer(op, name, value)
+    if number.bit_length() > 64:
+        raise ShapeError(f"{op}: {name} overflows 64 bits")
+    return number
 
 
 def integers(op: str, name: str, values: tuple[Any, ...], keyword: Any = None) -> Ints:

@@ -9,7 +9,7 @@ from .._errors import DTypeError, ShapeError
 from .._kernels import copy_into
 from .._listening import observed
 from .core import Core
-from .dtypes import KINDS, cast
+from .dtypes import cast, kind_of
 from .elementwise import compute, operand
 from .reading import NESTED, NUMBERS
 
@@ -49,7 +49,7 @@ def _in_place(name: str, ufunc: np.ufunc) -> Callable[[T, Any], T]:
             return NotImplemented
         target = self._borrow()
         result = compute(name, ufunc, target, operand(name, other))
-        if KINDS[result.dtype] > KINDS[target.dtype]:
+        if kind_of(result.dtype) > kind_of(target.dtype):
             raise DTypeError(f"{name}: a result of {result.dtype} cannot be kept in {target.dtype}")
         if result.shape != target.shape:
             raise ShapeError(

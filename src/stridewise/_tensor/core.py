@@ -7,7 +7,7 @@ import numpy as np
 from .._errors import DTypeError, IndexRangeError, ShapeError
 from .._kernels import wrap_dim
 from .arguments import Ints
-from .dtypes import KINDS, Array, DType, Kind, as_dtype, uint8
+from .dtypes import Array, DType, Kind, as_dtype, kind_of, uint8
 from .layout import Layout, contiguous_layout, layout_of
 from .printing import format_tensor
 from .storage import Storage, UntypedStorage, bytes_under
@@ -219,7 +219,7 @@ class Core:
 
     def __index__(self) -> int:
         # Were shape (1,) accepted, NumPy would take it for a scalar in `array[tensor]`.
-        if self.shape or KINDS[self.dtype] != Kind.INTEGER:
+        if self.shape or kind_of(self.dtype) != Kind.INTEGER:
             raise DTypeError(
                 f"only an integer tensor with no dims is an int, not {self.dtype} {self.shape}"
             )

@@ -11,7 +11,7 @@ from .._hosts import borrow
 from .._kernels import from_capsule
 from .._listening import observed
 from .arguments import integers, python_scalar
-from .dtypes import KINDS, Array, Kind, as_dtype, cast, float32, float64, int64
+from .dtypes import Array, Kind, as_dtype, cast, float32, float64, int64, kind_of
 from .functions import require_tensor
 from .interchange import DLPACK_CPU
 from .layout import LIMIT, Layout, checked_shape, contiguous_layout
@@ -225,16 +225,16 @@ def arange(start: Any = None, end: Any = None, step: Any = 1, *, dtype: Any = No
     start, end, step = map(_real_number, (0 if start is None else start, end, step))
     whole = all(isinstance(number, int) for number in (start, end, step))
     dtype = as_dtype("arange", dtype, int64 if whole else float32)
-    if KINDS[dtype] not in (Kind.INTEGER, Kind.FLOAT):
+    if kind_of(dtype) not in (Kind.INTEGER, Kind.FLOAT):
         raise DTypeError(f"arange: cannot count in {dtype}")
-    if KINDS[dtype] == Kind.INTEGER and not whole:
+    if kind_of(dtype) == Kind.INTEGER and not whole:
         if dtype == int64:  # PyTorch drops the end's fraction for this dtype alone.
             start, end, step = int(start), int(end), int(step)
         count = _count(start, end, step)
         start, step = int(start), int(step)
     else:
         count = _count(start, end, step)
-    values = np.arange(count, dtype=int64 if KINDS[dtype] == Kind.INTEGER else float64)
+    values = np.arange(count, dtype=int64 if kind_of(dtype) == Kind.INTEGER else float64)
     values *= step
     values += start
     return Tensor._wrap("arange", cast(values, dtype))

@@ -3,11 +3,11 @@
 from enum import IntEnum
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
 from .._errors import DTypeError
+from .._kernels import extended_float, is_bfloat16, is_half
 
 DType = np.dtype[Any]
 Array = NDArray[Any]
@@ -22,7 +22,6 @@ int16: DType = np.dtype(np.int16)
 int32: DType = np.dtype(np.int32)
 int64: DType = np.dtype(np.int64)
 float16: DType = np.dtype(np.float16)
-bfloat16: DType = np.dtype(ml_dtypes.bfloat16)
 float32: DType = np.dtype(np.float32)
 float64: DType = np.dtype(np.float64)
 complex64: DType = np.dtype(np.complex64)
@@ -38,12 +37,17 @@ class Kind(IntEnum):
     COMPLEX = 3
 
 
-KINDS = {
+_KINDS = {
     bool_: Kind.BOOL,
     **dict.fromkeys((uint8, uint16, uint32, uint64, int8, int16, int32, int64), Kind.INTEGER),
-    **dict.fromkeys((float16, bfloat16, float32, float64), Kind.FLOAT),
+    **dict.fromkeys((float16, float32, float64), Kind.FLOAT),
     **dict.fromkeys((complex64, complex128), Kind.COMPLEX),
 }
+
+
+def kind_of(dtype: DType) -> Kind:
+    return Kind.FLOAT if is_bfloat16(dtype) else _KINDS[dtype]
+
 
 # What Python's own numbers become. bool comes first, since it is also an int.
 DEFAULTS: dict[type, DType] = {bool: bool_, int: int64, float: float32, complex: complex64}
@@ -56,10 +60,11 @@ def as_dtype(op: str, dtype: Any, default: DType | None = None) -> DType:
     if not isinstance(dtype, (np.dtype, type, str)):
         raise DTypeError(f"{op}: dtype must be one such as sw.float32, not {dtype!r}")
     try:
-        found: DType = np.dtype(dtype)
+        by_name = isinstance(dtype, str) and dtype == "bfloat16"
+        found: DType = extended_float("bfloat16") if by_name else np.dtype(dtype)
     except (TypeError, ValueError, SyntaxError):
         raise DTypeError(f"{op}: {dtype!r} is not a dtype") from None
-    if found not in KINDS:
+    if found not in _KINDS and not (is_bfloat16(found) and found.isnative):
         raise DTypeError(
             f"{op}: a Tensor cannot hold {found}, only bools, integers, floats and complex "
             "numbers in native byte order"
@@ -69,27 +74,27 @@ def as_dtype(op: str, dtype: Any, default: DType | None = None) -> DType:
 
 def widened(dtype: DType) -> DType:
     """The dtype to compute in: float32 for the two half-precision floats."""
-    return float32 if dtype in (float16, bfloat16) else dtype
+    return float32 if is_half(dtype) else dtype
 
 
 def promote(op: str, a: DType, b: DType) -> DType:
     """The dtype that two arrays meet in. Unlike in NumPy, an integer never widens a float."""
     if a == b:
         return a
-    low, high = sorted((a, b), key=KINDS.__getitem__)
-    if KINDS[low] < Kind.FLOAT <= KINDS[high]:
+    low, high = sorted((a, b), key=kind_of)
+    if kind_of(low) < Kind.FLOAT <= kind_of(high):
         return high
     common = np.promote_types(widened(low), widened(high))
-    if KINDS[common] != KINDS[high]:
+    if kind_of(common) != kind_of(high):
         raise DTypeError(f"{op}: no integer dtype holds both {a} and {b}. Convert one with to().")
     return common
 
 
 def promote_weakly(op: str, strong: DType, weak: DType) -> DType:
     """The dtype where `weak` (a scalar's) counts only if it is of a higher kind."""
-    if KINDS[weak] <= KINDS[strong]:
+    if kind_of(weak) <= kind_of(strong):
         return strong
-    return promote(op, strong, complex64) if KINDS[strong] == Kind.FLOAT else weak
+    return promote(op, strong, complex64) if kind_of(strong) == Kind.FLOAT else weak
 
 
 def cast(array: Array, dtype: DType) -> Array:

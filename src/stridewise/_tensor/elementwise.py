@@ -8,12 +8,12 @@ import numpy as np
 from .._errors import ArgumentError, DTypeError, ShapeError
 from .arguments import python_scalar
 from .dtypes import (
-    KINDS,
     Array,
     DType,
     Kind,
     cast,
     float32,
+    kind_of,
     promote,
     promote_weakly,
     widened,
@@ -69,13 +69,13 @@ def common_dtype(op: str, operands: tuple[Operand, ...]) -> DType:
 def compute(op: str, ufunc: np.ufunc, *operands: Operand) -> Array:
     """`ufunc(*operands)` in a new array."""
     dtype = common_dtype(op, operands)
-    if ufunc is np.true_divide and KINDS[dtype] < Kind.FLOAT:
+    if ufunc is np.true_divide and kind_of(dtype) < Kind.FLOAT:
         dtype = float32
     _check_meaning(op, ufunc, dtype)
     _check_shapes(op, ufunc, operands)
     with np.errstate(all="ignore"):
         inputs = [_as_input(op, ufunc, x, dtype) for x in operands]
-        if KINDS[dtype] == Kind.INTEGER:
+        if kind_of(dtype) == Kind.INTEGER:
             _check_integers(op, ufunc, inputs[-1])
         try:
             result = np.asarray(ufunc(*inputs))
@@ -88,7 +88,7 @@ def compute(op: str, ufunc: np.ufunc, *operands: Operand) -> Array:
 def _as_input(op: str, ufunc: np.ufunc, value: Operand, dtype: DType) -> Operand:
     if isinstance(value, np.ndarray):
         return cast(cast(value, dtype), widened(dtype))
-    if KINDS[dtype] != Kind.INTEGER:
+    if kind_of(dtype) != Kind.INTEGER:
         # `x == 0.1` must hold for a half-precision 0.1, but `x * 1e5` must not see infinity.
         rounded = read(op, value, dtype if ufunc in COMPARISONS else widened(dtype))
         return cast(rounded, widened(dtype))
@@ -97,7 +97,7 @@ def _as_input(op: str, ufunc: np.ufunc, value: Operand, dtype: DType) -> Operand
 
 
 def _check_meaning(op: str, ufunc: np.ufunc, dtype: DType) -> None:
-    kind = KINDS[dtype]
+    kind = kind_of(dtype)
     if (
         (kind == Kind.BOOL and ufunc not in _FOR_BOOLS)
         or (kind >= Kind.FLOAT and ufunc in _NEED_BITS)

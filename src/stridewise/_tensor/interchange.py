@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from .._errors import StorageError
-from .._kernels import to_capsule
+from .._kernels import is_bfloat16, to_capsule
 from .arguments import integer, integers
 from .copies import Copies
-from .dtypes import Array, bfloat16
+from .dtypes import Array
 from .layout import Layout, checked_layout
 from .pickling import fields_of, state_of
 from .storage import Storage
@@ -56,7 +56,7 @@ class Interchange(Copies):
                 "Export contiguous() instead."
             )
         # Only a versioned capsule can say "read-only". NumPy makes those, but not for bfloat16.
-        if max_version is not None and max_version[0] >= 1 and array.dtype != bfloat16:
+        if max_version is not None and max_version[0] >= 1 and not is_bfloat16(array.dtype):
             return array.__dlpack__(max_version=max_version)
         if not array.flags.writeable:
             raise ExportError(

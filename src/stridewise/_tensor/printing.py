@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .dtypes import DEFAULTS, KINDS, Array, Kind, float32
+from .dtypes import DEFAULTS, Array, Kind, float32, kind_of
 
 PREFIX = "tensor("
 LINE_WIDTH = 80
@@ -75,7 +75,7 @@ def _edges(array: Array) -> Array:
 
 def _cell_format(shown: Array) -> tuple[Callable[[Any], str], int]:
     """One way to write every value, so that the columns line up, and its width."""
-    kind = KINDS[shown.dtype]
+    kind = kind_of(shown.dtype)
     values = shown.ravel().tolist()
     if kind == Kind.FLOAT:
         return _float_format(values)

@@ -8,7 +8,7 @@ import numpy as np
 from .._errors import DTypeError, ShapeError
 from .._hosts import borrow
 from .._kernels import MAX_DIMS
-from .dtypes import DEFAULTS, KINDS, Array, DType, Kind, as_dtype, cast, float32, promote
+from .dtypes import DEFAULTS, Array, DType, Kind, as_dtype, cast, float32, kind_of, promote
 from .layout import checked_shape
 
 NESTED = (list, tuple, range)
@@ -32,13 +32,13 @@ def read(op: str, data: Any, dtype: DType | None = None) -> Array:
         raise ShapeError(f"{op}: the nested lists differ in length or depth ({error})") from None
     natural = reduce(partial(promote, op), _leaf_dtypes(op, [data]) or [float32])
     dtype = natural if dtype is None else dtype
-    if KINDS[natural] == Kind.COMPLEX and KINDS[dtype] in (Kind.INTEGER, Kind.FLOAT):
+    if kind_of(natural) == Kind.COMPLEX and kind_of(dtype) in (Kind.INTEGER, Kind.FLOAT):
         raise DTypeError(f"{op}: complex numbers do not fit {dtype}")
     try:
-        if KINDS[dtype] == Kind.INTEGER and array.dtype != dtype:
+        if kind_of(dtype) == Kind.INTEGER and array.dtype != dtype:
             return np.array(data, dtype)  # Unlike a cast, this checks each Python number.
         if array.dtype == object:  # Integers past 64 bits
-            array = array.astype(complex if KINDS[natural] == Kind.COMPLEX else float)
+            array = array.astype(complex if kind_of(natural) == Kind.COMPLEX else float)
     except (OverflowError, ValueError) as error:
         raise DTypeError(f"{op}: a value does not fit {dtype} ({error})") from None
     return cast(array, dtype)

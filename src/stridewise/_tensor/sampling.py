@@ -3,17 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from .._errors import ArgumentError, DTypeError
+from .._kernels import float_limits
 from .._listening import observed
 from .arguments import Ints, integer, integers
-from .dtypes import KINDS, Array, DType, Kind, as_dtype, cast, float32, int64, widened
+from .dtypes import Array, DType, Kind, as_dtype, cast, float32, int64, kind_of, widened
 from .layout import checked_shape
 from .strided import Tensor
-
-_finfo: Any = ml_dtypes.finfo  # NumPy's own does not know bfloat16.
 
 # Made on first use: importing numpy.random would double the cost of importing stridewise.
 _generator: "np.random.Generator | None" = None
@@ -41,9 +39,9 @@ def manual_seed(seed: int) -> None:
 
 def _real_parts(op: str, shape: Ints, dtype: DType) -> tuple[int, DType]:
     """How many real numbers to draw, and of which dtype. A complex element takes two."""
-    if KINDS[dtype] < Kind.FLOAT:
+    if kind_of(dtype) < Kind.FLOAT:
         raise DTypeError(f"{op}: dtype must be a float or complex one, not {dtype}. Use randint.")
-    part = _finfo(dtype).dtype
+    part = float_limits(dtype).dtype
     return int(np.prod(checked_shape(op, shape))) * (dtype.itemsize // part.itemsize), part
 
 
@@ -62,7 +60,7 @@ def rand(*sizes: Any, size: Sequence[int] | None = None, dtype: Any = None) -> T
     count, part = _real_parts("rand", shape, dtype)
     parts = _random().random(count, widened(part))
     if parts.dtype != part:  # Rounding to the nearest could give 1.
-        steps = 2 ** (_finfo(part).nmant + 1)
+        steps = 2 ** (float_limits(part).nmant + 1)
         parts = cast(np.floor(parts * steps) / steps, part)
     return _from_parts("rand", parts, shape, dtype)
 
@@ -77,7 +75,7 @@ def randn(*sizes: Any, size: Sequence[int] | None = None, dtype: Any = None) -> 
     shape, dtype = integers("randn", "size", sizes, size), as_dtype("randn", dtype, float32)
     count, part = _real_parts("randn", shape, dtype)
     parts = _random().standard_normal(count, widened(part))
-    if KINDS[dtype] == Kind.COMPLEX:
+    if kind_of(dtype) == Kind.COMPLEX:
         parts *= 0.5**0.5
     return _from_parts("randn", cast(parts, part), shape, dtype)
 
@@ -99,7 +97,7 @@ def randint(low: Any = None, high: Any = None, size: Any = None, *, dtype: Any =
     if low >= high:
         raise ArgumentError(f"{op}: low must be below high, but they are {low} and {high}")
     dtype = _exact_dtype(op, dtype, low, high - 1)
-    drawn = _random().integers(low, high, shape, dtype if KINDS[dtype] == Kind.INTEGER else int64)
+    drawn = _random().integers(low, high, shape, dtype if kind_of(dtype) == Kind.INTEGER else int64)
     return Tensor._wrap(op, cast(drawn, dtype))
 
 
@@ -118,12 +116,12 @@ def randperm(n: int, *, dtype: Any = None) -> Tensor:
 def _exact_dtype(op: str, dtype: Any, first: int, last: int) -> DType:
     """The dtype asked for, if it holds every integer from `first` to `last`."""
     found = as_dtype(op, dtype, int64)
-    if KINDS[found] == Kind.INTEGER:
+    if kind_of(found) == Kind.INTEGER:
         least, most = np.iinfo(found).min, np.iinfo(found).max
-    elif KINDS[found] == Kind.BOOL:
+    elif kind_of(found) == Kind.BOOL:
         least, most = 0, 1
     else:
-        most = 2 ** (_finfo(found).nmant + 1)
+        most = 2 ** (float_limits(found).nmant + 1)
         least = -most
     if first < least or last > most:
         raise DTypeError(f"{op}: {found} does not hold every integer from {first} to {last}")

@@ -71,8 +71,9 @@ class TensorHost(Host):
     def borrow(self, array: Tensor) -> Array:
         return array._borrow()
 
-    def empty(self, shape: Ints, dtype: DType) -> Tensor:
-        return Tensor._allocate(contiguous_layout(shape), dtype)
+    def allocate(self, shape: Ints, dtype: DType) -> tuple[Tensor, Array]:
+        tensor = Tensor._allocate(contiguous_layout(shape), dtype)
+        return tensor, tensor._borrow()
 
 
 register(Tensor, TensorHost())

@@ -5,17 +5,16 @@ index counts from the end, and that `take_along_axis` broadcasts.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .. import _ops, _tensor
 from .._errors import ShapeError
 from .._hosts import borrow
-from .._kernels import wrap_dim
+from .._kernels import extended_float, wrap_dim
 from .._tensor import (
     Tensor,
-    bfloat16,
     bool,
     complex64,
     complex128,
@@ -178,3 +177,14 @@ def _from_the_end(index: Any, size: int) -> Any:
     # A value below -size stays as it is, so that the error quotes what the user wrote.
     index = index.astype(int64)
     return np.where((-size <= index) & (index < 0), index + size, index)
+
+
+if TYPE_CHECKING:
+    bfloat16 = extended_float("bfloat16")
+else:
+
+    def __getattr__(name: str) -> object:
+        """Loads `bfloat16` on first use, which keeps the import quick."""
+        if name != "bfloat16":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return extended_float(name)

@@ -17,10 +17,10 @@ def _at(ufunc: np.ufunc, start: Array, where: Any, values: Array) -> Array:
 
 def _flat_scatter(job: Scatter) -> Array:
     """`ufunc.at` has a fast loop only for 1-D operands."""
-    where = list(np.indices(job.index.shape, sparse=True))
+    where: list[Array] = list(np.indices(job.index.shape, sparse=True))
     where[job.dim] = job.index
     steps = np.array(job.input.strides) // job.input.itemsize
-    flat = sum(axis * step for axis, step in zip(where, steps, strict=True)).ravel()
+    flat = np.ravel(sum(axis * step for axis, step in zip(where, steps, strict=True)))
     ufunc = np.add if job.reduce == "sum" else np.maximum
     return _at(ufunc, job.input.ravel(), flat, job.source.ravel()).reshape(job.input.shape)
 

@@ -38,7 +38,10 @@ def spellings(job: Job) -> Spellings:
                 yield "gather", lambda: paddle.gather(x, index)
         case IndexAdd(array, dim, picks, values, _, alpha):
             x, index, source = map(_tensor, (array, picks, values))
-            scaled = (lambda: source) if alpha == 1 else lambda: alpha * source
+
+            def scaled() -> Any:
+                return source if alpha == 1 else alpha * source
+
             yield "index_add", lambda: paddle.index_add(x, index, dim, scaled())
             if dim == 0:
                 yield "scatter_nd_add", lambda: paddle.scatter_nd_add(x, index[:, None], scaled())

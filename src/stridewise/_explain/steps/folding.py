@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
+from ..._kernels import float_limits
 from .reading import Array
 from .snapshot import same_value
 
@@ -29,7 +29,7 @@ def check_for(terms: Array, reduce: str, dtype: np.dtype[Any]) -> Check:
     wide = terms.astype(np.complex128 if dtype.kind == "c" else np.float64)
     expected = getattr(wide, reduce)()
     scale = abs(expected) if reduce == "prod" else np.abs(wide).sum()
-    limits = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
+    limits = float_limits(dtype)
     # PyTorch rounds in its own order and precision; this bounds any order's error.
     slack = (terms.size + 2) * (float(limits.eps) * scale + float(limits.tiny))
     if not scale <= float(limits.max):
