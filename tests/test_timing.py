@@ -17,7 +17,7 @@ def test_laps_lie_within_the_clock_readings_around_them():
 
 
 def test_there_is_no_mean_of_no_laps():
-    with pytest.raises(RuntimeError, match="no laps"):
+    with pytest.raises(sw.StridewiseError, match="no laps"):
         sw.Timer().avg()
 
 

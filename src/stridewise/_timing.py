@@ -4,6 +4,8 @@ from itertools import accumulate
 from time import perf_counter
 from typing import Self
 
+from ._errors import StridewiseError
+
 
 class Timer:
     """A stopwatch that starts at once and keeps its laps, in seconds, in `times`.
@@ -48,7 +50,7 @@ class Timer:
         1.5
         """
         if not self.times:
-            raise RuntimeError("Timer.avg: there are no laps yet. Call stop() to record one.")
+            raise StridewiseError("Timer.avg: there are no laps yet. Call stop() to record one.")
         return self.sum() / len(self.times)
 
     def sum(self) -> float:
