@@ -336,3 +336,13 @@ def test_torch_imported_after_recording_began(torch):
 def test_explain_within_explain(lib):
     inner = sw.explain(lambda x: (sw.explain(x.view, 2, 2), x.unsqueeze(0))[0], lib.arange(4))
     assert (ops(inner), ops(inner.result)) == (["unsqueeze"], ["view"])
+
+
+def test_a_loop_header_is_shown_as_itself_and_not_as_its_last_line():
+    def program(x):
+        for row in x:
+            row.tolist()
+
+    text = str(sw.explain(program, sw.ones(1, 2)))
+    assert "for row in x:" in text
+    assert "tolist" not in text

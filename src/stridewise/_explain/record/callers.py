@@ -94,9 +94,14 @@ class Sources:
         file = frame.f_code.co_filename
         if file not in self._files:
             self._files[file] = _expressions("".join(linecache.getlines(file, frame.f_globals)))
-        _, line, _, column = next(islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
-        # By its end: in a chain of methods over several lines, Python moves the start.
-        return self._files[file].get((line, column))
+        positions = frame.f_code.co_positions()
+        line, end_line, column, end_column = next(islice(positions, frame.f_lasti // 2, None))
+        # By its end: in a chain of methods over several lines, Python moves the start inwards.
+        found = self._files[file].get((end_line, end_column))
+        # What starts earlier only ends with it, as a `for` statement does with its body.
+        if found is None or (line or 0, column or 0) < (found.node.lineno, found.node.col_offset):
+            return None
+        return found
 
 
 def _expressions(source: str) -> dict[tuple[int | None, int | None], _Expression]:
