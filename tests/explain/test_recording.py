@@ -346,3 +346,19 @@ def test_a_loop_header_is_shown_as_itself_and_not_as_its_last_line():
     text = str(sw.explain(program, sw.ones(1, 2)))
     assert "for row in x:" in text
     assert "tolist" not in text
+
+
+def test_a_data_loader_leaves_the_steps_to_the_model(torch):
+    data = torch.utils.data
+
+    class Turned(data.TensorDataset):
+        def __getitem__(self, number):
+            return super().__getitem__(number)[0].t()
+
+    def train(dataset):
+        for batch in data.DataLoader(dataset, batch_size=len(dataset)):
+            torch.nn.Flatten()(batch[0])
+
+    many = data.TensorDataset(torch.ones(MOST_STEPS + 1, 2, 3))
+    assert ops(sw.explain(train, many)) == ["flatten"]
+    assert ops(sw.explain(train, Turned(torch.ones(1, 2, 3)))) == ["t", "__getitem__", "flatten"]

@@ -24,20 +24,22 @@ class Caller:
     frame: FrameType  # The nearest that is neither ours nor torch's.
     ours: FrameType | None  # The outermost of our own functions on the way there.
     direct: bool  # False if `explain` itself made the call.
+    loading: bool = False  # One of torch's own datasets or loaders made it.
 
     @classmethod
     def above(cls, frame: FrameType, top: CodeType, outside: FrameType) -> "Caller":
         """Walk up from `frame`. Past `top`, the nearest user code is `outside`."""
-        ours = None
+        ours, loading = None, False
         while frame.f_code is not top and frame.f_back is not None:
             module = frame.f_globals.get("__name__") or ""
             package = module.partition(".")[0]
             if package not in ("stridewise", "torch"):
-                return cls(frame, ours, direct=True)
+                return cls(frame, ours, direct=True, loading=loading)
+            loading |= module.startswith("torch.utils.data.")
             if package == "stridewise" and module not in _DOORS:
                 ours = frame
             frame = frame.f_back
-        return cls(outside, ours, direct=False)
+        return cls(outside, ours, direct=False, loading=loading)
 
     @property
     def line(self) -> Line:

@@ -111,7 +111,8 @@ class Recorder:
     def _before(
         self, op: str, args: Arguments, kwargs: Keywords, caller: Caller, is_ours: bool
     ) -> _Seen:
-        call = Call.bind(op, args, kwargs) if op in OPS else None
+        # A loader indexes each sample, which would use up all the steps before the model ran.
+        call = Call.bind(op, args, kwargs) if op in OPS and not caller.loading else None
         as_called = op if caller.ours is None else caller.ours.f_code.co_name
         if call is not None and caller.ours is not None:
             # Within our own code, only the op that a wrapper stands for is the user's.
