@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from ..steps.gathers import Gathered
-from ..steps.layout import Position
+from ..steps.layout import Position, replaced
 from .grids import DIM, PLAIN, Names, chosen_formulas, grid, key, legend_for, tones_of
 from .model import Drawing, Look, Paint
-from .words import at, letters, number, swapped
+from .words import at, letters, number
 
 
 def draw(facts: Gathered, names: Names) -> Drawing:
@@ -18,7 +18,7 @@ def draw(facts: Gathered, names: Names) -> Drawing:
         entry, focus = facts.index_position(position), position == facts.focus
         # A colour promises a cell to match it, and a window may not reach every pick.
         paint = Paint(Look.LIT, tones[pick[dim]], focus=focus) if pick in drawn else PLAIN
-        lookup = at("input", swapped(position, dim, at("index", entry)), ", ")
+        lookup = at("input", replaced(position, dim, at("index", entry)), ", ")
         value = number(facts.out.values[position])
         formula = f"{at('out', position)} = {lookup} = {at('input', pick)} = {value}"
         sources = key("input", pick), key("index", entry)
@@ -36,7 +36,7 @@ def draw(facts: Gathered, names: Names) -> Drawing:
     axes = letters(rank)
     chooser = at("index", axes if facts.elementwise else [axes[dim]])
     return Drawing(
-        rule=f"{at('out', axes)} = {at('input', swapped(axes, dim, chooser), ', ')}",
+        rule=f"{at('out', axes)} = {at('input', replaced(axes, dim, chooser), ', ')}",
         grids=grids,
         legend=legend_for(grids, {Look.DIM: "not read"}),
         formulas=chosen_formulas(dict(sorted(out.items())), dim, facts.elementwise, facts.focus),

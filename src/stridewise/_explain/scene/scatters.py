@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from functools import partial
 
 from ..steps.folding import OVERWRITE
-from ..steps.layout import Position
+from ..steps.layout import Position, replaced
 from ..steps.scatters import Landing, Rule, Scattered, Term
 from .grids import DIM, PLAIN, Names, chosen_formulas, grid, key, legend_for, tones_of
 from .model import Drawing, Look, Paint
-from .words import at, letters, number, operand, swapped
+from .words import at, letters, number, operand
 
 MOST_TERMS = 6
 
@@ -125,10 +125,10 @@ def _rule(facts: Scattered) -> str:
     rule, axes = facts.rule, letters(len(facts.out.shape))
     entry = axes[rule.dim]
     chooser = at(rule.index_role, axes if rule.elementwise else [entry])
-    target = at("out", swapped(axes, rule.dim, chooser), ", ")
+    target = at("out", replaced(axes, rule.dim, chooser), ", ")
     value = at(rule.source_role, () if rule.source_role in rule.scalars else axes)
     if "take" in facts.operands:
-        value = at("src", swapped(axes, rule.dim, at("take", entry)), ", ")
+        value = at("src", replaced(axes, rule.dim, at("take", entry)), ", ")
     if rule.weight_shape is not None:
         value = f"{at('weight', axes[rule.dim :][: len(rule.weight_shape)])} * {value}"
     if rule.alpha != 1:

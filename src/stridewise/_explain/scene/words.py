@@ -50,10 +50,6 @@ def letters(rank: int) -> list[str]:
     return list("ijklmn"[:rank]) if rank <= 6 else [f"i{dim}" for dim in range(rank)]
 
 
-def swapped(position: Sequence[int | str], dim: int, text: str) -> list[int | str]:
-    return [*position[:dim], text, *position[dim + 1 :]]
-
-
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._hosts import borrow
+from ..._kernels.indices import distinct
 from ..._ops.groups import Groups
 from .call import Call, Kind
 from .layout import Position, Shape
@@ -44,16 +45,6 @@ def scalar_roles(call: Call) -> frozenset[str]:
     return frozenset(r for r in roles if r in call.arguments and not shape_of(call.arguments[r]))
 
 
-def without_repeats(array: Array, keep: int | None = None) -> Array:
-    """Undo an expand, except along `keep`, so that a scan reads each element once."""
-    return array[
-        tuple(
-            slice(1) if stride == 0 and dim != keep else slice(None)
-            for dim, stride in enumerate(array.strides)
-        )
-    ]
-
-
 @dataclass(frozen=True)
 class BadIndex:
     """An index that holds a value outside `range(limit)`."""
@@ -87,14 +78,14 @@ def find_bad_index(call: Call) -> BadIndex | None:
 
 
 def _outside(index: Array, limit: int) -> tuple[Snapshot, Position, int] | None:
-    distinct = without_repeats(index)
+    held = distinct(index)
     if index.dtype.kind not in "iu" or not index.size:
         return None
-    if int(distinct.min()) >= 0 and int(distinct.max()) < limit:
+    if int(held.min()) >= 0 and int(held.max()) < limit:
         return None
-    bad = (distinct < 0) | (distinct >= limit)
+    bad = (held < 0) | (held >= limit)
     first = tuple(map(int, np.unravel_index(bad.argmax(), bad.shape)))
-    return Snapshot.near(index, [first]), first, int(bad.sum()) * (index.size // distinct.size)
+    return Snapshot.near(index, [first]), first, int(bad.sum()) * (index.size // held.size)
 
 
 def short_dims(index: Shape, other: Shape, dim: int) -> list[int]:

@@ -1,9 +1,14 @@
 """Stride arithmetic: where an element lies, and why a view cannot exist."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from math import gcd, prod
 from operator import mul
+from typing import TypeVar
+
+A = TypeVar("A")
+B = TypeVar("B")
 
 Position = tuple[int, ...]
 Shape = tuple[int, ...]
@@ -31,7 +36,7 @@ def inside(position: Position, shape: Shape) -> bool:
     )
 
 
-def replaced(position: Position, dim: int, coordinate: int) -> Position:
+def replaced(position: Sequence[A], dim: int, coordinate: B) -> tuple[A | B, ...]:
     return (*position[:dim], coordinate, *position[dim + 1 :])
 
 

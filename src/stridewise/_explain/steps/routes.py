@@ -53,7 +53,7 @@ class Route:
             return self.index
         if not self.index.size or not inside(replaced(at, self.dim, 0), self.index.shape):
             return None
-        return self.index[along(at, self.dim, slice(None))]
+        return self.index[replaced(at, self.dim, slice(None))]
 
     def _scan(self, line: Array, targets: tuple[int, ...]) -> dict[int, Arrivals]:
         near = np.flatnonzero((line >= targets[0]) & (line <= targets[-1]))
@@ -64,7 +64,3 @@ class Route:
             target: Arrivals(hits, hits if self.take is None else self.take[hits])
             for target, hits in entries.items()
         }
-
-
-def along(at: Position, dim: int, key: slice | Array) -> tuple[int | slice | Array, ...]:
-    return (*at[:dim], key, *at[dim + 1 :])

@@ -12,7 +12,7 @@ from .folding import OVERWRITE, Check, check_for, reduction_named
 from .indexing import borrow_index, borrow_row, dim_of, group_count, scalar_roles
 from .layout import Position, Shape, replaced
 from .reading import Array
-from .routes import Arrivals, Route, along
+from .routes import Arrivals, Route
 from .snapshot import WHOLE_ROW, Snapshot, Window, focus_in, window_around, window_on
 
 
@@ -137,13 +137,13 @@ class _Arrays:
 
     def land(self, at: Position, arrivals: Arrivals) -> Landing:
         rule, entries = self.rule, arrivals.entries
-        start = self.start[along(at, rule.dim, slice(at[rule.dim], at[rule.dim] + 1))]
+        start = self.start[replaced(at, rule.dim, slice(at[rule.dim], at[rule.dim] + 1))]
         if not entries.size:
             return Landing(arrivals, (), check_for(start, OVERWRITE, self.start.dtype))
         if rule.source_role in rule.scalars:
             values = np.broadcast_to(self.source, entries.shape)
         else:
-            values = self.source[along(at, rule.dim, arrivals.reads)]
+            values = self.source[replaced(at, rule.dim, arrivals.reads)]
         if self.weight is not None:
             values = values * self.weight[(entries, *(rule.weight_position(at, 0) or ())[1:])]
         if rule.alpha != 1:

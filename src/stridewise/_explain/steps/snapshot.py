@@ -6,7 +6,7 @@ from itertools import chain, product
 from math import prod
 from typing import Any
 
-from .layout import Layout, Position, Shape, inside
+from .layout import Position, Shape, inside
 from .reading import Array
 
 WHOLE_CELLS = 144
@@ -77,7 +77,6 @@ class Snapshot:
     shape: Shape
     window: Window
     values: dict[Position, Any]
-    layout: Layout | None = None
 
     @classmethod
     def of(cls, array: Array, window: Window) -> "Snapshot":

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..._kernels.indices import distinct
 from .call import Call, Kind
 from .folding import reduction_named
-from .indexing import borrow_index, borrow_row, dim_of, short_dims, without_repeats
+from .indexing import borrow_index, borrow_row, dim_of, short_dims
 from .layout import Layout, replaced
 from .reading import shape_of
 
@@ -47,7 +48,9 @@ def _repeated_targets(call: Call) -> Iterator[str]:
         return
     index = borrow_index(arguments["index"])
     dim = dim_of(call, index.ndim) if scatters_many else 0
-    ordered = np.moveaxis(np.sort(without_repeats(index, keep=dim), axis=dim), dim, 0)
+    held = distinct(index)  # An expand along `dim` is itself a repeat, so that one is put back.
+    lines = np.broadcast_to(held, replaced(held.shape, dim, index.shape[dim]))
+    ordered = np.moveaxis(np.sort(lines, axis=dim), dim, 0)
     repeats = ordered[1:] == ordered[:-1]
     if repeats.any():
         target = ordered[1:].flat[repeats.argmax()]
@@ -69,7 +72,7 @@ def _zero_target(call: Call) -> Iterator[str]:
         "prod": "every product is 0",
     }.get(reduce)
     target = borrow_row(call.arguments["input"])
-    if harm and target.size and not without_repeats(target).any():
+    if harm and target.size and not distinct(target).any():
         yield (
             f"input is all zeros and takes part in the {reduce}, so {harm}. "
             "Did you mean include_self=False?"
