@@ -104,3 +104,9 @@ def test_resizing_during_calls_in_another_thread():
         x.resize_(50_000 + extra * 1000)
     reader.join()
     assert wrong == [False] * 100
+
+
+@pytest.mark.parametrize("data", [None, "12", {1, 2}, map(int, "12"), {1: 2}.values()])
+def test_data_of_the_wrong_type_is_named(data):
+    with pytest.raises(sw.DTypeError, match=f"or an array, not {type(data).__name__}$"):
+        sw.tensor(data)

@@ -22,6 +22,10 @@ def read(op: str, data: Any, dtype: DType | None = None) -> Array:
     """
     if not isinstance(data, NESTED + NUMBERS):
         array = borrow(data)
+        if array.dtype.kind in "OSU" and not hasattr(data, "dtype"):
+            raise DTypeError(
+                f"{op}: expected a number, nested lists or an array, not {type(data).__name__}"
+            )
         natural = as_dtype(op, array.dtype.newbyteorder("="))
         return cast(array, natural if dtype is None else dtype)
 
