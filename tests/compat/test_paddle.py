@@ -83,3 +83,23 @@ def test_to_tensor_picks_paddles_dtypes():
     paddle = pytest.importorskip("paddle")
     for data in (1.5, [1], [True], [1j], [], np.zeros(2), [np.zeros(2)]):
         assert compat.to_tensor(data).dtype == paddle.to_tensor(data).numpy().dtype
+
+
+@pytest.mark.parametrize("bad", [-4, 3])
+def test_a_bad_index_is_reported_by_paddles_rules(bad):
+    for function, rest in [
+        (compat.index_add, [[1]]),
+        (compat.index_add_, [[1]]),
+        (compat.index_select, []),
+        (compat.take_along_axis, []),
+    ]:
+        with pytest.raises(sw.IndexRangeError) as caught:
+            function(np.ones(3), [bad], 0, *rest)
+        assert str(caught.value) == (
+            f"{function.__name__}: index[0] = {bad} is out of range for dim 0 of size 3 "
+            "(valid: -3 to 2)"
+        )
+
+
+def test_nothing_is_public_by_accident():
+    assert {name for name in dir(compat) if not name.startswith("_")} == set(compat.__all__)

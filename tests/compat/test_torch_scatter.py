@@ -439,3 +439,16 @@ def test_other_bad_arguments():
     ]:
         with pytest.raises(error, match=words):
             call()
+
+
+@pytest.mark.parametrize("name", [name for name in ts.__all__ if "csr" not in name])
+def test_a_bad_index_is_reported_in_the_terms_of_the_call(name):
+    function, src, index = getattr(ts, name), torch.ones(3), torch.tensor([0, 1, 3])
+    words = rf"^{function.__name__}: index\[2\] = 3 is out of range for dim 0 of size 3"
+    sized = {} if name == "gather_coo" else {"dim_size": 3}
+    for options in [sized, *([] if "softmax" in name else [{"out": torch.ones(3)}])]:
+        with pytest.raises(sw.IndexRangeError, match=words):
+            function(src, index, **options)
+    if "softmax" not in name:  # which explain does not draw
+        steps = sw.explain(lambda: function(src, index, **sized)).steps
+        assert isinstance(steps[-1].error, sw.IndexRangeError)

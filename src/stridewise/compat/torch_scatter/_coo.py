@@ -4,6 +4,7 @@ from torch import Tensor
 
 from ... import _ops as ops
 from ..._kernels.checks import along
+from .._rewording import reworded
 from ._checks import SEGMENT_REDUCERS, check_reduce, checked_length, segment_dim
 from ._entries import Entries, written
 from ._reductions import reduced, reduced_with_arg
@@ -104,7 +105,8 @@ def gather_coo(src: Tensor, index: Tensor, out: Tensor | None = None) -> Tensor:
     dim = segment_dim("gather_coo", src, "index", index)
     if out is not None:
         checked_length("gather_coo", out, src, dim, index.shape[dim])
-    return written(gathered(src, index), out)
+    with reworded("gather_coo", {}):
+        return written(gathered(src, index), out)
 
 
 segment_add_coo = segment_sum_coo

@@ -5,6 +5,7 @@ those are folded into `dim`, and each of their rows gets its own range of groups
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ from torch import Tensor
 
 from ... import _ops as ops
 from ..._kernels import group_count, wrap_dim
+from .._rewording import reworded
 from ._checks import check_expands, check_operands, check_range, checked_length
 
 
@@ -57,17 +59,22 @@ class Entries:
     def start(self) -> Tensor | None:
         return None if self.out is None else self._fold(self.out)
 
+    def run(self, function: Callable[..., Any], *args: Any, **options: Any) -> Any:
+        """Call an op that may be the first to read the index."""
+        with reworded(self.op, {"groups[": "index["}):
+            return function(*args, **options)
+
     def aggregate(self, values: Tensor, reduce: str, **options: Any) -> Any:
-        return ops.aggregate(values, self.groups, reduce, **self._where(), **options)
+        return self.run(ops.aggregate, values, self.groups, reduce, **self._where(), **options)
 
     def softmax(self, log: bool) -> Tensor:
-        return ops.group_softmax(self.src, self.groups, **self._where(), log=log)
+        return self.run(ops.group_softmax, self.src, self.groups, **self._where(), log=log)
 
     def totals(self, values: Tensor, start: Tensor | None) -> Tensor:
         """Each group's sum, added to `start` entry by entry."""
         if start is None:
             return self.aggregate(values, "sum")
-        return ops.index_add(start, self.axis, self.groups, values)
+        return self.run(ops.index_add, start, self.axis, self.groups, values)
 
     def spread(self, table: Tensor) -> Tensor:
         """Each entry's row of a table."""

@@ -13,13 +13,15 @@ def reduced(entries: Entries, reduce: str, rounding: str = "floor") -> Tensor:
     src, start = entries.src, entries.start
     if reduce in ("sum", "add"):
         if start is not None and not entries.folded:
-            return ops.index_add_(start, entries.axis, entries.groups, src)
+            return entries.run(ops.index_add_, start, entries.axis, entries.groups, src)
         table = entries.totals(src, start)
     elif reduce == "mean":
         table = _mean(entries, rounding)
     elif reduce == "mul" and start is not None:
         # The gradient reads the old values, which are about to be overwritten.
-        table = ops.index_reduce(start.clone(), entries.axis, entries.groups, src, "prod")
+        table = entries.run(
+            ops.index_reduce, start.clone(), entries.axis, entries.groups, src, "prod"
+        )
     elif reduce == "mul":
         table = entries.aggregate(src, "prod", fill=1)
     else:
