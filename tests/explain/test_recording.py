@@ -362,3 +362,8 @@ def test_a_data_loader_leaves_the_steps_to_the_model(torch):
     many = data.TensorDataset(torch.ones(MOST_STEPS + 1, 2, 3))
     assert ops(sw.explain(train, many)) == ["flatten"]
     assert ops(sw.explain(train, Turned(torch.ones(1, 2, 3)))) == ["t", "__getitem__", "flatten"]
+
+
+def test_an_array_made_from_a_list_is_not_called_a_view():
+    explanation = sw.explain(sw.contiguous, [[1, 2]])
+    assert (explanation.steps, explanation.result.tolist()) == ([], [[1, 2]])

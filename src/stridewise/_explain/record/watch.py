@@ -3,6 +3,7 @@
 from typing import Any
 
 from ..._errors import UnsupportedError
+from ..._kernels import LITERALS
 from ..steps.call import LAYOUT_KINDS, Call, Disagreement, Kind
 from ..steps.failures import BadCall, Failure, diagnose
 from ..steps.gathers import Gathered
@@ -25,7 +26,8 @@ class Watch:
         self._focus = focus
         self._before: Gathered | Scattered | Laid | BadIndex | Undrawn | None = None
         try:
-            if call.kind in LAYOUT_KINDS:
+            # A list has no layout, and that of a temporary array could pass for the result's.
+            if call.kind in LAYOUT_KINDS and not isinstance(call.arguments["input"], LITERALS):
                 self.layout = layout_of(call.arguments["input"])
             if detailed:
                 self._before = self._look_before()
