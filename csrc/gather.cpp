@@ -1,9 +1,8 @@
 // Gather and index_select. A packed row that shares one index counts as one wide element.
 //
 // Elements are loaded one by one in the output's order, since gather instructions are no faster on
-// most processors. What differs is how the part of the input that a run picks from gets into cache:
-// a large one is prefetched pick by pick, and along a leading dim a
-// narrow strip of columns is packed into a buffer.
+// most processors. A large table is prefetched pick by pick. Along a leading dim, a narrow strip of
+// its columns is packed into a buffer that stays in cache.
 #include "gather.h"
 
 #include "copy.h"

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <cfenv>
 #include <chrono>
 #include <condition_variable>
 #include <exception>
@@ -31,6 +32,7 @@ class Job {
  public:
   Job(Size count, int threads, void (*run)(const void*, Size), const void* context)
       : shares_(threads), run_(run), context_(context) {
+    std::fegetenv(&rounding_);
     for (int t = 0; t < threads; ++t) {
       shares_[t].next = count * t / threads;
       shares_[t].end = count * (t + 1) / threads;
@@ -42,6 +44,7 @@ class Job {
   void work(int seat) noexcept {
     single_threaded = true;
     own_seat = seat;
+    if (seat != 0) std::fesetenv(&rounding_);
     try {
       for (int t = 0; t < threads(); ++t) {
         Share& share = shares_[(seat + t) % threads()];
@@ -66,6 +69,7 @@ class Job {
   std::vector<Share> shares_;
   void (*run_)(const void*, Size);
   const void* context_;
+  std::fenv_t rounding_;  // the caller may flush subnormals to zero, and workers must do as it does
   std::atomic<bool> failed_{false};
   std::exception_ptr error_;
 };

@@ -31,7 +31,7 @@ bool set_single_threaded(bool single);
 // Which of its job's threads is calling, counted from 0.
 int current_seat();
 
-// Scratch state for each thread of a job. Kernels allocate it all before they write anything, so
+// Scratch state for each thread of a job. Kernels allocate it before they write anything, so
 // that running out of memory leaves the target as it was.
 template <class T>
 class PerThread {

@@ -157,6 +157,14 @@ DEFINE_MODULE(STRIDEWISE_MODULE) {
   using Object = nb::handle;
   if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
 
+  nb::register_exception_translator([](const std::exception_ptr& error, void*) {
+    try {
+      std::rethrow_exception(error);
+    } catch (const std::bad_alloc&) {
+      PyErr_SetString(PyExc_MemoryError, "stridewise cannot allocate a kernel's scratch space");
+    }
+  });
+
   m.def("copy", [](Object target, Object source) {
     Array to = array_of(target, writes), from = array_of(source);
     run(work(to), [&] { copy(to, from); });

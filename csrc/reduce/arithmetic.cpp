@@ -107,13 +107,13 @@ void stream(Table table, const Stream& entries) {
   });
 }
 
-template <class R>
+template <class R, class Index>
 void compete_row(char* __restrict held, char* __restrict args, Size arg_step,
-                 const char* __restrict row, Size width, Size entry) {
+                 const char* __restrict row, Size width, Index entry) {
   using T = typename R::Value;
   for (Size j = 0; j < width; ++j) {
     T x = load<T>(row + j * size_of<T>), best = load<T>(held + j * size_of<T>);
-    Size winner = load<Size>(args + j * arg_step);
+    Index winner = load<Index>(args + j * arg_step);
     bool wins = (winner < 0) | R::beats(x, best);
     store(held + j * size_of<T>, wins ? x : best);
     store(args + j * arg_step, wins ? entry : winner);
@@ -121,13 +121,18 @@ void compete_row(char* __restrict held, char* __restrict args, Size arg_step,
 }
 
 template <class R>
-void compete(Table table, Table args, const Batch& batch, const Size* entries) {
+void compete(Table table, Table args, DType arg_type, const Batch& batch, const Size* entries) {
   Size width = batch.rows.width;
-  for_each_entry(table, batch, width * size_of<typename R::Value>, [&](Size k, char* held) {
-    auto with_step = [&](auto step) {
-      compete_row<R>(held, args.row(batch.slots[k]), step, batch.rows.at[k], width, entries[k]);
-    };
-    args.column_step == size_of<Size> ? with_step(Constant<8>{}) : with_step(args.column_step);
+  with_index_type(arg_type, [&](auto type) {
+    using Index = decltype(type);
+    for_each_entry(table, batch, width * size_of<typename R::Value>, [&](Size k, char* held) {
+      auto with_step = [&](auto step) {
+        compete_row<R>(held, args.row(batch.slots[k]), step, batch.rows.at[k], width,
+                       Index(entries[k]));
+      };
+      args.column_step == size_of<Index> ? with_step(Constant<size_of<Index>>{})
+                                         : with_step(args.column_step);
+    });
   });
 }
 

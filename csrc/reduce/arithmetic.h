@@ -51,7 +51,7 @@ struct Arithmetic {
   void (*combine)(Table table, const Batch& batch);
   void (*stream)(Table table, const Stream& stream);
   // Like combine for max and min, and notes each winner's entry in args.
-  void (*compete)(Table table, Table args, const Batch& batch, const Size* entries);
+  void (*compete)(Table table, Table args, DType arg_type, const Batch& batch, const Size* entries);
 
   // Packs rows of elements, column_step apart, as accumulators.
   void (*widen)(char* packed, const Rows& rows, Size column_step);

@@ -26,7 +26,7 @@ void check_operands(const Reduction& r) {
     require(array->itemsize == r.target.itemsize && (array->ndim == ndim || array->ndim == 0),
             "reduce: an operand does not match the target");
   }
-  require(!r.arg || (r.arg.ndim == ndim && r.arg.dtype == DType::int64), "reduce: arg");
+  require(!r.arg || r.arg.ndim == ndim, "reduce: arg");
 }
 
 // The axis to treat as a row: the index stands still along it, and it beats dim on memory order.

@@ -51,7 +51,7 @@ void reduce(const Reduction& r) {
   if (by_line && lines > 1) within_line = 1;
   Strategy strategy = choose(layout, within_line);
 
-  bool piecewise = strategy == Strategy::sorted || strategy == Strategy::buckets;
+  bool piecewise = strategy != Strategy::serial;
   int across_lines = by_line ? int(std::min<Size>(threads, lines)) : 1;
   Windows windows(std::max(across_lines, within_line), layout,
                   piecewise ? std::min(layout.slots, Size(1) << layout.window_bits) : layout.slots);

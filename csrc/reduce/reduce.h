@@ -24,7 +24,7 @@ struct Reduction {
   Array weight;          // broadcasts to the entries; 0-D may be of the accumulator's dtype
   Array offsets, order;  // from sort_index, to spare a sort
   Array sorted_take;     // take[order], to spare a cache miss for each entry
-  Array arg;             // int64, filled with -1; gets the winning entry of max or min
+  Array arg;             // int32 or int64, filled with -1; gets the winning entry of max or min
 };
 
 // Throws std::out_of_range on a bad index, with the target partly written. Any other exception

@@ -1,4 +1,5 @@
-// The ways to share a reduction among threads. reduce.cpp says when each is used.
+// The ways to share a reduction among threads. Strips are tried first; reduce.cpp picks among the
+// rest.
 #pragma once
 
 #include "reduce/buckets.h"

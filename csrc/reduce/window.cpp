@@ -171,7 +171,7 @@ void Window::combine(Size count) {
       part.rows.known = 0;
       part.scales = nullptr;
     }
-    r.arg ? arithmetic.compete(table_, args_, part, entries_ + first)
+    r.arg ? arithmetic.compete(table_, args_, r.arg.dtype, part, entries_ + first)
           : arithmetic.combine(table_, part);
   }
 }

@@ -45,6 +45,7 @@ CALLS = [
     lambda x, s: sw.index_add_(x * 1, 0, ROWS, s),
     lambda x, s: sw.index_add_(x.detach() * 1, 0, ROWS, s) + x,
     lambda x, s: sw.index_add(x, 0, [1, 1, 0], x) + s[0],
+    lambda x, s: sw.index_add_(x.sum(), 0, 0, s.sum()),
     lambda x, s: sw.index_copy(x, 0, ROWS, s),
     lambda x, s: sw.scatter(x, 0, CELLS, s),
     lambda x, s: sw.scatter_(x * s[0], 0, CELLS, 7),
@@ -106,6 +107,8 @@ def test_what_is_not_supported_raises():
         sw.index_add(torch.zeros(2), 0, [0, 1], x)
     with pytest.raises(sw.StridewiseError, match="sparse"):
         sw.gather(paddle.eye(2).to_sparse_coo(2), 0, [[0]])
+    with pytest.raises(sw.DTypeError, match="stack it first"):
+        sw.index_add(paddle.zeros([1, 2]), 0, [0], [x])
     freed = paddle.ones([3])
     freed._clear_dataptr()
     with pytest.raises(sw.StridewiseError, match="no memory"):

@@ -55,6 +55,43 @@ def test_lazy_conjugation_and_negation():
     assert z.tolist() == [1 + 1j, 3 + 3j, 5 + 6j]
 
 
+def test_lazy_tensors_are_judged_by_their_own_layout():
+    z = torch.ones(6, dtype=torch.complex64)
+    assert sw.contiguous(z.conj()[::2]).is_contiguous()
+    assert sw.contiguous(z.conj().imag).is_contiguous()
+    with pytest.raises(sw.StorageError, match="share memory"):
+        sw.scatter_(z[:1].expand(2).conj(), 0, [0], 1)
+
+
+def test_a_gradient_that_torch_knows_to_be_zero():
+    x = torch.tensor([1.0, -2.0, 3.0], requires_grad=True)
+    seconds = []
+    for select in (sw.index_select, torch.index_select):
+        energy = (select(x, 0, INDEX).abs() * x).sum()
+        force = torch.autograd.grad(energy, x, create_graph=True)[0]
+        seconds += torch.autograd.grad(force.square().sum(), x)
+    torch.testing.assert_close(*seconds)
+
+
+def test_every_thread_flushes_subnormals_if_the_caller_does(each_machine):
+    tiny, index = np.full((20_000, 64), 1e-40, np.float32), np.arange(20_000)
+    assert sw.aggregate(tiny, index).all()
+    flushing = torch.set_flush_denormal(True)
+    try:
+        sums = [sw.aggregate(tiny, index) for _ in range(10)]
+    finally:
+        torch.set_flush_denormal(False)
+    assert np.any(sums) != flushing
+
+
+def test_an_index_made_in_inference_mode_can_be_trained_with():
+    with torch.inference_mode():
+        index = INDEX.clone()
+    source = torch.ones(3, requires_grad=True)
+    sw.index_add_(torch.zeros(3), 0, index, source)[2].backward()
+    assert source.grad.tolist() == [1, 0, 1]
+
+
 def test_inference_mode():
     with torch.inference_mode():
         x = sw.index_add_(torch.zeros(3), 0, INDEX, torch.ones(3, requires_grad=True))
@@ -141,6 +178,7 @@ def test_tensors_that_are_not_plain_memory_get_a_clear_error():
         "torch.func": lambda f: torch.func.grad(lambda y: f(y).sum())(x),
         "traced": lambda f: torch.jit.trace(f, x),
         "be traced": lambda f: torch.fx.experimental.proxy_tensor.make_fx(f)(x),
+        "transforms": lambda f: torch.func.functionalize(lambda y: y * f(x))(x),
         "on meta": lambda f: sw.index_add(x, 0, INDEX, x.to("meta")),
     }
     for cause, apply in cases.items():

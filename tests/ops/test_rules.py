@@ -3,6 +3,7 @@
 import array
 import pickle
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -77,7 +78,7 @@ def test_nothing_is_broadcast():
 
 def test_strides_of_inputs_and_out():
     b = np.zeros((2, 3), np.float32)
-    sw.gather(f32([[1, 2], [3, 4]]), 1, [[1, 0], [0, 0]], out=b[:, 1:])
+    sw.gather([[1, 2], [3, 4]], 1, [[1, 0], [0, 0]], out=b[:, 1:])
     assert b.tolist() == [[0, 2, 1], [0, 3, 3]]
     assert sw.index_select(np.array([1, 2, 3, 4])[::-1], 0, [0, 3]).tolist() == [4, 1]
 
@@ -151,6 +152,31 @@ def test_lists_and_scalars_take_the_targets_dtype():
     assert sw.index_select([1, 2], 0, []).shape == (0,)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "fits", "misfit"),
+    [
+        ("M8[ns]", "2000-01-01", "3000-01-01"),
+        ("M8[D]", "NaT", np.datetime64("2000-01-01T12")),
+        ("m8[s]", np.timedelta64(2000, "ms"), np.timedelta64(1500, "ms")),
+        ("i1,U2", [(2, "hi")], [(2.7, "hi")]),
+        ("i1,U2", [(2, "hi")], [(2, "hello")]),
+        ("V2", b"hi", b"hello"),
+        (ml_dtypes.int4, 7, 100),
+        (ml_dtypes.float8_e4m3fn, 1.5, np.inf),
+    ],
+)
+def test_rarer_dtypes_take_only_values_that_fit(dtype, fits, misfit):
+    target = np.zeros(1, dtype)
+    assert_same(sw.scatter(target, 0, [0], fits), np.array(fits, dtype).reshape(1))
+    with pytest.raises(sw.DTypeError, match="does not fit"):
+        sw.scatter(target, 0, [0], misfit)
+
+
+def test_byte_order_inside_a_record():
+    target, source = np.zeros(1, [("a", ">i2", 2)]), np.ones(1, [("a", "<i2", 2)])
+    assert sw.index_copy(target, 0, [0], source)["a"].tolist() == [[1, 1]]
+
+
 def nested(depth):
     value = 0
     for _ in range(depth):
@@ -218,7 +244,7 @@ BAD_CALLS = [
     (sw.ShapeError, "nested past", lambda x: sw.gather(x, 0, cyclic())),
     (sw.ShapeError, "not a rectangular", lambda x: sw.gather([[1], [2, 3]], 0, [0])),
     (sw.DTypeError, "int64 but input has float32", lambda x: sw.scatter_(x, 0, [0], np.array([1]))),
-    (sw.DTypeError, "out has dtype", lambda x: sw.gather([1], 0, [0, 0, 0], out=x)),
+    (sw.DTypeError, "out has dtype", lambda x: sw.gather(np.ones(1), 0, [0, 0, 0], out=x)),
     (sw.DTypeError, "not bool", lambda x: sw.index_select(x, 0, [True])),
     (sw.DTypeError, "not float32", lambda x: sw.index_select(x, 0, x)),
     (sw.DTypeError, "dim must be an integer", lambda x: sw.gather(x, 0.0, [0])),
@@ -235,6 +261,14 @@ BAD_CALLS = [
     (sw.DTypeError, "does not fit", lambda x: sw.scatter_(x, 0, [0], "1")),
     (sw.DTypeError, "does not fit", lambda x: sw.scatter_(x, 0, [0], [None])),
     (sw.DTypeError, "does not fit", lambda x: sw.scatter(np.array(["a"]), 0, [0], "long")),
+    (
+        sw.DTypeError,
+        "holds a MaskedArray",
+        lambda x: sw.index_add_(x[None], 0, [0], [np.ma.array(x)]),
+    ),
+    (sw.DTypeError, "not NoneType", lambda x: sw.gather(None, 0, [0])),
+    (sw.DTypeError, "not a Groups", lambda x: sw.gather(x, 0, sw.Groups([0]))),
+    (sw.DTypeError, "but input has", lambda x: sw.scatter_(x, 0, [0], np.array(["a"], "T"))),
     (sw.DTypeError, "objects", lambda x: sw.gather(x.astype(object), 0, [0])),
     (sw.DTypeError, "objects", lambda x: sw.contiguous(x.astype(object))),
     (sw.DTypeError, "masked", lambda x: sw.gather(np.ma.array(x), 0, [0])),

@@ -30,10 +30,9 @@ def _find(kind: type) -> Host:
         if issubclass(kind, getattr(sys.modules.get(framework), "Tensor", ())):
             found: Host = import_module(f".{framework}_host", __name__).HOST
             return found
-    if hasattr(kind, "__dask_graph__"):
+    if kind.__module__.startswith("dask."):
         raise UnsupportedError(
-            f"this has no lazy form for a {kind.__module__.split('.')[0]} {kind.__name__}; "
-            "compute it first"
+            f"this has no lazy form for a Dask {kind.__name__}; compute it first"
         )
     return NUMPY
 

@@ -18,7 +18,10 @@ class NumpyHost(Host):
             return array
         if isinstance(array, np.ndarray) and isinstance(array, np.ma.MaskedArray):
             raise DTypeError("a masked array would lose its mask; pass its .filled() instead")
-        return as_array("stridewise", "an argument", array)
+        borrowed = as_array("stridewise", "an argument", array)
+        if borrowed.dtype == object and not borrowed.ndim:
+            raise DTypeError(f"expected an array, not a {type(array).__name__}")
+        return borrowed
 
     def allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[Any, Array]:
         array = np.empty(shape, dtype)
@@ -28,7 +31,8 @@ class NumpyHost(Host):
         borrowed = self.borrow(array)
         # What NumPy had to convert is a temporary, and a write to it would be lost.
         if not isinstance(array, np.ndarray) and (
-            isinstance(array, LITERALS) or not np.may_share_memory(borrowed, self.borrow(array))
+            isinstance(array, LITERALS)
+            or (borrowed.size and not np.may_share_memory(borrowed, self.borrow(array)))
         ):
             raise StorageError(f"{op}: cannot write into a {type(array).__name__}; pass an array")
         return borrowed

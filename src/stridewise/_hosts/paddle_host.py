@@ -64,7 +64,7 @@ class PaddleHost(Host):
                 f"{op}: Paddle cannot differentiate an in-place change to a view; use the "
                 "out-of-place form"
             )
-        target[...] = result
+        paddle.assign(result, target)
 
     def clone(self, array: Any) -> Any:
         return array.clone()

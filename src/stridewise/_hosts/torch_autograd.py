@@ -58,6 +58,8 @@ def check_in_place(op: str, target: Any) -> None:
 
 
 def _backward(ctx: Any, grad: Any) -> tuple[Any, ...]:
+    if grad is None:
+        return (None,) * len(ctx.needs_input_grad)
     wanted = ctx.needs_input_grad[:-1]
     kept = (
         other if tensor is None else tensor
@@ -84,6 +86,7 @@ class Node(torch.autograd.Function):  # type: ignore[misc]
             ctx.mark_dirty(results)
         if isinstance(results, tuple):
             ctx.mark_non_differentiable(results[1])
+            ctx.set_materialize_grads(False)  # or backward is handed a whole array of zeros for it
         kept = op.keep(operands, results, wanted)
         tensors = [item if isinstance(item, torch.Tensor) else None for item in kept]
         ctx.save_for_backward(*tensors)

@@ -14,17 +14,18 @@ from torch.autograd import forward_ad
 from torch.utils.dlpack import to_dlpack
 
 from .._errors import StorageError, UnsupportedError
-from .._kernels import Array, advise_huge_pages, from_capsule, to_capsule
+from .._kernels import Array, advise_huge_pages, check_target, from_capsule, to_capsule
 from . import torch_autograd
 from .host import Differentiable, Host
 
+_CPU = torch.device("cpu")
+_TRACERS = [getattr(torch._C._TorchDispatchModeKey, key) for key in ("PROXY", "FAKE", "FUNCTIONAL")]
 _PLAIN_DISPATCH = torch.Tensor.__torch_dispatch__
 
 
 @cache
-def _prototype(dtype: np.dtype[Any]) -> Any:
-    """`new_empty` is quicker than `torch.empty` with a dtype and a device to parse."""
-    return torch.empty(0, dtype=getattr(torch, dtype.name), device="cpu")
+def _torch_dtype(dtype: np.dtype[Any]) -> Any:
+    return getattr(torch, dtype.name)
 
 
 def _obstacle(tensor: Any) -> str | None:
@@ -47,10 +48,11 @@ def _obstacle(tensor: Any) -> str | None:
 def _refuse_tracing() -> None:
     """A tracer sees none of our writes, so its graph would return uninitialised memory."""
     if torch._C._is_tracing() or (
-        torch._C._len_torch_dispatch_stack()
-        and torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY)
+        torch._C._len_torch_dispatch_stack() and any(map(torch._C._get_dispatch_mode, _TRACERS))
     ):
         raise UnsupportedError("stridewise ops cannot be traced or exported; use torch.compile")
+    if torch._C._are_functorch_transforms_active():
+        raise UnsupportedError("vmap and the other torch.func transforms are not supported")
 
 
 class TorchHost(Host):
@@ -67,6 +69,10 @@ class TorchHost(Host):
                 storage = array.untyped_storage()
                 return from_capsule(to_dlpack(array), storage.data_ptr() + storage.nbytes())
         except (RuntimeError, BufferError) as error:
+            if array._is_zerotensor():  # how autograd passes zeros: with no memory at all
+                return self.borrow(
+                    torch.zeros((), dtype=array.dtype, device=_CPU).expand(array.shape)
+                )
             if not _obstacle(array):
                 raise UnsupportedError(
                     f"cannot borrow this {array.dtype} tensor: {error}"
@@ -76,7 +82,8 @@ class TorchHost(Host):
     def allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[Any, Array]:
         _refuse_tracing()
         try:
-            tensor = _prototype(dtype).new_empty(*shape or [()])  # torch parses a tuple slowly
+            # Torch parses separate sizes faster than a tuple of them.
+            tensor = torch.empty(*shape or [()], dtype=_torch_dtype(dtype), device=_CPU)
         except RuntimeError as error:
             raise MemoryError(f"cannot allocate a {dtype} tensor of shape {shape}") from error
         borrowed = from_capsule(to_dlpack(tensor))
@@ -87,6 +94,8 @@ class TorchHost(Host):
         _refuse_tracing()
         if array.is_inference() and not torch.is_inference_mode_enabled():
             raise StorageError(f"{op}: an inference tensor is read-only outside inference mode")
+        if array.is_conj() or array.is_neg():
+            check_target(op, "the target", self.footprint(array))
         return self.borrow(array)
 
     def wrote(self, array: Any, borrowed: Array) -> None:
@@ -109,8 +118,11 @@ class TorchHost(Host):
         return bool(array.requires_grad and torch.is_grad_enabled())
 
     def record(self, op: Differentiable, operands: Sequence[Any], in_place: bool) -> Any:
-        if torch._C._are_functorch_transforms_active():
-            raise UnsupportedError(f"{op.name}: vmap and torch.func transforms are not supported")
+        _refuse_tracing()
+        # An inference tensor cannot be saved, and torch would say so only after the write.
+        operands = [
+            x.clone() if isinstance(x, torch.Tensor) and x.is_inference() else x for x in operands
+        ]
         if in_place:
             torch_autograd.check_in_place(op.name, operands[0])
         return torch_autograd.Node.apply(*operands, (op, in_place))

@@ -14,7 +14,7 @@ from .native import advise_huge_pages
 from .overlap import check_target, shares_memory
 from .scattering import scatter
 from .softmax import group_softmax
-from .sorting import SortedIndex, group_count, sort_index, sorted_from_offsets
+from .sorting import SortedIndex, group_count, sort_index, sorted_from_offsets, unsorted
 from .threads import get_num_threads, set_num_threads, single_threaded
 
 __all__ = [
@@ -51,5 +51,6 @@ __all__ = [
     "sort_index",
     "sorted_from_offsets",
     "to_capsule",
+    "unsorted",
     "wrap_dim",
 ]

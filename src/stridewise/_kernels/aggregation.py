@@ -73,6 +73,7 @@ def aggregate(
     weight: Any = None,
     fill: Any = 0,
     arg_destination: Destination | None = None,
+    narrow_arg: bool = False,
 ) -> Array:
     dim = entry_dim(op, src.shape, dim)
     given_dtype, src = src.dtype, native_order(src)
@@ -97,7 +98,8 @@ def aggregate(
     arg = None
     if arg_destination is not None:
         check_has_arg(op, reducer)
-        arg = result_array(op, arg_destination, shape, np.dtype(np.int64))
+        arg_type = np.int32 if narrow_arg and len(index) < 2**31 else np.int64
+        arg = result_array(op, arg_destination, shape, np.dtype(arg_type))
     out = result_array(op, destination, shape, given_dtype)
     target = out if out.dtype.isnative else np.empty(shape, src.dtype)
     if target is destination:
@@ -106,7 +108,7 @@ def aggregate(
         src, index, fill = (apart_from(out, x) for x in (src, index, fill))
         take, weight = (x if x is None else apart_from(out, x) for x in (take, weight))
     if arg is not None:
-        native.module.copy(arg, np.broadcast_to(np.int64(-1), shape))
+        native.module.copy(arg, np.broadcast_to(np.array(-1, arg.dtype), shape))
 
     from_fill = _changes_nothing(fill, reducer)  # then empty groups need not be told apart
     try:

@@ -38,35 +38,59 @@ def wrap_dim(op: str, dim: Any, ndim: int) -> int:
     return wrapped
 
 
-def _refuse_deep_nesting(op: str, name: str, value: Any) -> None:
-    """NumPy would walk every branch first, which for a list that holds itself takes for ever."""
+def refuse_endless(op: str, name: str, value: Any) -> None:
+    """Judge nested lists by their first items. NumPy would walk a cycle for ever."""
     shape: list[int] = []
-    while isinstance(value, list | tuple) and value:
-        shape.append(len(value))
-        if len(shape) > MAX_DIMS or math.prod(shape) > 2**40:
-            raise ShapeError(f"{op}: {name} is nested past {MAX_DIMS} dims or 2**40 elements")
-        value = value[0]
+    while isinstance(value, list | tuple | range):
+        if len(shape) == MAX_DIMS:
+            raise ShapeError(f"{op}: {name} is nested past the limit of {MAX_DIMS} dims")
+        try:
+            shape.append(len(value))
+        except OverflowError:
+            raise ShapeError(f"{op}: the length of {value} overflows") from None
+        value = value[0] if value else None
+    # Lists that repeat one list can stand for more than memory holds: find out before the walk.
+    check_size(op, tuple(shape), 16)
+    np.empty(shape, np.uint8)
+
+
+def _refuse_rich_items(op: str, name: str, items: Any, depth: int) -> None:
+    """NumPy reads a tensor or a masked array inside a list without its gradient or its mask."""
+    for _ in range(depth):
+        for kind in set(map(type, items)):
+            if hasattr(kind, "backward") or hasattr(kind, "mask"):
+                raise DTypeError(
+                    f"{op}: {name} is a list that holds a {kind.__name__}; stack it first"
+                )
+        items = [item for row in items if isinstance(row, list | tuple) for item in row]
 
 
 def as_array(op: str, name: str, value: Any) -> Array:
     """Whatever NumPy makes of a value, without a copy where it can."""
     if type(value) is np.ndarray:
         return value
-    _refuse_deep_nesting(op, name, value)
+    refuse_endless(op, name, value)
     try:
-        return np.asarray(value)
+        array = np.asarray(value)
     except ValueError as error:
         raise ShapeError(f"{op}: {name} is not a rectangular array: {error}") from None
+    if isinstance(value, list | tuple):
+        _refuse_rich_items(op, name, value, array.ndim)
+    return array
+
+
+def native_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    # `isnative` overlooks the subarrays among a record's fields.
+    return dtype if dtype.isnative and not dtype.names else dtype.newbyteorder("=")
 
 
 def same_dtype(a: np.dtype[Any], b: np.dtype[Any]) -> bool:
     """Equal but for byte order."""
-    return a == b or a.newbyteorder("=") == b.newbyteorder("=")
+    return a == b or native_dtype(a) == native_dtype(b)
 
 
 def native_order(array: Array) -> Array:
-    dtype = array.dtype
-    return array if dtype.isnative else array.astype(dtype.newbyteorder("="))
+    return array.astype(native_dtype(array.dtype), copy=False)
 
 
 def check_out(op: str, out: Any, shape: tuple[int, ...], dtype: Any) -> None:
@@ -81,9 +105,14 @@ def check_out(op: str, out: Any, shape: tuple[int, ...], dtype: Any) -> None:
 
 def check_size(op: str, shape: tuple[int, ...], itemsize: int) -> None:
     if math.prod(filter(None, shape)) * itemsize >= 2**63:
-        raise ShapeError(f"{op}: the size of a result of shape {shape} overflows 64 bits")
+        raise ShapeError(f"{op}: the size of shape {shape} overflows 64 bits")
 
 
 def along(shape: tuple[int, ...], dim: int, size: int) -> tuple[int, ...]:
     """`shape` with another size at `dim`."""
     return (*shape[:dim], size, *shape[dim + 1 :])
+
+
+def lying_along(dim: int, ndim: int, size: int) -> tuple[int, ...]:
+    """The shape of a vector that broadcasts along `dim`."""
+    return along((1,) * ndim, dim, size)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import ArgumentError, DTypeError
+from .._errors import ArgumentError, DTypeError, StridewiseError
 from .checks import Array, as_array, native_order, same_dtype
 from .floats import is_float
 
@@ -52,39 +52,60 @@ def reducer_code(reducer: str, dtype: np.dtype[Any]) -> int:
     return REDUCERS[reducer]
 
 
-def _misfits(given: Array, fitted: Array) -> Any:
-    """Where a conversion changed a value by more than rounding a float does."""
-    if fitted.dtype.kind in "biu":
-        return fitted != given
-    lost = np.isfinite(given) & ~np.isfinite(fitted)
-    return lost if fitted.dtype.kind == "c" else lost | (given.imag != 0)
+def _as_numbers(value: Any, given: Array, dtype: np.dtype[Any]) -> tuple[Array, Any]:
+    """The converted values, and where they changed by more than rounding a float does."""
+    if given.dtype.kind in "SUMm" or value is None:
+        raise TypeError("it is not a number")
+    # NumPy reads very large integers as floats or objects, so they are converted afresh.
+    afresh = dtype.kind in "iu" and given.dtype.kind in ("fO" if given.ndim else "O")
+    if given.dtype.hasobject:
+        given = np.asarray(given + 0).astype(complex)  # raises unless all are numbers
+    kept = given if dtype.kind == "c" else given.real
+    fitted = np.array(value, dtype) if afresh else np.asarray(kept).astype(dtype)
+    if dtype.kind in "biu":
+        return fitted, fitted != given
+    if "int" in dtype.name:  # the narrow ones of ml_dtypes, which compare only among themselves
+        return fitted, fitted.astype(np.int64) != given
+    overflowed = (np.isfinite(given) & ~np.isfinite(fitted)) | (np.isnan(fitted) & ~np.isnan(given))
+    return fitted, overflowed | ((given.imag != 0) & (dtype.kind != "c"))
+
+
+def _as_text_or_time(value: Any, given: Array, dtype: np.dtype[Any]) -> tuple[Array, Any]:
+    """The converted values, and where they were cut short or wrapped round."""
+    fitted = np.array(value, dtype)
+    if dtype.kind == "V":
+        return fitted, np.full(given.shape, given.itemsize > dtype.itemsize)
+    whole = np.array(value, dtype.kind + "8" * (dtype.kind in "Mm"))
+    return fitted, (fitted.astype(whole.dtype) != whole) & (whole == whole)
+
+
+def _as_records(op: str, name: str, value: Any, dtype: np.dtype[Any]) -> Array:
+    fields = dtype.names or ()
+    loose = np.array(value, [(field, object, dtype[field].shape) for field in fields])
+    fitted = np.zeros(loose.shape, dtype)
+    for field in fields:
+        fitted[field] = fit(op, name, loose[field].tolist(), dtype[field].base)
+    return fitted
 
 
 def fit(op: str, name: str, value: Any, dtype: np.dtype[Any]) -> Array:
     """A Python list or scalar as an array of `dtype`, if all of its values fit."""
     if type(value) is int and 0 <= value <= 1 and (dtype.kind in "biufc" or is_float(dtype)):
         return np.array(value, dtype)  # the usual fill, which always fits
-    given = value if dtype.names else as_array(op, name, value)
+    check_movable(op, dtype)
+    convert = _as_text_or_time if dtype.kind in "SUMm" or dtype.type is np.void else _as_numbers
     try:
-        if dtype.kind in "SUMm" or issubclass(dtype.type, np.void):
-            fitted = np.array(value, dtype)
-            wrong = dtype.kind in "SU" and fitted != given.astype(dtype.kind)
-        elif given.dtype.kind in "SUMm" or value is None:
-            raise TypeError("it is not a number")
-        else:
-            # NumPy reads very large integers as floats or objects, so they are converted afresh.
-            exact = dtype.kind in "iu" and given.dtype.kind in ("fO" if given.ndim else "O")
-            if given.dtype.hasobject:
-                given = np.asarray(given + 0).astype(complex)  # raises unless all are numbers
-            with np.errstate(all="ignore"):
-                real = given if dtype.kind == "c" else given.real
-                fitted = np.array(value, dtype) if exact else np.asarray(real).astype(dtype)
-                wrong = _misfits(given, fitted)
+        if dtype.names:
+            return _as_records(op, name, value, dtype)
+        given = as_array(op, name, value)
+        with np.errstate(all="ignore"):
+            fitted, wrong = convert(value, given, dtype)
+    except StridewiseError:
+        raise
     except (TypeError, ValueError, OverflowError) as error:
         raise DTypeError(f"{op}: {name} does not fit dtype {dtype}: {error}") from None
     if np.any(wrong):
-        first = given[wrong].flat[0]
-        raise DTypeError(f"{op}: {name} holds {first}, which does not fit dtype {dtype}")
+        raise DTypeError(f"{op}: {name} holds {given[wrong][0]}, which does not fit dtype {dtype}")
     return fitted
 
 

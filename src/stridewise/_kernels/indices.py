@@ -26,10 +26,11 @@ def integers(op: str, name: str, value: Any) -> Array:
     if array is not value:
         if array.size == 0:
             return array.astype(np.int64)
-        for item in np.array(value, object).flat:
+        for item in np.array(value, object).ravel():
             if type(item) is int and not -(2**63) <= item < 2**63:
                 raise IndexRangeError(f"{op}: {name} holds {item}, which is out of every range")
-    raise DTypeError(f"{op}: {name} must hold integers, not {array.dtype}")
+    found = type(value).__name__ if array.dtype == object else array.dtype
+    raise DTypeError(f"{op}: {name} must hold integers, not {found}")
 
 
 def vector(op: str, name: str, index: Array) -> Array:

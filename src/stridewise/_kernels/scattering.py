@@ -6,7 +6,7 @@ import numpy as np
 
 from .._errors import DTypeError
 from . import native
-from .checks import Array, Destination, native_order, wrap_dim
+from .checks import Array, Destination, along, native_dtype, native_order, wrap_dim
 from .dtypes import (
     check_movable,
     check_reducible,
@@ -32,8 +32,8 @@ def _scale(op: str, alpha: Any, dtype: np.dtype[Any]) -> Array | None:
     return None if scale == 1 else scale
 
 
-def _corner(array: Array, shape: tuple[int, ...], whole_dim: int | None = None) -> Array:
-    return array[tuple(slice(None if d == whole_dim else n) for d, n in enumerate(shape))]
+def _corner(array: Array, shape: tuple[int, ...]) -> Array:
+    return array if array.shape == shape else array[tuple(map(slice, shape))]
 
 
 def scatter(
@@ -52,7 +52,7 @@ def scatter(
     """Reduce `source` into a copy of `input`, or into `input` itself if it is the destination."""
     dim = wrap_dim(op, dim, input.ndim)
     index = integers(op, "index", index)
-    dtype = input.dtype if input.dtype.isnative else input.dtype.newbyteorder("=")
+    dtype = native_dtype(input.dtype)
     check_movable(op, dtype)
     if reducer != "assign":
         check_reducible(op, reducer, dtype)
@@ -71,7 +71,7 @@ def scatter(
     bounds = Bounds("index", index, dim, input.shape[dim] if input.ndim else 1)
     start: Array | None = native_order(input)
     # Kernels compute in native byte order, so a swapped result is written last, from a copy.
-    target = out if out.dtype.isnative else np.empty(out.shape, dtype)
+    target = out if out.dtype == dtype else np.empty(out.shape, dtype)
     if target is destination:
         check_bounds(op, bounds)
         index, source = apart_from(out, index), apart_from(out, source)
@@ -99,13 +99,19 @@ def _reduce(
         target, start = target[None], None if start is None else start[None]
     if not index.ndim:
         index = index[None]
-    reached = target
-    if not by_row and index.size:
-        reached = _corner(target, index.shape, dim)
-        source = _corner(source, index.shape) if source.ndim else source
-    if start is not None and (reached.shape != target.shape or not index.size):
-        native.module.copy(target, start)
-        start = None
+    shape = target.shape  # of the corner that the index reaches
     if index.size:
-        code = reducer_code(reducer, target.dtype)
-        native.module.reduce(code, dim, bool(include_self), reached, source, index, start, scale)
+        if not by_row:
+            shape = along(index.shape, dim, shape[dim])
+            source = _corner(source, index.shape) if source.ndim else source
+        native.module.reduce(
+            *(reducer_code(reducer, target.dtype), dim, bool(include_self), _corner(target, shape)),
+            *(source, index, None if start is None else _corner(start, shape), scale),
+        )
+    else:
+        shape = (0,)
+    # The rest is copied last, since the reduction may still run out of memory.
+    for d, size in enumerate(shape):
+        if start is not None and size < target.shape[d]:
+            rest = (*map(slice, shape[:d]), slice(size, None))
+            native.module.copy(target[rest], start[rest])

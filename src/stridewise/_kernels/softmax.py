@@ -55,4 +55,5 @@ def group_softmax(
     else:
         step(DIVIDE, work, totals)
     if work is not out:
-        out[...] = work
+        with np.errstate(over="ignore"):  # a very small log-probability is -inf in float16
+            out[...] = work

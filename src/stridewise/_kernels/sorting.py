@@ -43,9 +43,14 @@ class SortedIndex:
         return SortedIndex, (self.index, self.offsets, self.order)
 
 
+def unsorted(index: Any) -> Any:
+    """The plain index, whether or not it comes sorted."""
+    return index.index if isinstance(index, SortedIndex) else index
+
+
 def entry_index(op: str, name: str, value: Any) -> Array:
     """An index with one value an entry."""
-    index = value.index if isinstance(value, SortedIndex) else integers(op, name, value)
+    index = integers(op, name, unsorted(value))
     check_vector(op, name, index.shape)
     return index
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from .._errors import DTypeError
 from .._hosts import borrow, host_of
-from .._kernels import LITERALS, SortedIndex, as_array, group_count, is_scalar, to_capsule
+from .._kernels import LITERALS, SortedIndex, as_array, group_count, is_scalar, to_capsule, unsorted
 from .._kernels.aggregation import check_entry_count, check_fill, check_has_arg, entry_dim
-from .._kernels.checks import along, native_order
+from .._kernels.checks import along, lying_along, native_order
 from .._kernels.indices import integers
 from .._kernels.shapes import check_vector, weight_shape
 
@@ -28,11 +28,9 @@ def _moved(like: Any, operand: Any) -> Any:
 
 def index_like(op: str, like: Any, index: Any) -> Any:
     """An index of any kind as int64 on a tensor's device."""
-    if isinstance(index, SortedIndex):
-        index = index.index
-    elif isinstance(index, LITERALS):
+    if isinstance(index, LITERALS):
         index = integers(op, "index", index)
-    index = _moved(like, index)
+    index = _moved(like, unsorted(index))
     if index.is_floating_point() or index.is_complex() or str(index.dtype) == "torch.bool":
         raise DTypeError(f"{op}: index must hold integers, not {index.dtype}")
     return index.long()
@@ -49,8 +47,7 @@ def _values_like(op: str, name: str, like: Any, values: Any) -> Any:
 
 def _expanded(index: Any, dim: int, like: Any) -> Any:
     """A 1-D index laid along `dim`, and repeated over the other dims of `like`."""
-    lying = index.reshape([-1 if d == dim % like.ndim else 1 for d in range(like.ndim)])
-    return lying.expand(like.shape)
+    return index.reshape(lying_along(dim % like.ndim, like.ndim, -1)).expand(like.shape)
 
 
 def scatter(

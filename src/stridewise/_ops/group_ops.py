@@ -11,21 +11,17 @@ from functools import cached_property
 from typing import Any
 
 from .. import _kernels
-from .._hosts import Algebra
-from .._kernels import Destination, SortedIndex
-from .._kernels.checks import along
+from .._hosts import Algebra, host_of
+from .._kernels import Destination, unsorted
+from .._kernels.checks import along, lying_along
 from .._kernels.shapes import weight_shape
 from . import device
-from .index_ops import Gather, Scatter, lying_along
-from .op import Allocate, Op, run
+from .index_ops import Gather, Scatter
+from .op import Allocate, Op, owned_by, run
 from .products import Factor, product_gradients
 
 # The gradient of max and min is routed this many elements of the result at a time.
-_SLAB = 1 << 18
-
-
-def _raw(index: Any) -> Any:
-    return index.index if isinstance(index, SortedIndex) else index
+_SLAB = 1 << 16
 
 
 @dataclass
@@ -47,6 +43,7 @@ class Aggregate(Op):
             weight=weight,
             fill=fill,
             arg_destination=allocate if with_arg else None,
+            narrow_arg=not self.return_arg,
         )
 
     def on_device(self, *operands: Any, in_place: bool) -> Any:
@@ -102,7 +99,7 @@ class _Edges:
     ) -> None:
         self.op, self.xp, self.groups, self.take, self.shape = op, xp, groups, take, shape
         self.dim = op.dim % len(shape)
-        self.length = len(_raw(groups))
+        self.length = len(unsorted(groups))
 
     @cached_property
     def rows(self) -> Any:
@@ -118,7 +115,7 @@ class _Edges:
         return vector.reshape(lying_along(self.dim, len(self.shape), len(vector)))
 
     def select(self, table: Any, dim: int, index: Any) -> Any:
-        return run(Gather(self.op.name, dim, by_row=True), (table, _raw(index)))
+        return run(Gather(self.op.name, dim, by_row=True), (table, unsorted(index)))
 
     def to_src(self, table: Any, weight: Any = None) -> Any:
         if self.take is None and weight is None:
@@ -194,11 +191,7 @@ class _Edges:
         def add(target: Any, along_dim: int, index: Any, values: Any) -> None:
             run(Scatter(name, along_dim, False, "sum"), (target, index, values), target, True)
 
-        take = self.take
-        if isinstance(take, SortedIndex):
-            take = run(
-                Scatter(name, 0, True, "assign"), (*[xp.arange(self.length)] * 2, take.index)
-            )
+        take = owned_by(host_of(grad), name, unsorted(self.take))
         step = max(1, _SLAB // max(1, math.prod(along(self.shape, dim, 1))))
         for start in range(0, self.shape[dim], step):
             slab = (*[slice(None)] * dim, slice(start, start + step))
@@ -269,7 +262,7 @@ class GroupSoftmax(Op):
             totals = run(
                 Aggregate(self.name, "sum", self.dim, None), (values, groups, None, None, 0)
             )
-            return run(Gather(self.name, self.dim, by_row=True), (totals, _raw(groups)))
+            return run(Gather(self.name, self.dim, by_row=True), (totals, unsorted(groups)))
 
         if self.log:
             return grad - xp.exp(result) * group_total(grad), None

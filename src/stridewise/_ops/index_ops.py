@@ -7,14 +7,10 @@ from typing import Any
 from .. import _kernels
 from .._hosts import Algebra
 from .._kernels import Destination
+from .._kernels.checks import lying_along
 from . import device
 from .op import Allocate, Op, run
 from .products import Factor, product_gradients
-
-
-def lying_along(dim: int, ndim: int, size: int) -> tuple[int, ...]:
-    """The shape of a vector that broadcasts along `dim`."""
-    return tuple(size if d == dim else 1 for d in range(ndim))
 
 
 def _at_least_1d(array: Any) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import _kernels
 from .._hosts import NUMPY, Algebra, host_of
-from .._kernels import Destination
+from .._kernels import Destination, as_array
 from .._kernels.dtypes import check_movable
 from .entry import entry, operation
 from .op import Allocate, Op, run
@@ -40,9 +40,9 @@ def contiguous(input: Any, *, out: Any = None) -> Any:
     """
     host = host_of(input)
     if host is NUMPY and not isinstance(input, np.ndarray):
-        input = host.borrow(input)
+        input = as_array("contiguous", "input", input)
     if out is None and not host.off_cpu(input):
-        borrowed = host.borrow(input)
+        borrowed = host.footprint(input)
         if borrowed.flags.c_contiguous:
             check_movable("contiguous", borrowed.dtype)
             return input

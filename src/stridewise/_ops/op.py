@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import UnsupportedError
+from .._errors import DTypeError, UnsupportedError
 from .._hosts import Algebra, Host, borrow, host_of
 from .._kernels import (
     LITERALS,
@@ -23,10 +23,10 @@ from .._kernels import (
 Allocate = Callable[[tuple[int, ...], np.dtype[Any]], Array]
 
 
-@cache
-def _is_plain(kind: type) -> bool:
-    """Whether an operand is no array, and reaches the kernels as it is."""
-    return issubclass(kind, (*LITERALS, SortedIndex, type(None)))
+# Whether a type of operand is no array, and reaches the kernels as it is.
+_is_plain: Callable[[type], bool] = cache(
+    lambda kind: issubclass(kind, (*LITERALS, SortedIndex, type(None)))
+)
 
 
 class Op:
@@ -67,7 +67,7 @@ class Op:
         """What `needs` lists. The framework cannot watch other kinds of array for changes before
         the backward pass, so those are copied."""
         host = host_of(operands[0])
-        return [_owned_by(host, self.name, item) for item in self.needs(operands, results, wanted)]
+        return [owned_by(host, self.name, item) for item in self.needs(operands, results, wanted)]
 
     def forward(self, operands: Sequence[Any], out: Any) -> Any:
         first, *others = operands
@@ -83,7 +83,7 @@ class Op:
         if out is not None and first is out:
             input = target
         elif _is_plain(type(first)):
-            input = as_array(self.name, "input", first)
+            input = _first_literal(self.name, first, target)
         else:
             input = host.borrow(first)
         for place, operand in enumerate(others):
@@ -97,7 +97,14 @@ class Op:
         return made[0] if len(made) == 1 else (made[1], made[0])
 
 
-def _owned_by(host: Host, op: str, item: Any) -> Any:
+def _first_literal(op: str, value: Any, target: Array | None) -> Array:
+    if not isinstance(value, LITERALS):
+        raise DTypeError(f"{op}: the first argument must be an array, not {type(value).__name__}")
+    return as_array(op, "input", value) if target is None else fit(op, "input", value, target.dtype)
+
+
+def owned_by(host: Host, op: str, item: Any) -> Any:
+    """An array of another kind as a copy of the host's kind."""
     if isinstance(item, SortedIndex | None) or host_of(item) is host:
         return item
     source = borrow(item)

@@ -7,9 +7,8 @@ import numpy as np
 
 from .._errors import DTypeError, ShapeError
 from .._hosts import borrow
-from .._kernels import MAX_DIMS
+from .._kernels.checks import refuse_endless
 from .dtypes import DEFAULTS, Array, DType, Kind, as_dtype, cast, float32, kind_of, promote
-from .layout import checked_shape
 
 NESTED = (list, tuple, range)
 NUMBERS = (bool, int, float, complex, np.generic)
@@ -29,7 +28,7 @@ def read(op: str, data: Any, dtype: DType | None = None) -> Array:
         natural = as_dtype(op, array.dtype.newbyteorder("="))
         return cast(array, natural if dtype is None else dtype)
 
-    _refuse_endless(op, data)
+    refuse_endless(op, "the data", data)
     try:
         array = np.array(data)
     except ValueError as error:
@@ -46,21 +45,6 @@ def read(op: str, data: Any, dtype: DType | None = None) -> Array:
     except (OverflowError, ValueError) as error:
         raise DTypeError(f"{op}: a value does not fit {dtype} ({error})") from None
     return cast(array, dtype)
-
-
-def _refuse_endless(op: str, data: Any) -> None:
-    """Judge nested lists by their first items. NumPy would walk a cycle for ever."""
-    shape: list[int] = []
-    while isinstance(data, NESTED):
-        if len(shape) == MAX_DIMS:
-            raise ShapeError(f"{op}: the lists nest deeper than the limit of {MAX_DIMS} dims")
-        try:
-            shape.append(len(data))
-        except OverflowError:
-            raise ShapeError(f"{op}: the length of {data} overflows") from None
-        data = data[0] if data else None
-    # Lists that repeat one list can stand for more than memory holds: find out before the walk.
-    np.empty(checked_shape(op, tuple(shape)), np.uint8)
 
 
 def _leaf_dtypes(op: str, items: Any) -> set[DType]:

@@ -1,0 +1,84 @@
+"""The public names are a promise. `public.txt` lists them, so that a break shows in a diff.
+
+After adding a name, rewrite the list with `python tests/test_public.py`.
+"""
+
+import inspect
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import stridewise as sw
+from stridewise.compat import paddle, torch_scatter
+
+HERE = Path(__file__).parent
+MODULES = {"sw": sw, "paddle": paddle, "torch_scatter": torch_scatter}
+
+
+def public():
+    for prefix, module in MODULES.items():
+        for name in sorted(module.__all__):
+            value = getattr(module, name)
+            yield f"{prefix}.{name}", value
+            if inspect.isclass(value) and not issubclass(value, Exception):
+                for member in (member for member in dir(value) if not member.startswith("_")):
+                    yield f"{prefix}.{name}.{member}", getattr(value, member)
+
+
+def described(name, value):
+    if inspect.isclass(value) and issubclass(value, Exception):
+        return f"{name}({', '.join(base.__name__ for base in value.__bases__)})"
+    if not callable(value) or name in ("sw.Explanation", "sw.Step"):  # made only by explain
+        return name
+    parameters = inspect.signature(value).parameters.values()
+    return name + str(inspect.Signature([p.replace(annotation=p.empty) for p in parameters]))
+
+
+def listing():
+    return "".join(described(*item) + "\n" for item in public())
+
+
+def test_names_and_signatures_are_as_promised():
+    assert listing() == (HERE / "public.txt").read_text(encoding="utf-8")
+
+
+def test_nothing_is_public_by_accident():
+    assert {name for name in dir(sw) if not name.startswith("_")} - {"compat"} == set(sw.__all__)
+
+
+def test_every_public_function_and_class_has_an_example():
+    documented = [(n, v) for n, v in public() if callable(v) or isinstance(v, property)]
+    assert [name for name, value in documented if ">>>" not in (value.__doc__ or "")] == []
+
+
+def test_every_public_name_is_in_the_reference():
+    words = set(re.findall(r"\w+", (HERE.parent / "docs/reference.md").read_text(encoding="utf-8")))
+    assert [name for name, _ in public() if name.rpartition(".")[2] not in words] == []
+
+
+def test_type_checkers_see_which_kind_comes_back(tmp_path):
+    program = """
+from typing import Any, assert_type
+import numpy as np
+from numpy.typing import NDArray
+import stridewise as sw
+
+def use(x: NDArray[np.float32], t: sw.Tensor) -> None:
+    assert_type(sw.gather(x, 0, [0]), NDArray[np.float32])
+    assert_type(sw.index_add(input=x, dim=0, index=[0], source=x, alpha=2), NDArray[np.float32])
+    assert_type(sw.aggregate(x, [0], "mean", size=3), NDArray[np.float32])
+    assert_type(sw.contiguous([1.0]), NDArray[Any])
+    assert_type(sw.scatter_(t, 0, [0], 1), sw.Tensor)
+    assert_type(sw.zeros(3).view(3, 1), sw.Tensor)
+    sw.gather(x, "rows", [0])  # type: ignore[call-overload]
+"""
+    command = [sys.executable, "-m", "mypy", "--strict", "--follow-imports=silent"]
+    command += ["--config-file", str(HERE.parent / "pyproject.toml"), "use.py"]
+    (tmp_path / "use.py").write_text(program, encoding="utf-8")
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+
+
+if __name__ == "__main__":
+    (HERE / "public.txt").write_text(listing(), encoding="utf-8")

@@ -1,0 +1,56 @@
+"""Prints the peak memory that large calls take beyond their results. Linux only; needs torch."""
+
+import ctypes
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+import stridewise as sw
+
+NODES, EDGES = 169_343, 1_166_243
+
+
+def status(field: str) -> int:
+    return int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0]) * 1024
+
+
+def report(name: str, entries: int, call: Callable[[], Any]) -> None:
+    call()  # loads the code and starts the threads
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before, results = status("VmRSS"), call()
+    extra = max(0, status("VmHWM") - before - sum(result.nbytes for result in results))
+    print(f"{name:44}{extra / 1e6:7.1f} MB{extra / entries:7.1f} bytes an entry")
+
+
+def main() -> None:
+    rng = np.random.default_rng(0)
+    square, table = np.ones((4096, 4096), np.float32), np.ones((NODES, 64), np.float32)
+    cells = rng.integers(2048, size=(2048, 4096))
+    report("4096x4096 transposed copy", square.size, lambda: [sw.contiguous(square.T)])
+    report("gather along dim 0", cells.size, lambda: [sw.gather(square[:2048], 0, cells)])
+    for count in (1_000_000, 10_000_000):
+        rows = np.broadcast_to(table[0], (count, 64))
+        arguments = table, 0, rng.integers(NODES, size=count), rows
+        report(f"index_add of {count:,} rows", count, lambda a=arguments: [sw.index_add(*a)])
+
+    groups, take = torch.randint(NODES, (2, EDGES))
+    src, weight = torch.rand(NODES, 64, requires_grad=True), torch.rand(EDGES, requires_grad=True)
+    grad = torch.ones(NODES, 64)
+
+    def step(reduce: str, *leaves: torch.Tensor) -> list[torch.Tensor]:
+        scale = leaves[1] if leaves[1:] else None
+        result = sw.aggregate(src, groups, reduce, size=NODES, take=take, weight=scale)
+        return [result, *torch.autograd.grad(result, leaves, grad)]
+
+    report("aggregate and backward: weighted sum", EDGES, lambda: step("sum", src, weight))
+    for reduce in ("sum", "mean", "amax", "prod"):
+        report(f"aggregate and backward: {reduce}", EDGES, lambda r=reduce: step(r, src))
+
+
+if __name__ == "__main__":
+    main()
