@@ -267,7 +267,7 @@ BAD_CALLS = [
         lambda x: sw.index_add_(x[None], 0, [0], [np.ma.array(x)]),
     ),
     (sw.DTypeError, "not NoneType", lambda x: sw.gather(None, 0, [0])),
-    (sw.DTypeError, "not a Groups", lambda x: sw.gather(x, 0, sw.Groups([0]))),
+    (sw.DTypeError, "not Groups", lambda x: sw.gather(x, 0, sw.Groups([0]))),
     (sw.DTypeError, "but input has", lambda x: sw.scatter_(x, 0, [0], np.array(["a"], "T"))),
     (sw.DTypeError, "objects", lambda x: sw.gather(x.astype(object), 0, [0])),
     (sw.DTypeError, "objects", lambda x: sw.contiguous(x.astype(object))),

@@ -1,5 +1,6 @@
 """Checking that the contestants agree, and timing them in alternating rounds."""
 
+import random
 import statistics
 import time
 from collections.abc import Callable
@@ -47,9 +48,11 @@ def _once(call: Call, repeats: int) -> float:
 
 def medians(calls: dict[str, Call], rounds: int, repeats: int = 1) -> dict[str, float]:
     times: dict[str, list[float]] = {name: [] for name in calls}
+    order, shuffle = list(calls), random.Random(0).shuffle
     for _ in range(rounds):
-        for name, call in calls.items():
-            times[name].append(_once(call, repeats))
+        for name in order:
+            times[name].append(_once(calls[name], repeats))
+        shuffle(order)  # so that nobody always inherits the same contestant's caches and pages
     return {name: statistics.median(laps) for name, laps in times.items()}
 
 

@@ -20,7 +20,9 @@ class NumpyHost(Host):
             raise DTypeError("a masked array would lose its mask; pass its .filled() instead")
         borrowed = as_array("stridewise", "an argument", array)
         if borrowed.dtype == object and not borrowed.ndim:
-            raise DTypeError(f"expected an array, not a {type(array).__name__}")
+            raise DTypeError(
+                f"expected a number, nested lists or an array, not {type(array).__name__}"
+            )
         return borrowed
 
     def allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[Any, Array]:

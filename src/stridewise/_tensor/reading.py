@@ -21,7 +21,7 @@ def read(op: str, data: Any, dtype: DType | None = None) -> Array:
     """
     if not isinstance(data, NESTED + NUMBERS):
         array = borrow(data)
-        if array.dtype.kind in "OSU" and not hasattr(data, "dtype"):
+        if array.dtype.kind in "SU" and not hasattr(data, "dtype"):
             raise DTypeError(
                 f"{op}: expected a number, nested lists or an array, not {type(data).__name__}"
             )
