@@ -1,6 +1,7 @@
 #include "pool.h"
 
 #include <pthread.h>
+#include <sched.h>
 
 #include <cfenv>
 #include <chrono>
@@ -79,6 +80,7 @@ class Pool {
   void run(Job& job) {
     if (busy_.exchange(true)) return job.work(0);
     grow(job.threads() - 1);
+    keep_workers_off_this_cpu();
     {
       std::lock_guard lock(mutex_);
       job_ = &job;
@@ -106,10 +108,30 @@ class Pool {
 
   void grow(int wanted) noexcept {
     try {
-      for (; workers_ < wanted; ++workers_) std::thread([this] { serve(); }).detach();
+      workers_.reserve(wanted);
+      while (int(workers_.size()) < wanted) {
+        workers_.emplace_back([this] { serve(); });
+        avoided_cpu_ = -1;
+      }
     } catch (const std::exception&) {
       // Out of threads or memory: those that exist take over the missing ones' shares.
     }
+  }
+
+  // Linux often wakes a worker on the caller's CPU, above all in a virtual machine, and takes
+  // milliseconds to move it. Workers may use every other CPU that the caller may.
+  void keep_workers_off_this_cpu() {
+#ifdef __linux__
+    int cpu = sched_getcpu();
+    cpu_set_t allowed;
+    if (cpu == avoided_cpu_ || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+    if (CPU_COUNT(&allowed) < 2) return;
+    avoided_cpu_ = cpu;
+    CPU_CLR(cpu, &allowed);
+    for (std::thread& worker : workers_) {
+      pthread_setaffinity_np(worker.native_handle(), sizeof allowed, &allowed);
+    }
+#endif
   }
 
   void serve() {
@@ -131,7 +153,8 @@ class Pool {
   }
 
   std::atomic<bool> busy_{false};
-  int workers_ = 0;
+  std::vector<std::thread> workers_;
+  int avoided_cpu_ = -1;
   std::mutex mutex_;
   std::condition_variable job_posted_, workers_left_;
   Job* job_ = nullptr;

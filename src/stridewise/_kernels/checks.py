@@ -11,7 +11,7 @@ from .._errors import DTypeError, IndexRangeError, ShapeError
 
 MAX_DIMS = 64
 
-Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+Array: TypeAlias = np.ndarray[tuple[Any, ...], np.dtype[Any]]
 # Where a result goes: into the caller's array, or one made by this function of shape and dtype.
 Destination: TypeAlias = Array | Callable[[tuple[int, ...], np.dtype[Any]], Array]
 

@@ -46,7 +46,7 @@ def readable(index: Array) -> Array:
     return np.broadcast_to(distinct(index).astype(narrow), index.shape)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Bounds:
     """An index as the user gave it, and the axis that it points into."""
 

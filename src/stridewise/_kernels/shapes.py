@@ -3,6 +3,8 @@
 A 0-D array counts as 1-D with one element.
 """
 
+from operator import le
+
 from .._errors import ShapeError
 from .checks import along
 
@@ -16,6 +18,8 @@ def check_vector(op: str, name: str, shape: Shape) -> None:
 
 def check_element_index(op: str, index: Shape, name: str, other: Shape, dim: int | None) -> None:
     """The index has `other`'s rank, and is no larger on any dim but `dim`."""
+    if len(index) == len(other) and all(map(le, index, other)):  # the usual case, quickly
+        return
     if (len(index) or 1) != (len(other) or 1):
         raise ShapeError(
             f"{op}: index has {len(index)} dims but {name} has {len(other)} (shapes {index} and "

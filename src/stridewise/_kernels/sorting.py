@@ -13,7 +13,7 @@ from .indices import Bounds, distinct, integers, out_of_range
 from .shapes import check_vector
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class SortedIndex:
     """Group g's entries, in order, are `order[offsets[g] : offsets[g + 1]]`. All are int64."""
 

@@ -5,9 +5,8 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast, overload
 
-from numpy.typing import NDArray
-
 from .._hosts.untraced import untraced
+from .._kernels import Array
 from .._listening import listeners, report
 
 P = ParamSpec("P")
@@ -57,7 +56,7 @@ class _IsLazy(Protocol):
 
 
 # The kinds of array that come back as themselves, known without importing any framework.
-Kind = TypeVar("Kind", bound=NDArray[Any] | _HasGradients | _HasStorage | _IsLazy)
+Kind = TypeVar("Kind", bound=Array | _HasGradients | _HasStorage | _IsLazy)
 
 
 class Operation(Protocol[P]):
@@ -68,7 +67,7 @@ class Operation(Protocol[P]):
     @overload
     def __call__(self, input: Kind, *args: P.args, **kwargs: P.kwargs) -> Kind: ...  # type: ignore[overload-overlap]
     @overload
-    def __call__(self, input: object, *args: P.args, **kwargs: P.kwargs) -> NDArray[Any]: ...
+    def __call__(self, input: object, *args: P.args, **kwargs: P.kwargs) -> Array: ...
 
 
 def operation(function: Callable[Concatenate[Any, P], Any]) -> Operation[P]:

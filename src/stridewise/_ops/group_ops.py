@@ -24,7 +24,7 @@ from .products import Factor, product_gradients
 _SLAB = 1 << 16
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Aggregate(Op):
     name: str
     reducer: str
@@ -208,7 +208,7 @@ class _Edges:
         return to_src, to_weight
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class RowDot(Op):
     """`left[left_index] * right[right_index]` along `dim`, summed to a weight's shape."""
 
@@ -234,7 +234,7 @@ class RowDot(Op):
         return towards(0, 2), None, towards(2, 0), None
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class GroupSoftmax(Op):
     name: str
     dim: int

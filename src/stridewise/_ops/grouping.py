@@ -2,9 +2,7 @@
 
 from typing import Any, Literal, TypedDict, Unpack, overload
 
-from numpy.typing import NDArray
-
-from .._kernels import reducer_named
+from .._kernels import Array, reducer_named
 from .entry import Kind, entry
 from .group_ops import Aggregate, GroupSoftmax
 from .groups import unwrapped
@@ -37,7 +35,7 @@ def aggregate(
     *,
     return_arg: Literal[False] = False,
     **options: Unpack[_Options],
-) -> NDArray[Any]: ...
+) -> Array: ...
 @overload
 def aggregate(
     src: Any, groups: Any, reduce: str = "sum", *, return_arg: bool, **options: Unpack[_Options]
@@ -86,7 +84,7 @@ def group_softmax(
 @overload
 def group_softmax(
     src: object, groups: Any, *, dim: int = 0, size: int | None = None, log: bool = False
-) -> NDArray[Any]: ...
+) -> Array: ...
 @entry
 def group_softmax(
     src: Any, groups: Any, *, dim: int = 0, size: int | None = None, log: bool = False

@@ -3,12 +3,11 @@
 from typing import Any, NoReturn
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._errors import ArgumentError
 from .._hosts import host_of
 from .._hosts.untraced import untraced
-from .._kernels import LITERALS, SortedIndex, sort_index, sorted_from_offsets
+from .._kernels import LITERALS, Array, SortedIndex, sort_index, sorted_from_offsets
 
 _PICKLE_VERSION = 1
 
@@ -65,7 +64,7 @@ class Groups:
         return self._sorted.size
 
     @property
-    def index(self) -> NDArray[np.int64]:
+    def index(self) -> Array:
         """Each entry's group, read-only.
 
         >>> sw.Groups([2, 0, 2]).index
@@ -74,7 +73,7 @@ class Groups:
         return self._sorted.index.view()
 
     @property
-    def counts(self) -> NDArray[np.int64]:
+    def counts(self) -> Array:
         """The number of entries in each group.
 
         >>> sw.Groups([2, 0, 2]).counts
@@ -83,7 +82,7 @@ class Groups:
         return np.diff(self._sorted.offsets)
 
     @property
-    def offsets(self) -> NDArray[np.int64]:
+    def offsets(self) -> Array:
         """Where each group starts once the entries are sorted, and then their number; read-only.
 
         >>> sw.Groups([2, 0, 2]).offsets

@@ -17,7 +17,7 @@ def _at_least_1d(array: Any) -> Any:
     return array if array is None or array.ndim else array.reshape(1)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Gather(Op):
     name: str
     dim: int
@@ -42,7 +42,7 @@ class Gather(Op):
         return run(Scatter(self.name, self.dim, self.by_row, "sum"), (zeros, kept[0], grad)), None
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Scatter(Op):
     name: str
     dim: int

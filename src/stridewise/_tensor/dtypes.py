@@ -4,13 +4,12 @@ from enum import IntEnum
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._errors import DTypeError
+from .._kernels import Array as Array
 from .._kernels import extended_float, is_bfloat16, is_half
 
 DType = np.dtype[Any]
-Array = NDArray[Any]
 
 bool_: DType = np.dtype(np.bool_)
 uint8: DType = np.dtype(np.uint8)
