@@ -63,7 +63,7 @@ def write_chart(path: Path, title: str, outcomes: list[Outcome]) -> None:
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set_yticks(range(len(shown)), [o.case for o in shown], fontsize=8)
     axes.set(ylim=(len(shown) - 0.4, -0.6), xlabel="the fastest peer's time divided by ours")
-    axes.set_title(title, fontsize=10)
+    figure.suptitle(title, fontsize=10)
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(loc="lower right", title="geometric mean", frameon=False)
     with rc_context({"svg.fonttype": "none"}):
