@@ -1,24 +1,17 @@
-// The native module. Arrays are read straight from NumPy's own structs, so none is ever converted,
-// and bfloat16 needs no buffer format.
-#include <nanobind/nanobind.h>
-
-#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
-#define NPY_TARGET_VERSION NPY_2_0_API_VERSION
-#include <numpy/arrayobject.h>
-
+// The kernels, as functions of NumPy arrays.
 #include <chrono>
 #include <exception>
 #include <thread>
+#include <utility>
 
 #include "copy.h"
 #include "gather.h"
 #include "index.h"
-#include "python/dlpack.h"
+#include "python/bindings.h"
 #include "reduce/reduce.h"
 #include "row_dot.h"
 #include "softmax.h"
 
-namespace nb = nanobind;
 using namespace nb::literals;
 
 namespace stridewise {
@@ -53,8 +46,7 @@ enum Access { reads, writes };
 // The shape is copied, because another thread may set the array's once the GIL is released.
 void describe(Array& array, nb::handle object, Access access = reads) {
   if (object.is_none()) return;
-  require(PyArray_Check(object.ptr()), "expected a NumPy array");
-  auto* source = reinterpret_cast<PyArrayObject*>(object.ptr());
+  PyArrayObject* source = as_numpy(object);
   require(!PyDataType_REFCHK(PyArray_DESCR(source)), "the dtype holds references");
   require(access == reads || PyArray_ISWRITEABLE(source), "the target is read-only");
   array.data = PyArray_BYTES(source);
@@ -105,65 +97,27 @@ Size work(const Array& array) {
   return elements;
 }
 
-dlpack::Managed* unopened(nb::handle capsule) {
-  auto* managed = static_cast<dlpack::Managed*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor"));
-  if (!managed) throw nb::python_error();
-  return managed;
-}
-
-nb::object from_capsule(nb::handle capsule, nb::callable dtype_for, std::uint64_t end) {
-  dlpack::Managed* managed = unopened(capsule);
-  const dlpack::Tensor& tensor = managed->tensor;
-  require(dlpack::is_host_memory(tensor.device), "it is not in CPU memory");
-  require(tensor.ndim <= max_dims, "it has more than 64 dims");
-  require(tensor.type.lanes == 1, "its dtype is not supported");
-  nb::object dtype = dtype_for(tensor.type.code, tensor.type.bits);
-  require(PyArray_DescrCheck(dtype.ptr()), "expected a dtype");
-
-  npy_intp shape[max_dims], strides[max_dims];
-  for (int d = 0; d < tensor.ndim; ++d) {
-    shape[d] = tensor.shape[d];
-    if (tensor.strides) strides[d] = std::uint64_t(tensor.strides[d]) * (tensor.type.bits / 8);
-  }
-  // Given no data, NumPy would allocate some, and the array would be no view.
-  static char nothing[16];
-  bool empty = std::find(shape, shape + tensor.ndim, 0) != shape + tensor.ndim;
-  require(tensor.data || empty, "its storage has no memory");
-  char* data = empty ? nothing : static_cast<char*>(tensor.data) + tensor.byte_offset;
-  std::uint64_t reach = reinterpret_cast<std::uintptr_t>(data) + tensor.type.bits / 8;
-  for (int d = 0; d < tensor.ndim && tensor.strides; ++d) {
-    reach += std::uint64_t(shape[d] - 1) * std::max<npy_intp>(strides[d], 0);
-  }
-  require(empty || reach <= end, "it reaches past the end of its storage");
-  nb::object array = nb::steal(PyArray_NewFromDescr(
-      &PyArray_Type, reinterpret_cast<PyArray_Descr*>(dtype.release().ptr()), tensor.ndim, shape,
-      tensor.strides ? strides : nullptr, data, NPY_ARRAY_WRITEABLE, nullptr));
-  if (!array) throw nb::python_error();
-  nb::capsule owner(managed, [](void* pointer) noexcept {
-    auto* finished = static_cast<dlpack::Managed*>(pointer);
-    if (finished->deleter) finished->deleter(finished);
-  });
-  PyCapsule_SetName(capsule.ptr(), "used_dltensor");
-  PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(array.ptr()), owner.release().ptr());
-  return array;
+// An enum as plain numbers by name, which mean the same to every build of the module.
+template <class Enum>
+nb::dict codes(std::initializer_list<std::pair<const char*, Enum>> members) {
+  nb::dict by_name;
+  for (auto [name, member] : members) by_name[name] = int(member);
+  return by_name;
 }
 
 }  // namespace
-}  // namespace stridewise
 
-#define DEFINE_MODULE(name) NB_MODULE(name, m)
-DEFINE_MODULE(STRIDEWISE_MODULE) {
-  using namespace stridewise;
+void define_kernels(nb::module_& m) {
   using Object = nb::handle;
-  if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
-
-  nb::register_exception_translator([](const std::exception_ptr& error, void*) {
-    try {
-      std::rethrow_exception(error);
-    } catch (const std::bad_alloc&) {
-      PyErr_SetString(PyExc_MemoryError, "stridewise cannot allocate a kernel's scratch space");
-    }
-  });
+  m.attr("reducers") = codes<Reducer>({{"assign", Reducer::assign},
+                                       {"sum", Reducer::sum},
+                                       {"prod", Reducer::prod},
+                                       {"mean", Reducer::mean},
+                                       {"max", Reducer::max},
+                                       {"min", Reducer::min}});
+  m.attr("softmax_steps") = codes<SoftmaxStep>({{"subtract", SoftmaxStep::subtract},
+                                                {"subtract_and_exp", SoftmaxStep::subtract_and_exp},
+                                                {"divide", SoftmaxStep::divide}});
 
   m.def("copy", [](Object target, Object source) {
     Array to = array_of(target, writes), from = array_of(source);
@@ -179,12 +133,19 @@ DEFINE_MODULE(STRIDEWISE_MODULE) {
          Object start, Object weight, Object take, Object offsets, Object order, Object sorted_take,
          Object arg) {
         Reduction r;
-        r.reducer = Reducer(reducer), r.dim = dim, r.include_self = include_self;
-        describe(r.target, target, writes), describe(r.arg, arg, writes);
-        describe(r.source, source), describe(r.index, index), describe(r.start, start);
-        describe(r.weight, weight), describe(r.take, take);
-        describe(r.offsets, offsets), describe(r.order, order),
-            describe(r.sorted_take, sorted_take);
+        r.reducer = Reducer(reducer);
+        r.dim = dim;
+        r.include_self = include_self;
+        describe(r.target, target, writes);
+        describe(r.arg, arg, writes);
+        describe(r.source, source);
+        describe(r.index, index);
+        describe(r.start, start);
+        describe(r.weight, weight);
+        describe(r.take, take);
+        describe(r.offsets, offsets);
+        describe(r.order, order);
+        describe(r.sorted_take, sorted_take);
         run(std::max({work(r.target), work(r.source), work(r.index)}), [&] { reduce(r); });
       },
       "reducer"_a, "dim"_a, "include_self"_a, "target"_a, "source"_a, "index"_a, "start"_a.none(),
@@ -209,26 +170,10 @@ DEFINE_MODULE(STRIDEWISE_MODULE) {
     run(std::max(work(to), work(x)), [&] { row_dot(to, dim, x, xs, y, ys); });
   });
 
-  m.def("from_capsule", from_capsule);
-  m.def("mark_bfloat16",
-        [](Object capsule) { unopened(capsule)->tensor.type.code = dlpack::bfloat; });
-  m.def("advise_huge_pages", [](Object fresh) {
-    Array array = array_of(fresh);
-    advise_huge_pages(array.data, array.size() * array.itemsize);
-  });
-
-  m.def("set_threads", [](int threads) { settings.threads = std::max(threads, 1); });
-  m.def("get_threads", [] { return settings.threads.load(); });
-  m.def("set_single_threaded", set_single_threaded);
   m.def("swap_sizes", [](Size grain, Size cache) {
     require(grain > 0 && cache >= 8, "sizes must be positive");
     return nb::make_tuple(settings.grain.exchange(grain), settings.cache.exchange(cache));
   });
-  m.def("has_avx2", []() -> bool {
-#ifdef __x86_64__
-    return __builtin_cpu_supports("avx2");
-#else
-    return false;
-#endif
-  });
 }
+
+}  // namespace stridewise

@@ -1,0 +1,30 @@
+// What the parts of the native module share. Arrays are read straight from NumPy's own structs, so
+// none is ever converted, and bfloat16 needs no buffer format.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#define NPY_TARGET_VERSION NPY_2_0_API_VERSION
+#define PY_ARRAY_UNIQUE_SYMBOL stridewise_numpy_api
+#ifndef STRIDEWISE_IMPORTS_NUMPY
+#define NO_IMPORT_ARRAY
+#endif
+#include <numpy/arrayobject.h>
+
+#include "array.h"
+
+namespace nb = nanobind;
+
+namespace stridewise {
+
+inline PyArrayObject* as_numpy(nb::handle object) {
+  require(PyArray_Check(object.ptr()), "expected a NumPy array");
+  return reinterpret_cast<PyArrayObject*>(object.ptr());
+}
+
+void define_kernels(nb::module_& module);
+void define_borrowing(nb::module_& module);
+void define_threads(nb::module_& module);
+
+}  // namespace stridewise

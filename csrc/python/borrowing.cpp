@@ -1,0 +1,66 @@
+// Other libraries' memory as NumPy arrays.
+#include <algorithm>
+
+#include "bytes.h"
+#include "python/bindings.h"
+#include "python/dlpack.h"
+
+namespace stridewise {
+namespace {
+
+dlpack::Managed* unopened(nb::handle capsule) {
+  auto* managed = static_cast<dlpack::Managed*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor"));
+  if (!managed) throw nb::python_error();
+  return managed;
+}
+
+nb::object from_capsule(nb::handle capsule, nb::callable dtype_for, std::uint64_t end) {
+  dlpack::Managed* managed = unopened(capsule);
+  const dlpack::Tensor& tensor = managed->tensor;
+  require(dlpack::is_host_memory(tensor.device), "it is not in CPU memory");
+  require(tensor.ndim <= max_dims, "it has more than 64 dims");
+  require(tensor.type.lanes == 1, "its dtype is not supported");
+  nb::object dtype = dtype_for(tensor.type.code, tensor.type.bits);
+  require(PyArray_DescrCheck(dtype.ptr()), "expected a dtype");
+
+  npy_intp shape[max_dims], strides[max_dims];
+  for (int d = 0; d < tensor.ndim; ++d) {
+    shape[d] = tensor.shape[d];
+    if (tensor.strides) strides[d] = std::uint64_t(tensor.strides[d]) * (tensor.type.bits / 8);
+  }
+  // Given no data, NumPy would allocate some, and the array would be no view.
+  static char nothing[16];
+  bool empty = std::find(shape, shape + tensor.ndim, 0) != shape + tensor.ndim;
+  require(tensor.data || empty, "its storage has no memory");
+  char* data = empty ? nothing : static_cast<char*>(tensor.data) + tensor.byte_offset;
+  std::uint64_t reach = reinterpret_cast<std::uintptr_t>(data) + tensor.type.bits / 8;
+  for (int d = 0; d < tensor.ndim && tensor.strides; ++d) {
+    reach += std::uint64_t(shape[d] - 1) * std::max<npy_intp>(strides[d], 0);
+  }
+  require(empty || reach <= end, "it reaches past the end of its storage");
+  nb::object array = nb::steal(PyArray_NewFromDescr(
+      &PyArray_Type, reinterpret_cast<PyArray_Descr*>(dtype.release().ptr()), tensor.ndim, shape,
+      tensor.strides ? strides : nullptr, data, NPY_ARRAY_WRITEABLE, nullptr));
+  if (!array) throw nb::python_error();
+  nb::capsule owner(managed, [](void* pointer) noexcept {
+    auto* finished = static_cast<dlpack::Managed*>(pointer);
+    if (finished->deleter) finished->deleter(finished);
+  });
+  PyCapsule_SetName(capsule.ptr(), "used_dltensor");
+  PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(array.ptr()), owner.release().ptr());
+  return array;
+}
+
+}  // namespace
+
+void define_borrowing(nb::module_& m) {
+  m.def("from_capsule", from_capsule);
+  m.def("mark_bfloat16",
+        [](nb::handle capsule) { unopened(capsule)->tensor.type.code = dlpack::bfloat; });
+  m.def("advise_huge_pages", [](nb::handle fresh) {
+    PyArrayObject* array = as_numpy(fresh);
+    advise_huge_pages(PyArray_BYTES(array), PyArray_NBYTES(array));
+  });
+}
+
+}  // namespace stridewise

@@ -1,0 +1,29 @@
+// The native module, put together from its parts.
+#define STRIDEWISE_IMPORTS_NUMPY
+#include <exception>
+
+#include "python/bindings.h"
+
+#define DEFINE_MODULE(name) NB_MODULE(name, m)
+DEFINE_MODULE(STRIDEWISE_MODULE) {
+  if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
+
+  nb::register_exception_translator([](const std::exception_ptr& error, void*) {
+    try {
+      std::rethrow_exception(error);
+    } catch (const std::bad_alloc&) {
+      PyErr_SetString(PyExc_MemoryError, "stridewise cannot allocate a kernel's scratch space");
+    }
+  });
+
+  stridewise::define_kernels(m);
+  stridewise::define_borrowing(m);
+  stridewise::define_threads(m);
+  m.def("has_avx2", []() -> bool {
+#ifdef __x86_64__
+    return __builtin_cpu_supports("avx2");
+#else
+    return false;
+#endif
+  });
+}
