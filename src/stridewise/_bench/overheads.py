@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -11,10 +11,8 @@ from .. import _ops as ops
 from .._kernels import single_threaded
 from .._tensor import from_numpy
 from .jobs import Call, Job
-from .timing import OURS, Outcome, medians
+from .timing import OURS, Cases, Outcome, medians
 from .workloads import NODES, Data
-
-Cases = Iterator[tuple[str, str, Callable[[int], Outcome]]]
 
 
 def _duel(

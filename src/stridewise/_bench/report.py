@@ -10,6 +10,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from .sweep.summary import MARGIN, SUBSTANTIAL, Summary, summarise
 from .timing import Outcome
 
 SCORED = ("copy", "gather", "scatter", "aggregate")
@@ -40,9 +41,29 @@ def table(family: str, outcomes: list[Outcome]) -> Table:
     return result
 
 
+def sweep_findings(summary: Summary) -> list[str]:
+    lines = [
+        f"sweep: of {summary.calls} calls, {summary.substantial} take the fastest peer over "
+        f"{SUBSTANTIAL * 1e6:.0f} us. We are more than {MARGIN} times slower on "
+        f"{len(summary.lost)} of those: {summary.share_lost:.1%}."
+    ]
+    for kind, nbytes in summary.torch_faster_below.items():
+        verdict = f"below about {nbytes / 1000:,.0f} KB" if nbytes else "at no size"
+        lines.append(f"With stridewise on {kind}, torch is faster on most calls {verdict}.")
+    return lines
+
+
+def loss(outcome: Outcome) -> str:
+    """One line, since a table would fold the long name."""
+    times = f"{_time(outcome.seconds)} against {_time(outcome.peers[outcome.fastest])}"
+    return f"{1 / outcome.score:5.1f}x  {outcome.case}: {times} by {outcome.fastest}"
+
+
 def write_json(path: Path, settings: dict[str, Any], outcomes: list[Outcome]) -> None:
     cases = [asdict(o) | {"fastest": o.fastest, "score": o.score} for o in outcomes]
     results = settings | {"scores": family_scores(outcomes), "cases": cases}
+    if summary := summarise(outcomes):
+        results["sweep"] = asdict(summary)
     path.write_text(json.dumps(results, indent=1) + "\n", encoding="utf-8")
 
 

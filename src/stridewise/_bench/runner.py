@@ -13,7 +13,9 @@ from rich.progress import Progress
 from .._kernels import set_num_threads
 from . import peers
 from .overheads import scaling_cases, small_cases
-from .report import table
+from .report import loss, sweep_findings, table
+from .sweep import sweep_cases
+from .sweep.summary import summarise
 from .timing import Outcome, measure
 from .workloads import large_cases
 
@@ -25,6 +27,20 @@ def _give_everyone(threads: int) -> None:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
 
 
+def _print_results(console: Console, outcomes: list[Outcome]) -> None:
+    for family in dict.fromkeys(o.family for o in outcomes if o.family != "sweep"):
+        console.print(table(family, outcomes))
+    if summary := summarise(outcomes):
+        by_name = {outcome.case: outcome for outcome in outcomes}
+        for line in sweep_findings(summary):
+            console.print(line, soft_wrap=True)
+        for name in summary.lost:
+            console.print(loss(by_name[name]), soft_wrap=True)
+    for outcome in outcomes:
+        for spelling, reason in outcome.left_out.items():
+            console.print(f"{spelling} cannot run {outcome.case}: {reason}"[: console.width])
+
+
 def run_families(
     families: list[str], threads: int, quick: bool
 ) -> tuple[dict[str, Any], list[Outcome]]:
@@ -32,19 +48,24 @@ def run_families(
     console = Console(width=None if sys.stdout.isatty() else 120, markup=False, highlight=False)
     warnings.simplefilter("ignore")  # the peers' notices about themselves
     _give_everyone(threads)
-    present = peers.installed()
+    wanted = ("numpy", "torch") if set(families) <= {"sweep"} else peers.NAMES
+    present = peers.installed(wanted)
     versions = {name: sys.modules[name].__version__ for name in present}
     console.print(f"{threads} threads;", ", ".join(f"{n} {v}" for n, v in versions.items()))
-    if missing := [name for name in peers.NAMES if name not in present]:
+    if missing := [name for name in wanted if name not in present]:
         console.print(f"Not installed: {', '.join(missing)}. The 'bench' extra has them all.")
     if quick:
-        console.print("Quick run: each large case at an eighth of its named size.")
+        console.print("Quick run: large cases at an eighth of their named size, and a short sweep.")
 
     cases: list[Any] = [
         (family, name, partial(measure, family, name, make, present))
         for family, name, make in large_cases(8 if quick else 1)
     ]
-    cases += [*small_cases("torch" in present), *scaling_cases()]
+    cases += [
+        *small_cases("torch" in present),
+        *scaling_cases(),
+        *sweep_cases("torch" in present, quick),
+    ]
     cases = [case for case in cases if case[0] in families]
     outcomes: list[Outcome] = []
     # Refreshed by hand: a drawing thread would disturb the timings.
@@ -53,10 +74,6 @@ def run_families(
         for done, (family, _, time_case) in enumerate(cases):
             progress.update(task, description=family, completed=done, refresh=True)
             outcomes.append(time_case(3 if quick else 11))
-    for family in dict.fromkeys(outcome.family for outcome in outcomes):
-        console.print(table(family, outcomes))
-    for outcome in outcomes:
-        for spelling, reason in outcome.left_out.items():
-            console.print(f"{spelling} cannot run {outcome.case}: {reason}"[: console.width])
+    _print_results(console, outcomes)
     settings = {"threads": threads, "quick": quick, "versions": versions}
     return settings | {"platform": platform.platform()}, outcomes

@@ -3,7 +3,7 @@
 import random
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
@@ -36,6 +36,10 @@ class Outcome:
     @property
     def score(self) -> float:
         return self.peers[self.fastest] / self.seconds
+
+
+# Each case's family, its name, and a function that times it for so many rounds.
+Cases = Iterator[tuple[str, str, Callable[[int], Outcome]]]
 
 
 def _once(call: Call, repeats: int) -> float:

@@ -10,7 +10,8 @@ from pathlib import Path
 from .._kernels import get_num_threads
 from .._kernels.threads import MAX_THREADS
 
-FAMILIES = ["copy", "gather", "scatter", "aggregate", "small", "scaling"]
+DEFAULT_FAMILIES = ["copy", "gather", "scatter", "aggregate", "small"]
+ON_REQUEST = ["scaling", "sweep"]
 # Both are read when a process starts.
 HUGE_PAGES_FOR_ALL = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1", "THP_MEM_ALLOC_ENABLE": "1"}
 
@@ -41,9 +42,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "--family",
-        choices=FAMILIES,
+        choices=DEFAULT_FAMILIES + ON_REQUEST,
         action="append",
-        help="may be repeated; default: all but scaling",
+        help=f"may be repeated; default: all but {', '.join(ON_REQUEST)}",
     )
     add("--quick", action="store_true", help="smaller data and fewer rounds: under a minute")
     add("--threads", type=_thread_count, metavar="N", help="for every library")
@@ -65,7 +66,7 @@ def run(args: argparse.Namespace) -> int:
     from .._bench import report, runner
 
     threads = args.threads or get_num_threads()
-    settings, outcomes = runner.run_families(args.family or FAMILIES[:-1], threads, args.quick)
+    settings, outcomes = runner.run_families(args.family or DEFAULT_FAMILIES, threads, args.quick)
     if args.json:
         report.write_json(args.json, settings | {"levelled": args.levelled}, outcomes)
     if args.plot:

@@ -16,6 +16,6 @@ Spellings: TypeAlias = Iterator[tuple[str, Call]]
 NAMES = ("numpy", "scipy", "torch", "paddle", "jax")
 
 
-def installed() -> dict[str, ModuleType]:
+def installed(names: tuple[str, ...]) -> dict[str, ModuleType]:
     """The peers that are there. Each takes its thread count from ours, so set that first."""
-    return {name: import_module(f".{name}_peer", __name__) for name in NAMES if find_spec(name)}
+    return {name: import_module(f".{name}_peer", __name__) for name in names if find_spec(name)}

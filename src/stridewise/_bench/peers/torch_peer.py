@@ -13,7 +13,7 @@ torch.set_num_threads(get_num_threads())
 to_numpy = borrow
 
 
-def _tensor(array: Array | None) -> Any:
+def to_tensor(array: Array | None) -> Any:
     return None if array is None else torch.from_dlpack(to_capsule(array))
 
 
@@ -22,7 +22,7 @@ def _expanded(index: Any, dim: int, shape: Any) -> Any:
 
 
 def _select(job: Select) -> Spellings:
-    x, index, dim = _tensor(job.input), _tensor(job.index), job.dim
+    x, index, dim = to_tensor(job.input), to_tensor(job.index), job.dim
     shape = [len(index) if d == dim else size for d, size in enumerate(x.shape)]
     yield "index_select", lambda: x.index_select(dim, index)
     yield "gather", lambda: x.gather(dim, _expanded(index, dim, shape))
@@ -32,7 +32,7 @@ def _select(job: Select) -> Spellings:
 
 
 def _index_add(job: IndexAdd) -> Spellings:
-    x, index, source = map(_tensor, (job.input, job.index, job.source))
+    x, index, source = map(to_tensor, (job.input, job.index, job.source))
     dim, alpha = job.dim, job.alpha
 
     def scatter_add() -> Any:
@@ -51,7 +51,7 @@ def _reduced(terms: Any, groups: Any, size: int, reduce: str) -> Any:
 
 
 def _aggregate(job: Aggregate) -> Spellings:
-    x, groups, take, weight = map(_tensor, (job.src, job.groups, job.take, job.weight))
+    x, groups, take, weight = map(to_tensor, (job.src, job.groups, job.take, job.weight))
     size, reduce = len(x), {"max": "amax"}.get(job.reduce, job.reduce)
 
     def terms() -> Any:
@@ -90,7 +90,7 @@ def _aggregate(job: Aggregate) -> Spellings:
 
 
 def _attention(job: Attention) -> Spellings:
-    x, groups, take, scores = map(_tensor, (job.src, job.groups, job.take, job.weight))
+    x, groups, take, scores = map(to_tensor, (job.src, job.groups, job.take, job.weight))
 
     def call() -> Any:
         shares = (scores - _reduced(scores, groups, len(x), "amax").index_select(0, groups)).exp_()
@@ -104,12 +104,12 @@ def _attention(job: Attention) -> Spellings:
 def spellings(job: Job) -> Spellings:
     match job:
         case Permute(array, order):
-            x = _tensor(array)
+            x = to_tensor(array)
             yield "contiguous", lambda: x.permute(order).contiguous()
         case Select():
             yield from _select(job)
         case Gather(array, dim, picks):
-            x, index = _tensor(array), _tensor(picks)
+            x, index = to_tensor(array), to_tensor(picks)
             yield "gather", lambda: x.gather(dim, index)
             if array.ndim == 1:
                 yield "index_select", lambda: x.index_select(0, index)
@@ -117,7 +117,7 @@ def spellings(job: Job) -> Spellings:
         case IndexAdd():
             yield from _index_add(job)
         case Scatter(array, dim, picks, values, reduce):
-            x, index, source = map(_tensor, (array, picks, values))
+            x, index, source = map(to_tensor, (array, picks, values))
             yield "scatter_reduce", lambda: x.scatter_reduce(dim, index, source, reduce)
             if reduce == "sum":
                 yield "scatter_add", lambda: x.scatter_add(dim, index, source)
