@@ -12,8 +12,14 @@ from .._kernels.threads import MAX_THREADS
 
 DEFAULT_FAMILIES = ["copy", "gather", "scatter", "aggregate", "small"]
 ON_REQUEST = ["scaling", "sweep"]
-# Both are read when a process starts.
-HUGE_PAGES_FOR_ALL = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1", "THP_MEM_ALLOC_ENABLE": "1"}
+# Huge pages for all, from one heap that is never given back. Both are read when a process starts.
+LEVELLED = {
+    "GLIBC_TUNABLES": (
+        "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0"
+        ":glibc.malloc.trim_threshold=17179869184:glibc.malloc.arena_max=1"
+    ),
+    "THP_MEM_ALLOC_ENABLE": "1",
+}
 
 
 def _output_file(text: str) -> Path:
@@ -48,21 +54,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--quick", action="store_true", help="smaller data and fewer rounds: under a minute")
     add("--threads", type=_thread_count, metavar="N", help="for every library")
-    add("--levelled", action="store_true", help="give every library huge pages")
+    add("--levelled", action="store_true", help="give every library huge pages and reused memory")
     add("--json", type=_output_file, metavar="FILE", help="save every timing")
     add("--plot", type=_chart_file, metavar="FILE", help="save a chart of the scores")
 
 
-def _run_with_huge_pages(args: argparse.Namespace) -> int:
+def _run_levelled(args: argparse.Namespace) -> int:
     command = [sys.executable, "-m", "stridewise", "bench", "--levelled", *["--quick"] * args.quick]
     command += [f"--family={family}" for family in args.family or ()]
     command += [f"--{key}={v}" for key in ("threads", "json", "plot") if (v := getattr(args, key))]
-    return subprocess.run(command, env=os.environ | HUGE_PAGES_FOR_ALL, check=False).returncode
+    return subprocess.run(command, env=os.environ | LEVELLED, check=False).returncode
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.levelled and not HUGE_PAGES_FOR_ALL.items() <= os.environ.items():
-        return _run_with_huge_pages(args)
+    if args.levelled and not LEVELLED.items() <= os.environ.items():
+        return _run_levelled(args)
     from .._bench import report, runner
 
     threads = args.threads or get_num_threads()
