@@ -34,12 +34,16 @@ def test_every_peer_agrees_with_us_on_every_case(tmp_path):
         assert case["case"] in printed
         # The only spellings that cannot run are those that lack the dtype.
         assert "bfloat16" in case["case"] or not case["left_out"]
+        assert bool(case["unscored"]) == (case["family"] in ("copy", "gather"))
+    assert set(results["unscored_versions"]) == {"onnxruntime"}
+    assert "ONNX Runtime" in printed
     assert "4096x4096 transposed" in (tmp_path / "b.svg").read_text()
 
 
 def test_missing_peers_are_named():
-    hidden = "sys.modules.update(torch=None, paddle=None, jax=None, scipy=None); "
-    assert "Not installed: scipy, torch, paddle, jax" in bench("--family=small", prelude=hidden)
+    hidden = "sys.modules.update(torch=None, paddle=None, jax=None, scipy=None, onnx=None); "
+    printed = bench("--family=small", prelude=hidden)
+    assert "Not installed: scipy, torch, paddle, jax, onnxruntime" in printed
 
 
 def test_a_wrong_result_is_never_timed():

@@ -25,20 +25,39 @@ def _time(seconds: float) -> str:
     return f"{seconds * 1e3:.1f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.1f} us"
 
 
-def table(family: str, outcomes: list[Outcome]) -> Table:
-    score = family_scores(outcomes).get(family)
-    title = family if score is None else f"{family}: score {score:.2f}"
+def _table(title: str, rows: list[dict[str, str]]) -> Table:
     result = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False)
-    headings = ["case", "ours", "fastest peer", "its time", "score"]
-    headings += ["GB/s"] * (family in SCORED) + ["plain copy"] * (family == "copy")
+    headings = list(dict.fromkeys(heading for row in rows for heading in row))
     for heading in headings:
         words = heading in ("case", "fastest peer")
         result.add_column(heading, justify="left" if words else "right", no_wrap=not words)
-    for o in (o for o in outcomes if o.family == family):
-        cells = [o.case, _time(o.seconds), o.fastest, _time(o.peers[o.fastest]), f"{o.score:.2f}"]
-        cells += [f"{o.traffic / o.seconds / 1e9:.1f}", _time(o.plain_copy or 0)]
-        result.add_row(*map(Text, cells[: len(headings)]))
+    for row in rows:
+        result.add_row(*(Text(row.get(heading, "")) for heading in headings))
     return result
+
+
+def _row(outcome: Outcome) -> dict[str, str]:
+    row = {
+        "case": outcome.case,
+        "ours": _time(outcome.seconds),
+        "fastest peer": outcome.fastest,
+        "its time": _time(outcome.peers[outcome.fastest]),
+        "score": f"{outcome.score:.2f}",
+    }
+    if outcome.family in SCORED:
+        row["GB/s"] = f"{outcome.traffic / outcome.seconds / 1e9:.1f}"
+    if outcome.plain_copy:
+        row["plain copy"] = _time(outcome.plain_copy)
+    if outcome.unscored:
+        seconds = min(outcome.unscored.values())
+        row["ONNX Runtime"] = f"{_time(seconds)} ({seconds / outcome.seconds:.2f})"
+    return row
+
+
+def table(family: str, outcomes: list[Outcome]) -> Table:
+    score = family_scores(outcomes).get(family)
+    title = family if score is None else f"{family}: score {score:.2f}"
+    return _table(title, [_row(o) for o in outcomes if o.family == family])
 
 
 def sweep_findings(summary: Summary) -> list[str]:

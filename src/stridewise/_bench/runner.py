@@ -45,7 +45,7 @@ def run_families(
     families: list[str], threads: int, quick: bool
 ) -> tuple[dict[str, Any], list[Outcome]]:
     """Time and print the families. Returns what was run with, and each case's outcome."""
-    console = Console(width=None if sys.stdout.isatty() else 120, markup=False, highlight=False)
+    console = Console(width=None if sys.stdout.isatty() else 140, markup=False, highlight=False)
     warnings.simplefilter("ignore")  # the peers' notices about themselves
     _give_everyone(threads)
     wanted = ("numpy", "torch") if set(families) <= {"sweep"} else peers.NAMES
@@ -75,5 +75,11 @@ def run_families(
             progress.update(task, description=family, completed=done, refresh=True)
             outcomes.append(time_case(3 if quick else 11))
     _print_results(console, outcomes)
-    settings = {"threads": threads, "quick": quick, "versions": versions}
-    return settings | {"platform": platform.platform()}, outcomes
+    settings = {
+        "threads": threads,
+        "quick": quick,
+        "versions": {name: v for name, v in versions.items() if name != peers.UNSCORED},
+        "unscored_versions": {name: v for name, v in versions.items() if name == peers.UNSCORED},
+        "platform": platform.platform(),
+    }
+    return settings, outcomes

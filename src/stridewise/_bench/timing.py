@@ -13,6 +13,7 @@ import numpy as np
 from .._errors import StridewiseError
 from .._kernels import Array, is_bfloat16
 from .jobs import Call, Gather, Job, Permute
+from .peers import UNSCORED
 
 OURS, PLAIN_COPY = "stridewise", "plain copy"
 # Longer than torch's idle workers spin after an op.
@@ -28,6 +29,7 @@ class Outcome:
     traffic: int = 0
     plain_copy: float | None = None
     left_out: dict[str, str] = field(default_factory=dict)
+    unscored: dict[str, float] = field(default_factory=dict)
 
     @property
     def fastest(self) -> str:
@@ -93,12 +95,13 @@ def measure(
             del result
             calls[name] = call
 
+    aside = {name: calls.pop(name) for name in list(calls) if name.startswith(UNSCORED)}
     # NumPy needs no warming, and a spelling that is far behind when warm needs no more rounds.
     trial = {n: first[n] if n.startswith("numpy") else _once(call, 1) for n, call in calls.items()}
     close = {name: call for name, call in calls.items() if trial[name] < 3 * min(trial.values())}
     limit = {PLAIN_COPY: job.input.copy} if isinstance(job, Permute) else {}
-    times = medians({OURS: ours, **close, **limit}, rounds)
+    times = medians({OURS: ours, **close, **aside, **limit}, rounds)
     seconds, plain_copy = times.pop(OURS), times.pop(PLAIN_COPY, None)
-    return Outcome(
-        family, case, seconds, trial | times, job.traffic(expected), plain_copy, left_out
-    )
+    unscored = {name: times.pop(name) for name in aside}
+    traffic = job.traffic(expected)
+    return Outcome(family, case, seconds, trial | times, traffic, plain_copy, left_out, unscored)

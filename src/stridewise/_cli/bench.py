@@ -1,4 +1,4 @@
-"""`stridewise bench`: time the ops beside those of NumPy, SciPy, torch, Paddle and JAX."""
+"""`stridewise bench`: time the ops beside NumPy, SciPy, torch, Paddle, JAX and ONNX Runtime."""
 
 import argparse
 import os
