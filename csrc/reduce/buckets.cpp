@@ -7,11 +7,11 @@ namespace {
 
 // The bytes of each entry's `take`, or else of its row, if everything an entry needs can be
 // carried.
-Size carried_row_width(const Layout& l) {
-  const Reduction& r = l.reduction;
-  if (r.arg || l.span != 0) return 0;
+Size carried_row_width(const LineStack& stack) {
+  const Reduction& r = stack.reduction;
+  if (r.arg || stack.span != 0) return 0;
   if (r.take) return r.take.itemsize;
-  return l.row.size == 1 && l.along[of::source] != 0 ? l.itemsize : 0;
+  return stack.row.size == 1 && stack.along[of::source] != 0 ? stack.itemsize : 0;
 }
 
 // Counts to starts. Each then grows to its end, which is the next one's start, as it is filled.
@@ -22,21 +22,22 @@ void sum_before(std::uint32_t* counts, Size length) {
 
 }  // namespace
 
-Buckets::Buckets(const Layout& l, int threads)
-    : layout_(l),
-      bits_(l.window_bits),
-      count_(((l.slots - 1) >> bits_) + 1),
+Buckets::Buckets(const LineStack& stack, int threads)
+    : stack_(stack),
+      bits_(stack.window_bits),
+      count_(((stack.slots - 1) >> bits_) + 1),
       chunk_(std::min(std::max(settings.cache / 8, 16 * count_), Size(1) << (31 - bits_))),
-      chunks_(ceil_div(l.entries, chunk_)),
-      row_width_(carried_row_width(l)),
-      weight_width_(row_width_ != 0 && l.along[of::weight] != 0 ? l.itemsize : 0),
+      chunks_(ceil_div(stack.entries, chunk_)),
+      row_width_(carried_row_width(stack)),
+      weight_width_(row_width_ != 0 && stack.along[of::weight] != 0 ? stack.itemsize : 0),
       // Sorting a bucket pays if that gives runs of rows that are worth keeping in registers.
-      sorts_(l.row_bytes() >= cache_line && l.entries >= 2 * l.slots && !l.reduction.arg),
+      sorts_(stack.row_bytes() >= cache_line && stack.entries >= 2 * stack.slots &&
+             !stack.reduction.arg),
       starts_(chunks_ * (count_ + 1)),
-      records_(l.entries),
-      rows_(l.entries * row_width_),
-      weights_(l.entries * weight_width_),
-      sorters_(sorts_ ? threads : 0, Size(1) << bits_, std::min(l.entries, 2 * chunk_)) {}
+      records_(stack.entries),
+      rows_(stack.entries * row_width_),
+      weights_(stack.entries * weight_width_),
+      sorters_(sorts_ ? threads : 0, Size(1) << bits_, std::min(stack.entries, 2 * chunk_)) {}
 
 Line Buckets::deal(const Line& line, int threads) {
   Line dealt = line;
@@ -53,8 +54,8 @@ Line Buckets::deal(const Line& line, int threads) {
 }
 
 void Buckets::deal_chunk(const Line& line, Size chunk) {
-  const Size first = chunk * chunk_, length = std::min(chunk_, layout_.entries - first);
-  const Indices indices = layout_.indices(line);
+  const Size first = chunk * chunk_, length = std::min(chunk_, stack_.entries - first);
+  const Indices indices = stack_.indices(line);
   auto for_each_slot = [&](auto body) {
     with_index_type(indices.dtype, [&, length](auto type) {
       const Indices from = indices.advanced(first * indices.step);
@@ -80,7 +81,7 @@ void Buckets::deal_chunk(const Line& line, Size chunk) {
 }
 
 void Buckets::carry(char* copy, const char* operand, Size step, Size width, Size chunk) const {
-  const Size first = chunk * chunk_, length = std::min(chunk_, layout_.entries - first);
+  const Size first = chunk * chunk_, length = std::min(chunk_, stack_.entries - first);
   const std::uint32_t* records = records_.data() + first;
   const char* from = operand + first * step;
   if (0 < step && step <= cache_line) prefetch_bytes(from, 0, length * step);
@@ -97,7 +98,7 @@ template <class Body>
 void Buckets::for_each_run(Size bucket, Size first_chunk, Size end_chunk, Body body) const {
   for (Size chunk = first_chunk; chunk < end_chunk; ++chunk) {
     const std::uint32_t* start = &starts_[chunk * (count_ + 1) + bucket];
-    const Size first = chunk * chunk_, place = first + start[0], last = layout_.entries - 1;
+    const Size first = chunk * chunk_, place = first + start[0], last = stack_.entries - 1;
     const Size base = first_slot(bucket), mask = first_slot(1) - 1, length = start[1] - start[0];
     const std::uint32_t* run = records_.data() + place;
     if (chunk + 2 < chunks_) {  // the hardware cannot foresee the jump to a later chunk's run

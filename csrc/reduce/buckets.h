@@ -14,7 +14,7 @@ namespace stridewise {
 
 class Buckets {
  public:
-  Buckets(const Layout& layout, int threads);
+  Buckets(const LineStack& stack, int threads);
 
   // Partitions a line's entries. Returns the line that their numbers now refer to.
   Line deal(const Line& line, int threads);
@@ -40,7 +40,7 @@ class Buckets {
   void for_each_run(Size bucket, Size first_chunk, Size end_chunk, Body body) const;
   void offer_sorted(Size bucket, Window& window) const;
 
-  const Layout& layout_;
+  const LineStack& stack_;
   int bits_;
   Size count_, chunk_, chunks_;
   Size row_width_, weight_width_;  // the bytes carried for each entry, or 0

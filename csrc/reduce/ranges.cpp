@@ -24,10 +24,10 @@ struct Task {
 };
 
 // The pieces of work, each a list of tasks. A bucket with more than its share is cut up by slot.
-std::vector<std::vector<Task>> plan_pieces(const Layout& layout, const Line& line,
+std::vector<std::vector<Task>> plan_pieces(const LineStack& stack, const Line& line,
                                            const Buckets& buckets, int threads) {
   std::vector<std::vector<Task>> pieces(1);
-  Size share = ceil_div(layout.entries + (line.start ? layout.slots : 0), 16 * threads), filled = 0;
+  Size share = ceil_div(stack.entries + (line.start ? stack.slots : 0), 16 * threads), filled = 0;
   auto add = [&](Task task, Size work) {
     if (filled + work > share && filled > 0) pieces.emplace_back(), filled = 0;
     pieces.back().push_back(task);
@@ -35,7 +35,7 @@ std::vector<std::vector<Task>> plan_pieces(const Layout& layout, const Line& lin
   };
   for (Size bucket = 0; bucket < buckets.count(); ++bucket) {
     Size first = buckets.first_slot(bucket), entries = buckets.entries_in(bucket);
-    Size end = std::min(layout.slots, buckets.first_slot(bucket + 1));
+    Size end = std::min(stack.slots, buckets.first_slot(bucket + 1));
     Size parts = threads == 1 ? 1 : ceil_div(entries, 8 * share);
     if (parts < 2) {
       if (entries > 0 || line.start)
@@ -50,10 +50,10 @@ std::vector<std::vector<Task>> plan_pieces(const Layout& layout, const Line& lin
 
 }  // namespace
 
-void reduce_by_buckets(const Layout& layout, const Line& line, Buckets& buckets,
+void reduce_by_buckets(const LineStack& stack, const Line& line, Buckets& buckets,
                        const Windows& windows, int threads) {
   Line dealt = buckets.deal(line, threads);
-  auto pieces = plan_pieces(layout, line, buckets, threads);
+  auto pieces = plan_pieces(stack, line, buckets, threads);
   parallel_each(pieces.size(), threads, [&](Size piece) {
     for (const Task& task : pieces[piece]) {
       buckets.reduce(task.bucket, task.first_slot, task.end_slot, dealt, windows.local());
@@ -61,31 +61,31 @@ void reduce_by_buckets(const Layout& layout, const Line& line, Buckets& buckets,
   });
 }
 
-void reduce_sorted(const Layout& layout, const Line& line, const Windows& windows, int threads) {
-  const Reduction& r = layout.reduction;
+void reduce_sorted(const LineStack& stack, const Line& line, const Windows& windows, int threads) {
+  const Reduction& r = stack.reduction;
   for (const Array* array : {&r.offsets, &r.order}) {
     require(array->dtype == DType::int64 && array->is_contiguous(), "need contiguous int64");
   }
-  require(r.offsets.size() == layout.slots + 1 && r.order.size() == layout.entries, "bad sort");
-  require(!r.sorted_take || (r.take && r.sorted_take.size() == layout.entries), "bad sorted take");
-  Indices offsets = indices_of(r.offsets, layout.entries + 1),
-          order = indices_of(r.order, layout.entries);
+  require(r.offsets.size() == stack.slots + 1 && r.order.size() == stack.entries, "bad sort");
+  require(!r.sorted_take || (r.take && r.sorted_take.size() == stack.entries), "bad sorted take");
+  Indices offsets = indices_of(r.offsets, stack.entries + 1),
+          order = indices_of(r.order, stack.entries);
   Indices taken = r.sorted_take ? indices_of(r.sorted_take, line.take.limit) : Indices{};
   auto offset = [&](Size slot) {
-    return checked<Size>(r.offsets.data + 8 * slot, layout.entries + 1);
+    return checked<Size>(r.offsets.data + 8 * slot, stack.entries + 1);
   };
 
   // A slot costs about as much as an entry does, so pieces are cut by the sum of the two.
   auto slot_at = [&](Size work) {
     Size low = 0;
-    for (Size high = layout.slots; low < high;) {
+    for (Size high = stack.slots; low < high;) {
       Size middle = low + (high - low) / 2;
       offset(middle) + middle < work ? low = middle + 1 : high = middle;
     }
     return low;
   };
-  Size window_slots = Size(1) << layout.window_bits;
-  parallel_ranges(layout.entries + layout.slots, threads, [&](Size begin, Size end) {
+  Size window_slots = Size(1) << stack.window_bits;
+  parallel_ranges(stack.entries + stack.slots, threads, [&](Size begin, Size end) {
     Window& window = windows.local();
     for (Size first = slot_at(begin), last = slot_at(end); first < last; first += window_slots) {
       Size stop = std::min(last, first + window_slots);

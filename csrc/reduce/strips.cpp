@@ -7,50 +7,51 @@
 namespace stridewise {
 namespace {
 
-int lane_axis(const Layout& l) {
-  const Reduction& r = l.reduction;
-  if (l.row.size > 1 || l.lines.empty() || r.take || r.weight || r.arg) return -1;
+int lane_axis(const LineStack& stack) {
+  const Reduction& r = stack.reduction;
+  if (stack.row.size > 1 || stack.lines.empty() || r.take || r.weight || r.arg) return -1;
   for (int operand : {of::index, of::target}) {
-    int a = fastest_axis(l.lines, operand);
-    bool faster = a >= 0 && std::abs(l.lines[a].step[operand]) < std::abs(l.along[operand]);
-    if (faster && l.lines[a].size >= 8) return a;
+    int a = fastest_axis(stack.lines, operand);
+    bool faster = a >= 0 && std::abs(stack.lines[a].step[operand]) < std::abs(stack.along[operand]);
+    if (faster && stack.lines[a].size >= 8) return a;
   }
   // Very short lines cost less side by side than one after another.
-  return l.entries < 12 && l.lines[0].size >= 32 ? 0 : -1;
+  return stack.entries < 12 && stack.lines[0].size >= 32 ? 0 : -1;
 }
 
 // To a window, a packed strip is one long line.
-Layout flattened(Layout layout) {
-  layout.along[of::target] = layout.itemsize;
-  return layout;
+LineStack flattened(LineStack stack) {
+  stack.along[of::target] = stack.itemsize;
+  return stack;
 }
 
 class Strips {
  public:
-  Strips(const Layout& l, Axis lanes, Size breadth, bool pack)
-      : l_(l),
+  Strips(const LineStack& stack, Axis lanes, Size breadth, bool pack)
+      : stack_(stack),
         lanes_(lanes),
         breadth_(breadth),
-        flat_(flattened(l)),
-        window_(flat_, l.slots * breadth),
-        buffer_(pack ? l.slots * breadth * l.itemsize : 0),
+        flat_(flattened(stack)),
+        window_(flat_, stack.slots * breadth),
+        buffer_(pack ? stack.slots * breadth * stack.itemsize : 0),
         slots_(breadth) {}
 
   void reduce_in_place(const Line& line, Size length) {
-    stream({line.target, l_.along[of::target], lanes_.step[of::target]}, line, length);
+    stream({line.target, stack_.along[of::target], lanes_.step[of::target]}, line, length);
   }
 
   void reduce_packed(const Line& line, Size length) {
-    Size size = l_.itemsize;
+    Size size = stack_.itemsize;
     Table table{buffer_.data(), breadth_ * size, size};
     int from = line.start ? of::start : of::target;
     copy(table.data, line.start ? line.start : line.target,
-         {{length, {size, lanes_.step[from]}}, {l_.slots, {table.slot_step, l_.along[from]}}},
+         {{length, {size, lanes_.step[from]}},
+          {stack_.slots, {table.slot_step, stack_.along[from]}}},
          size);
-    l_.streamable ? stream(table, line, length) : count_and_reduce(table, line, length);
+    stack_.streamable ? stream(table, line, length) : count_and_reduce(table, line, length);
     copy(line.target, table.data,
          {{length, {lanes_.step[of::target], size}},
-          {l_.slots, {l_.along[of::target], table.slot_step}}},
+          {stack_.slots, {stack_.along[of::target], table.slot_step}}},
          size);
   }
 
@@ -58,20 +59,20 @@ class Strips {
   // Calls body(indices, offset of the source) for each entry's run across the lanes.
   template <class Body>
   void for_each_run(const Line& line, Size length, Body body) {
-    Indices run{line.index, lanes_.step[of::index], l_.reduction.index.dtype, l_.slots};
-    Size index_step = l_.along[of::index], source_step = l_.along[of::source];
+    Indices run{line.index, lanes_.step[of::index], stack_.reduction.index.dtype, stack_.slots};
+    Size index_step = stack_.along[of::index], source_step = stack_.along[of::source];
     Size warm = std::min<Size>(length, 128);
-    for (Size e = 0; e < l_.entries; ++e, run = run.advanced(index_step)) {
-      prefetch_bytes(run.data, 8 * index_step, warm * l_.reduction.index.itemsize);
-      prefetch_bytes(line.source, (e + 8) * source_step, warm * l_.itemsize);
+    for (Size e = 0; e < stack_.entries; ++e, run = run.advanced(index_step)) {
+      prefetch_bytes(run.data, 8 * index_step, warm * stack_.reduction.index.itemsize);
+      prefetch_bytes(line.source, (e + 8) * source_step, warm * stack_.itemsize);
       body(run, e * source_step);
     }
   }
 
   void stream(Table table, const Line& line, Size length) {
     for_each_run(line, length, [&](const Indices& run, Size offset) {
-      l_.arithmetic.stream(table, {run, line.source + offset, lanes_.step[of::source], length, 1,
-                                   nullptr, table.column_step, false});
+      stack_.arithmetic.stream(table, {run, line.source + offset, lanes_.step[of::source], length,
+                                       1, nullptr, table.column_step, false});
     });
   }
 
@@ -80,7 +81,7 @@ class Strips {
     flat.target = table.data;
     flat.start = nullptr;
     flat.source_step = 1;  // an entry's number is its source's offset
-    window_.open(flat, 0, l_.slots * breadth_);
+    window_.open(flat, 0, stack_.slots * breadth_);
     Size* slots = slots_.data();
     for_each_run(line, length, [&](const Indices& run, Size offset) {
       run.read(0, length, slots);
@@ -91,10 +92,10 @@ class Strips {
     window_.close();
   }
 
-  const Layout& l_;
+  const LineStack& stack_;
   Axis lanes_;
   Size breadth_;
-  Layout flat_;
+  LineStack flat_;
   Window window_;
   Scratch<char> buffer_;
   Scratch<Size> slots_;
@@ -102,26 +103,28 @@ class Strips {
 
 }  // namespace
 
-bool try_strips(Layout& l) {
-  int axis = lane_axis(l);
+bool try_strips(LineStack& stack) {
+  int axis = lane_axis(stack);
   if (axis < 0) return false;
-  Axes strips = l.lines;
+  Axes strips = stack.lines;
   Axis lanes = strips.take(axis);
-  int threads =
-      threads_for(l.lines.count() * (l.entries * (l.itemsize + 8) + l.slots * l.itemsize));
+  int threads = threads_for(stack.lines.count() *
+                            (stack.entries * (stack.itemsize + 8) + stack.slots * stack.itemsize));
 
-  Size lane_bytes = l.slots * (l.counted ? l.itemsize + l.arithmetic.size + 16 : l.itemsize);
+  Size lane_bytes =
+      stack.slots * (stack.counted ? stack.itemsize + stack.arithmetic.size + 16 : stack.itemsize);
   Size share = ceil_div(ceil_div(lanes.size, ceil_div(threads, strips.count())), 8) * 8;
-  Size breadth = std::max(settings.cache / lane_bytes / 8 * 8, 2 * cache_line / l.itemsize);
+  Size breadth = std::max(settings.cache / lane_bytes / 8 * 8, 2 * cache_line / stack.itemsize);
   breadth = std::min({breadth, share, lanes.size, Size(512)});
-  bool affordable = l.slots <= 4 * l.entries + 64 && breadth * lane_bytes <= 32 * settings.cache;
-  if (!l.streamable && !affordable) return false;
-  bool large = lanes.size * lane_bytes > 2 * settings.cache && l.entries >= 12;
-  bool pack = !l.streamable || (affordable && large);
+  bool affordable =
+      stack.slots <= 4 * stack.entries + 64 && breadth * lane_bytes <= 32 * settings.cache;
+  if (!stack.streamable && !affordable) return false;
+  bool large = lanes.size * lane_bytes > 2 * settings.cache && stack.entries >= 12;
+  bool pack = !stack.streamable || (affordable && large);
   if (!pack) breadth = std::min({share, lanes.size, Size(512)});
-  PerThread<Strips> workers(threads, l, lanes, breadth, pack);
-  if (!pack) l.start_in_place();
-  if (l.first.start) touch_pages(l.reduction.target);
+  PerThread<Strips> workers(threads, stack, lanes, breadth, pack);
+  if (!pack) stack.start_in_place();
+  if (stack.first.start) touch_pages(stack.reduction.target);
 
   strips.insert(0, stretches_of(lanes, breadth));
   parallel_ranges(strips.count(), threads, [&](Size begin, Size end) {
@@ -131,7 +134,7 @@ bool try_strips(Layout& l) {
       Offsets offset = strip.offset;
       Size first_lane = std::exchange(offset.back(), 0);  // line() would take it for a column
       Size length = std::min(breadth, lanes.size - first_lane);
-      Line line = l.line(offset);
+      Line line = stack.line(offset);
       pack ? worker.reduce_packed(line, length) : worker.reduce_in_place(line, length);
     }
   });

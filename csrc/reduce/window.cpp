@@ -6,75 +6,78 @@
 
 namespace stridewise {
 
-Window::Window(const Layout& l, Size most_slots)
-    : layout_(l),
+Window::Window(const LineStack& stack, Size most_slots)
+    : stack_(stack),
       at_once_(std::clamp<Size>(
-          (8 << 10) / (l.packed ? l.heads(l.widest) * l.arithmetic.size : l.row_bytes()), 1,
-          2 * batch)),
-      terms_(l.packed ? 0 : at_once_ * l.row_bytes()),
-      factors_(l.reduction.weight ? at_once_ * l.heads(l.widest) * l.arithmetic.size : 0),
-      accumulators_(l.direct ? 0 : most_slots * l.row_bytes()),
-      counts_(l.counted ? most_slots : 0),
-      touched_(l.counted ? most_slots + 1 : 0) {}
+          (8 << 10) / (stack.packed ? stack.heads(stack.widest) * stack.arithmetic.size
+                                    : stack.row_bytes()),
+          1, 2 * batch)),
+      terms_(stack.packed ? 0 : at_once_ * stack.row_bytes()),
+      factors_(stack.reduction.weight ? at_once_ * stack.heads(stack.widest) * stack.arithmetic.size
+                                      : 0),
+      accumulators_(stack.direct ? 0 : most_slots * stack.row_bytes()),
+      counts_(stack.counted ? most_slots : 0),
+      touched_(stack.counted ? most_slots + 1 : 0) {}
 
 void Window::open(const Line& line, Size first_slot, Size end_slot, bool sorted) {
   sorted_ = sorted;
-  const Layout& l = layout_;
+  const LineStack& stack = stack_;
   line_ = line;
   first_slot_ = first_slot;
   size_ = end_slot - first_slot;
-  heads_ = l.heads(line.width);
+  heads_ = stack.heads(line.width);
   auto table_of = [&](char* data, int operand) {
-    return Table{data + first_slot * l.along[operand], l.along[operand], l.row.step[operand]};
+    return Table{data + first_slot * stack.along[operand], stack.along[operand],
+                 stack.row.step[operand]};
   };
   target_ = table_ = table_of(line.target, of::target);
   args_ = table_of(line.arg, of::arg);
 
-  Size row_bytes = line.width * l.arithmetic.size;
+  Size row_bytes = line.width * stack.arithmetic.size;
   far_table_ = size_ * row_bytes > 2 * settings.cache;
-  if (!l.direct) table_ = {accumulators_.data(), row_bytes, l.arithmetic.size};
+  if (!stack.direct) table_ = {accumulators_.data(), row_bytes, stack.arithmetic.size};
   if (line.start) {
-    copy(target_.data, line.start + first_slot * l.along[of::start],
-         {{line.width, {target_.column_step, l.row.step[of::start]}},
-          {size_, {target_.slot_step, l.along[of::start]}}},
-         l.itemsize);
+    copy(target_.data, line.start + first_slot * stack.along[of::start],
+         {{line.width, {target_.column_step, stack.row.step[of::start]}},
+          {size_, {target_.slot_step, stack.along[of::start]}}},
+         stack.itemsize);
   }
 }
 
 void Window::offer_all() {
-  const Layout& l = layout_;
-  Indices indices = l.indices(line_);
-  Stream stream = l.stream(line_);
-  if (l.streamable) return l.arithmetic.stream(table_, stream);
+  const LineStack& stack = stack_;
+  Indices indices = stack.indices(line_);
+  Stream stream = stack.stream(line_);
+  if (stack.streamable) return stack.arithmetic.stream(table_, stream);
 
   // With more entries than slots, beginning them all is cheaper than finding which have entries.
-  bool counts = l.counts_matter() || l.entries < size_;
-  if (l.counted && !counts) {
+  bool counts = stack.counts_matter() || stack.entries < size_;
+  if (stack.counted && !counts) {
     std::iota(touched_.data(), touched_.data() + size_, 0);
     touched_count_ = size_;
-    l.arithmetic.begin(table_, target_, touched_.data(), size_, line_.width, true);
+    stack.arithmetic.begin(table_, target_, touched_.data(), size_, line_.width, true);
   }
   // Rows that follow one another can be widened as one, and streamed from there.
-  Size step = line_.width == 1 ? line_.source_step : l.row.step[of::source];
-  bool streams = l.unweighted_in_order() &&
-                 (l.packed || (!line_.weight && line_.source_step == line_.width * step));
-  for (Size first = 0, most = streams ? std::min(at_once_, batch) : batch; first < l.entries;
+  Size step = line_.width == 1 ? line_.source_step : stack.row.step[of::source];
+  bool streams = stack.unweighted_in_order() &&
+                 (stack.packed || (!line_.weight && line_.source_step == line_.width * step));
+  for (Size first = 0, most = streams ? std::min(at_once_, batch) : batch; first < stack.entries;
        first += most) {
-    Size count = std::min(most, l.entries - first);
+    Size count = std::min(most, stack.entries - first);
     indices.read(first, count, slots_);
-    if (l.counted && counts) begin_new_slots(count);
+    if (stack.counted && counts) begin_new_slots(count);
     if (streams) {
       stream.index = {reinterpret_cast<char*>(slots_), size_of<Size>, DType::int64, size_};
       stream.source = line_.source + first * line_.source_step;
       stream.count = count;
-      if (!l.packed) {
+      if (!stack.packed) {
         prefetch_bytes(stream.source, count * line_.source_step,
-                       step == l.itemsize ? count * line_.source_step : 0);
-        l.arithmetic.widen(terms_.data(), {&stream.source, 1, 1, count * line_.width}, step);
+                       step == stack.itemsize ? count * line_.source_step : 0);
+        stack.arithmetic.widen(terms_.data(), {&stream.source, 1, 1, count * line_.width}, step);
         stream.source = terms_.data();
-        stream.source_step = line_.width * l.arithmetic.size;
+        stream.source_step = line_.width * stack.arithmetic.size;
       }
-      l.arithmetic.stream(table_, stream);
+      stack.arithmetic.stream(table_, stream);
     } else {
       std::iota(entries_, entries_ + count, first);
       if (line_.take.data) line_.take.read(first, count, taken_);
@@ -105,7 +108,7 @@ void Window::offer_sorted(const Indices& offsets, const Indices& order, const In
     } else if (line_.take.data) {
       line_.take.pick(entries_, count, taken_);
     }
-    if (layout_.counted) begin_new_slots(count);
+    if (stack_.counted) begin_new_slots(count);
     combine(count);
   }
 }
@@ -117,20 +120,20 @@ void Window::begin_new_slots(Size count) {
     all += counts[slots_[k]]++ == 0;
   }
   touched_count_ = all;
-  bool self = layout_.reduction.include_self;
-  if (layout_.direct && self) return;
-  layout_.arithmetic.begin(table_, target_, touched + seen, all - seen, line_.width, self);
+  bool self = stack_.reduction.include_self;
+  if (stack_.direct && self) return;
+  stack_.arithmetic.begin(table_, target_, touched + seen, all - seen, line_.width, self);
 }
 
 // The weights of `count` pending entries as accumulators, heads_ each.
 const char* Window::load_weights(Size first, Size count, Size known) {
-  const Arithmetic& arithmetic = layout_.arithmetic;
+  const Arithmetic& arithmetic = stack_.arithmetic;
   char* factors = factors_.data();
-  if (layout_.reduction.weight.ndim == 0) {
+  if (stack_.reduction.weight.ndim == 0) {
     copy(factors, line_.weight, {{count, {arithmetic.size, 0}}}, arithmetic.size);
   } else {
     arithmetic.widen(factors, {weights_ + first, count, known, heads_},
-                     layout_.row.step[of::weight]);
+                     stack_.row.step[of::weight]);
   }
   return factors;
 }
@@ -138,15 +141,15 @@ const char* Window::load_weights(Size first, Size count, Size known) {
 void Window::flush() {
   Size count = std::exchange(pending_, 0);
   if (line_.take.data) line_.take.pick(entries_, count, taken_);
-  if (layout_.counted) begin_new_slots(count);
+  if (stack_.counted) begin_new_slots(count);
   combine(count);
 }
 
 // Works off the first `count` of slots_, entries_ and taken_.
 void Window::combine(Size count) {
-  const Layout& l = layout_;
-  const Reduction& r = l.reduction;
-  const Arithmetic& arithmetic = l.arithmetic;
+  const LineStack& stack = stack_;
+  const Reduction& r = stack.reduction;
+  const Arithmetic& arithmetic = stack.arithmetic;
   const Size width = line_.width;
 
   auto locate = [count](const char** __restrict rows, const char* base, Size step,
@@ -163,9 +166,9 @@ void Window::combine(Size count) {
     const char* factors = r.weight ? load_weights(first, length, known) : nullptr;
     Batch part{slots_ + first, {rows_ + first, length, known, width}, factors, heads_, far_table_,
                sorted_};
-    if (!l.packed) {
+    if (!stack.packed) {
       char* terms = terms_.data();
-      arithmetic.widen(terms, part.rows, l.row.step[of::source]);
+      arithmetic.widen(terms, part.rows, stack.row.step[of::source]);
       if (factors) arithmetic.multiply(terms, factors, length * heads_, width / heads_);
       for (Size k = 0; k < length; ++k) rows_[first + k] = terms + k * row_bytes;
       part.rows.known = 0;
@@ -178,16 +181,16 @@ void Window::combine(Size count) {
 
 void Window::close() {
   if (pending_ != 0) flush();
-  const Layout& l = layout_;
+  const LineStack& stack = stack_;
   Size count = std::exchange(touched_count_, 0);
   const Size* touched = touched_.data();
-  bool mean = l.reduction.reducer == Reducer::mean;
-  if (mean && l.reduction.include_self) {
+  bool mean = stack.reduction.reducer == Reducer::mean;
+  if (mean && stack.reduction.include_self) {
     for (Size k = 0; k < count; ++k) ++counts_[touched[k]];
   }
-  if (mean || !l.direct) {
-    l.arithmetic.finish(table_, target_, touched, count, line_.width,
-                        mean ? counts_.data() : nullptr);
+  if (mean || !stack.direct) {
+    stack.arithmetic.finish(table_, target_, touched, count, line_.width,
+                            mean ? counts_.data() : nullptr);
   }
   for (Size k = 0; k < count; ++k) counts_[touched[k]] = 0;
 }

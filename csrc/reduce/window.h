@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "reduce/layout.h"
+#include "reduce/line_stack.h"
 
 namespace stridewise {
 
@@ -14,7 +14,7 @@ struct Entry {
 
 class Window {
  public:
-  Window(const Layout& layout, Size most_slots);
+  Window(const LineStack& stack, Size most_slots);
 
   void open(const Line& line, Size first_slot, Size end_slot, bool sorted = false);
 
@@ -52,7 +52,7 @@ class Window {
   void begin_new_slots(Size count);
   const char* load_weights(Size first, Size count, Size known);
 
-  const Layout& layout_;
+  const LineStack& stack_;
   Line line_;
   Size first_slot_, size_, heads_;
   Table target_, table_, args_;
@@ -65,7 +65,7 @@ class Window {
   Size at_once_;  // how many rows, and their weights, are packed at a time
   Scratch<char> terms_, factors_, accumulators_;
 
-  // For a counted layout. Between windows, all of counts_ is 0.
+  // For a counted stack. Between windows, all of counts_ is 0.
   std::vector<Size> counts_;
   Scratch<Size> touched_;
   Size touched_count_ = 0;

@@ -22,15 +22,15 @@ struct Line {
   Size source_step, weight_step;
 };
 
-struct Layout {
-  explicit Layout(const Reduction& reduction);
+struct LineStack {
+  explicit LineStack(const Reduction& reduction);
 
   // The line at a position of `lines`.
   Line line(const Offsets& offset) const;
   Indices indices(const Line& line) const {
     return {line.index, along[of::index], reduction.index.dtype, slots};
   }
-  // A whole line as it lies, for a streamable layout.
+  // A whole line as it lies, for a streamable stack.
   Stream stream(const Line& line) const {
     bool far = slots * row_bytes() > 2 * settings.cache;
     return {indices(line), line.source, line.source_step, entries, line.width, line.weight, 0, far};

@@ -1,4 +1,4 @@
-#include "reduce/layout.h"
+#include "reduce/line_stack.h"
 
 #include "copy.h"
 
@@ -53,7 +53,7 @@ int heads_axis(const Axes& axes, const Axis& row) {
 
 }  // namespace
 
-Layout::Layout(const Reduction& r)
+LineStack::LineStack(const Reduction& r)
     : reduction(r),
       arithmetic(arithmetic_for(r.target.dtype, unit_of(r), r.reducer)),
       itemsize(unit_of(r)) {
@@ -115,7 +115,7 @@ Layout::Layout(const Reduction& r)
   while (window_bits < 15 && slot_bytes() << (window_bits + 1) <= settings.cache) ++window_bits;
 }
 
-Line Layout::line(const Offsets& offset) const {
+Line LineStack::line(const Offsets& offset) const {
   Line line = first;
   // An operand left out has steps of 0, and so stays null.
   line.target += offset[of::target];
@@ -128,7 +128,7 @@ Line Layout::line(const Offsets& offset) const {
   return line;
 }
 
-void Layout::start_in_place() {
+void LineStack::start_in_place() {
   if (!first.start) return;
   const Array& target = reduction.target;
   Axes axes;
