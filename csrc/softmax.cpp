@@ -30,6 +30,7 @@ inline float exp_of_nonpositive(float x) {
 template <class T, class Step>
 void apply(const Array& out, const Array& scores, const Array& table, const Array& index,
            Step step) {
+  if (out.size() == 0) return;
   constexpr Size longest = 256;
   Size entries = out.shape[1], inner = out.shape[2], row_bytes = inner * size_of<T>;
   Size block = std::clamp<Size>(4096 / row_bytes, 1, longest), blocks = ceil_div(entries, block);
@@ -67,13 +68,18 @@ void softmax_step(const Array& out, const Array& scores, const Array& table, con
                 (array == &table || array->shape[1] == index.size()),
             "softmax: mismatch");
   }
-  if (out.size() == 0) return;
   auto run = [&](auto zero) {
     using T = decltype(zero);
     auto with = [&](auto function) { apply<T>(out, scores, table, index, function); };
-    if (step == SoftmaxStep::subtract) return with([](T x, T y) { return x - y; });
-    if (step == SoftmaxStep::divide) return with([](T x, T y) { return x / y; });
-    with([](T x, T y) { return exp_of_nonpositive(x - y); });
+    switch (step) {
+      case SoftmaxStep::subtract:
+        return with([](T x, T y) { return x - y; });
+      case SoftmaxStep::subtract_and_exp:
+        return with([](T x, T y) { return exp_of_nonpositive(x - y); });
+      case SoftmaxStep::divide:
+        return with([](T x, T y) { return x / y; });
+    }
+    throw std::invalid_argument("softmax: unknown step");
   };
   if (out.dtype == DType::float32) return run(float{});
   require(out.dtype == DType::float64, "softmax: need float32 or float64");

@@ -219,9 +219,34 @@ Arithmetic table_of() {
       widen<T, Acc>, multiply<Wrapping<Acc>>, begin<T, Acc, R>, finish<T, Acc>};
 }
 
+Arithmetic assigning(Size itemsize) {
+  auto as = [](auto zero) {
+    using T = decltype(zero);
+    return table_of<T, T, Assign<T>>();
+  };
+  if (itemsize == 1) return as(std::uint8_t{});
+  if (itemsize == 2) return as(std::uint16_t{});
+  if (itemsize == 4) return as(std::uint32_t{});
+  if (itemsize == 8) return as(std::uint64_t{});
+  require(itemsize == 16, "reduce: no word has this size");
+  return as(Complex<double>{});
+}
+
+template <class T, template <class> class R>
+Arithmetic wrapping() {
+  using Acc = Wrapping<Accumulator<T>>;
+  return table_of<Wrapping<T>, Acc, R<Acc>>();
+}
+
+// An integer mean sums in 64 bits.
 template <class T>
-Arithmetic assigning() {
-  return table_of<T, T, Assign<T>>();
+Arithmetic averaging() {
+  if constexpr (std::is_integral_v<T>) {
+    using Wide = std::conditional_t<std::is_signed_v<T>, std::int64_t, std::uint64_t>;
+    return table_of<T, Wide, Sum<std::uint64_t>>();
+  } else {
+    return wrapping<T, Sum>();
+  }
 }
 
 template <class T, bool Largest>
@@ -239,25 +264,21 @@ Arithmetic extreme() {
 }  // namespace
 
 Arithmetic arithmetic_for(DType dtype, Size itemsize, Reducer reducer) {
-  if (reducer == Reducer::assign) {
-    if (itemsize == 1) return assigning<std::uint8_t>();
-    if (itemsize == 2) return assigning<std::uint16_t>();
-    if (itemsize == 4) return assigning<std::uint32_t>();
-    if (itemsize == 8) return assigning<std::uint64_t>();
-    return assigning<Complex<double>>();
+  switch (reducer) {
+    case Reducer::assign:
+      return assigning(itemsize);
+    case Reducer::sum:
+      return with_number_type(dtype, [](auto zero) { return wrapping<decltype(zero), Sum>(); });
+    case Reducer::prod:
+      return with_number_type(dtype, [](auto zero) { return wrapping<decltype(zero), Prod>(); });
+    case Reducer::mean:
+      return with_number_type(dtype, [](auto zero) { return averaging<decltype(zero)>(); });
+    case Reducer::max:
+      return with_number_type(dtype, [](auto zero) { return extreme<decltype(zero), true>(); });
+    case Reducer::min:
+      return with_number_type(dtype, [](auto zero) { return extreme<decltype(zero), false>(); });
   }
-  return with_number_type(dtype, [&](auto zero) {
-    using T = decltype(zero);
-    using Acc = Wrapping<Accumulator<T>>;
-    if (reducer == Reducer::max) return extreme<T, true>();
-    if (reducer == Reducer::min) return extreme<T, false>();
-    if (reducer == Reducer::prod) return table_of<Wrapping<T>, Acc, Prod<Acc>>();
-    if constexpr (std::is_integral_v<T>) {
-      using Wide = std::conditional_t<std::is_signed_v<T>, std::int64_t, std::uint64_t>;
-      if (reducer == Reducer::mean) return table_of<T, Wide, Sum<std::uint64_t>>();
-    }
-    return table_of<Wrapping<T>, Acc, Sum<Acc>>();
-  });
+  throw std::invalid_argument("reduce: unknown reducer");
 }
 
 }  // namespace stridewise

@@ -30,6 +30,7 @@ Strategy choose(const LineStack& stack, int threads) {
 }  // namespace
 
 void reduce(const Reduction& r) {
+  check_known(r.reducer);
   if (r.target.size() == 0 || r.target.itemsize == 0) {
     if (r.take) check_index(r.take, r.source.shape[r.dim]);
     return check_index(r.index, r.target.shape[r.dim]);

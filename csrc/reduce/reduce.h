@@ -10,6 +10,20 @@ namespace stridewise {
 
 enum class Reducer { assign, sum, prod, mean, max, min };
 
+// Throws std::invalid_argument for a code that is not a Reducer.
+inline void check_known(Reducer reducer) {
+  switch (reducer) {
+    case Reducer::assign:
+    case Reducer::sum:
+    case Reducer::prod:
+    case Reducer::mean:
+    case Reducer::max:
+    case Reducer::min:
+      return;
+  }
+  throw std::invalid_argument("reduce: unknown reducer");
+}
+
 // The entries' shape is the source's, with the index's length along dim.
 struct Reduction {
   Reducer reducer;

@@ -1,0 +1,26 @@
+"""The kernels refuse a malformed call themselves, whatever the Python above them checks."""
+
+import numpy as np
+import pytest
+
+from tests.machines import BUILDS
+
+pytestmark = pytest.mark.parametrize("module", BUILDS.values(), ids=BUILDS)
+
+
+@pytest.mark.parametrize(("slots", "entries"), [(3, 2), (3, 0), (0, 0)])
+def test_an_unknown_reducer_raises(module, slots, entries):
+    target, source, index = np.zeros(slots), np.ones(entries), np.zeros(entries, np.int64)
+    for code in (-1, max(module.reducers.values()) + 1):
+        with pytest.raises(ValueError, match="unknown reducer"):
+            module.reduce(code, 0, True, target, source, index, np.ones(slots), None)
+    assert not target.any()
+
+
+@pytest.mark.parametrize("entries", [2, 0])
+def test_an_unknown_softmax_step_raises(module, entries):
+    out, table, index = np.zeros((1, entries, 1)), np.ones((1, 1, 1)), np.zeros(entries, np.int64)
+    for code in (-1, max(module.softmax_steps.values()) + 1):
+        with pytest.raises(ValueError, match="unknown step"):
+            module.softmax_step(out, out, table, index, code)
+    assert not out.any()
