@@ -1,7 +1,6 @@
 #include "index.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "plan.h"
 
@@ -89,7 +88,7 @@ void sort_index(const Array& index, const Array& offsets, const Array& order) {
   Size* next = starts + 1;
   std::fill_n(starts, groups + 1, 0);
   for_each_value(indices, entries, [&](Size, Size group) { ++next[group]; });
-  for (Size g = 0, total = 0; g < groups; ++g) total += std::exchange(next[g], total);
+  sum_before(next, groups);
   for_each_value(indices, entries, [&](Size entry, Size group) {
     if (next[group] == entries) throw_bad_index();
     sorted[next[group]++] = entry;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdexcept>
+#include <utility>
 
 #include "bytes.h"
 
@@ -49,6 +50,14 @@ inline Size index_step(const Array& index, int axis, int dim) {
 }
 
 void check_index(const Array& index, Size limit);
+
+// The middle step of a counting sort: turns each count into the sum of those before it, which is
+// where its group starts. Filling the group then moves that to its end, the next group's start.
+template <class Count>
+void sum_before(Count* counts, Size length) {
+  Count total = 0;
+  for (Size k = 0; k < length; ++k) total += std::exchange(counts[k], total);
+}
 
 // A stable counting sort: group g's entries are order[offsets[g] : offsets[g + 1]].
 void sort_index(const Array& index, const Array& offsets, const Array& order);

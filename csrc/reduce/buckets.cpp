@@ -14,12 +14,6 @@ Size carried_row_width(const LineStack& stack) {
   return stack.row.size == 1 && stack.along[of::source] != 0 ? stack.itemsize : 0;
 }
 
-// Counts to starts. Each then grows to its end, which is the next one's start, as it is filled.
-void sum_before(std::uint32_t* counts, Size length) {
-  std::uint32_t total = 0;
-  for (Size k = 0; k < length; ++k) total += std::exchange(counts[k], total);
-}
-
 }  // namespace
 
 Buckets::Buckets(const LineStack& stack, int threads)
