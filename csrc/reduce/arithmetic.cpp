@@ -10,13 +10,22 @@
 namespace stridewise {
 namespace {
 
+// A row up to this long is taken to lie in one cache line.
+constexpr Size word_bytes = 8;
+
+// A packed index and source are prefetched this many bytes ahead.
+constexpr Size stream_lead = 2048;
+
+// Below this, so many rows share a cache line that a prefetch for each costs more than it saves.
+constexpr Size least_row_bytes_to_prefetch = 16;
+
 // Calls body(k, table row) for each entry, prefetching the rows of later ones.
 template <class Body>
 [[gnu::always_inline]] inline void for_each_entry(Table table, Batch batch, Size row_bytes,
                                                   Body body) {
   Lookahead ahead(row_bytes);
   auto warm = [&](const char* row) __attribute__((always_inline)) {
-    row_bytes <= 8 ? prefetch(row) : prefetch_bytes(row, 0, ahead.bytes);
+    row_bytes <= word_bytes ? prefetch(row) : prefetch_bytes(row, 0, ahead.bytes);
   };
   for (Size k = 0; k < std::min(ahead.rows, batch.rows.known); ++k) warm(batch.rows.at[k]);
   for (Size k = 0; k < batch.rows.count; ++k) {
@@ -71,8 +80,8 @@ void stream(Table table, const Stream& entries) {
       Lookahead ahead(row_bytes);
       auto warm_slot = [&](Size at) __attribute__((always_inline)) {
         std::uint64_t slot = load<Index>(s.index.data + at * s.index.step);
-        row_bytes <= 8 ? prefetch(base, slot * slot_step)
-                       : prefetch_bytes(base, slot * slot_step, ahead.bytes);
+        row_bytes <= word_bytes ? prefetch(base, slot * slot_step)
+                                : prefetch_bytes(base, slot * slot_step, ahead.bytes);
       };
       Size foreseen = s.far_table ? s.count - ahead.rows : 0;
       if constexpr (std::is_class_v<decltype(width)>) {
@@ -81,9 +90,9 @@ void stream(Table table, const Stream& entries) {
             slot_step == row_bytes && s.shift == 0) {
           auto by_eights = [&](Size end, auto before) __attribute__((always_inline)) {
             for (; k + 8 <= end; k += 8) {
-              prefetch(s.index.data, k * size_of<Index> + 2048);
+              prefetch(s.index.data, k * size_of<Index> + stream_lead);
               for (Size line = 0; line < 8 * row_bytes; line += cache_line) {
-                prefetch(s.source, k * row_bytes + 2048 + line);
+                prefetch(s.source, k * row_bytes + stream_lead + line);
               }
 #pragma GCC unroll 8
               for (Size j = 0; j < 8; ++j) {
@@ -97,7 +106,8 @@ void stream(Table table, const Stream& entries) {
         }
       }
       for (; k < s.count; ++k) {
-        for (Size line = 0; row_bytes >= 16 && line < ahead.bytes; line += cache_line) {
+        for (Size line = 0; row_bytes >= least_row_bytes_to_prefetch && line < ahead.bytes;
+             line += cache_line) {
           prefetch(s.source, (k + 2 * ahead.rows) * s.source_step + line);
         }
         if (k < foreseen) warm_slot(k + ahead.rows);

@@ -5,6 +5,24 @@
 namespace stridewise {
 namespace {
 
+// A chunk's index values fill the cache budget, unless that would leave each bucket a run of fewer
+// than this many entries, which costs more to find than to read.
+constexpr Size shortest_mean_run = 16;
+
+// An entry's place in its chunk and its slot in its bucket share this many bits.
+constexpr int record_bits = 31;
+
+// Sorting a bucket by slot keeps a row in registers for its whole run of entries. That pays for
+// rows of a cache line or more, if slots have at least this many entries on average.
+constexpr Size least_entries_per_slot_to_sort = 2;
+
+// The hardware cannot foresee the jump to a later chunk's run, so the start of the run this many
+// chunks ahead is prefetched, up to this many entries.
+constexpr Size chunks_ahead = 2, most_entries_prefetched = 256;
+
+// About this many of a crowded bucket's entries are looked at to decide where to cut it.
+constexpr Size sample_size = 1024;
+
 // The bytes of each entry's `take`, or else of its row, if everything an entry needs can be
 // carried.
 Size carried_row_width(const LineStack& stack) {
@@ -20,13 +38,13 @@ Buckets::Buckets(const LineStack& stack, int threads)
     : stack_(stack),
       bits_(stack.window_bits),
       count_(((stack.slots - 1) >> bits_) + 1),
-      chunk_(std::min(std::max(settings.cache / 8, 16 * count_), Size(1) << (31 - bits_))),
+      chunk_(std::min(std::max(settings.cache / index_bytes, shortest_mean_run * count_),
+                      Size(1) << (record_bits - bits_))),
       chunks_(ceil_div(stack.entries, chunk_)),
       row_width_(carried_row_width(stack)),
       weight_width_(row_width_ != 0 && stack.along[of::weight] != 0 ? stack.itemsize : 0),
-      // Sorting a bucket pays if that gives runs of rows that are worth keeping in registers.
-      sorts_(stack.row_bytes() >= cache_line && stack.entries >= 2 * stack.slots &&
-             !stack.reduction.arg),
+      sorts_(stack.row_bytes() >= cache_line &&
+             stack.entries >= least_entries_per_slot_to_sort * stack.slots && !stack.reduction.arg),
       starts_(chunks_ * (count_ + 1)),
       records_(stack.entries),
       rows_(stack.entries * row_width_),
@@ -42,8 +60,14 @@ Line Buckets::deal(const Line& line, int threads) {
     if (row_width_) carry(rows_.data(), rows, row_step, row_width_, chunk);
     if (weight_width_) carry(weights_.data(), line.weight, line.weight_step, weight_width_, chunk);
   });
-  if (row_width_) rows = rows_.data(), row_step = row_width_;
-  if (weight_width_) dealt.weight = weights_.data(), dealt.weight_step = weight_width_;
+  if (row_width_) {
+    rows = rows_.data();
+    row_step = row_width_;
+  }
+  if (weight_width_) {
+    dealt.weight = weights_.data();
+    dealt.weight_step = weight_width_;
+  }
   return dealt;
 }
 
@@ -95,10 +119,11 @@ void Buckets::for_each_run(Size bucket, Size first_chunk, Size end_chunk, Body b
     const Size first = chunk * chunk_, place = first + start[0], last = stack_.entries - 1;
     const Size base = first_slot(bucket), mask = first_slot(1) - 1, length = start[1] - start[0];
     const std::uint32_t* run = records_.data() + place;
-    if (chunk + 2 < chunks_) {  // the hardware cannot foresee the jump to a later chunk's run
-      const std::uint32_t* later = start + 2 * (count_ + 1);
-      Size at = first + 2 * chunk_ + later[0], count = std::min<Size>(later[1] - later[0], 256);
-      prefetch_bytes(records_.data(), at * 4, count * 4);
+    if (chunk + chunks_ahead < chunks_) {
+      const std::uint32_t* later = start + chunks_ahead * (count_ + 1);
+      Size at = first + chunks_ahead * chunk_ + later[0];
+      Size count = std::min<Size>(later[1] - later[0], most_entries_prefetched);
+      prefetch_bytes(records_.data(), at * sizeof *run, count * sizeof *run);
       prefetch_bytes(rows_.data(), at * row_width_, count * row_width_);
       prefetch_bytes(weights_.data(), at * weight_width_, count * weight_width_);
     }
@@ -123,7 +148,7 @@ Size Buckets::entries_in(Size bucket) const {
 
 std::vector<Size> Buckets::sample_slots(Size bucket) const {
   std::vector<Size> sample;
-  Size stride = entries_in(bucket) / 1024 + 1;
+  Size stride = entries_in(bucket) / sample_size + 1;
   for_each_run(bucket, 0, chunks_, [&](Size length, auto entry_at) {
     for (Size k = 0; k < length; k += stride) sample.push_back(entry_at(k).slot);
   });
@@ -148,11 +173,12 @@ void Buckets::offer_sorted(Size bucket, Window& window) const {
     for_each_run(bucket, first, end, [=](Size length, auto entry_at) {
       for (Size k = 0; k < length; ++k) {
         Entry entry = entry_at(k);
-        sorted[next[entry.slot - base]++] = std::uint64_t(entry.number) << 16 | (entry.slot - base);
+        sorted[next[entry.slot - base]++] =
+            std::uint64_t(entry.number) << most_window_bits | (entry.slot - base);
       }
     });
     window.offer(held, [=](Size k) {
-      return Entry{base + Size(sorted[k] & 0xffff), Size(sorted[k] >> 16)};
+      return Entry{base + Size(sorted[k] & (slots - 1)), Size(sorted[k] >> most_window_bits)};
     });
   }
 }

@@ -5,10 +5,15 @@
 namespace stridewise {
 namespace {
 
+// Longer rows are cut into several lines, so that a window always holds this many.
+constexpr Size least_rows_per_cache = 16;
+
+constexpr Size widest_word = 16;
+
 // An element with no word of its size is assigned as a row of bytes.
 Size unit_of(const Reduction& r) {
   Size size = r.target.itemsize;
-  return size <= 16 && (size & (size - 1)) == 0 ? size : 1;
+  return size <= widest_word && (size & (size - 1)) == 0 ? size : 1;
 }
 
 Size broadcast_step(const Array& array, int d, Size size) {
@@ -85,7 +90,7 @@ LineStack::LineStack(const Reduction& r)
 
   row = lines.take(row_axis(lines, along));
   span = row.step[of::weight] == 0 ? 0 : 1;
-  Size longest = std::max<Size>(1, settings.cache / 16 / arithmetic.size);
+  Size longest = std::max<Size>(1, settings.cache / least_rows_per_cache / arithmetic.size);
   if (int a = heads_axis(lines, row); a >= 0 && lines[a].size * row.size <= longest) {
     Axis heads = lines.take(a);
     span = row.size;
@@ -112,7 +117,8 @@ LineStack::LineStack(const Reduction& r)
   counted = !direct || counts_matter();
   packed = lies_packed(of::source) && (!r.weight || (arithmetic.scales && span != 1));
   streamable = !counted && packed && unweighted_in_order();
-  while (window_bits < 15 && slot_bytes() << (window_bits + 1) <= settings.cache) ++window_bits;
+  while (window_bits < most_window_bits && slot_bytes() << (window_bits + 1) <= settings.cache)
+    ++window_bits;
 }
 
 Line LineStack::line(const Offsets& offset) const {

@@ -11,6 +11,18 @@ namespace of {
 enum Operand { target, start, source, index, weight, arg };
 }
 
+// What reading an index value is taken to cost, when a job's memory traffic is estimated.
+constexpr Size index_bytes = 8;
+
+// A counted slot has a count, and a place in the list of slots that have entries.
+constexpr Size counting_bytes = 2 * size_of<Size>;
+
+// A window has at most 2 to this power of slots, so that a slot's place in it fits in 16 bits.
+constexpr int most_window_bits = 15;
+
+// Whether this much memory overflows a core's own cache, which is twice the cache budget.
+inline bool is_far(Size bytes) { return bytes > 2 * settings.cache; }
+
 // Where each operand begins. Null for one left out.
 struct Line {
   char* target;
@@ -32,7 +44,7 @@ struct LineStack {
   }
   // A whole line as it lies, for a streamable stack.
   Stream stream(const Line& line) const {
-    bool far = slots * row_bytes() > 2 * settings.cache;
+    bool far = is_far(slots * row_bytes());
     return {indices(line), line.source, line.source_step, entries, line.width, line.weight, 0, far};
   }
   bool counts_matter() const {
@@ -46,7 +58,7 @@ struct LineStack {
   Size heads(Size width) const { return span == 0 ? 1 : width / span; }
   // What a slot takes in cache while it is reduced.
   Size slot_bytes() const {
-    return row_bytes() + (direct ? 0 : widest * itemsize) + (counted ? 16 : 0);
+    return row_bytes() + (direct ? 0 : widest * itemsize) + (counted ? counting_bytes : 0);
   }
   // Copies the start into the target now, rather than piece by piece while each is in cache.
   void start_in_place();

@@ -4,6 +4,12 @@
 namespace stridewise {
 namespace {
 
+// Work is cut into this many pieces a thread, so that threads finish at about the same time.
+constexpr Size pieces_per_thread = 16;
+
+// A bucket is cut up by slot if it has more than this many pieces' worth of entries.
+constexpr Size crowded_pieces = 8;
+
 // Cuts [first, end) into at most `parts` ranges, each with about as many of the sampled slots.
 std::vector<Size> balanced_cuts(std::vector<Size> sample, Size first, Size end, Size parts) {
   std::sort(sample.begin(), sample.end());
@@ -27,16 +33,21 @@ struct Task {
 std::vector<std::vector<Task>> plan_pieces(const LineStack& stack, const Line& line,
                                            const Buckets& buckets, int threads) {
   std::vector<std::vector<Task>> pieces(1);
-  Size share = ceil_div(stack.entries + (line.start ? stack.slots : 0), 16 * threads), filled = 0;
+  Size share =
+           ceil_div(stack.entries + (line.start ? stack.slots : 0), pieces_per_thread * threads),
+       filled = 0;
   auto add = [&](Task task, Size work) {
-    if (filled + work > share && filled > 0) pieces.emplace_back(), filled = 0;
+    if (filled + work > share && filled > 0) {
+      pieces.emplace_back();
+      filled = 0;
+    }
     pieces.back().push_back(task);
     filled += work;
   };
   for (Size bucket = 0; bucket < buckets.count(); ++bucket) {
     Size first = buckets.first_slot(bucket), entries = buckets.entries_in(bucket);
     Size end = std::min(stack.slots, buckets.first_slot(bucket + 1));
-    Size parts = threads == 1 ? 1 : ceil_div(entries, 8 * share);
+    Size parts = threads == 1 ? 1 : ceil_div(entries, crowded_pieces * share);
     if (parts < 2) {
       if (entries > 0 || line.start)
         add({bucket, first, end}, entries + (line.start ? end - first : 0));
@@ -72,7 +83,7 @@ void reduce_sorted(const LineStack& stack, const Line& line, const Windows& wind
           order = indices_of(r.order, stack.entries);
   Indices taken = r.sorted_take ? indices_of(r.sorted_take, line.take.limit) : Indices{};
   auto offset = [&](Size slot) {
-    return checked<Size>(r.offsets.data + 8 * slot, stack.entries + 1);
+    return checked<Size>(r.offsets.data + slot * size_of<Size>, stack.entries + 1);
   };
 
   // A slot costs about as much as an entry does, so pieces are cut by the sum of the two.
@@ -80,7 +91,11 @@ void reduce_sorted(const LineStack& stack, const Line& line, const Windows& wind
     Size low = 0;
     for (Size high = stack.slots; low < high;) {
       Size middle = low + (high - low) / 2;
-      offset(middle) + middle < work ? low = middle + 1 : high = middle;
+      if (offset(middle) + middle < work) {
+        low = middle + 1;
+      } else {
+        high = middle;
+      }
     }
     return low;
   };

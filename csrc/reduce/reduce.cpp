@@ -4,27 +4,61 @@
 namespace stridewise {
 namespace {
 
-enum class Strategy { serial, buckets, sorted };
+// Below 8 grains of work, partitioning the entries costs more than a second thread saves.
+constexpr Size least_grains_to_partition = 8;
+
+// Rows up to this long share cache lines, or prefetches, with their neighbours in the source.
+// Threads that each read only some of them would each fetch nearly all of the source.
+constexpr Size narrow_row_bytes = 2 * cache_line;
+
+// One thread that reads the source in order beats this many threads that jump through it. It
+// beats more of them when rows are narrow and the table is near.
+constexpr int serial_beats_threads = 4, serial_beats_threads_on_narrow_rows = 16;
+
+// The largest table, in cache budgets, that is reduced without partitioning its entries. A
+// partition spares cache misses in the table, but costs more for each byte the narrower the rows.
+constexpr Size serial_caches_narrow_in_place = 64, serial_caches_narrow_or_alone = 16,
+               serial_caches_wide = 2;
+
+// Copying the start window by window leaves each in cache for its entries. That pays only if a
+// line's table is at least 1/64 of the cache budget, and fills a quarter of the memory it spans.
+constexpr Size smallest_tables_per_cache = 64, sparsest_table = 4;
+
+// With this many lines a thread, whole lines share out evenly enough.
+constexpr Size lines_per_thread = 4;
 
 Strategy choose(const LineStack& stack, int threads) {
   const Reduction& r = stack.reduction;
   Size row_bytes = stack.row_bytes(), table_bytes = stack.slots * stack.slot_bytes();
-  // A sorted order spares the table's cache misses, but reading the source by it costs as many.
+  // A sorted order spares the table's cache misses, but reading short rows by it costs as many.
   if (r.order && (r.take || row_bytes >= cache_line)) return Strategy::sorted;
-  // Counts and accumulators for a whole table must not dwarf the entries.
-  if (stack.counted && stack.slots > stack.entries && table_bytes > settings.cache)
+  // Counts and accumulators for a whole table must not take more memory than the entries do.
+  if (stack.counted && stack.slots > stack.entries && table_bytes > settings.cache) {
     return Strategy::buckets;
-  // A partition costs what a second thread gains, until the job is long enough for eight.
-  if (stack.entries * row_bytes < 8 * settings.grain) threads = 1;
+  }
+  if (stack.entries * row_bytes < least_grains_to_partition * settings.grain) threads = 1;
   if (r.take && threads > 1) return Strategy::buckets;
 
-  // One thread that reads the source in order beats a few that jump through it, while the table
-  // stays in the shared cache. That holds longest for rows that share cache lines with others.
-  bool narrow = row_bytes <= 2 * cache_line || std::abs(stack.row.step[of::source]) > cache_line;
-  if (threads > (narrow && table_bytes <= 2 * settings.cache ? 16 : 4)) return Strategy::buckets;
-  Size room = (narrow && stack.direct ? 64 : narrow || threads == 1 ? 16 : 2) * settings.cache;
+  bool narrow = row_bytes <= narrow_row_bytes || std::abs(stack.row.step[of::source]) > cache_line;
+  bool near = !is_far(table_bytes);
+  if (threads > (narrow && near ? serial_beats_threads_on_narrow_rows : serial_beats_threads)) {
+    return Strategy::buckets;
+  }
+  Size caches = serial_caches_wide;
+  if (narrow || threads == 1) caches = serial_caches_narrow_or_alone;
+  if (narrow && stack.direct) caches = serial_caches_narrow_in_place;
   bool few_in_place = !stack.counted && !r.start && stack.entries * row_bytes < settings.grain;
-  return table_bytes <= room || few_in_place ? Strategy::serial : Strategy::buckets;
+  bool serial = table_bytes <= caches * settings.cache || few_in_place;
+  return serial ? Strategy::serial : Strategy::buckets;
+}
+
+// Whether to copy the whole start first, rather than window by window.
+bool starts_early(const LineStack& stack) {
+  Size target_row_bytes = stack.widest * stack.itemsize;
+  bool tiny = stack.slots * target_row_bytes < settings.cache / smallest_tables_per_cache;
+  bool spread_out = std::abs(stack.along[of::target]) > sparsest_table * target_row_bytes;
+  bool transposed = stack.widest > 1 && std::abs(stack.row.step[of::start]) > stack.itemsize;
+  return tiny || spread_out || transposed;
 }
 
 }  // namespace
@@ -39,16 +73,12 @@ void reduce(const Reduction& r) {
   if (stack.entries == 0) return stack.start_in_place();
   if (try_strips(stack)) return;
 
-  // Starting piece by piece pays only if the pieces are long, and lie together in memory.
   Size lines = stack.lines.count(), table_bytes = stack.slots * stack.widest * stack.itemsize;
-  bool together = std::abs(stack.along[of::target]) <= 4 * stack.widest * stack.itemsize;
-  bool in_order = stack.widest == 1 || std::abs(stack.row.step[of::start]) <= stack.itemsize;
-  bool start_early = table_bytes < settings.cache / 64 || !together || !in_order;
-
-  Size line_bytes =
-      stack.entries * (stack.row_bytes() + 8) + (r.start && !start_early ? table_bytes : 0);
+  bool start_early = starts_early(stack);
+  Size line_bytes = stack.entries * (stack.row_bytes() + index_bytes) +
+                    (r.start && !start_early ? table_bytes : 0);
   int threads = threads_for(lines * line_bytes), within_line = threads_for(line_bytes);
-  bool by_line = lines >= 4 * threads || lines % threads == 0 || within_line == 1 ||
+  bool by_line = lines >= lines_per_thread * threads || lines % threads == 0 || within_line == 1 ||
                  choose(stack, within_line) == Strategy::serial;
   if (by_line && lines > 1) within_line = 1;
   Strategy strategy = choose(stack, within_line);

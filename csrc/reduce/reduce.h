@@ -2,6 +2,20 @@
 //   target[index[e]] = reducer(target[index[e]], weight[e] * source[take[e]])
 // Each slot of the target has one owning thread, which applies the slot's entries in order, so the
 // result is the serial loop's at any thread count.
+//
+// From the top down:
+//
+//   LineStack stack(reduction)               the whole job, as independent 1-D reductions
+//   for each Line of the stack:              shared among threads, if there are enough lines
+//     for each range of the line's slots:    small enough for the cache; shared among threads
+//       Window.open(range)                   copy in the start
+//       for each Batch of its entries:       in order; the strategy says how they are found
+//         locate the entries' rows, and begin the slots that are met for the first time
+//         Arithmetic.combine(batch)          the only step that depends on dtype and reducer
+//       Window.close()                       divide a mean, and round to the target's dtype
+//
+// The strategies are in strategies.h. The simplest jobs skip the middle: when rows can be combined
+// where they lie, Arithmetic.stream runs a whole line with no Window and no Batch.
 #pragma once
 
 #include "array.h"

@@ -14,10 +14,15 @@ constexpr bool is_sum = std::is_same_v<R, Sum<typename R::Value>>;
 template <Size N>
 using Constant = std::integral_constant<Size, N>;
 
-// Only the start of a long row is prefetched. The hardware follows on from there.
+// How many rows ahead to prefetch, and how many bytes of each.
 struct Lookahead {
+  // Only the start of a long row is prefetched. The hardware follows on from there.
+  static constexpr Size most_row_bytes = 512;
+  // About as much as a core can have on its way from memory at once.
+  static constexpr Size most_bytes = 4096, most_rows = 32;
+
   explicit Lookahead(Size row_bytes)
-      : bytes(std::min<Size>(row_bytes, 512)), rows(std::min<Size>(4096 / bytes, 32)) {}
+      : bytes(std::min(row_bytes, most_row_bytes)), rows(std::min(most_bytes / bytes, most_rows)) {}
   Size bytes, rows;
 };
 
@@ -37,14 +42,19 @@ template <class R, bool Scaled, class Width>
   };
   if constexpr (std::is_arithmetic_v<T>) {
     // Allocators align to 16 bytes, and a store across two cache lines costs several times more.
-    if (vector_bytes > 16 && reinterpret_cast<std::uintptr_t>(held) & 16 && bytes >= 16)
-      step(Vector<T, 16>{}, 0), at = 16;
+    if (vector_bytes > 16 && reinterpret_cast<std::uintptr_t>(held) & 16 && bytes >= 16) {
+      step(Vector<T, 16>{}, 0);
+      at = 16;
+    }
     for (; at + 4 * vector_bytes <= bytes; at += 4 * vector_bytes) {
       for (int v = 0; v < 4; ++v) step(Vector<T>{}, at + v * vector_bytes);
     }
     if (at == bytes) return;
     for (; at + vector_bytes <= bytes; at += vector_bytes) step(Vector<T>{}, at);
-    if (at + 16 <= bytes) step(Vector<T, 16>{}, at), at += 16;
+    if (at + 16 <= bytes) {
+      step(Vector<T, 16>{}, at);
+      at += 16;
+    }
   }
   for (; at < bytes; at += size_of<T>) {
     step(T{}, at);

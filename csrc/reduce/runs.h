@@ -58,9 +58,13 @@ class RunCombiner {
           block<decltype(zero), count>(batch, held, at, first, [end](Size k) { return k < end; });
         }
       };
-      if constexpr (Count == 8) blocks(V{}, Constant<8>{}), blocks(V{}, Constant<4>{});
-      blocks(V{}, Constant<1>{}), blocks(Vector<T, 16>{}, Constant<1>{}),
-          blocks(T{}, Constant<1>{});
+      if constexpr (Count == 8) {
+        blocks(V{}, Constant<8>{});
+        blocks(V{}, Constant<4>{});
+      }
+      blocks(V{}, Constant<1>{});
+      blocks(Vector<T, 16>{}, Constant<1>{});
+      blocks(T{}, Constant<1>{});
     }
   }
 
@@ -97,13 +101,20 @@ class RunCombiner {
 // Does nothing and returns false if a row has several heads that do not fill whole vectors.
 template <class R>
 bool try_combine_runs(Table table, const Batch& batch) {
-  if (!batch.scales) return RunCombiner<R, Scaling::none>(batch).combine(table), true;
+  if (!batch.scales) {
+    RunCombiner<R, Scaling::none>(batch).combine(table);
+    return true;
+  }
   if constexpr (is_sum<R>) {
     using ByVector = RunCombiner<R, Scaling::by_vector>;
-    if (batch.heads == 1) return RunCombiner<R, Scaling::by_entry>(batch).combine(table), true;
+    if (batch.heads == 1) {
+      RunCombiner<R, Scaling::by_entry>(batch).combine(table);
+      return true;
+    }
     Size bytes = batch.rows.width * size_of<typename R::Value>;
     if (bytes / batch.heads % vector_bytes == 0 && bytes / vector_bytes <= ByVector::most_vectors) {
-      return ByVector(batch).combine(table), true;
+      ByVector(batch).combine(table);
+      return true;
     }
   }
   return false;

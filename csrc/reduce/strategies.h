@@ -7,6 +7,8 @@
 
 namespace stridewise {
 
+enum class Strategy { serial, buckets, sorted };
+
 using Windows = PerThread<Window>;
 
 // The entries are first dealt into buckets of neighbouring slots, each of which fits in cache,

@@ -7,16 +7,33 @@
 namespace stridewise {
 namespace {
 
+// Strips are a multiple of this many lanes broad. Fewer lanes are not worth a loop across them.
+constexpr Size lane_group = 8;
+
+// A strip is at least two cache lines broad, as they are fetched in pairs, and at most this many
+// lanes, beyond which longer runs gain nothing.
+constexpr Size least_strip_bytes = 2 * cache_line, most_lanes = 512;
+
+// Lines with fewer entries than this cost less side by side than one after another, if there are
+// many of them. They are also too short to repay packing.
+constexpr Size short_line = 12, many_lines = 32;
+
+// Packing copies every slot twice, so it is ruled out if a line has more slots than 4 an entry plus
+// 64, or if the buffer would take more than 32 cache budgets.
+constexpr Size most_slots_per_entry = 4, spare_slots = 64, most_caches_per_strip = 32;
+
+// The index and source are prefetched this many runs ahead, up to this many lanes of each.
+constexpr Size runs_ahead = 8, most_lanes_prefetched = 128;
+
 int lane_axis(const LineStack& stack) {
   const Reduction& r = stack.reduction;
   if (stack.row.size > 1 || stack.lines.empty() || r.take || r.weight || r.arg) return -1;
   for (int operand : {of::index, of::target}) {
     int a = fastest_axis(stack.lines, operand);
     bool faster = a >= 0 && std::abs(stack.lines[a].step[operand]) < std::abs(stack.along[operand]);
-    if (faster && stack.lines[a].size >= 8) return a;
+    if (faster && stack.lines[a].size >= lane_group) return a;
   }
-  // Very short lines cost less side by side than one after another.
-  return stack.entries < 12 && stack.lines[0].size >= 32 ? 0 : -1;
+  return stack.entries < short_line && stack.lines[0].size >= many_lines ? 0 : -1;
 }
 
 // To a window, a packed strip is one long line.
@@ -61,10 +78,10 @@ class Strips {
   void for_each_run(const Line& line, Size length, Body body) {
     Indices run{line.index, lanes_.step[of::index], stack_.reduction.index.dtype, stack_.slots};
     Size index_step = stack_.along[of::index], source_step = stack_.along[of::source];
-    Size warm = std::min<Size>(length, 128);
+    Size warm = std::min<Size>(length, most_lanes_prefetched);
     for (Size e = 0; e < stack_.entries; ++e, run = run.advanced(index_step)) {
-      prefetch_bytes(run.data, 8 * index_step, warm * stack_.reduction.index.itemsize);
-      prefetch_bytes(line.source, (e + 8) * source_step, warm * stack_.itemsize);
+      prefetch_bytes(run.data, runs_ahead * index_step, warm * stack_.reduction.index.itemsize);
+      prefetch_bytes(line.source, (e + runs_ahead) * source_step, warm * stack_.itemsize);
       body(run, e * source_step);
     }
   }
@@ -108,20 +125,23 @@ bool try_strips(LineStack& stack) {
   if (axis < 0) return false;
   Axes strips = stack.lines;
   Axis lanes = strips.take(axis);
-  int threads = threads_for(stack.lines.count() *
-                            (stack.entries * (stack.itemsize + 8) + stack.slots * stack.itemsize));
+  int threads = threads_for(stack.lines.count() * (stack.entries * (stack.itemsize + index_bytes) +
+                                                   stack.slots * stack.itemsize));
 
   Size lane_bytes =
-      stack.slots * (stack.counted ? stack.itemsize + stack.arithmetic.size + 16 : stack.itemsize);
-  Size share = ceil_div(ceil_div(lanes.size, ceil_div(threads, strips.count())), 8) * 8;
-  Size breadth = std::max(settings.cache / lane_bytes / 8 * 8, 2 * cache_line / stack.itemsize);
-  breadth = std::min({breadth, share, lanes.size, Size(512)});
-  bool affordable =
-      stack.slots <= 4 * stack.entries + 64 && breadth * lane_bytes <= 32 * settings.cache;
+      stack.slots *
+      (stack.counted ? stack.itemsize + stack.arithmetic.size + counting_bytes : stack.itemsize);
+  Size share =
+      ceil_div(ceil_div(lanes.size, ceil_div(threads, strips.count())), lane_group) * lane_group;
+  Size breadth = std::max(settings.cache / lane_bytes / lane_group * lane_group,
+                          least_strip_bytes / stack.itemsize);
+  breadth = std::min({breadth, share, lanes.size, most_lanes});
+  bool affordable = stack.slots <= most_slots_per_entry * stack.entries + spare_slots &&
+                    breadth * lane_bytes <= most_caches_per_strip * settings.cache;
   if (!stack.streamable && !affordable) return false;
-  bool large = lanes.size * lane_bytes > 2 * settings.cache && stack.entries >= 12;
+  bool large = is_far(lanes.size * lane_bytes) && stack.entries >= short_line;
   bool pack = !stack.streamable || (affordable && large);
-  if (!pack) breadth = std::min({share, lanes.size, Size(512)});
+  if (!pack) breadth = std::min({share, lanes.size, most_lanes});
   PerThread<Strips> workers(threads, stack, lanes, breadth, pack);
   if (!pack) stack.start_in_place();
   if (stack.first.start) touch_pages(stack.reduction.target);

@@ -5,12 +5,21 @@
 #include "copy.h"
 
 namespace stridewise {
+namespace {
+
+// Rows and weights are packed this many bytes at a time, so that they stay in the innermost cache.
+constexpr Size packing_bytes = 8 << 10;
+
+// A sorted run's slot is written this many times at once, so that most runs need no loop.
+constexpr Size slots_per_store = 8;
+
+}  // namespace
 
 Window::Window(const LineStack& stack, Size most_slots)
     : stack_(stack),
       at_once_(std::clamp<Size>(
-          (8 << 10) / (stack.packed ? stack.heads(stack.widest) * stack.arithmetic.size
-                                    : stack.row_bytes()),
+          packing_bytes / (stack.packed ? stack.heads(stack.widest) * stack.arithmetic.size
+                                        : stack.row_bytes()),
           1, 2 * batch)),
       terms_(stack.packed ? 0 : at_once_ * stack.row_bytes()),
       factors_(stack.reduction.weight ? at_once_ * stack.heads(stack.widest) * stack.arithmetic.size
@@ -34,7 +43,7 @@ void Window::open(const Line& line, Size first_slot, Size end_slot, bool sorted)
   args_ = table_of(line.arg, of::arg);
 
   Size row_bytes = line.width * stack.arithmetic.size;
-  far_table_ = size_ * row_bytes > 2 * settings.cache;
+  far_table_ = is_far(size_ * row_bytes);
   if (!stack.direct) table_ = {accumulators_.data(), row_bytes, stack.arithmetic.size};
   if (line.start) {
     copy(target_.data, line.start + first_slot * stack.along[of::start],
@@ -97,9 +106,9 @@ void Window::offer_sorted(const Indices& offsets, const Indices& order, const In
         run_end =
             checked<Size>(offsets.data + (first_slot_ + ++slot) * offsets.step, offsets.limit);
       }
-      // Eight at a time, so that most runs need no loop. The next run overwrites the excess.
+      // The next run overwrites any excess.
       Size stop = std::clamp(run_end - first, k + 1, count);
-      for (; k < stop; k += 8) std::fill_n(slots_ + k, 8, slot - 1);
+      for (; k < stop; k += slots_per_store) std::fill_n(slots_ + k, slots_per_store, slot - 1);
       k = stop;
     }
     if (!taken.data || line_.weight || line_.arg) order.read(first, count, entries_);

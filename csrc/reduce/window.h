@@ -45,6 +45,7 @@ class Window {
   void close();
 
  private:
+  // Enough entries to hide the cost of a call, and few enough for the innermost cache.
   static constexpr Size batch = 512;
 
   void flush();
