@@ -25,6 +25,18 @@ def machine(build, threads, grain=512 << 10, cache=256 << 10):
         native.module = usual
 
 
+@contextmanager
+def tally():
+    """Gives a dict that afterwards counts each event of csrc/tally.h that happened, by name."""
+    module, seen = native.module, {}
+    module.swap_tally(True)
+    try:
+        yield seen
+    finally:
+        counts = module.swap_tally(False)
+        seen.update({name: counts[code] for name, code in module.events.items() if counts[code]})
+
+
 def small_machines(rng):
     """One machine for each build and thread count, each with its own tiny cache."""
     for build in BUILDS:

@@ -11,6 +11,7 @@
 #include "reduce/reduce.h"
 #include "row_dot.h"
 #include "softmax.h"
+#include "tally.h"
 
 using namespace nb::literals;
 
@@ -170,6 +171,18 @@ void define_kernels(nb::module_& m) {
     run(std::max(work(to), work(x)), [&] { row_dot(to, dim, x, xs, y, ys); });
   });
 
+  m.attr("events") = codes<Event>({{"serial", Event::serial},
+                                   {"buckets", Event::buckets},
+                                   {"sorted", Event::sorted},
+                                   {"strips", Event::strips},
+                                   {"visit", Event::visit}});
+  // Turns the tally on or off, and returns each event's count since the last call.
+  m.def("swap_tally", [](bool on) {
+    tally.on = on;
+    nb::list counts;
+    for (std::atomic<Size>& count : tally.counts) counts.append(count.exchange(0));
+    return counts;
+  });
   m.def("swap_sizes", [](Size grain, Size cache) {
     require(grain > 0 && cache >= 8, "sizes must be positive");
     return nb::make_tuple(settings.grain.exchange(grain), settings.cache.exchange(cache));

@@ -1,6 +1,7 @@
 #include "reduce/buckets.h"
 
 #include "movers.h"
+#include "tally.h"
 
 namespace stridewise {
 namespace {
@@ -184,6 +185,7 @@ void Buckets::offer_sorted(Size bucket, Window& window) const {
 }
 
 void Buckets::reduce(Size bucket, Size first, Size end, const Line& dealt, Window& window) const {
+  if (tally.on) note(Event::visit, entries_in(bucket));
   window.open(dealt, first, end, sorts_);
   if (sorts_) {
     offer_sorted(bucket, window);

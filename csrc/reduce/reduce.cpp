@@ -52,6 +52,18 @@ Strategy choose(const LineStack& stack, int threads) {
   return serial ? Strategy::serial : Strategy::buckets;
 }
 
+Event event_of(Strategy strategy) {
+  switch (strategy) {
+    case Strategy::serial:
+      return Event::serial;
+    case Strategy::buckets:
+      return Event::buckets;
+    case Strategy::sorted:
+      return Event::sorted;
+  }
+  throw std::invalid_argument("reduce: unknown strategy");
+}
+
 // Whether to copy the whole start first, rather than window by window.
 bool starts_early(const LineStack& stack) {
   Size target_row_bytes = stack.widest * stack.itemsize;
@@ -82,6 +94,8 @@ void reduce(const Reduction& r) {
                  choose(stack, within_line) == Strategy::serial;
   if (by_line && lines > 1) within_line = 1;
   Strategy strategy = choose(stack, within_line);
+  note(event_of(strategy));
+  note(Event::visit, lines * stack.entries);
 
   bool piecewise = strategy != Strategy::serial;
   int across_lines = by_line ? int(std::min<Size>(threads, lines)) : 1;

@@ -4,6 +4,7 @@
 
 #include "reduce/buckets.h"
 #include "reduce/window.h"
+#include "tally.h"
 
 namespace stridewise {
 

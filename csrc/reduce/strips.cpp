@@ -142,6 +142,8 @@ bool try_strips(LineStack& stack) {
   bool large = is_far(lanes.size * lane_bytes) && stack.entries >= short_line;
   bool pack = !stack.streamable || (affordable && large);
   if (!pack) breadth = std::min({share, lanes.size, most_lanes});
+  note(Event::strips);
+  note(Event::visit, stack.lines.count() * stack.entries);
   PerThread<Strips> workers(threads, stack, lanes, breadth, pack);
   if (!pack) stack.start_in_place();
   if (stack.first.start) touch_pages(stack.reduction.target);

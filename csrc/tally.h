@@ -1,0 +1,32 @@
+// Lets a test see which paths the kernels took, and how much work they did. It is off otherwise,
+// and is never touched for a single entry, so it costs nothing that can be measured.
+#pragma once
+
+#include <atomic>
+
+#include "array.h"
+
+namespace stridewise {
+
+enum class Event {
+  // One for each reduction that takes the strategy.
+  serial,
+  buckets,
+  sorted,
+  strips,
+  // One for each entry, each time that a reduction partitions it, passes over it or applies it.
+  visit,
+};
+constexpr int event_count = int(Event::visit) + 1;
+
+struct Tally {
+  std::atomic<bool> on{false};
+  std::atomic<Size> counts[event_count]{};
+};
+inline Tally tally;
+
+inline void note(Event event, Size times = 1) {
+  if (tally.on.load(std::memory_order_relaxed)) tally.counts[int(event)] += times;
+}
+
+}  // namespace stridewise
