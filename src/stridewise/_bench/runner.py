@@ -5,6 +5,8 @@ import platform
 import sys
 import warnings
 from functools import partial
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from rich.console import Console
@@ -12,11 +14,12 @@ from rich.progress import Progress
 
 from .._kernels import set_num_threads
 from . import peers
+from .graphs import generated_edges, read_edges
 from .overheads import scaling_cases, small_cases
 from .report import loss, sweep_findings, table
 from .sweep import sweep_cases
 from .sweep.summary import summarise
-from .timing import Outcome, measure
+from .timing import Cases, Outcome, measure
 from .workloads import large_cases
 
 
@@ -25,6 +28,25 @@ def _give_everyone(threads: int) -> None:
     os.environ["OMP_NUM_THREADS"] = str(threads)  # Paddle would set it to 1
     if hasattr(os, "sched_setaffinity"):  # JAX has no setting of its own
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
+
+
+def _cases(
+    families: list[str], present: dict[str, ModuleType], quick: bool, graph: Path | None
+) -> Cases:
+    shrink = 8 if quick else 1
+    for family, name, make in large_cases(shrink):
+        if family in families:
+            yield family, name, partial(measure, family, name, make, present)
+    if "small" in families:
+        yield from small_cases("torch" in present)
+    if "sweep" in families:
+        yield from sweep_cases("torch" in present, quick)
+    if "steps" in families:
+        from .steps import step_cases  # which imports torch
+
+        yield from step_cases(read_edges(graph) if graph else generated_edges(shrink), shrink)
+    if "scaling" in families:
+        yield from scaling_cases()
 
 
 def _print_results(console: Console, outcomes: list[Outcome]) -> None:
@@ -42,13 +64,13 @@ def _print_results(console: Console, outcomes: list[Outcome]) -> None:
 
 
 def run_families(
-    families: list[str], threads: int, quick: bool
+    families: list[str], threads: int, quick: bool, graph: Path | None = None
 ) -> tuple[dict[str, Any], list[Outcome]]:
     """Time and print the families. Returns what was run with, and each case's outcome."""
     console = Console(width=None if sys.stdout.isatty() else 140, markup=False, highlight=False)
     warnings.simplefilter("ignore")  # the peers' notices about themselves
     _give_everyone(threads)
-    wanted = ("numpy", "torch") if set(families) <= {"sweep"} else peers.NAMES
+    wanted = ("numpy", "torch") if set(families) <= {"sweep", "steps"} else peers.NAMES
     present = peers.installed(wanted)
     versions = {name: sys.modules[name].__version__ for name in present}
     console.print(f"{threads} threads;", ", ".join(f"{n} {v}" for n, v in versions.items()))
@@ -57,16 +79,7 @@ def run_families(
     if quick:
         console.print("Quick run: large cases at an eighth of their named size, and a short sweep.")
 
-    cases: list[Any] = [
-        (family, name, partial(measure, family, name, make, present))
-        for family, name, make in large_cases(8 if quick else 1)
-    ]
-    cases += [
-        *small_cases("torch" in present),
-        *scaling_cases(),
-        *sweep_cases("torch" in present, quick),
-    ]
-    cases = [case for case in cases if case[0] in families]
+    cases = list(_cases(families, present, quick, graph))
     outcomes: list[Outcome] = []
     # Refreshed by hand: a drawing thread would disturb the timings.
     with Progress(console=Console(stderr=True), transient=True, auto_refresh=False) as progress:
@@ -80,6 +93,7 @@ def run_families(
         "quick": quick,
         "versions": {name: v for name, v in versions.items() if name != peers.UNSCORED},
         "unscored_versions": {name: v for name, v in versions.items() if name == peers.UNSCORED},
+        "graph": graph and graph.name,
         "platform": platform.platform(),
     }
     return settings, outcomes

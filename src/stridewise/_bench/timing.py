@@ -44,20 +44,27 @@ class Outcome:
 Cases = Iterator[tuple[str, str, Callable[[int], Outcome]]]
 
 
-def _once(call: Call, repeats: int) -> float:
+def pause() -> None:
     time.sleep(PAUSE)
+
+
+def _once(call: Call, repeats: int, before: Call = pause) -> float:
+    before()
     start = time.perf_counter()
     for _ in range(repeats):
         call()
     return (time.perf_counter() - start) / repeats
 
 
-def medians(calls: dict[str, Call], rounds: int, repeats: int = 1) -> dict[str, float]:
+def medians(
+    calls: dict[str, Call], rounds: int, repeats: int = 1, before: Call = pause
+) -> dict[str, float]:
+    """Each call's median time. `before` runs ahead of every turn, and is not timed."""
     times: dict[str, list[float]] = {name: [] for name in calls}
     order, shuffle = list(calls), random.Random(0).shuffle
     for _ in range(rounds):
         for name in order:
-            times[name].append(_once(calls[name], repeats))
+            times[name].append(_once(calls[name], repeats, before))
         shuffle(order)  # so that nobody always inherits the same contestant's caches and pages
     return {name: statistics.median(laps) for name, laps in times.items()}
 

@@ -7,11 +7,12 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
+from .._errors import StridewiseError
 from .._kernels import get_num_threads
 from .._kernels.threads import MAX_THREADS
 
 DEFAULT_FAMILIES = ["copy", "gather", "scatter", "aggregate", "small"]
-ON_REQUEST = ["scaling", "sweep"]
+ON_REQUEST = ["scaling", "sweep", "steps"]
 # Huge pages for all, from one heap that is never given back. Both are read when a process starts.
 LEVELLED = {
     "GLIBC_TUNABLES": (
@@ -38,6 +39,16 @@ def _chart_file(text: str) -> Path:
     return _output_file(text)
 
 
+def _graph_file(text: str) -> Path:
+    from .._bench.graphs import read_edges
+
+    try:
+        read_edges(Path(text))
+    except StridewiseError as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
+    return Path(text)
+
+
 def _thread_count(text: str) -> int:
     if not (text.isdecimal() and 1 <= int(text) <= MAX_THREADS):
         raise argparse.ArgumentTypeError(f"must be a number from 1 to {MAX_THREADS}, not {text!r}")
@@ -55,6 +66,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--quick", action="store_true", help="smaller data and fewer rounds: under a minute")
     add("--threads", type=_thread_count, metavar="N", help="for every library")
     add("--levelled", action="store_true", help="give every library huge pages and reused memory")
+    add(
+        "--graph",
+        type=_graph_file,
+        metavar="FILE",
+        help="for steps: an .npz whose 'edges' array, [E, 2], has each undirected edge once",
+    )
     add("--json", type=_output_file, metavar="FILE", help="save every timing")
     add("--plot", type=_chart_file, metavar="FILE", help="save a chart of the scores")
 
@@ -62,17 +79,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _run_levelled(args: argparse.Namespace) -> int:
     command = [sys.executable, "-m", "stridewise", "bench", "--levelled", *["--quick"] * args.quick]
     command += [f"--family={family}" for family in args.family or ()]
-    command += [f"--{key}={v}" for key in ("threads", "json", "plot") if (v := getattr(args, key))]
+    for option in ("threads", "graph", "json", "plot"):
+        if value := getattr(args, option):
+            command.append(f"--{option}={value}")
     return subprocess.run(command, env=os.environ | LEVELLED, check=False).returncode
 
 
 def run(args: argparse.Namespace) -> int:
+    families = args.family or DEFAULT_FAMILIES
+    if args.graph and "steps" not in families:
+        raise StridewiseError("--graph is used only by --family steps")
+    if "steps" in families and not find_spec("torch"):
+        raise StridewiseError("--family steps needs torch, which comes with the 'bench' extra")
     if args.levelled and not LEVELLED.items() <= os.environ.items():
         return _run_levelled(args)
     from .._bench import report, runner
 
     threads = args.threads or get_num_threads()
-    settings, outcomes = runner.run_families(args.family or DEFAULT_FAMILIES, threads, args.quick)
+    settings, outcomes = runner.run_families(families, threads, args.quick, args.graph)
     if args.json:
         report.write_json(args.json, settings | {"levelled": args.levelled}, outcomes)
     if args.plot:

@@ -14,7 +14,7 @@ from ..._errors import StridewiseError
 from ..._hosts import borrow
 from ..._kernels import Array
 from ..jobs import Call
-from ..timing import OURS, PAUSE, Outcome
+from ..timing import OURS, Outcome, pause
 from . import numpy_calls, torch_calls
 from .operands import Operands, build
 from .recipes import BY_ELEMENT, Recipe
@@ -114,7 +114,7 @@ def _round(calls: dict[str, Call], prepare: Callable[[], None], seed: int) -> di
     for library in libraries:
         times |= {n: _turn(call, prepare) for n, call in calls.items() if n.startswith(library)}
         if library != "numpy":  # which has no workers to leave spinning
-            time.sleep(PAUSE)
+            pause()
     return times
 
 
