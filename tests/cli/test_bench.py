@@ -3,13 +3,15 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import stridewise as sw
-from stridewise._bench import report, timing
+from stridewise._bench import graphs, report, sweep, timing
+from stridewise._bench.sweep import contest, numpy_calls, recipes, summary
 from stridewise._bench.workloads import Data
 from stridewise._cli import main
 
@@ -27,6 +29,7 @@ def test_every_peer_agrees_with_us_on_every_case(tmp_path):
     printed = bench("--threads=1", f"--json={tmp_path}/b.json", f"--plot={tmp_path}/b.svg")
     results = json.loads((tmp_path / "b.json").read_text())
     assert set(results["scores"]) == set(report.SCORED)
+    assert {case["family"] for case in results["cases"]} == {*report.SCORED, "small"}
     peers = {name.split()[0] for case in results["cases"] for name in case["peers"]}
     assert peers == set(results["versions"])
     for case in results["cases"]:
@@ -58,9 +61,117 @@ def test_a_wrong_result_is_never_timed():
         ("--threads=0", "from 1 to"),
         ("--plot=x.txt", "must end in"),
         ("--json=no/x", "cannot write"),
+        ("--graph=no/x.npz", "No such file"),
     ],
 )
 def test_bad_options_are_refused_before_any_timing(argument, cause, capsys):
     with pytest.raises(SystemExit):
         main(["bench", argument])
     assert cause in capsys.readouterr().err
+
+
+def test_the_sweep_reports_its_share_and_names_its_losses(tmp_path):
+    printed = bench("--family=sweep", f"--json={tmp_path}/b.json")
+    results = json.loads((tmp_path / "b.json").read_text())
+    found = results["sweep"]
+    assert found["calls"] == len(results["cases"]) == sweep.QUICK_CALLS
+    assert set(found["torch_faster_below"]) == {"arrays", "tensors"}
+    assert f"{found['share_lost']:.1%}" in printed
+    assert all(name in printed for name in found["lost"])
+    for case in results["cases"]:
+        assert {name.split()[0] for name in case["peers"]} == {"numpy", "torch"}
+        assert sweep.draw(case["recipe"]["number"]).name == case["case"]
+
+
+def test_the_sweep_runs_without_torch():
+    printed = bench("--family=sweep", prelude="sys.modules.update(torch=None); ")
+    assert "Not installed: torch" in printed
+    assert "torch is faster" not in printed
+
+
+def test_the_sweep_covers_every_kind_of_call():
+    drawn = [sweep.draw(number) for number in range(sweep.CALLS)]
+    assert all(recipes.SMALLEST <= r.nbytes <= recipes.LARGEST for r in drawn)
+    assert {r.dtype for r in drawn} == set(recipes.DTYPES)
+    assert {len(r.shape) for r in drawn} == set(recipes.RANKS)
+    assert {r.layout.kind for r in drawn} == set(recipes.LAYOUTS)
+    for op in set(recipes.OPS) - {"contiguous"}:
+        assert {r.pattern for r in drawn if r.op == op} == set(recipes.PATTERNS)
+        assert any(r.in_place for r in drawn if r.op == op) == (op not in recipes.PICKS)
+
+
+@pytest.mark.parametrize("op", recipes.OPS)
+def test_the_sweep_never_times_a_wrong_result(op, monkeypatch):
+    def off_by_one(recipe, operands):
+        yield "x", lambda: contest.our_call(recipe, operands)() + 1
+
+    monkeypatch.setattr(numpy_calls, "spellings", off_by_one)
+    recipe = next(r for r in map(sweep.draw, range(999)) if r.op == op and r.nbytes < 100_000)
+    with pytest.raises(sw.StridewiseError, match="different results"):
+        sweep.time_call(replace(recipe, on_torch=False), with_torch=False, rounds=1)
+
+
+def test_only_substantial_calls_that_are_well_behind_count_as_lost():
+    def made_up(name, nbytes, ours, theirs):
+        recipe = replace(sweep.draw(0), on_torch=True)
+        return contest.SweepOutcome("sweep", name, ours, {"torch x": theirs}, nbytes, recipe=recipe)
+
+    found = summary.summarise(
+        [
+            made_up("brief", 10, 9e-4, 9e-5),
+            made_up("behind", 20, 1.4, 1),
+            made_up("won", 30, 0.5, 1),
+            made_up("also won", 40, 0.5, 1),
+            made_up("close", 50, 1.2, 1),
+        ]
+    )
+    assert found == summary.Summary(5, 4, ["behind"], 0.25, {"tensors": 20})
+
+
+def test_steps_run_on_a_given_graph_when_levelled(tmp_path):
+    np.savez(tmp_path / "g.npz", edges=np.array([[0, 1], [1, 5], [5, 5]], np.uint8))
+    bench("--family=steps", "--levelled", f"--graph={tmp_path}/g.npz", f"--json={tmp_path}/b.json")
+    results = json.loads((tmp_path / "b.json").read_text())
+    assert (results["graph"], results["levelled"]) == ("g.npz", True)
+    assert [case["family"] for case in results["cases"]] == ["steps"] * 6
+
+
+def test_steps_run_on_a_generated_graph():
+    assert "weighted sum, Groups, after a matmul" in bench("--family=steps")
+
+
+def test_a_graphs_nodes_are_renumbered(tmp_path):
+    np.savez(tmp_path / "g.npz", edges=[[7, 10**15], [3, 7]])
+    assert graphs.read_edges(tmp_path / "g.npz").tolist() == [[1, 2], [0, 1]]
+
+
+@pytest.mark.parametrize(
+    ("arrays", "cause"),
+    [
+        (None, "not an .npz"),
+        ({"links": [[0, 1]]}, "no array named 'edges'"),
+        ({"edges": [[0, 1, 2], [1, 2, 0]]}, "shape [E, 2]"),
+        ({"edges": np.zeros((0, 2), int)}, "E > 0"),
+        ({"edges": [[0.0, 1.0]]}, "integers"),
+        ({"edges": [[0, -1]]}, "negative"),
+        ({"edges": [[0, None]]}, "Object arrays"),
+    ],
+)
+def test_a_bad_graph_is_refused(arrays, cause, tmp_path, capsys):
+    path = tmp_path / "g.npz"
+    if arrays is None:
+        path.write_text("0 1")
+    else:
+        np.savez(path, **arrays)
+    with pytest.raises(SystemExit):
+        main(["bench", "--family=steps", f"--graph={path}"])
+    assert cause in capsys.readouterr().err
+
+
+def test_steps_say_what_they_need(tmp_path, capsys, monkeypatch):
+    np.savez(tmp_path / "g.npz", edges=[[0, 1]])
+    assert main(["bench", f"--graph={tmp_path}/g.npz"]) == 2
+    assert "only by --family steps" in capsys.readouterr().err
+    monkeypatch.setitem(sys.modules, "torch", None)
+    assert main(["bench", "--family=steps"]) == 2
+    assert "needs torch" in capsys.readouterr().err
