@@ -8,9 +8,10 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from rich.console import Console
 
 import stridewise as sw
-from stridewise._bench import graphs, report, sweep, timing
+from stridewise._bench import cpu_time, graphs, report, sweep, timing
 from stridewise._bench.sweep import contest, numpy_calls, recipes, summary
 from stridewise._bench.workloads import Data
 from stridewise._cli import main
@@ -175,3 +176,15 @@ def test_steps_say_what_they_need(tmp_path, capsys, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     assert main(["bench", "--family=steps"]) == 2
     assert "needs torch" in capsys.readouterr().err
+
+
+def test_cpu_time_is_taken_at_each_count_and_the_count_is_restored(tmp_path, capsys):
+    before = sw.get_num_threads()
+    _, name, time_case = next(cpu_time.cpu_time_cases(shrink=200))
+    outcome = time_case(1)
+    assert sw.get_num_threads() == before
+    report.write_json(tmp_path / "b.json", {}, [outcome])
+    (case,) = json.loads((tmp_path / "b.json").read_text())["cases"]
+    assert (case["case"], list(case["cpu_ratios"])) == (name, ["6", "17", "64"])
+    Console(width=140).print(*report.tables("scaling", [outcome]))
+    assert "17 threads" in capsys.readouterr().out

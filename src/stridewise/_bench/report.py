@@ -2,6 +2,7 @@
 
 import json
 import statistics
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from .cpu_time import CpuOutcome
 from .sweep.summary import MARGIN, SUBSTANTIAL, Summary, summarise
 from .timing import Outcome
 
@@ -54,10 +56,18 @@ def _row(outcome: Outcome) -> dict[str, str]:
     return row
 
 
-def table(family: str, outcomes: list[Outcome]) -> Table:
+def _cpu_row(outcome: CpuOutcome) -> dict[str, str]:
+    ratios = {f"{count} threads": f"{ratio:.1f}" for count, ratio in outcome.cpu_ratios.items()}
+    return {"case": outcome.case, "one thread": _time(outcome.peers["one thread"])} | ratios
+
+
+def tables(family: str, outcomes: list[Outcome]) -> Iterator[Table]:
     score = family_scores(outcomes).get(family)
     title = family if score is None else f"{family}: score {score:.2f}"
-    return _table(title, [_row(o) for o in outcomes if o.family == family])
+    members = [o for o in outcomes if o.family == family]
+    yield _table(title, [_row(o) for o in members if not isinstance(o, CpuOutcome)])
+    if rows := [_cpu_row(o) for o in members if isinstance(o, CpuOutcome)]:
+        yield _table(f"{family}: CPU time over that at one thread", rows)
 
 
 def sweep_findings(summary: Summary) -> list[str]:

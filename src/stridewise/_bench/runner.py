@@ -14,9 +14,10 @@ from rich.progress import Progress
 
 from .._kernels import set_num_threads
 from . import peers
+from .cpu_time import cpu_time_cases
 from .graphs import generated_edges, read_edges
 from .overheads import scaling_cases, small_cases
-from .report import loss, sweep_findings, table
+from .report import loss, sweep_findings, tables
 from .sweep import sweep_cases
 from .sweep.summary import summarise
 from .timing import Cases, Outcome, measure
@@ -47,11 +48,12 @@ def _cases(
         yield from step_cases(read_edges(graph) if graph else generated_edges(shrink), shrink)
     if "scaling" in families:
         yield from scaling_cases()
+        yield from cpu_time_cases(shrink)  # last, since it leaves many more workers behind
 
 
 def _print_results(console: Console, outcomes: list[Outcome]) -> None:
     for family in dict.fromkeys(o.family for o in outcomes if o.family != "sweep"):
-        console.print(table(family, outcomes))
+        console.print(*tables(family, outcomes))
     if summary := summarise(outcomes):
         by_name = {outcome.case: outcome for outcome in outcomes}
         for line in sweep_findings(summary):
