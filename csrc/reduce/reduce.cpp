@@ -73,6 +73,17 @@ bool starts_early(const LineStack& stack) {
   return tiny || spread_out || transposed;
 }
 
+// Whole lines go straight to the arithmetic, with no window and nothing allocated.
+void stream_lines(const LineStack& stack, int threads) {
+  parallel_ranges(stack.lines.count(), threads, [&](Size begin, Size end) {
+    Cursor cursor(stack.lines, begin);
+    for (Size n = begin; n < end; ++n, cursor.next()) {
+      Line line = stack.line(cursor.offset);
+      stack.arithmetic.stream({line.target, stack.along[of::target], 0}, stack.stream(line));
+    }
+  });
+}
+
 }  // namespace
 
 void reduce(const Reduction& r) {
@@ -99,6 +110,10 @@ void reduce(const Reduction& r) {
 
   bool piecewise = strategy != Strategy::serial;
   int across_lines = by_line ? int(std::min<Size>(threads, lines)) : 1;
+  if (!piecewise && stack.streamable && (start_early || !r.start)) {
+    stack.start_in_place();
+    return stream_lines(stack, across_lines);
+  }
   Windows windows(std::max(across_lines, within_line), stack,
                   piecewise ? std::min(stack.slots, Size(1) << stack.window_bits) : stack.slots);
   PerThread<Buckets> buckets(strategy == Strategy::buckets ? across_lines : 0, stack, within_line);
@@ -113,8 +128,6 @@ void reduce(const Reduction& r) {
         reduce_sorted(stack, line, windows, within_line);
       } else if (strategy == Strategy::buckets) {
         reduce_by_buckets(stack, line, buckets.local(), windows, within_line);
-      } else if (stack.streamable && !line.start) {  // no window, since lines may be tiny
-        stack.arithmetic.stream({line.target, stack.along[of::target], 0}, stack.stream(line));
       } else {
         window.open(line, 0, stack.slots);
         window.offer_all();
