@@ -98,7 +98,7 @@ Size strip_columns(const Axes& axes, Table table, Size width) {
   if (!leading || !large || width > 16 || picks * 4 < table.size) return 0;
   Size columns = std::max(settings.cache / (table.size * width), 2 * cache_line / width);
   columns = std::min(columns / 8 * 8, axes[0].size);
-  return columns * table.size * width <= 32 * settings.cache ? columns : 0;
+  return columns * table.size * width <= settings.shared_cache / 2 ? columns : 0;
 }
 
 template <class Index, class Move>

@@ -13,8 +13,6 @@
 
 namespace stridewise {
 
-Settings settings;
-
 namespace {
 
 thread_local bool single_threaded = false;  // also inside a piece

@@ -10,17 +10,9 @@
 #include <memory>
 #include <vector>
 
-#include "array.h"
+#include "settings.h"
 
 namespace stridewise {
-
-// Tests shrink the two sizes, so that small arrays take the paths meant for large ones.
-struct Settings {
-  std::atomic<int> threads{1};
-  std::atomic<Size> grain{512 << 10};  // the least memory traffic worth waking a thread for
-  std::atomic<Size> cache{256 << 10};  // what one core can count on keeping close: half an L2
-};
-extern Settings settings;
 
 // How many threads a job that moves this many bytes should use.
 int threads_for(Size bytes);

@@ -12,10 +12,13 @@ THREADS = [1, 2, 7]
 
 
 @contextmanager
-def machine(build, threads, grain=512 << 10, cache=256 << 10):
-    """With a tiny grain and cache, small arrays take the threaded and cache-blocked paths."""
+def machine(build, threads, grain=512 << 10, cache=256 << 10, sharing=64):
+    """With a tiny grain and cache, small arrays take the threaded and cache-blocked paths.
+
+    The shared cache is `sharing` times as large as a core's own.
+    """
     usual, native.module = native.module, BUILDS[build]
-    count, sizes = sw.get_num_threads(), native.module.swap_sizes(grain, cache)
+    count, sizes = sw.get_num_threads(), native.module.swap_sizes(grain, cache, sharing * cache)
     sw.set_num_threads(threads)
     try:
         yield
@@ -41,6 +44,5 @@ def small_machines(rng):
     """One machine for each build and thread count, each with its own tiny cache."""
     for build in BUILDS:
         for threads in THREADS:
-            yield machine(
-                build, threads, int(4 ** rng.integers(1, 6)), int(2 ** rng.integers(4, 14))
-            )
+            grain, cache = int(4 ** rng.integers(1, 6)), int(2 ** rng.integers(4, 14))
+            yield machine(build, threads, grain, cache, sharing=int(4 ** rng.integers(4)))

@@ -110,6 +110,7 @@ nb::dict codes(std::initializer_list<std::pair<const char*, Enum>> members) {
 
 void define_kernels(nb::module_& m) {
   using Object = nb::handle;
+  read_cache_sizes();
   m.attr("reducers") = codes<Reducer>({{"assign", Reducer::assign},
                                        {"sum", Reducer::sum},
                                        {"prod", Reducer::prod},
@@ -183,9 +184,10 @@ void define_kernels(nb::module_& m) {
     for (std::atomic<Size>& count : tally.counts) counts.append(count.exchange(0));
     return counts;
   });
-  m.def("swap_sizes", [](Size grain, Size cache) {
-    require(grain > 0 && cache >= 8, "sizes must be positive");
-    return nb::make_tuple(settings.grain.exchange(grain), settings.cache.exchange(cache));
+  m.def("swap_sizes", [](Size grain, Size cache, Size shared_cache) {
+    require(grain > 0 && cache >= 8 && shared_cache > 0, "sizes must be positive");
+    return nb::make_tuple(settings.grain.exchange(grain), settings.cache.exchange(cache),
+                          settings.shared_cache.exchange(shared_cache));
   });
 }
 

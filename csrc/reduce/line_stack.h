@@ -20,9 +20,6 @@ constexpr Size counting_bytes = 2 * size_of<Size>;
 // A window has at most 2 to this power of slots, so that a slot's place in it fits in 16 bits.
 constexpr int most_window_bits = 15;
 
-// Whether this much memory overflows a core's own cache, which is twice the cache budget.
-inline bool is_far(Size bytes) { return bytes > 2 * settings.cache; }
-
 // Where each operand begins. Null for one left out.
 struct Line {
   char* target;

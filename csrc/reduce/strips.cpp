@@ -19,8 +19,8 @@ constexpr Size least_strip_bytes = 2 * cache_line, most_lanes = 512;
 constexpr Size short_line = 12, many_lines = 32;
 
 // Packing copies every slot twice, so it is ruled out if a line has more slots than 4 an entry plus
-// 64, or if the buffer would take more than 32 cache budgets.
-constexpr Size most_slots_per_entry = 4, spare_slots = 64, most_caches_per_strip = 32;
+// 64, or if the buffer would take more than half of the shared cache budget.
+constexpr Size most_slots_per_entry = 4, spare_slots = 64;
 
 // The index and source are prefetched this many runs ahead, up to this many lanes of each.
 constexpr Size runs_ahead = 8, most_lanes_prefetched = 128;
@@ -137,7 +137,7 @@ bool try_strips(LineStack& stack) {
                           least_strip_bytes / stack.itemsize);
   breadth = std::min({breadth, share, lanes.size, most_lanes});
   bool affordable = stack.slots <= most_slots_per_entry * stack.entries + spare_slots &&
-                    breadth * lane_bytes <= most_caches_per_strip * settings.cache;
+                    breadth * lane_bytes <= settings.shared_cache / 2;
   if (!stack.streamable && !affordable) return false;
   bool large = is_far(lanes.size * lane_bytes) && stack.entries >= short_line;
   bool pack = !stack.streamable || (affordable && large);
