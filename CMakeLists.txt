@@ -28,7 +28,7 @@ function(add_kernels name)
     target_compile_options(${name} PRIVATE -O1 -g1 -fsanitize=${STRIDEWISE_SANITIZE} -fno-sanitize-recover=all)
     target_link_options(${name} PRIVATE -fsanitize=${STRIDEWISE_SANITIZE})
   endif()
-  install(TARGETS ${name} LIBRARY DESTINATION stridewise/_kernels)
+  install(TARGETS ${name} LIBRARY DESTINATION stridewise/_native)
 endfunction()
 
 add_kernels(_baseline)

@@ -3,7 +3,7 @@
 from contextlib import contextmanager
 
 import stridewise as sw
-from stridewise._kernels import native
+from stridewise import _native as native
 
 BUILDS = {
     module.__name__.rpartition("._")[2]: module for module in (native.baseline, native.module)
@@ -46,3 +46,11 @@ def small_machines(rng):
         for threads in THREADS:
             grain, cache = int(4 ** rng.integers(1, 6)), int(2 ** rng.integers(4, 14))
             yield machine(build, threads, grain, cache, sharing=int(4 ** rng.integers(4)))
+
+
+def take_the_device_route(monkeypatch):
+    """Torch tensors on the CPU are then served as those on a GPU are."""
+    from stridewise._hosts.torch.tensors import HOST
+
+    monkeypatch.setattr(HOST, "borrow_own", lambda operands: None)
+    monkeypatch.setattr(HOST, "off_cpu", lambda array: True)

@@ -25,6 +25,7 @@ inline PyArrayObject* as_numpy(nb::handle object) {
 
 void define_kernels(nb::module_& module);
 void define_borrowing(nb::module_& module);
+void define_dispatch(nb::module_& module);
 void define_threads(nb::module_& module);
 
 }  // namespace stridewise

@@ -14,13 +14,12 @@ dlpack::Managed* unopened(nb::handle capsule) {
   return managed;
 }
 
-nb::object from_capsule(nb::handle capsule, nb::callable dtype_for, std::uint64_t end) {
-  dlpack::Managed* managed = unopened(capsule);
-  const dlpack::Tensor& tensor = managed->tensor;
+// A view of a tensor's memory, which must lie below address `end`.
+nb::object view_of(const dlpack::Tensor& tensor, nb::handle dtypes, std::uint64_t end) {
   require(dlpack::is_host_memory(tensor.device), "it is not in CPU memory");
   require(tensor.ndim <= max_dims, "it has more than 64 dims");
   require(tensor.type.lanes == 1, "its dtype is not supported");
-  nb::object dtype = dtype_for(tensor.type.code, tensor.type.bits);
+  nb::object dtype = dtypes[nb::int_(256 * tensor.type.code + tensor.type.bits)];
   require(PyArray_DescrCheck(dtype.ptr()), "expected a dtype");
 
   npy_intp shape[max_dims], strides[max_dims];
@@ -42,12 +41,33 @@ nb::object from_capsule(nb::handle capsule, nb::callable dtype_for, std::uint64_
       &PyArray_Type, reinterpret_cast<PyArray_Descr*>(dtype.release().ptr()), tensor.ndim, shape,
       tensor.strides ? strides : nullptr, data, NPY_ARRAY_WRITEABLE, nullptr));
   if (!array) throw nb::python_error();
+  return array;
+}
+
+nb::object from_capsule(nb::handle capsule, nb::handle dtypes, std::uint64_t end) {
+  dlpack::Managed* managed = unopened(capsule);
+  nb::object array = view_of(managed->tensor, dtypes, end);
   nb::capsule owner(managed, [](void* pointer) noexcept {
     auto* finished = static_cast<dlpack::Managed*>(pointer);
     if (finished->deleter) finished->deleter(finished);
   });
   PyCapsule_SetName(capsule.ptr(), "used_dltensor");
-  PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(array.ptr()), owner.release().ptr());
+  PyArray_SetBaseObject(as_numpy(array), owner.release().ptr());
+  return array;
+}
+
+// The same with no capsule, through a library's table of C functions. The view keeps `storage`
+// alive, which holds the tensor's memory.
+nb::object from_exchange(nb::handle table, nb::handle dtypes, nb::handle object, nb::handle storage,
+                         std::uint64_t end) {
+  auto* functions =
+      static_cast<dlpack::Exchange*>(PyCapsule_GetPointer(table.ptr(), "dlpack_exchange_api"));
+  if (!functions) throw nb::python_error();
+  require(functions->major_version == 1 && functions->describe, "its DLPack version is unknown");
+  dlpack::Tensor tensor;
+  if (functions->describe(object.ptr(), &tensor) != 0) throw nb::python_error();
+  nb::object array = view_of(tensor, dtypes, end);
+  PyArray_SetBaseObject(as_numpy(array), storage.inc_ref().ptr());
   return array;
 }
 
@@ -55,8 +75,10 @@ nb::object from_capsule(nb::handle capsule, nb::callable dtype_for, std::uint64_
 
 void define_borrowing(nb::module_& m) {
   m.def("from_capsule", from_capsule);
+  m.def("from_exchange", from_exchange);
   m.def("mark_bfloat16",
         [](nb::handle capsule) { unopened(capsule)->tensor.type.code = dlpack::bfloat; });
+  m.attr("huge_page_threshold") = two_huge_pages;
   m.def("advise_huge_pages", [](nb::handle fresh) {
     PyArrayObject* array = as_numpy(fresh);
     advise_huge_pages(PyArray_BYTES(array), PyArray_NBYTES(array));

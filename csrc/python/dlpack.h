@@ -1,4 +1,4 @@
-// The memory layout of what an unversioned DLPack capsule points to.
+// The memory layout of what DLPack's capsules point to.
 #pragma once
 
 #include <cstdint>
@@ -33,6 +33,15 @@ struct Managed {
   Tensor tensor;
   void* context;
   void (*deleter)(Managed*);
+};
+
+// What `__dlpack_c_exchange_api__` points to, as far as the one function that is used.
+struct Exchange {
+  std::uint32_t major_version, minor_version;
+  void* earlier_version;
+  void* unused_functions[3];
+  // Fills in a description that is good until the object next changes. Returns 0 if it could.
+  int (*describe)(void* object, Tensor* tensor);
 };
 
 }  // namespace stridewise::dlpack

@@ -7,6 +7,7 @@
 #include "copy.h"
 #include "gather.h"
 #include "index.h"
+#include "last_entry.h"
 #include "python/bindings.h"
 #include "reduce/reduce.h"
 #include "row_dot.h"
@@ -160,6 +161,10 @@ void define_kernels(nb::module_& m) {
   m.def("sort_index", [](Object index, Object offsets, Object order) {
     Array by = array_of(index), starts = array_of(offsets, writes), to = array_of(order, writes);
     run(std::max(work(by), work(starts)), [&] { sort_index(by, starts, to); });
+  });
+  m.def("last_entry", [](Object out, Object index, int dim, Size slots) {
+    Array to = array_of(out, writes), by = array_of(index);
+    run(work(to), [&] { last_entry(to, by, dim, slots); });
   });
   m.def("softmax_step", [](Object out, Object scores, Object table, Object index, int step) {
     Array to = array_of(out, writes), x = array_of(scores), y = array_of(table);

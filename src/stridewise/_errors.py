@@ -1,5 +1,8 @@
 """The exception classes. Each is also what PyTorch or NumPy code already catches."""
 
+from dataclasses import dataclass
+from typing import Any
+
 
 class StridewiseError(RuntimeError):
     """The base of every error that stridewise raises.
@@ -12,6 +15,20 @@ class StridewiseError(RuntimeError):
     """
 
     __module__ = "stridewise"
+
+    def __init__(self, *args: Any, op: str | None = None) -> None:
+        super().__init__(*args)
+        # What is wrong: a sentence, or a record such as `OutOfRange` that prints as one.
+        self.problem: Any = args[0] if args else ""
+        # The function that the user called. It is None until the error passes through that.
+        self.op = op
+        if op is not None or isinstance(self.problem, OutOfRange | ImpossibleView):
+            self.restate(op)
+
+    def restate(self, op: str | None, problem: Any = None) -> None:
+        """Word the message for the function `op`, and in that function's terms if they differ."""
+        self.op, self.problem = op, problem or self.problem
+        self.args = (f"{op}: {self.problem}" if op else str(self.problem),)
 
 
 class IndexRangeError(StridewiseError, IndexError):
@@ -64,3 +81,37 @@ class ArgumentError(StridewiseError, ValueError):
 
 class UnsupportedError(StridewiseError, NotImplementedError, TypeError):
     """A kind of array, or a use of one, that stridewise cannot serve."""
+
+
+@dataclass(frozen=True)
+class OutOfRange:
+    """`name[position]` holds a `value` that is no position on a dim of this `size`."""
+
+    name: str
+    position: tuple[int, ...]
+    value: int
+    dim: int
+    size: int
+    wraps: bool = False  # whether a negative value counts from the end
+
+    def __str__(self) -> str:
+        where = f"[{', '.join(map(str, self.position))}]" if self.position else ""
+        lowest = -self.size if self.wraps else 0
+        valid = f"valid: {lowest} to {self.size - 1}" if self.size else "no index is valid"
+        hint = "; negative indices do not wrap" if self.value < 0 and not self.wraps else ""
+        return (
+            f"{self.name}{where} = {self.value} is out of range for dim {self.dim} of size "
+            f"{self.size} ({valid}){hint}"
+        )
+
+
+@dataclass(frozen=True)
+class ImpossibleView:
+    """A view that the strides do not allow, in parts, since `explain` shows each by itself."""
+
+    what: str
+    why: str
+    fix: str
+
+    def __str__(self) -> str:
+        return f"{self.what}: {self.why}. {self.fix}"

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 import stridewise as sw
-from stridewise._ops import grouping, indexing, memory
-from stridewise._ops.op import run_on_device
 from tests.arrays import REDUCTIONS
+from tests.machines import take_the_device_route
 
 torch = pytest.importorskip("torch")
 
@@ -41,11 +40,6 @@ def outcome(call, device):
     result = call(x, s)
     assert result.device.type == device
     return result, *torch.autograd.grad(result.square().sum(), (x, s))
-
-
-def take_the_device_route(monkeypatch):
-    for module in (indexing, grouping, memory):
-        monkeypatch.setattr(module, "run", run_on_device)
 
 
 @pytest.mark.parametrize("call", CALLS)

@@ -33,4 +33,4 @@ def test_each_strategy_is_reached(build, strategy):
 
 def test_nothing_is_counted_unless_a_test_asks():
     STRATEGIES["serial"]()
-    assert not any(sw._kernels.native.module.swap_tally(False))
+    assert not any(sw._native.module.swap_tally(False))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from .. import _ops as ops
+from .. import _api as ops
 from .jobs import Call, Job
 from .timing import Cases, Outcome, pause
 from .workloads import large_cases

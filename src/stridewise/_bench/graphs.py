@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from .._errors import StridewiseError
-from .._kernels import Array
+from .._rules.dtypes import Array
 
 NODES, UNDIRECTED_EDGES = 12_000, 500_000
 # Of the logarithm of a node's degree. The largest degree is then some 100 times the median.

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from .. import _ops as ops
-from .._kernels import Array
+from .. import _api as ops
+from .._rules.dtypes import Array
 
 # One way to do a job, ready to be timed.
 Call = Callable[[], Any]

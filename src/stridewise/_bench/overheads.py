@@ -7,8 +7,9 @@ from functools import partial
 
 import numpy as np
 
-from .. import _ops as ops
-from .._kernels import single_threaded
+from .. import _api as ops
+from .._native.threads import single_threaded
+from .._rules.dtypes import Array
 from .._tensor import from_numpy
 from .jobs import Call, Job
 from .timing import OURS, Cases, Outcome, medians
@@ -22,33 +23,63 @@ def _duel(
     return Outcome(family, case, times.pop(OURS), times)
 
 
+# By name: our call, the peer's name, and its call.
+Duels = dict[str, tuple[Call, str, Call]]
+
+
+def _small_arrays() -> tuple[Array, Array, Array]:
+    """A table, an index by element and an index by row."""
+    return np.ones((3, 3), np.float32), np.eye(3, dtype=np.int64), np.array([2, 0, 2])
+
+
+def _numpy_duels() -> Duels:
+    x, index, rows = _small_arrays()
+    sums, square = x.copy(), np.ones((256, 256), np.float32).T
+    calls: dict[str, tuple[Call, Call]] = {
+        "3x3 gather, NumPy": (
+            lambda: ops.gather(x, 1, index),
+            lambda: np.take_along_axis(x, index, 1),
+        ),
+        "3x3 index_add, NumPy": (
+            lambda: ops.index_add(x, 0, rows, x),
+            lambda: np.add.at(x.copy(), rows, x),
+        ),
+        "3x3 index_add_, NumPy": (
+            lambda: ops.index_add_(sums, 0, rows, x),
+            lambda: np.add.at(sums, rows, x),
+        ),
+        "256x256 transposed": (lambda: ops.contiguous(square), square.copy),
+    }
+    return {name: (ours, "numpy", theirs) for name, (ours, theirs) in calls.items()}
+
+
+def _torch_duels() -> Duels:
+    x, index, rows = map(sys.modules["torch"].from_numpy, _small_arrays())
+    own, own_index, own_rows = map(from_numpy, _small_arrays())
+    leaf = x.clone().requires_grad_()
+    gather, add = lambda: x.gather(1, index), lambda: x.index_add(0, rows, x)
+    calls: dict[str, tuple[Call, Call]] = {
+        "3x3 gather, torch": (lambda: ops.gather(x, 1, index), gather),
+        "3x3 index_add, torch": (lambda: ops.index_add(x, 0, rows, x), add),
+        "3x3 gather, torch, with a gradient": (
+            lambda: ops.gather(leaf, 1, index),
+            lambda: leaf.gather(1, index),
+        ),
+        "3x3 index_add, torch, with a gradient": (
+            lambda: ops.index_add(x, 0, rows, leaf),
+            lambda: x.index_add(0, rows, leaf),
+        ),
+        "3x3 gather, Tensor": (lambda: ops.gather(own, 1, own_index), gather),
+        "3x3 index_add, Tensor": (lambda: ops.index_add(own, 0, own_rows, own), add),
+        "Tensor.view": (lambda: own.view(1, 9), lambda: x.view(1, 9)),
+        "Tensor.permute": (lambda: own.permute(1, 0), lambda: x.permute(1, 0)),
+    }
+    return {name: (ours, "torch", theirs) for name, (ours, theirs) in calls.items()}
+
+
 def small_cases(with_torch: bool) -> Cases:
-    x, index, rows = np.ones((3, 3), np.float32), np.eye(3, dtype=np.int64), np.array([2, 0, 2])
-    square = np.ones((256, 256), np.float32).T
-    duels: list[tuple[str, Call, str, Call]] = [
-        (
-            "3x3 gather, NumPy",
-            *(lambda: ops.gather(x, 1, index), "numpy", lambda: np.take_along_axis(x, index, 1)),
-        ),
-        (
-            "3x3 index_add, NumPy",
-            *(lambda: ops.index_add(x, 0, rows, x), "numpy", lambda: np.add.at(x.copy(), rows, x)),
-        ),
-        ("256x256 transposed", lambda: ops.contiguous(square), "numpy", square.copy),
-    ]
-    if with_torch:
-        tx, ti, tr = map(sys.modules["torch"].from_numpy, (x, index, rows))
-        sx, si, sr = from_numpy(x), from_numpy(index), from_numpy(rows)
-        gather, add = lambda: tx.gather(1, ti), lambda: tx.index_add(0, tr, tx)
-        duels += [
-            ("3x3 gather, torch", lambda: ops.gather(tx, 1, ti), "torch", gather),
-            ("3x3 index_add, torch", lambda: ops.index_add(tx, 0, tr, tx), "torch", add),
-            ("3x3 gather, Tensor", lambda: ops.gather(sx, 1, si), "torch", gather),
-            ("3x3 index_add, Tensor", lambda: ops.index_add(sx, 0, sr, sx), "torch", add),
-            ("Tensor.view", lambda: sx.view(1, 9), "torch", lambda: tx.view(1, 9)),
-            ("Tensor.permute", lambda: sx.permute(1, 0), "torch", lambda: tx.permute(1, 0)),
-        ]
-    for name, ours, peer, theirs in duels:
+    duels = _numpy_duels() | (_torch_duels() if with_torch else {})
+    for name, (ours, peer, theirs) in duels.items():
         yield "small", name, partial(_duel, "small", name, ours, peer, theirs, 1000)
 
 

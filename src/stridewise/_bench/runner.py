@@ -12,7 +12,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import Progress
 
-from .._kernels import set_num_threads
+from .._native.threads import set_num_threads
 from . import peers
 from .cpu_time import cpu_time_cases
 from .graphs import generated_edges, read_edges

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch.nn.functional import embedding_bag
 
-from .. import _ops as ops
+from .. import _api as ops
 from .._errors import StridewiseError
-from .._kernels import Array
+from .._rules.dtypes import Array
 from .jobs import Call
 from .timing import OURS, Cases, Outcome, medians
 from .workloads import EDGES, NODES

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import StridewiseError
-from .._kernels import Array, is_bfloat16
+from .._rules.dtypes import Array, is_bfloat16
 from .jobs import Call, Gather, Job, Permute
 from .peers import UNSCORED
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels import Array, extended_float
-from .._kernels.checks import along
+from .._rules.dtypes import Array, extended_float
+from .._rules.shapes import replaced
 from .jobs import Aggregate, Attention, Gather, IndexAdd, Job, Permute, Scatter, Select
 
 Shape = tuple[int, ...]
@@ -60,7 +60,7 @@ class Data:
         if zipf:  # the slot of rank k is drawn in proportion to 1 / k
             odds = self.rng.permutation(1 / np.arange(1, slots + 1))
             index = self.rng.choice(slots, len(index), p=odds / odds.sum())
-        source = self.values(along(input.shape, dim, len(index)), dtype)
+        source = self.values(replaced(input.shape, dim, len(index)), dtype)
         return IndexAdd(input, dim, index, source, alpha=alpha)
 
     def scatter(self, shape: Shape, dim: int, reduce: str) -> Job:

@@ -8,8 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from .._errors import StridewiseError
-from .._kernels import get_num_threads
-from .._kernels.threads import MAX_THREADS
+from .._native.threads import MAX_THREADS, get_num_threads
 
 DEFAULT_FAMILIES = ["copy", "gather", "scatter", "aggregate", "small"]
 ON_REQUEST = ["scaling", "sweep", "steps"]

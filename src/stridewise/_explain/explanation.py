@@ -14,11 +14,11 @@ from .record.recorder import Recorder
 from .record.tally import Tally
 from .scene.compose import compose
 from .scene.model import Scene
-from .steps.layout import Position, inside
-from .steps.reading import has_storage, layout_of, values_of
+from .steps.inspection import has_storage, placement_of, values_of
+from .steps.positions import Position, inside
 from .steps.snapshot import focus_in
 from .steps.step import Record, Step, as_position
-from .steps.views import Laid, Shown
+from .steps.view_trace import Laid, Shown
 
 if TYPE_CHECKING:
     from rich.console import Console, ConsoleOptions
@@ -155,14 +155,15 @@ def _show(array: Any, focus: Position | None, frame: FrameType) -> Explanation:
         )
     # A list becomes an array once, so that its layout and its values are of the same one.
     held: Any = array if has_storage(array) else values_of(array)
-    layout = None if held is None or held.dtype == object else layout_of(held)
-    if layout is None:
+    placement = None if held is None or held.dtype == object else placement_of(held)
+    if placement is None:
         raise UnsupportedError(
             f"explain: needs a function, or a dense array whose strides are whole elements; "
             f"this {type(array).__name__} is neither"
         )
+    layout = placement.layout
     focus = focus_in(layout.shape, focus)
     site = Sources().site(Caller(frame, None, True), "explain", [array], {}, {"array": array})
-    effect = f"{layout.numel:,} x {str(held.dtype).rpartition('.')[2]}"
-    record = Record(site, Shown(Laid.around(held, layout, focus), focus), effect, layout.shape)
+    effect = f"{layout.numel():,} x {str(held.dtype).rpartition('.')[2]}"
+    record = Record(site, Shown(Laid.around(held, placement, focus), focus), effect, layout.shape)
     return Explanation([Step("array", record)], Tally(steps=1), array)

@@ -44,7 +44,7 @@ BAR = 10
 
 # Text, and the Rich style to draw it in. The text is never parsed as markup.
 Span = tuple[str, str]
-Line = list[Span]
+Spans = list[Span]
 
 _MARKS = {Look.LIT: "[]", Look.HIDDEN: "()", Look.BACK: "<>", Look.NEW: "{}", Look.BAD: "!!"}
 _STYLES = {Look.DIM: "dim", Look.HIDDEN: "dim", Look.BAD: f"bold #ffffff on {ALARM}"}
@@ -70,17 +70,17 @@ def segments(scene: Scene, console: "Console", columns: int) -> Iterator["Segmen
         yield Segment.line()
 
 
-def _trimmed(line: Line) -> Line:
+def _trimmed(line: Spans) -> Spans:
     while line and not line[-1][0].strip():
         line = line[:-1]
     return [*line[:-1], *((text.rstrip(), style) for text, style in line[-1:])]
 
 
-def _length(line: Line) -> int:
+def _length(line: Spans) -> int:
     return sum(width(text) for text, _ in line)
 
 
-def _block_width(block: Sequence[Line]) -> int:
+def _block_width(block: Sequence[Spans]) -> int:
     return max(map(_length, block), default=0)
 
 
@@ -94,8 +94,8 @@ class _Page:
         self._room = columns - 2  # All but the headings are indented.
         self._coloured = coloured
 
-    def lines(self, scene: Scene) -> list[Line]:
-        lines: list[Line] = []
+    def lines(self, scene: Scene) -> list[Spans]:
+        lines: list[Spans] = []
         for panel in scene.panels:
             lines += self._section(
                 panel.title, (panel.verdict, _MOODS[panel.mood]), self._panel(panel)
@@ -104,7 +104,7 @@ class _Page:
             lines += self._section(scene.summary.title, None, self._summary(scene.summary))
         return lines[:-1]
 
-    def _section(self, title: str, verdict: Span | None, blocks: list[list[Line]]) -> list[Line]:
+    def _section(self, title: str, verdict: Span | None, blocks: list[list[Spans]]) -> list[Spans]:
         heading = [("-- ", "dim"), (title, "bold"), *([(": ", ""), verdict] if verdict else [])]
         lines = [[*heading, (" " + "-" * (self._columns - _length(heading) - 1), "dim")]]
         if _length(heading) >= self._columns:
@@ -113,12 +113,12 @@ class _Page:
             lines += [*([("  ", ""), *line] if line else [] for line in block), []]
         return lines
 
-    def _text(self, text: str, style: str = "") -> list[Line]:
+    def _text(self, text: str, style: str = "") -> list[Spans]:
         return [[(line, style)] for line in wrap(text, self._room)]
 
     def _hanging(
         self, label: Span, texts: Sequence[str], indent: int, style: str = ""
-    ) -> list[Line]:
+    ) -> list[Spans]:
         """A label, with text wrapped beside it, or below it if the label is long."""
         if indent > self._room // 2:
             return [*self._text(*label), *self._hanging(("", ""), texts, 2, style)]
@@ -126,7 +126,7 @@ class _Page:
         first = [label, (" " * (indent - width(label[0])), ""), (body[0], style)]
         return [first, *([(" " * indent, ""), (line, style)] for line in body[1:])]
 
-    def _panel(self, panel: Panel) -> list[list[Line]]:
+    def _panel(self, panel: Panel) -> list[list[Spans]]:
         drawing = panel.drawing
         indent = max((len(note.label) + 2 for note in drawing.notes), default=0)
         notes = [
@@ -157,20 +157,20 @@ class _Page:
             marks, style = "**", f"{style} bold"
         return f"{marks[0]}{_right(text, size)}{marks[1]}", style
 
-    def _grids(self, grids: list[Grid]) -> Iterator[list[Line]]:
+    def _grids(self, grids: list[Grid]) -> Iterator[list[Spans]]:
         blocks = [self._grid(grid, arrow=grid.is_result and len(grids) > 1) for grid in grids]
         for run in pack(blocks, _block_width, self._room, GRID_GAP):
             sizes = [_block_width(block) + GRID_GAP for block in run]
             lines = []
             for parts in zip_longest(*run, fillvalue=list[Span]()):
-                line: Line = []
+                line: Spans = []
                 for count, part in enumerate(parts):
                     if part:
                         line += [(" " * (sum(sizes[:count]) - _length(line)), ""), *part]
                 lines.append(line)
             yield lines
 
-    def _grid(self, grid: Grid, arrow: bool) -> list[Line]:
+    def _grid(self, grid: Grid, arrow: bool) -> list[Spans]:
         title = [("-> " * arrow + grid.title, "bold"), (f" ({grid.name})" if grid.name else "", "")]
         margin = label_width(grid.rows) + 1 if grid.label_rows else 0
         size = max(widest(cells_of(grid)), label_width(grid.columns) * grid.label_columns)
@@ -186,7 +186,7 @@ class _Page:
 
     def _band(
         self, grid: Grid, sheet: Sheet, columns: list[int | None], margin: int, size: int
-    ) -> list[Line]:
+    ) -> list[Spans]:
         labels = "".join("..." if c is None else f" {c:>{size}} " for c in columns)
         lines = [[(" " * margin + labels, "dim")] if grid.label_columns else []]
         for row in grid.rows:
@@ -200,7 +200,7 @@ class _Page:
             lines.append(line)
         return lines
 
-    def _strip(self, strip: Strip) -> list[Line]:
+    def _strip(self, strip: Strip) -> list[Spans]:
         slots = [slot for slot in strip.slots if slot]
         labels = [text for slot in slots for text in (str(slot.address), slot.order)]
         size = max([widest(slot.cell for slot in slots), *(len(label) for label in labels)])
@@ -209,7 +209,7 @@ class _Page:
             (strip.title, "bold"), [f"({strip.caption})"], len(strip.title) + 1, "dim"
         )
 
-        def row(name: str, run: list[Slot | None], field: str) -> Line:
+        def row(name: str, run: list[Slot | None], field: str) -> Spans:
             texts = (f" {getattr(slot, field):>{size}} " if slot else "   " for slot in run)
             return [(name.ljust(margin) + "".join(texts), "dim")]
 
@@ -227,7 +227,7 @@ class _Page:
                 lines.append(row("read order", run, "order"))
         return lines
 
-    def _legend(self, drawing: Drawing) -> list[Line]:
+    def _legend(self, drawing: Drawing) -> list[Spans]:
         legend = drawing.legend
         if legend and not self._coloured and all(one.paint.look is not Look.LIT for one in legend):
             legend = [Keyed("takes part", Paint(Look.LIT)), *legend]
@@ -235,7 +235,7 @@ class _Page:
         runs = pack(items, _length, self._room, 3)
         return [[span for item in run for span in (("   ", ""), *item)][1:] for run in runs]
 
-    def _formulas(self, drawing: Drawing) -> list[Line]:
+    def _formulas(self, drawing: Drawing) -> list[Spans]:
         lines = [[(line, "bold")] for line in wrap_formula(drawing.rule, self._room) if line]
         for formula in drawing.formulas:
             paint = formula.paint
@@ -245,9 +245,9 @@ class _Page:
             lines += [[(f"   {line}", "")] for line in rest]
         return lines
 
-    def _summary(self, summary: Summary) -> list[list[Line]]:
+    def _summary(self, summary: Summary) -> list[list[Spans]]:
         size = max((len(row.amount) for row in summary.rows), default=0)
-        lines: list[Line] = []
+        lines: list[Spans] = []
         for row in summary.rows:
             filled = max(1, round(row.share * BAR))
             bar = (" " * filled, f"on {TONES[1]}") if self._coloured else ("#" * filled, "")

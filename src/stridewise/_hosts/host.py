@@ -1,71 +1,40 @@
-"""What a kind of array must provide for the ops to work on it, and what its gradients need."""
+"""What a kind of array must provide for the ops to work on it: memory, and perhaps autograd."""
 
-from collections.abc import Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
-import numpy as np
+from .._primitives.derivative import Derivative
+from .._primitives.primitive import Spec, Values
+from .._rules.dtypes import Array
 
-from .._kernels import Array
-
-
-class Algebra(Protocol):
-    """What gradient formulas need besides our ops, operators, slices, `reshape` and `conj`."""
-
-    int64: Any
-
-    def full(self, shape: Sequence[int], value: float, dtype: Any) -> Any:
-        """A constant array, which may be an expanded view of one element."""
-
-    def zeros(self, shape: Sequence[int], dtype: Any) -> Any: ...
-    def arange(self, length: int) -> Any: ...
-    def where(self, condition: Any, a: Any, b: Any) -> Any: ...
-    def exp(self, array: Any) -> Any: ...
-    def broadcast(self, array: Any, shape: Sequence[int]) -> Any: ...
-    def cast(self, array: Any, dtype: Any) -> Any: ...
-    def sum_to(self, array: Any, shape: Sequence[int]) -> Any: ...
-
-    def widen(self, array: Any) -> Any:
-        """Half precision as float32, and anything else as it is."""
-
-
-class Differentiable(Protocol):
-    """One call of an op, as a framework's autograd sees it."""
-
-    name: str
-    shapes: Sequence[tuple[int, ...]]  # of the operands
-
-    def forward(self, operands: Sequence[Any], out: Any) -> Any:
-        """The result, or a tuple of it and an integer array."""
-
-    def keep(self, operands: Sequence[Any], results: Any, wanted: Sequence[bool]) -> Sequence[Any]:
-        """Those of the operands and results that `gradients` reads, with None for the others."""
-
-    def gradients(
-        self, xp: Algebra, grad: Any, wanted: Sequence[bool], *kept: Any
-    ) -> Sequence[Any]:
-        """One for each operand, with its number of elements, or None if it is not wanted."""
+# Makes a new C-order array with any contents, and a NumPy view of it.
+Allocator: TypeAlias = Callable[[], tuple[Any, Array]]
+Operands: TypeAlias = tuple[Any, ...]
 
 
 class Host:
-    """One kind of array: how to borrow its memory and how to allocate more of it."""
-
     name: str
-    # Whether an array of this kind can need a gradient or lie off the CPU.
-    framework = False
+    framework = False  # its arrays can need a gradient, or lie off the CPU
+    lazy = False  # its arrays are graphs that have not been computed
+    records_in_place = False  # its autograd can follow a write of ours into an operand
 
     def borrow(self, array: Any) -> Array:
         """A NumPy view of the array's own memory, to be dropped when the call ends."""
         raise NotImplementedError
 
-    def allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[Any, Array]:
-        """A new C-order array of this kind, with any contents, and a NumPy view of it."""
+    def borrow_own(self, operands: Operands) -> Sequence[Any] | None:
+        """All of a call's operands borrowed at once, if each is None or a plain array of this
+        kind in the CPU's memory. Otherwise None, and they are looked at one by one."""
+        return None
+
+    def allocator(self, spec: Spec) -> Allocator:
         raise NotImplementedError
 
-    def borrow_to_write(self, op: str, array: Any) -> Array:
-        return self.borrow(array)
+    def check_writable(self, array: Any) -> None:
+        """Refuse a target for what its borrowed view does not show."""
 
     def wrote(self, array: Any, borrowed: Array) -> None:
-        """Called once a kernel has written to what `borrow_to_write` gave."""
+        """Called once a kernel has written to a borrowed view."""
 
     def footprint(self, array: Any) -> Array:
         """An array over the same addresses, whatever values it shows."""
@@ -75,18 +44,29 @@ class Host:
         """Whether the framework's own ops must do the work."""
         return False
 
-    def tracks(self, array: Any) -> bool:
-        """Whether a result computed from this array now needs a gradient."""
-        return False
+    def tracked(self, operands: Operands) -> tuple[bool, ...]:
+        """Which operands a result computed now needs gradients for. Empty if none."""
+        return ()
 
-    def record(self, op: Differentiable, operands: Sequence[Any], in_place: bool) -> Any:
-        """Run an op as a node of the framework's autograd graph."""
+    def record(
+        self,
+        derivative: Derivative,
+        operands: Operands,
+        results: Sequence[Any],
+        saved: Sequence[Any],
+        constants: Values,
+    ) -> Any:
+        """Make finished results the outputs of a node of the framework's autograd graph."""
         raise NotImplementedError
 
-    def assign(self, op: str, target: Any, result: Any) -> None:
+    def check_recordable(self, target: Any) -> None:
+        """Refuse a target whose change autograd could not follow."""
+        raise NotImplementedError
+
+    def assign(self, target: Any, result: Any) -> None:
         """Overwrite `target` in a way that the framework differentiates."""
         raise NotImplementedError
 
     def clone(self, array: Any) -> Any:
         """A copy that the framework differentiates."""
-        raise NotImplementedError
+        return array.clone()

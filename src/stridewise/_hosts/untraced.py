@@ -2,21 +2,40 @@
 
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
-_shield: Callable[..., Any] | None = None
+P = ParamSpec("P")
+R = TypeVar("R")
+
+# Loading the compiler takes seconds, and until it is loaded nothing can be tracing.
+COMPILER = "torch._dynamo"
+
+_shield: Any = None
+_is_compiling: Any = None
+_frame_callback: Any = None
 
 
-def _call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def compiler_is_active() -> bool:
+    """Given that it is loaded: whether it is tracing this frame, or would trace the next."""
+    if _shield is None:
+        return True
+    return _is_compiling() or _frame_callback() is not None
+
+
+def _call(function: Callable[..., R], args: tuple[Any, ...], kwargs: dict[str, Any]) -> R:
     return function(*args, **kwargs)
 
 
-def untraced(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def untraced(function: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
     """Make a call that a compiled model runs as it is, between two of its graphs."""
-    global _shield
+    global _shield, _is_compiling, _frame_callback
+    if COMPILER not in sys.modules or not compiler_is_active():
+        return function(*args, **kwargs)
     if _shield is None:
-        # Loading the compiler takes seconds, and until it is loaded nothing can be tracing.
-        if "torch._dynamo" not in sys.modules:
-            return function(*args, **kwargs)
-        _shield = sys.modules["torch"].compiler.disable(_call)
-    return _shield(function, args, kwargs)
+        from .torch.private import frame_callback
+
+        compiler = sys.modules["torch"].compiler
+        _is_compiling, _frame_callback = compiler.is_dynamo_compiling, frame_callback
+        _shield = compiler.disable(_call)
+    result: R = _shield(function, args, kwargs)
+    return result

@@ -17,22 +17,6 @@ from .creation import (
     zeros,
     zeros_like,
 )
-from .dtypes import (
-    bool_,
-    complex64,
-    complex128,
-    float16,
-    float32,
-    float64,
-    int8,
-    int16,
-    int32,
-    int64,
-    uint8,
-    uint16,
-    uint32,
-    uint64,
-)
 from .functions import (
     as_strided,
     clone,
@@ -48,9 +32,25 @@ from .functions import (
     transpose,
     unsqueeze,
 )
+from .promotion import (
+    bool_,
+    complex64,
+    complex128,
+    float16,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
 from .sampling import manual_seed, rand, randint, randn, randperm
 from .storage import Storage, UntypedStorage
-from .strided import Tensor
+from .tensor import Tensor
 
 # PyTorch's other names for the dtypes. Three of them shadow builtins, so they live only here.
 bool = bool_

@@ -5,45 +5,41 @@ from typing import Any
 import numpy as np
 
 from .._errors import DTypeError, ShapeError
-from .._kernels import MAX_DIMS
-from .._kernels.checks import as_integer
+from .._rules.options import as_integer
+from .._rules.shapes import MAX_DIMS, too_many_dims
 
 Ints = tuple[int, ...]
 
 
-def integer(op: str, name: str, value: Any) -> int:
+def integer(name: str, value: Any) -> int:
     """`value` as an int. Floats and bools are refused, though 2.0 == 2 and True == 1."""
-    number = as_integer(op, name, value)
+    number = as_integer(name, value)
     if number.bit_length() > 64:
-        raise ShapeError(f"{op}: {name} overflows 64 bits")
+        raise ShapeError(f"{name} overflows 64 bits")
     return number
 
 
-def integers(op: str, name: str, values: tuple[Any, ...], keyword: Any = None) -> Ints:
+def integers(name: str, values: tuple[Any, ...], keyword: Any = None) -> Ints:
     """One int per dim, from `f(2, 3)`, `f((2, 3))` or `f(name=(2, 3))`."""
     if keyword is not None:
         if values:
-            raise DTypeError(f"{op}: {name} was given both by position and by keyword")
+            raise DTypeError(f"{name} was given both by position and by keyword")
         values = (keyword,)
     elif not values:
-        raise DTypeError(f"{op}: {name} is missing. For no dims, pass ().")
+        raise DTypeError(f"{name} is missing. For no dims, pass ().")
     items: Any = values
     if len(values) == 1 and type(values[0]) is not int and _is_sequence(values[0]):
         items = values[0]
     if len(items) > MAX_DIMS:
-        raise too_many_dims(op, len(items))
+        raise too_many_dims(len(items))
     for item in items:
         if type(item) is not int or item.bit_length() > 64:
-            return tuple([integer(op, f"{name}[{i}]", item) for i, item in enumerate(items)])
+            return tuple([integer(f"{name}[{i}]", item) for i, item in enumerate(items)])
     return tuple(items)
 
 
 def _is_sequence(value: Any) -> bool:
     return isinstance(value, (tuple, list, range)) or getattr(value, "ndim", 0) == 1
-
-
-def too_many_dims(op: str, count: int) -> ShapeError:
-    return ShapeError(f"{op}: {count} dims are more than the limit of {MAX_DIMS}")
 
 
 def python_scalar(value: Any) -> Any:

@@ -5,13 +5,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from .._backends.cpu import copy_into
 from .._errors import DTypeError, ShapeError
-from .._kernels import copy_into
-from .._listening import observed
+from .._listening import named, observed
 from .core import Core
-from .dtypes import cast, kind_of
 from .elementwise import compute, operand
-from .reading import NESTED, NUMBERS
+from .promotion import cast, category_of
+from .user_data import NESTED, NUMBERS
 
 T = TypeVar("T", bound=Core)
 
@@ -19,14 +19,14 @@ T = TypeVar("T", bound=Core)
 OPERANDS = (Core, np.ndarray, *NUMBERS, *NESTED)
 
 
-def _method(name: str, function: Callable[..., Any]) -> Any:
-    function.__name__, function.__qualname__ = f"__{name}__", f"Tensor.__{name}__"
-    return observed(function)
+def _method(name: str, function: Callable[..., Any], form: str = "") -> Any:
+    function.__name__, function.__qualname__ = f"__{form}{name}__", f"Tensor.__{form}{name}__"
+    return observed(function, name)
 
 
 def _unary(name: str, ufunc: np.ufunc) -> Callable[[T], T]:
     def apply(self: T) -> T:
-        return self._wrap(name, compute(name, ufunc, self._borrow()))
+        return self._wrap(compute(ufunc, self._borrow()))
 
     method: Callable[[T], T] = _method(name, apply)
     return method
@@ -36,10 +36,10 @@ def _binary(name: str, ufunc: np.ufunc, *, reflected: bool = False) -> Callable[
     def apply(self: Core, other: Any) -> Any:
         if not isinstance(other, OPERANDS):
             return NotImplemented
-        operands = (self._borrow(), operand(name, other))
-        return self._wrap(name, compute(name, ufunc, *(operands[::-1] if reflected else operands)))
+        operands = (self._borrow(), operand(other))
+        return self._wrap(compute(ufunc, *(operands[::-1] if reflected else operands)))
 
-    method: Callable[[T, Any], T] = _method(f"r{name}" if reflected else name, apply)
+    method: Callable[[T, Any], T] = _method(name, apply, "r" if reflected else "")
     return method
 
 
@@ -48,17 +48,15 @@ def _in_place(name: str, ufunc: np.ufunc) -> Callable[[T, Any], T]:
         if not isinstance(other, OPERANDS):
             return NotImplemented
         target = self._borrow()
-        result = compute(name, ufunc, target, operand(name, other))
-        if kind_of(result.dtype) > kind_of(target.dtype):
-            raise DTypeError(f"{name}: a result of {result.dtype} cannot be kept in {target.dtype}")
+        result = compute(ufunc, target, operand(other))
+        if category_of(result.dtype) > category_of(target.dtype):
+            raise DTypeError(f"a result of {result.dtype} cannot be kept in {target.dtype}")
         if result.shape != target.shape:
-            raise ShapeError(
-                f"{name}: a result of shape {result.shape} cannot replace {self.shape}"
-            )
-        copy_into(name, target, cast(result, target.dtype))
+            raise ShapeError(f"a result of shape {result.shape} cannot replace {self.shape}")
+        copy_into(target, cast(result, target.dtype))
         return self
 
-    method: Callable[[T, Any], T] = _method(f"i{name}", apply)
+    method: Callable[[T, Any], T] = _method(name, apply, "i")
     return method
 
 
@@ -100,5 +98,6 @@ class Arithmetic(Core):
     __abs__ = _unary("abs", np.absolute)
     __invert__ = _unary("invert", np.invert)
 
+    @named("in")
     def __contains__(self, value: Any) -> bool:
-        return bool(compute("in", np.equal, self._borrow(), operand("in", value)).any())
+        return bool(compute(np.equal, self._borrow(), operand(value)).any())

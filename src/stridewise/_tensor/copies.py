@@ -6,27 +6,28 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._backends.cpu import copy_into
 from .._errors import ShapeError
-from .._kernels import copy_into, wrap_dim
 from .._listening import observed
+from .._rules.dtypes import Array, DType
+from .._rules.layout import LIMIT, Layout, checked_shape, contiguous_layout
+from .._rules.shapes import broadcast_shape, wrap_dim
 from .arguments import Ints, integers
 from .core import Core
-from .dtypes import Array, DType, as_dtype
-from .layout import LIMIT, Layout, checked_shape, contiguous_layout
-from .moves import broadcast_shape
-from .reading import read
+from .promotion import as_dtype
 from .reshaping import impossible_view, reshaped
+from .user_data import read
 
 
 class Copies(Core):
     __slots__ = ()
 
     @classmethod
-    def _copy_of(cls, op: str, source: Array, layout: Layout | None = None) -> Self:
+    def _copy_of(cls, source: Array, layout: Layout | None = None) -> Self:
         """A tensor with `source`'s values in a new storage, in C order unless told otherwise."""
-        layout = layout or contiguous_layout(checked_shape(op, source.shape))
+        layout = layout or contiguous_layout(checked_shape(source.shape))
         tensor = cls._allocate(layout, source.dtype)
-        copy_into(op, tensor._borrow(), source)
+        copy_into(tensor._borrow(), source)
         return tensor
 
     @observed
@@ -41,16 +42,16 @@ class Copies(Core):
         >>> x.reshape(6).storage() is x.storage(), x.t().reshape(6).storage() is x.storage()
         (True, False)
         """
-        return self._reshape("reshape", integers("reshape", "shape", sizes, shape), copy)
+        return self._reshape("reshape", integers("shape", sizes, shape), copy)
 
     def _reshape(self, op: str, asked: Ints, copy: bool | None) -> Self:
         layout = self._layout
-        shape, strides = reshaped(op, layout.shape, layout.strides, asked)
+        shape, strides = reshaped(layout.shape, layout.strides, asked)
         if strides is not None and not copy:
             return self._seen_as(Layout(shape, strides, layout.offset))
         if copy is not None and not copy:
             raise impossible_view(op, layout, asked, self.element_size(), ", copy=False")
-        return self._copy_of(op, self._seen_as(layout)._borrow())._seen_as(contiguous_layout(shape))
+        return self._copy_of(self._seen_as(layout)._borrow())._seen_as(contiguous_layout(shape))
 
     @observed
     def flatten(self, start_dim: int = 0, end_dim: int = -1) -> Self:
@@ -61,11 +62,11 @@ class Copies(Core):
         """
         shape = self.shape
         first, last = (
-            wrap_dim("flatten", start_dim, len(shape)),
-            wrap_dim("flatten", end_dim, len(shape)),
+            wrap_dim(start_dim, len(shape)),
+            wrap_dim(end_dim, len(shape)),
         )
         if first > last:
-            raise ShapeError(f"flatten: start_dim {start_dim} comes after end_dim {end_dim}")
+            raise ShapeError(f"start_dim {start_dim} comes after end_dim {end_dim}")
         if shape and first == last:
             return self
         merged = (*shape[:first], prod(shape[first : last + 1]), *shape[last + 1 :])
@@ -78,7 +79,7 @@ class Copies(Core):
         >>> sw.zeros(2, 3).t().clone().stride()
         (1, 3)
         """
-        return self._converted("clone", self.dtype)
+        return self._converted(self.dtype)
 
     @observed
     def to(self, dtype: Any, *, copy: bool = False) -> Self:
@@ -87,14 +88,14 @@ class Copies(Core):
         >>> sw.tensor([1.9, -1.9]).to(sw.long)
         tensor([ 1, -1])
         """
-        wanted = dtype.dtype if isinstance(dtype, Core) else as_dtype("to", dtype)
-        return self._converted("to", wanted) if copy or wanted != self.dtype else self
+        wanted = dtype.dtype if isinstance(dtype, Core) else as_dtype(dtype)
+        return self._converted(wanted) if copy or wanted != self.dtype else self
 
-    def _converted(self, op: str, dtype: DType) -> Self:
+    def _converted(self, dtype: DType) -> Self:
         layout = self._layout
         source = self._seen_as(layout)._borrow()
         if dtype == source.dtype:
-            return self._copy_of(op, source, layout.packed())
+            return self._copy_of(source, layout.packed())
         result = self._allocate(layout.packed(), dtype)
         with np.errstate(all="ignore"):
             np.copyto(result._borrow(), source, casting="unsafe")
@@ -109,7 +110,7 @@ class Copies(Core):
                 [1., 2.]])
         """
         target = self._borrow()
-        copy_into("copy_", target, broadcast("copy_", read("copy_", src, self.dtype), target.shape))
+        copy_into(target, broadcast(read(src, self.dtype), target.shape))
         return self
 
     @observed
@@ -125,21 +126,21 @@ class Copies(Core):
         tensor([[0, 1, 2],
                 [3, 0, 0]])
         """
-        shape = checked_shape("resize_", integers("resize_", "size", sizes, size))
+        shape = checked_shape(integers("size", sizes, size))
         if shape != self.shape:
             layout = contiguous_layout(shape, self.storage_offset())
             end = layout.span()[1]
             if end >= LIMIT:
-                raise ShapeError(f"resize_: shape {shape} from offset {layout.offset} overflows")
+                raise ShapeError(f"shape {shape} from offset {layout.offset} overflows")
             self._storage._untyped._reserve(end * self.element_size())
             self._layout = layout
         return self
 
 
-def broadcast(op: str, values: Array, shape: Ints) -> Array:
+def broadcast(values: Array, shape: Ints) -> Array:
     """`values` repeated to fill a target of `shape`."""
     if values.shape == shape:
         return values
     if broadcast_shape([values.shape, shape]) != shape:
-        raise ShapeError(f"{op}: values of shape {values.shape} do not broadcast to shape {shape}")
+        raise ShapeError(f"values of shape {values.shape} do not broadcast to shape {shape}")
     return np.broadcast_to(values, shape)

@@ -5,11 +5,13 @@ from typing import Any, Self, overload
 import numpy as np
 
 from .._errors import DTypeError, IndexRangeError, ShapeError
-from .._kernels import wrap_dim
+from .._listening import named
+from .._rules.dtypes import Array, DType
+from .._rules.layout import Layout, contiguous_layout, layout_of
+from .._rules.shapes import wrap_dim
 from .arguments import Ints
-from .dtypes import Array, DType, Kind, as_dtype, kind_of, uint8
-from .layout import Layout, contiguous_layout, layout_of
 from .printing import format_tensor
+from .promotion import Category, as_dtype, category_of, uint8
 from .storage import Storage, UntypedStorage, bytes_under
 
 
@@ -36,13 +38,13 @@ class Core:
         return cls._over(Storage._over(UntypedStorage._over(memory, True), dtype), layout)
 
     @classmethod
-    def _wrap(cls, op: str, array: Array, *, owned: bool = True) -> Self:
+    def _wrap(cls, array: Array, *, owned: bool = True) -> Self:
         """A tensor over an array's memory, which is `owned` if nobody else can reach it."""
-        dtype = as_dtype(op, array.dtype)
+        dtype = as_dtype(array.dtype)
         if array.flags.c_contiguous:
             layout = contiguous_layout(array.shape)
         else:
-            layout = layout_of(op, array.shape, array.strides, array.itemsize)
+            layout = layout_of(array.shape, array.strides, array.itemsize)
         memory = bytes_under(array, layout.span()[1] * array.itemsize)
         return cls._over(Storage._over(UntypedStorage._over(memory, owned), dtype), layout)
 
@@ -91,25 +93,27 @@ class Core:
     def size(self, dim: None = None) -> Ints: ...
     @overload
     def size(self, dim: int) -> int: ...
+    @named("size")
     def size(self, dim: int | None = None) -> Ints | int:
         """The shape, or the size of one dim.
 
         >>> sw.zeros(2, 3).size(), sw.zeros(2, 3).size(-1)
         ((2, 3), 3)
         """
-        return _one_or_all("size", self._layout.shape, dim)
+        return _one_or_all(self._layout.shape, dim)
 
     @overload
     def stride(self, dim: None = None) -> Ints: ...
     @overload
     def stride(self, dim: int) -> int: ...
+    @named("stride")
     def stride(self, dim: int | None = None) -> Ints | int:
         """How many storage elements one step moves, along each dim or along one.
 
         >>> sw.zeros(2, 3).stride(), sw.zeros(2, 3).t().stride(0)
         ((3, 1), 1)
         """
-        return _one_or_all("stride", self._layout.strides, dim)
+        return _one_or_all(self._layout.strides, dim)
 
     def storage_offset(self) -> int:
         """Where the first element lies in the storage.
@@ -177,13 +181,14 @@ class Core:
         """
         return self._storage._untyped
 
+    @named("item")
     def item(self) -> Any:
         """The only element, as a Python number.
 
         >>> sw.tensor([[7]]).item()
         7
         """
-        return self._only("item")
+        return self._only()
 
     def tolist(self) -> Any:
         """The elements as nested lists, or as a number if there are no dims.
@@ -193,10 +198,12 @@ class Core:
         """
         return self._borrow().tolist()
 
-    def _only(self, op: str) -> Any:
+    def _only(
+        self,
+    ) -> Any:
         if self.numel() != 1:
             raise ShapeError(
-                f"{op}: a tensor of shape {self.shape} has {self.numel()} elements, not exactly one"
+                f"a tensor of shape {self.shape} has {self.numel()} elements, not exactly one"
             )
         return self._borrow().item()
 
@@ -205,21 +212,25 @@ class Core:
             raise DTypeError("a tensor with no dims has no length and cannot be iterated over")
         return self.shape[0]
 
+    @named("bool")
     def __bool__(self) -> bool:
-        return bool(self._only("bool"))
+        return bool(self._only())
 
+    @named("int")
     def __int__(self) -> int:
-        return int(self._only("int"))
+        return int(self._only())
 
+    @named("float")
     def __float__(self) -> float:
-        return float(self._only("float"))
+        return float(self._only())
 
+    @named("complex")
     def __complex__(self) -> complex:
-        return complex(self._only("complex"))
+        return complex(self._only())
 
     def __index__(self) -> int:
         # Were shape (1,) accepted, NumPy would take it for a scalar in `array[tensor]`.
-        if self.shape or kind_of(self.dtype) != Kind.INTEGER:
+        if self.shape or category_of(self.dtype) != Category.INTEGER:
             raise DTypeError(
                 f"only an integer tensor with no dims is an int, not {self.dtype} {self.shape}"
             )
@@ -232,9 +243,9 @@ class Core:
         return super().__format__(spec) if self.shape else format(self.item(), spec)
 
 
-def _one_or_all(op: str, values: Ints, dim: int | None) -> Ints | int:
+def _one_or_all(values: Ints, dim: int | None) -> Ints | int:
     if dim is None:
         return values
     if not values:
-        raise IndexRangeError(f"{op}: dim {dim} is out of range for a tensor with no dims")
-    return values[wrap_dim(op, dim, len(values))]
+        raise IndexRangeError(f"dim {dim} is out of range for a tensor with no dims")
+    return values[wrap_dim(dim, len(values))]

@@ -8,15 +8,16 @@ import numpy as np
 
 from .._errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
 from .._hosts import borrow
-from .._kernels import from_capsule
 from .._listening import observed
+from .._native.dlpack import from_capsule
+from .._rules.dtypes import Array
+from .._rules.layout import LIMIT, Layout, checked_shape, contiguous_layout
 from .arguments import integers, python_scalar
-from .dtypes import Array, Kind, as_dtype, cast, float32, float64, int64, kind_of
 from .functions import require_tensor
 from .interchange import DLPACK_CPU
-from .layout import LIMIT, Layout, checked_shape, contiguous_layout
-from .reading import read
-from .strided import Tensor
+from .promotion import Category, as_dtype, cast, category_of, float32, float64, int64
+from .tensor import Tensor
+from .user_data import read
 
 
 @observed
@@ -26,8 +27,8 @@ def tensor(data: Any, *, dtype: Any = None) -> Tensor:
     >>> sw.tensor([[1, 2.5]])
     tensor([[1.0000, 2.5000]])
     """
-    wanted = None if dtype is None else as_dtype("tensor", dtype)
-    return Tensor._copy_of("tensor", read("tensor", data, wanted))
+    wanted = None if dtype is None else as_dtype(dtype)
+    return Tensor._copy_of(read(data, wanted))
 
 
 @observed
@@ -41,7 +42,7 @@ def as_tensor(data: Any, dtype: Any = None) -> Tensor:
     if isinstance(data, Tensor):
         shared = data
     elif isinstance(data, np.ndarray) and data.dtype.isnative:
-        shared = _borrowed("as_tensor", borrow(data))
+        shared = _borrowed(borrow(data))
     elif hasattr(data, "__dlpack__") and not isinstance(data, np.ndarray):
         shared = from_dlpack(data)
     else:
@@ -59,11 +60,9 @@ def from_numpy(ndarray: Array) -> Tensor:
     array([5., 0.], dtype=float32)
     """
     if not isinstance(ndarray, np.ndarray):
-        raise DTypeError(
-            f"from_numpy: expected a NumPy array, not {type(ndarray).__name__}. Use tensor()."
-        )
-    as_dtype("from_numpy", ndarray.dtype)
-    return _borrowed("from_numpy", borrow(ndarray))
+        raise DTypeError(f"expected a NumPy array, not {type(ndarray).__name__}. Use tensor().")
+    as_dtype(ndarray.dtype)
+    return _borrowed(borrow(ndarray))
 
 
 @observed
@@ -73,25 +72,24 @@ def from_dlpack(ext_tensor: Any) -> Tensor:
     >>> sw.from_dlpack(np.arange(3))
     tensor([0, 1, 2])
     """
-    op = "from_dlpack"
     if type(ext_tensor).__name__ == "PyCapsule":
-        return _borrowed(op, from_capsule(ext_tensor))
+        return _borrowed(from_capsule(ext_tensor))
     if not hasattr(ext_tensor, "__dlpack__"):
-        raise DTypeError(f"{op}: a {type(ext_tensor).__name__} does not speak DLPack")
+        raise DTypeError(f"a {type(ext_tensor).__name__} does not speak DLPack")
     if ext_tensor.__dlpack_device__()[0] != DLPACK_CPU[0]:
-        raise UnsupportedError(f"{op}: the array is not on the CPU")
+        raise UnsupportedError("the array is not on the CPU")
     if getattr(ext_tensor, "requires_grad", False):
-        raise UnsupportedError(f"{op}: a Tensor has no autograd. Call detach() first.")
+        raise UnsupportedError("a Tensor has no autograd. Call detach() first.")
     if isinstance(ext_tensor, Tensor):
-        return _borrowed(op, ext_tensor.numpy())
+        return _borrowed(ext_tensor.numpy())
     # `borrow` knows what a capsule leaves out, such as that JAX's memory is read-only.
     known = hasattr(ext_tensor, "__array__")
-    return _borrowed(op, borrow(ext_tensor) if known else from_capsule(ext_tensor.__dlpack__()))
+    return _borrowed(borrow(ext_tensor) if known else from_capsule(ext_tensor.__dlpack__()))
 
 
-def _borrowed(op: str, array: Array) -> Tensor:
-    checked_shape(op, array.shape)
-    return Tensor._wrap(op, array, owned=False)
+def _borrowed(array: Array) -> Tensor:
+    checked_shape(array.shape)
+    return Tensor._wrap(array, owned=False)
 
 
 @observed
@@ -101,7 +99,7 @@ def FloatTensor(*data_or_sizes: Any) -> Tensor:
     >>> sw.FloatTensor([2, 3]), sw.FloatTensor(2, 3).shape
     (tensor([2., 3.]), (2, 3))
     """
-    return Tensor._from_data_or_sizes("FloatTensor", data_or_sizes, float32)
+    return Tensor._from_data_or_sizes(data_or_sizes, float32)
 
 
 @observed
@@ -111,7 +109,7 @@ def LongTensor(*data_or_sizes: Any) -> Tensor:
     >>> sw.LongTensor([[0, 1, 1]])
     tensor([[0, 1, 1]])
     """
-    return Tensor._from_data_or_sizes("LongTensor", data_or_sizes, int64)
+    return Tensor._from_data_or_sizes(data_or_sizes, int64)
 
 
 @observed
@@ -121,8 +119,8 @@ def empty(*sizes: Any, size: Sequence[int] | None = None, dtype: Any = None) -> 
     >>> sw.empty(2, 3).shape
     (2, 3)
     """
-    shape = integers("empty", "size", sizes, size)
-    return Tensor._zeros("empty", shape, as_dtype("empty", dtype, float32))
+    shape = integers("size", sizes, size)
+    return Tensor._zeros(shape, as_dtype(dtype, float32))
 
 
 @observed
@@ -132,8 +130,8 @@ def zeros(*sizes: Any, size: Sequence[int] | None = None, dtype: Any = None) -> 
     >>> sw.zeros(2, dtype=sw.long)
     tensor([0, 0])
     """
-    shape = integers("zeros", "size", sizes, size)
-    return Tensor._zeros("zeros", shape, as_dtype("zeros", dtype, float32))
+    shape = integers("size", sizes, size)
+    return Tensor._zeros(shape, as_dtype(dtype, float32))
 
 
 @observed
@@ -143,8 +141,8 @@ def ones(*sizes: Any, size: Sequence[int] | None = None, dtype: Any = None) -> T
     >>> sw.ones(1, 2)
     tensor([[1., 1.]])
     """
-    shape = checked_shape("ones", integers("ones", "size", sizes, size))
-    return _filled("ones", contiguous_layout(shape), 1.0, dtype)
+    shape = checked_shape(integers("size", sizes, size))
+    return _filled(contiguous_layout(shape), 1.0, dtype)
 
 
 @observed
@@ -154,23 +152,23 @@ def full(size: Sequence[int], fill_value: Any, *, dtype: Any = None) -> Tensor:
     >>> sw.full((2,), 7)
     tensor([7, 7])
     """
-    shape = checked_shape("full", integers("full", "size", (size,)))
-    return _filled("full", contiguous_layout(shape), fill_value, dtype)
+    shape = checked_shape(integers("size", (size,)))
+    return _filled(contiguous_layout(shape), fill_value, dtype)
 
 
-def _filled(op: str, layout: Layout, value: Any, dtype: Any) -> Tensor:
+def _filled(layout: Layout, value: Any, dtype: Any) -> Tensor:
     number = value.item() if isinstance(value, Tensor) else python_scalar(value)
-    fill = read(op, number, None if dtype is None else as_dtype(op, dtype))
+    fill = read(number, None if dtype is None else as_dtype(dtype))
     if fill.ndim:
-        raise ShapeError(f"{op}: fill_value must be one number, not of shape {fill.shape}")
+        raise ShapeError(f"fill_value must be one number, not of shape {fill.shape}")
     result = Tensor._allocate(layout, fill.dtype)
     result._storage._flat()[:] = fill
     return result
 
 
-def _like(op: str, input: Tensor, value: Any, dtype: Any) -> Tensor:
-    layout = require_tensor(op, input)._layout.packed()
-    return _filled(op, layout, value, as_dtype(op, dtype, input.dtype))
+def _like(input: Tensor, value: Any, dtype: Any) -> Tensor:
+    layout = require_tensor(input)._layout.packed()
+    return _filled(layout, value, as_dtype(dtype, input.dtype))
 
 
 @observed
@@ -180,7 +178,7 @@ def empty_like(input: Tensor, *, dtype: Any = None) -> Tensor:
     >>> sw.empty_like(sw.zeros(2, 3).t()).stride()
     (1, 3)
     """
-    return _like("empty_like", input, 0, dtype)
+    return _like(input, 0, dtype)
 
 
 @observed
@@ -190,7 +188,7 @@ def zeros_like(input: Tensor, *, dtype: Any = None) -> Tensor:
     >>> sw.zeros_like(sw.arange(2))
     tensor([0, 0])
     """
-    return _like("zeros_like", input, 0, dtype)
+    return _like(input, 0, dtype)
 
 
 @observed
@@ -200,7 +198,7 @@ def ones_like(input: Tensor, *, dtype: Any = None) -> Tensor:
     >>> sw.ones_like(sw.arange(2))
     tensor([1, 1])
     """
-    return _like("ones_like", input, 1, dtype)
+    return _like(input, 1, dtype)
 
 
 @observed
@@ -210,7 +208,7 @@ def full_like(input: Tensor, fill_value: Any, *, dtype: Any = None) -> Tensor:
     >>> sw.full_like(sw.zeros(2), 7)
     tensor([7., 7.])
     """
-    return _like("full_like", input, fill_value, dtype)
+    return _like(input, fill_value, dtype)
 
 
 @observed
@@ -224,37 +222,37 @@ def arange(start: Any = None, end: Any = None, step: Any = 1, *, dtype: Any = No
         start, end = 0, start
     start, end, step = map(_real_number, (0 if start is None else start, end, step))
     whole = all(isinstance(number, int) for number in (start, end, step))
-    dtype = as_dtype("arange", dtype, int64 if whole else float32)
-    if kind_of(dtype) not in (Kind.INTEGER, Kind.FLOAT):
-        raise DTypeError(f"arange: cannot count in {dtype}")
-    if kind_of(dtype) == Kind.INTEGER and not whole:
+    dtype = as_dtype(dtype, int64 if whole else float32)
+    if category_of(dtype) not in (Category.INTEGER, Category.FLOAT):
+        raise DTypeError(f"cannot count in {dtype}")
+    if category_of(dtype) == Category.INTEGER and not whole:
         if dtype == int64:  # PyTorch drops the end's fraction for this dtype alone.
             start, end, step = int(start), int(end), int(step)
         count = _count(start, end, step)
         start, step = int(start), int(step)
     else:
         count = _count(start, end, step)
-    values = np.arange(count, dtype=int64 if kind_of(dtype) == Kind.INTEGER else float64)
+    values = np.arange(count, dtype=int64 if category_of(dtype) == Category.INTEGER else float64)
     values *= step
     values += start
-    return Tensor._wrap("arange", cast(values, dtype))
+    return Tensor._wrap(cast(values, dtype))
 
 
 def _real_number(value: Any) -> int | float:
     number = value.item() if isinstance(value, Tensor) else python_scalar(value)
     if not isinstance(number, (int, float)):
-        raise DTypeError(f"arange: start, end and step must be real, not {type(number).__name__}")
+        raise DTypeError(f"start, end and step must be real, not {type(number).__name__}")
     if not (-(2**63) <= number < 2**63 if isinstance(number, int) else math.isfinite(number)):
-        raise ArgumentError("arange: start, end and step must be finite and fit 64 bits")
+        raise ArgumentError("start, end and step must be finite and fit 64 bits")
     return number
 
 
 def _count(start: int | float, end: int | float, step: int | float) -> int:
     if step == 0 or (end != start and (end > start) != (step > 0)):
-        raise ArgumentError(f"arange: a step of {step} does not lead from {start} to {end}")
+        raise ArgumentError(f"a step of {step} does not lead from {start} to {end}")
     steps = (end - start) / step
     if steps >= LIMIT:
-        raise ShapeError(f"arange: {steps:.3g} elements overflow the limit of 2**59")
+        raise ShapeError(f"{steps:.3g} elements overflow the limit of 2**59")
     if isinstance(end - start, int) and isinstance(step, int):
         return int(-((start - end) // step))
     return math.ceil(steps)

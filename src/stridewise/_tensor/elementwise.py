@@ -1,26 +1,17 @@
 """Operators computed by NumPy, in the dtypes that PyTorch would choose."""
 
-from functools import partial, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from .._errors import ArgumentError, DTypeError, ShapeError
+from .._rules.dtypes import Array, DType, widened
+from .._rules.layout import checked_shape
+from .._rules.shapes import broadcast_shape
 from .arguments import python_scalar
-from .dtypes import (
-    Array,
-    DType,
-    Kind,
-    cast,
-    float32,
-    kind_of,
-    promote,
-    promote_weakly,
-    widened,
-)
-from .layout import checked_shape
-from .moves import broadcast_shape
-from .reading import number_dtype, read
+from .promotion import Category, cast, category_of, float32, promote, promote_weakly
+from .user_data import number_dtype, read
 
 Operand = Array | bool | int | float | complex
 
@@ -48,75 +39,75 @@ class IntegerDivisionError(ArgumentError, ZeroDivisionError):
     """An integer divided by zero, for which NumPy would quietly give 0."""
 
 
-def operand(op: str, value: Any) -> Operand:
+def operand(value: Any) -> Operand:
     """A number stays a Python number, since those have less say in the result's dtype."""
     number = python_scalar(value)
-    return number if isinstance(number, (int, float, complex)) else read(op, value)
+    return number if isinstance(number, (int, float, complex)) else read(value)
 
 
-def common_dtype(op: str, operands: tuple[Operand, ...]) -> DType:
+def common_dtype(operands: tuple[Operand, ...]) -> DType:
     """Arrays with dims decide. Those without, and then numbers, can only raise the kind."""
     arrays = [x for x in operands if isinstance(x, np.ndarray)]
     ranks = (
-        [number_dtype(op, x) for x in operands if not isinstance(x, np.ndarray)],
+        [number_dtype(x) for x in operands if not isinstance(x, np.ndarray)],
         [x.dtype for x in arrays if not x.ndim],
         [x.dtype for x in arrays if x.ndim],
     )
-    weakest_first = [reduce(partial(promote, op), rank) for rank in ranks if rank]
-    return reduce(lambda weak, strong: promote_weakly(op, strong, weak), weakest_first)
+    weakest_first = [reduce(promote, rank) for rank in ranks if rank]
+    return reduce(lambda weak, strong: promote_weakly(strong, weak), weakest_first)
 
 
-def compute(op: str, ufunc: np.ufunc, *operands: Operand) -> Array:
+def compute(ufunc: np.ufunc, *operands: Operand) -> Array:
     """`ufunc(*operands)` in a new array."""
-    dtype = common_dtype(op, operands)
-    if ufunc is np.true_divide and kind_of(dtype) < Kind.FLOAT:
+    dtype = common_dtype(operands)
+    if ufunc is np.true_divide and category_of(dtype) < Category.FLOAT:
         dtype = float32
-    _check_meaning(op, ufunc, dtype)
-    _check_shapes(op, ufunc, operands)
+    _check_meaning(ufunc, dtype)
+    _check_shapes(ufunc, operands)
     with np.errstate(all="ignore"):
-        inputs = [_as_input(op, ufunc, x, dtype) for x in operands]
-        if kind_of(dtype) == Kind.INTEGER:
-            _check_integers(op, ufunc, inputs[-1])
+        inputs = [_as_input(ufunc, x, dtype) for x in operands]
+        if category_of(dtype) == Category.INTEGER:
+            _check_integers(ufunc, inputs[-1])
         try:
             result = np.asarray(ufunc(*inputs))
         except ValueError as error:
             shapes = " and ".join(str(np.shape(x)) for x in operands)
-            raise ShapeError(f"{op}: shapes {shapes} do not fit ({error})") from None
+            raise ShapeError(f"shapes {shapes} do not fit ({error})") from None
     return cast(result, dtype) if result.dtype == widened(dtype) else result
 
 
-def _as_input(op: str, ufunc: np.ufunc, value: Operand, dtype: DType) -> Operand:
+def _as_input(ufunc: np.ufunc, value: Operand, dtype: DType) -> Operand:
     if isinstance(value, np.ndarray):
         return cast(cast(value, dtype), widened(dtype))
-    if kind_of(dtype) != Kind.INTEGER:
+    if category_of(dtype) != Category.INTEGER:
         # `x == 0.1` must hold for a half-precision 0.1, but `x * 1e5` must not see infinity.
-        rounded = read(op, value, dtype if ufunc in COMPARISONS else widened(dtype))
+        rounded = read(value, dtype if ufunc in COMPARISONS else widened(dtype))
         return cast(rounded, widened(dtype))
     # NumPy compares with any Python int exactly. In arithmetic it wraps, as in PyTorch.
-    return value if ufunc in COMPARISONS else cast(read(op, value), dtype)
+    return value if ufunc in COMPARISONS else cast(read(value), dtype)
 
 
-def _check_meaning(op: str, ufunc: np.ufunc, dtype: DType) -> None:
-    kind = kind_of(dtype)
+def _check_meaning(ufunc: np.ufunc, dtype: DType) -> None:
+    kind = category_of(dtype)
     if (
-        (kind == Kind.BOOL and ufunc not in _FOR_BOOLS)
-        or (kind >= Kind.FLOAT and ufunc in _NEED_BITS)
-        or (kind == Kind.COMPLEX and ufunc in _NEED_ORDER)
+        (kind == Category.BOOL and ufunc not in _FOR_BOOLS)
+        or (kind >= Category.FLOAT and ufunc in _NEED_BITS)
+        or (kind == Category.COMPLEX and ufunc in _NEED_ORDER)
     ):
-        raise DTypeError(f"{op} has no meaning for {dtype}")
+        raise DTypeError(f"this has no meaning for {dtype}")
 
 
-def _check_shapes(op: str, ufunc: np.ufunc, operands: tuple[Operand, ...]) -> None:
+def _check_shapes(ufunc: np.ufunc, operands: tuple[Operand, ...]) -> None:
     shapes = [np.shape(x) for x in operands]
     if ufunc is not np.matmul and len(set(shapes)) > 1:
         common = broadcast_shape(shapes)
         if common is None:
-            raise ShapeError(f"{op}: shapes {shapes[0]} and {shapes[1]} do not broadcast together")
-        checked_shape(op, common)
+            raise ShapeError(f"shapes {shapes[0]} and {shapes[1]} do not broadcast together")
+        checked_shape(common)
 
 
-def _check_integers(op: str, ufunc: np.ufunc, right: Operand) -> None:
+def _check_integers(ufunc: np.ufunc, right: Operand) -> None:
     if ufunc in (np.floor_divide, np.remainder) and not np.all(right):
-        raise IntegerDivisionError(f"{op}: integer division by zero")
+        raise IntegerDivisionError("integer division by zero")
     if ufunc is np.power and np.any(np.less(right, 0)):
-        raise ArgumentError(f"{op}: integers cannot be raised to a negative power")
+        raise ArgumentError("integers cannot be raised to a negative power")

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from .._errors import StorageError
-from .._kernels import is_bfloat16, to_capsule
+from .._listening import named
+from .._native.dlpack import to_capsule
+from .._rules.dtypes import Array, is_bfloat16
+from .._rules.layout import Layout, checked_layout
 from .arguments import integer, integers
 from .copies import Copies
-from .dtypes import Array
-from .layout import Layout, checked_layout
 from .pickling import fields_of, state_of
 from .storage import Storage
 
@@ -39,6 +40,7 @@ class Interchange(Copies):
     def __dlpack_device__(self) -> tuple[int, int]:
         return DLPACK_CPU
 
+    @named("__dlpack__")
     def __dlpack__(
         self,
         *,
@@ -48,11 +50,11 @@ class Interchange(Copies):
         copy: bool | None = None,
     ) -> Any:
         if stream not in (None, -1) or dl_device not in (None, DLPACK_CPU):
-            raise ExportError("__dlpack__: a Tensor lives on the CPU, and has no stream")
-        array = (self._copy_of("__dlpack__", self._borrow()) if copy else self).numpy()
+            raise ExportError("a Tensor lives on the CPU, and has no stream")
+        array = (self._copy_of(self._borrow()) if copy else self).numpy()
         if min(array.strides, default=0) < 0:
             raise ExportError(
-                f"__dlpack__: strides {self.stride()} are negative, and PyTorch aborts on those. "
+                f"strides {self.stride()} are negative, and PyTorch aborts on those. "
                 "Export contiguous() instead."
             )
         # Only a versioned capsule can say "read-only". NumPy makes those, but not for bfloat16.
@@ -60,7 +62,7 @@ class Interchange(Copies):
             return array.__dlpack__(max_version=max_version)
         if not array.flags.writeable:
             raise ExportError(
-                "__dlpack__: the tensor is read-only, which this kind of capsule cannot say. "
+                "the tensor is read-only, which this kind of capsule cannot say. "
                 "Export clone() instead."
             )
         return to_capsule(array)
@@ -70,14 +72,14 @@ class Interchange(Copies):
         shape, strides, offset = self._layout
         return state_of(shape=shape, strides=strides, offset=offset, storage=self._storage)
 
+    @named("unpickle")
     def __setstate__(self, state: Any) -> None:
-        op = "unpickle"
         shape, strides, offset, storage = fields_of(
             state, shape=tuple, strides=tuple, offset=int, storage=Storage
         )
         layout = Layout(
-            integers(op, "shape", (shape,)),
-            integers(op, "strides", (strides,)),
-            integer(op, "offset", offset),
+            integers("shape", (shape,)),
+            integers("strides", (strides,)),
+            integer("offset", offset),
         )
-        self._layout, self._storage = checked_layout(op, layout, storage.size()), storage
+        self._layout, self._storage = checked_layout(layout, storage.size()), storage

@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from .._errors import ArgumentError, DTypeError, IndexRangeError, ShapeError
-from . import moves
+from .._rules.dtypes import Array
+from .._rules.layout import Layout, checked_shape
+from .._rules.shapes import broadcast_shape
+from . import restriding
 from .arguments import Ints, integer
-from .dtypes import Array, bool_, int64
-from .layout import Layout, checked_shape
-from .reading import NESTED, read
+from .promotion import bool_, int64
+from .user_data import NESTED, read
 
-OP = "indexing"
 ALL = slice(None)
 
 # One entry for each dim of the view: ALL, or the checked positions to pick from it.
@@ -33,14 +34,14 @@ def split_key(layout: Layout, key: Any) -> tuple[Layout, Picks | None]:
     and so puts the dims of `x[0, :, [1, 2]]` the other way round.
     """
     if type(key) is int and layout.shape:
-        return moves.selected(OP, layout, 0, integer(OP, "index", key), 0), None
+        return restriding.selected(layout, 0, integer("index", key), 0), None
     items = [_item(item) for item in (key if isinstance(key, tuple) else (key,))]
     ndim = len(layout.shape)
     spare = ndim - sum(map(_dims_used, items))
     if spare < 0:
-        raise IndexRangeError(f"{OP}: {ndim - spare} indices are too many for shape {layout.shape}")
+        raise IndexRangeError(f"{ndim - spare} indices are too many for shape {layout.shape}")
     if sum(item is Ellipsis for item in items) > 1:
-        raise KeyShapeError(f"{OP}: an index can hold only one ellipsis (...)")
+        raise KeyShapeError("an index can hold only one ellipsis (...)")
 
     picks: list[slice | Array] = []
     named_dim = 0  # The dim as the user counts it, before any were dropped or added.
@@ -50,10 +51,10 @@ def split_key(layout: Layout, key: Any) -> tuple[Layout, Picks | None]:
             picks += [ALL] * spare
             named_dim += spare
         elif item is None or isinstance(item, bool):
-            layout = moves.unsqueezed(OP, layout, dim)
+            layout = restriding.unsqueezed(layout, dim)
             picks.append(ALL if item is None else np.zeros(int(item), int64))
         elif isinstance(item, int):
-            layout = moves.selected(OP, layout, dim, item, named_dim)
+            layout = restriding.selected(layout, dim, item, named_dim)
         elif isinstance(item, slice):
             layout = _sliced(layout, dim, item)
             picks.append(ALL)
@@ -72,14 +73,14 @@ def _item(item: Any) -> Any:
     if item is None or item is Ellipsis or isinstance(item, (bool, slice)):
         return item
     if isinstance(item, int):
-        return integer(OP, "index", item)
+        return integer("index", item)
     if not isinstance(item, NESTED) and not hasattr(item, "__array__"):
-        raise KeyTypeError(f"{OP}: a {type(item).__name__} is not an index")
-    array = read(OP, item)
+        raise KeyTypeError(f"a {type(item).__name__} is not an index")
+    array = read(item)
     if isinstance(item, NESTED) and not array.size:
         array = array.astype(int64)
     if array.dtype.kind not in "biu":
-        raise KeyTypeError(f"{OP}: an index must hold integers or bools, not {array.dtype}")
+        raise KeyTypeError(f"an index must hold integers or bools, not {array.dtype}")
     return array if array.ndim else array.item()
 
 
@@ -90,20 +91,19 @@ def _dims_used(item: Any) -> int:
 
 
 def _sliced(layout: Layout, dim: int, item: slice) -> Layout:
-    if item.step is not None and integer(OP, "a slice's step", item.step) < 1:
-        raise ArgumentError(f"{OP}: a slice's step must be at least 1, not {item.step}")
+    if item.step is not None and integer("a slice's step", item.step) < 1:
+        raise ArgumentError(f"a slice's step must be at least 1, not {item.step}")
     try:
         start, stop, step = item.indices(layout.shape[dim])
     except TypeError:
-        raise DTypeError(f"{OP}: the bounds of {item} must be integers") from None
-    return moves.sliced(layout, dim, start, len(range(start, stop, step)), step)
+        raise DTypeError(f"the bounds of {item} must be integers") from None
+    return restriding.sliced(layout, dim, start, len(range(start, stop, step)), step)
 
 
 def _mask_positions(mask: Array, sizes: Ints, named_dim: int) -> tuple[Array, ...]:
     if mask.shape != sizes:
         raise KeyShapeError(
-            f"{OP}: a mask of shape {mask.shape} does not match the sizes {sizes} "
-            f"from dim {named_dim} on"
+            f"a mask of shape {mask.shape} does not match the sizes {sizes} from dim {named_dim} on"
         )
     return mask.nonzero()
 
@@ -114,7 +114,7 @@ def _checked_positions(index: Array, size: int, named_dim: int) -> Array:
     if index.size and (int(index.min()) < -size or int(index.max()) >= size):
         position = np.argwhere((index < -size) | (index >= size))[0].tolist()
         what = f"index{position} = {index[tuple(position)]}"
-        raise moves.out_of_range(OP, what, named_dim, size)
+        raise restriding.out_of_range(what, named_dim, size)
     return index.astype(int64, copy=False)
 
 
@@ -122,9 +122,9 @@ def picked_shape(shape: Ints, picks: Picks) -> Ints:
     """The result's shape. The index dims stand where the picks do, or first if those are apart."""
     arrays = {dim: pick for dim, pick in enumerate(picks) if isinstance(pick, np.ndarray)}
     shapes = [array.shape for array in arrays.values()]
-    common = moves.broadcast_shape(shapes)
+    common = broadcast_shape(shapes)
     if common is None:
-        raise KeyShapeError(f"{OP}: index arrays of shapes {shapes} do not broadcast together")
+        raise KeyShapeError(f"index arrays of shapes {shapes} do not broadcast together")
     rest = [size for dim, size in enumerate(shape) if dim not in arrays]
     at = min(arrays) if max(arrays) - min(arrays) < len(arrays) else 0
-    return checked_shape(OP, (*rest[:at], *common, *rest[at:]))
+    return checked_shape((*rest[:at], *common, *rest[at:]))

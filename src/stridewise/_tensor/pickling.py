@@ -16,9 +16,9 @@ def fields_of(state: Any, **types: type) -> list[Any]:
     version = state.get("version") if isinstance(state, dict) else None
     if version != VERSION:
         raise StorageError(
-            f"unpickle: the format version is {version!r}, but this stridewise reads {VERSION}"
+            f"the format version is {version!r}, but this stridewise reads {VERSION}"
         )
     for name, expected in types.items():
         if not isinstance(state.get(name), expected):
-            raise StorageError(f"unpickle: {name!r} is missing or is not a {expected.__name__}")
+            raise StorageError(f"{name!r} is missing or is not a {expected.__name__}")
     return [state[name] for name in types]

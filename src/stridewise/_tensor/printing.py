@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .dtypes import DEFAULTS, Array, Kind, float32, kind_of
+from .._rules.dtypes import Array
+from .promotion import DEFAULTS, Category, category_of, float32
 
 PREFIX = "tensor("
 LINE_WIDTH = 80
@@ -75,11 +76,11 @@ def _edges(array: Array) -> Array:
 
 def _cell_format(shown: Array) -> tuple[Callable[[Any], str], int]:
     """One way to write every value, so that the columns line up, and its width."""
-    kind = kind_of(shown.dtype)
+    kind = category_of(shown.dtype)
     values = shown.ravel().tolist()
-    if kind == Kind.FLOAT:
+    if kind == Category.FLOAT:
         return _float_format(values)
-    if kind == Kind.COMPLEX:
+    if kind == Category.COMPLEX:
         real, real_width = _float_format([value.real for value in values])
         imag, imag_width = _float_format([value.imag for value in values])
 

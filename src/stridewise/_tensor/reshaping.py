@@ -3,34 +3,34 @@
 from functools import lru_cache
 from math import prod
 
-from .._errors import ShapeError
+from .._errors import ImpossibleView, ShapeError
+from .._rules.layout import Layout, checked_shape, row_major
 from .arguments import Ints
-from .layout import Layout, checked_shape, row_major
 
 
 # Loops view the same few shapes again and again. The keys hold only plain ints, since a cache
 # cannot tell 2 from 2.0, and no offset, so that all rows of a batch share one entry.
 @lru_cache(maxsize=1024)
-def reshaped(op: str, shape: Ints, strides: Ints, wanted: Ints) -> tuple[Ints, Ints | None]:
+def reshaped(shape: Ints, strides: Ints, wanted: Ints) -> tuple[Ints, Ints | None]:
     """The wanted shape with any -1 filled in, and its strides, or None if only a copy will do."""
-    wanted = _inferred(op, shape, wanted)
+    wanted = _inferred(shape, wanted)
     if 0 in shape:
         return wanted, strides if wanted == shape else row_major(wanted)
     found = _fit(shape, strides, wanted)
     return wanted, None if isinstance(found, str) else found
 
 
-def _inferred(op: str, shape: Ints, wanted: Ints) -> Ints:
+def _inferred(shape: Ints, wanted: Ints) -> Ints:
     count = prod(shape)
-    known = prod(checked_shape(op, tuple(size for size in wanted if size != -1)))
+    known = prod(checked_shape(tuple(size for size in wanted if size != -1)))
     unknowns = wanted.count(-1)
     if unknowns > 1:
-        raise ShapeError(f"{op}: only one size can be -1, but the shape is {wanted}")
+        raise ShapeError(f"only one size can be -1, but the shape is {wanted}")
     if unknowns and known == count == 0:
-        raise ShapeError(f"{op}: the -1 in {wanted} could be any size, as there are no elements")
+        raise ShapeError(f"the -1 in {wanted} could be any size, as there are no elements")
     fits = known and count % known == 0 if unknowns else known == count
     if not fits:
-        raise ShapeError(f"{op}: shape {wanted} cannot hold the {count} elements of shape {shape}")
+        raise ShapeError(f"shape {wanted} cannot hold the {count} elements of shape {shape}")
     return tuple(count // known if size == -1 else size for size in wanted)
 
 
@@ -69,11 +69,12 @@ def impossible_view(
     """The error for a shape that `reshaped` found no strides for."""
     shape, strides, _ = layout
     sizes = ", ".join(map(str, asked))
-    return ShapeError(
-        f"{op}({sizes}{options}) is impossible for shape {shape} with strides {strides}: "
-        f"{_fit(shape, strides, _inferred(op, shape, asked))}. "
-        f"Use reshape({sizes}), which copies {layout.numel() * itemsize} bytes."
+    problem = ImpossibleView(
+        f"{op}({sizes}{options}) is impossible for shape {shape} with strides {strides}",
+        str(_fit(shape, strides, _inferred(shape, asked))),
+        f"Use reshape({sizes}), which copies {layout.numel() * itemsize} bytes.",
     )
+    return ShapeError(problem, op="")  # the problem names the call itself
 
 
 def reinterpreted(layout: Layout, old_size: int, new_size: int) -> Layout:
@@ -81,7 +82,7 @@ def reinterpreted(layout: Layout, old_size: int, new_size: int) -> Layout:
     if old_size == new_size:
         return layout
     shape, strides, offset = layout
-    call = f"view: reading {old_size}-byte elements as {new_size}-byte ones"
+    call = f"reading {old_size}-byte elements as {new_size}-byte ones"
     if not shape or strides[-1] != 1:
         raise ShapeError(f"{call} needs a last dim of stride 1, but the strides are {strides}")
     counts = (shape[-1], offset, *strides[:-1])
@@ -91,4 +92,4 @@ def reinterpreted(layout: Layout, old_size: int, new_size: int) -> Layout:
             f"{new_size // old_size}, but they are {shape[-1]}, {offset} and {strides[:-1]}"
         )
     last, offset, *outer = (count * old_size // new_size for count in counts)
-    return Layout(checked_shape("view", (*shape[:-1], last)), (*outer, 1), offset)
+    return Layout(checked_shape((*shape[:-1], last)), (*outer, 1), offset)

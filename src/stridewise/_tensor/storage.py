@@ -6,13 +6,15 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._backends.cpu import copy_into
 from .._errors import StorageError, UnsupportedError
-from .._kernels import copy_into
+from .._listening import named
+from .._rules.dtypes import Array, DType
 from .arguments import integer
-from .dtypes import Array, DType, as_dtype, uint8
-from .moves import out_of_range
 from .pickling import fields_of, state_of
 from .printing import format_storage
+from .promotion import as_dtype, uint8
+from .restriding import out_of_range
 
 
 class _Elements:
@@ -66,10 +68,11 @@ class _Elements:
     def __iter__(self) -> Iterator[Any]:
         return iter(self.tolist())
 
+    @named("storage")
     def __getitem__(self, index: int) -> Any:
-        flat, index = self._flat(), integer("storage", "index", index)
+        flat, index = self._flat(), integer("index", index)
         if not -flat.size <= index < flat.size:
-            raise out_of_range("storage", f"index {index}", 0, flat.size)
+            raise out_of_range(f"index {index}", 0, flat.size)
         return flat.item(index)
 
 
@@ -117,7 +120,7 @@ class UntypedStorage(_Elements):
         old = self._bytes
         if nbytes <= old.size:
             return
-        refusal = f"resize_: the storage would have to grow from {old.size} to {nbytes} bytes, but"
+        refusal = f"the storage would have to grow from {old.size} to {nbytes} bytes, but"
         if not self._owned:
             raise StorageError(f"{refusal} it is borrowed from another array. clone() it first.")
         if self._live_lease() is not None:
@@ -126,7 +129,7 @@ class UntypedStorage(_Elements):
                 "Delete the export, or clone() the tensor first."
             )
         new = np.zeros(nbytes, uint8)
-        copy_into("resize_", new[: old.size], old)
+        copy_into(new[: old.size], old)
         if self._bytes.size < nbytes:  # Another thread may have grown it further meanwhile.
             self._bytes = new
 
@@ -136,6 +139,7 @@ class UntypedStorage(_Elements):
     def __getstate__(self) -> dict[str, Any]:
         return state_of(data=self._bytes.tobytes())
 
+    @named("unpickle")
     def __setstate__(self, state: Any) -> None:
         (data,) = fields_of(state, data=bytes)
         self._bytes, self._owned, self._lease = np.frombuffer(data, uint8).copy(), True, None
@@ -171,9 +175,10 @@ class Storage(_Elements):
     def __getstate__(self) -> dict[str, Any]:
         return state_of(dtype=self._dtype.name, untyped=self._untyped)
 
+    @named("unpickle")
     def __setstate__(self, state: Any) -> None:
         name, untyped = fields_of(state, dtype=str, untyped=UntypedStorage)
-        self._dtype, self._untyped = as_dtype("unpickle", name), untyped
+        self._dtype, self._untyped = as_dtype(name), untyped
 
 
 def bytes_under(array: Array, nbytes: int) -> Array:

@@ -6,13 +6,13 @@ from typing import Any, Self
 import numpy as np
 
 from .._errors import DTypeError, IndexRangeError, ShapeError
-from .._kernels import wrap_dim
 from .._listening import observed
-from . import moves
+from .._rules.layout import Layout, checked_layout
+from .._rules.shapes import wrap_dim
+from . import restriding
 from .arguments import Ints, integer, integers
 from .core import Core
-from .dtypes import as_dtype
-from .layout import Layout, checked_layout
+from .promotion import as_dtype
 from .reshaping import impossible_view, reinterpreted, reshaped
 from .storage import Storage
 
@@ -34,21 +34,21 @@ class Views(Core):
         """
         if dtype is not None:
             if shape or size is not None:
-                raise DTypeError("view: give a shape or a dtype, not both")
+                raise DTypeError("give a shape or a dtype, not both")
             return self._view_bytes(dtype)
         if len(shape) == 1 and isinstance(shape[0], (np.dtype, type)):
             return self._view_bytes(shape[0])
-        return self._view("view", integers("view", "size", shape, size))
+        return self._view("view", integers("size", shape, size))
 
     def _view(self, op: str, asked: Ints) -> Self:
         shape, strides, offset = layout = self._layout
-        new_shape, new_strides = reshaped(op, shape, strides, asked)
+        new_shape, new_strides = reshaped(shape, strides, asked)
         if new_strides is None:
             raise impossible_view(op, layout, asked, self.element_size())
         return self._over(self._storage, Layout(new_shape, new_strides, offset))
 
     def _view_bytes(self, dtype: Any) -> Self:
-        new = as_dtype("view", dtype)
+        new = as_dtype(dtype)
         storage = self._storage if new == self.dtype else Storage._over(self._storage._untyped, new)
         return self._over(storage, reinterpreted(self._layout, self.element_size(), new.itemsize))
 
@@ -59,7 +59,7 @@ class Views(Core):
         >>> sw.arange(6).view_as(sw.zeros(3, 2)).shape
         (3, 2)
         """
-        return self._view("view_as", shape_of("view_as", other))
+        return self._view("view_as", shape_of(other))
 
     @observed
     def permute(self, *order: Any, dims: Sequence[int] | None = None) -> Self:
@@ -69,7 +69,7 @@ class Views(Core):
         (1, 12, 4)
         """
         shape, strides, offset = self._layout
-        shape, strides = moves.permuted(shape, strides, integers("permute", "dims", order, dims))
+        shape, strides = restriding.permuted(shape, strides, integers("dims", order, dims))
         return self._over(self._storage, Layout(shape, strides, offset))
 
     @observed
@@ -79,7 +79,7 @@ class Views(Core):
         >>> sw.zeros(2, 3, 4).transpose(0, -1).shape
         (4, 3, 2)
         """
-        return self._seen_as(moves.transposed(self._layout, dim0, dim1))
+        return self._seen_as(restriding.transposed(self._layout, dim0, dim1))
 
     @observed
     def t(self) -> Self:
@@ -89,10 +89,8 @@ class Views(Core):
         (3, 2)
         """
         if self.ndim > 2:
-            raise ShapeError(
-                f"t: shape {self.shape} has more than 2 dims. Use transpose or permute."
-            )
-        return self._seen_as(moves.reversed_dims(self._layout))
+            raise ShapeError(f"shape {self.shape} has more than 2 dims. Use transpose or permute.")
+        return self._seen_as(restriding.reversed_dims(self._layout))
 
     @property
     @observed
@@ -102,7 +100,7 @@ class Views(Core):
         >>> sw.zeros(2, 3).T.shape
         (3, 2)
         """
-        return self._seen_as(moves.reversed_dims(self._layout))
+        return self._seen_as(restriding.reversed_dims(self._layout))
 
     @observed
     def expand(self, *sizes: Any, size: Sequence[int] | None = None) -> Self:
@@ -111,8 +109,8 @@ class Views(Core):
         >>> sw.arange(3).expand(2, -1).stride()
         (0, 1)
         """
-        asked = integers("expand", "size", sizes, size)
-        return self._seen_as(moves.expanded("expand", self._layout, asked))
+        asked = integers("size", sizes, size)
+        return self._seen_as(restriding.expanded(self._layout, asked))
 
     @observed
     def expand_as(self, other: Any) -> Self:
@@ -121,9 +119,7 @@ class Views(Core):
         >>> sw.arange(3).expand_as(sw.zeros(2, 3)).shape
         (2, 3)
         """
-        return self._seen_as(
-            moves.expanded("expand_as", self._layout, shape_of("expand_as", other))
-        )
+        return self._seen_as(restriding.expanded(self._layout, shape_of(other)))
 
     @observed
     def squeeze(self, *dims: Any, dim: int | Sequence[int] | None = None) -> Self:
@@ -133,8 +129,8 @@ class Views(Core):
         ((3,), (3, 1))
         """
         named = dims or dim is not None
-        chosen = integers("squeeze", "dim", dims, dim) if named else tuple(range(self.ndim))
-        return self._seen_as(moves.squeezed(self._layout, chosen))
+        chosen = integers("dim", dims, dim) if named else tuple(range(self.ndim))
+        return self._seen_as(restriding.squeezed(self._layout, chosen))
 
     @observed
     def unsqueeze(self, dim: int) -> Self:
@@ -143,7 +139,7 @@ class Views(Core):
         >>> sw.zeros(3).unsqueeze(-1).shape
         (3, 1)
         """
-        return self._seen_as(moves.unsqueezed("unsqueeze", self._layout, dim))
+        return self._seen_as(restriding.unsqueezed(self._layout, dim))
 
     @observed
     def narrow(self, dim: int, start: int, length: int) -> Self:
@@ -152,7 +148,7 @@ class Views(Core):
         >>> sw.arange(5).narrow(0, 1, 3)
         tensor([1, 2, 3])
         """
-        return self._seen_as(moves.narrowed(self._layout, dim, start, length))
+        return self._seen_as(restriding.narrowed(self._layout, dim, start, length))
 
     @observed
     def select(self, dim: int, index: int) -> Self:
@@ -163,9 +159,9 @@ class Views(Core):
         """
         layout = self._layout
         if not layout.shape:
-            raise IndexRangeError("select: a tensor with no dims has none to select from")
-        dim, index = wrap_dim("select", dim, len(layout.shape)), integer("select", "index", index)
-        return self._seen_as(moves.selected("select", layout, dim, index, dim))
+            raise IndexRangeError("a tensor with no dims has none to select from")
+        dim, index = wrap_dim(dim, len(layout.shape)), integer("index", index)
+        return self._seen_as(restriding.selected(layout, dim, index, dim))
 
     @observed
     def unfold(self, dimension: int, size: int, step: int) -> Self:
@@ -175,7 +171,7 @@ class Views(Core):
         tensor([[0, 1, 2],
                 [2, 3, 4]])
         """
-        return self._seen_as(moves.unfolded(self._layout, dimension, size, step))
+        return self._seen_as(restriding.unfolded(self._layout, dimension, size, step))
 
     @observed
     def as_strided(
@@ -186,16 +182,15 @@ class Views(Core):
         >>> sw.arange(9).as_strided((3,), (4,))
         tensor([0, 4, 8])
         """
-        op = "as_strided"
-        shape, strides = integers(op, "size", (size,)), integers(op, "stride", (stride,))
+        shape, strides = integers("size", (size,)), integers("stride", (stride,))
         if min(strides, default=0) < 0:
-            raise ShapeError(f"{op}: strides {strides} must not be negative")
+            raise ShapeError(f"strides {strides} must not be negative")
         offset = self.storage_offset() if storage_offset is None else storage_offset
-        layout = Layout(shape, strides, integer(op, "storage_offset", offset))
-        return self._seen_as(checked_layout(op, layout, self._storage.size()))
+        layout = Layout(shape, strides, integer("storage_offset", offset))
+        return self._seen_as(checked_layout(layout, self._storage.size()))
 
 
-def shape_of(op: str, other: Any) -> Ints:
+def shape_of(other: Any) -> Ints:
     if not hasattr(other, "shape"):
-        raise DTypeError(f"{op}: other must be a tensor or an array, not {type(other).__name__}")
-    return integers(op, "shape", (tuple(other.shape),))
+        raise DTypeError(f"other must be a tensor or an array, not {type(other).__name__}")
+    return integers("shape", (tuple(other.shape),))

@@ -2,7 +2,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._kernels import Array
+from ..._rules.dtypes import Array
 from ..jobs import Aggregate, Attention, Gather, IndexAdd, Job, Permute, Scatter, Select
 from . import Spellings
 

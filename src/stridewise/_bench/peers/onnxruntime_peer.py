@@ -6,7 +6,8 @@ import numpy as np
 import onnxruntime
 from onnx import helper
 
-from ..._kernels import Array, get_num_threads, is_bfloat16
+from ..._native.threads import get_num_threads
+from ..._rules.dtypes import Array, is_bfloat16
 from ..jobs import Call, Gather, Job, Permute, Select
 from . import Spellings
 

@@ -3,7 +3,9 @@ from typing import Any
 import paddle
 
 from ..._hosts import borrow
-from ..._kernels import Array, get_num_threads, to_capsule
+from ..._native.dlpack import to_capsule
+from ..._native.threads import get_num_threads
+from ..._rules.dtypes import Array
 from ..jobs import Aggregate, Attention, Gather, IndexAdd, Job, Permute, Scatter, Select
 from . import Spellings
 

@@ -5,7 +5,9 @@ import torch
 from torch.nn.functional import embedding, embedding_bag
 
 from ..._hosts import borrow
-from ..._kernels import Array, get_num_threads, to_capsule
+from ..._native.dlpack import to_capsule
+from ..._native.threads import get_num_threads
+from ..._rules.dtypes import Array
 from ..jobs import Aggregate, Attention, Gather, IndexAdd, Job, Permute, Scatter, Select
 from . import Spellings
 

@@ -9,10 +9,10 @@ from functools import partial
 
 import numpy as np
 
-from ... import _ops as ops
+from ... import _api as ops
 from ..._errors import StridewiseError
 from ..._hosts import borrow
-from ..._kernels import Array
+from ..._rules.dtypes import Array
 from ..jobs import Call
 from ..timing import OURS, Outcome, pause
 from . import numpy_calls, torch_calls

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._kernels import Array
+from ..._rules.dtypes import Array
 from ..jobs import Call
 from ..peers import Spellings
 from .operands import Operands

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from ..._kernels import Array
+from ..._rules.dtypes import Array
 from .recipes import FLOATS, OVERWRITES, Layout, Recipe, Shape, dtype_named
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..._kernels import extended_float
-from ..._kernels.checks import along
+from ..._rules.dtypes import extended_float
+from ..._rules.shapes import replaced
 
 Shape = tuple[int, ...]
 SMALLEST, LARGEST = 10_000, 50_000_000  # bytes
@@ -62,7 +62,9 @@ class Recipe:
     @property
     def moved_shape(self) -> Shape:
         """The shape of a scatter's source, or else of the result."""
-        return self.shape if self.op == "contiguous" else along(self.shape, self.dim, self.entries)
+        return (
+            self.shape if self.op == "contiguous" else replaced(self.shape, self.dim, self.entries)
+        )
 
     @property
     def by_row(self) -> bool:
@@ -128,7 +130,7 @@ def _with_index(rng: random.Random, recipe: Recipe) -> Recipe:
     slots, entries = rng.sample([longer, shorter], 2)
     return replace(
         recipe,
-        shape=along(recipe.shape, dim, slots),
+        shape=replaced(recipe.shape, dim, slots),
         dim=dim,
         entries=entries,
         pattern=rng.choice(PATTERNS),

@@ -10,13 +10,13 @@ from textwrap import dedent
 from types import CodeType, FrameType
 from typing import Any
 
-from ..steps.site import Line, Site
+from ..steps.site import Site, SourceLine
 
 LONGEST_NAME = 24
 MOST_CODE_LINES = 4
 
 # Every call to us passes through these on its way to the listener.
-_DOORS = ("stridewise._listening", "stridewise._ops.entry", "stridewise._hosts.untraced")
+_DOORS = ("stridewise._listening", "stridewise._api.table", "stridewise._hosts.untraced")
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,8 @@ class Caller:
         return cls(outside, ours, direct=False, loading=loading)
 
     @property
-    def line(self) -> Line:
-        return Line(self.frame.f_code.co_filename, self.frame.f_lineno or 0)
+    def line(self) -> SourceLine:
+        return SourceLine(self.frame.f_code.co_filename, self.frame.f_lineno or 0)
 
     @property
     def through_compat(self) -> bool:

@@ -5,9 +5,9 @@ import weakref
 from collections.abc import Iterable
 from typing import Any
 
-from ..steps.layout import Layout
-from ..steps.reading import has_storage, layout_of
-from ..steps.site import Line, Origin
+from ..steps.inspection import has_storage, placement_of
+from ..steps.placement import Placement
+from ..steps.site import Origin, SourceLine
 from ..steps.step import Step
 from ..steps.suspicions import lost_write_warning
 
@@ -24,13 +24,13 @@ _NOT_A_WRITE = re.compile(
 )
 
 
-def strided_layouts(values: Iterable[Any]) -> list[Layout]:
-    """The layouts of those that are non-contiguous tensors."""
+def strided_placements(values: Iterable[Any]) -> list[Placement]:
+    """The placements of those that are non-contiguous tensors."""
     found = []
     for value in filter(has_storage, values):
         try:
-            if not value.is_contiguous() and (layout := layout_of(value)):
-                found.append(layout)
+            if not value.is_contiguous() and (placement := placement_of(value)):
+                found.append(placement)
         except RuntimeError:  # Some sparse tensors refuse the question.
             continue
     return found
@@ -38,21 +38,21 @@ def strided_layouts(values: Iterable[Any]) -> list[Layout]:
 
 class History:
     def __init__(self) -> None:
-        self._origins: dict[Layout, tuple[Origin, ...]] = {}
+        self._origins: dict[Placement, tuple[Origin, ...]] = {}
         self._copies: dict[int, tuple[weakref.ref[Any], Step]] = {}
 
-    def origins(self, layout: Layout | None) -> tuple[Origin, ...]:
-        return () if layout is None else self._origins.get(layout, ())
+    def origins(self, placement: Placement | None) -> tuple[Origin, ...]:
+        return () if placement is None else self._origins.get(placement, ())
 
-    def note_layouts(self, origin: Origin, given: list[Layout], made: list[Layout]) -> None:
+    def note_layouts(self, origin: Origin, given: list[Placement], made: list[Placement]) -> None:
         inherited = next(filter(None, map(self.origins, given)), ())
         chain = (*inherited, origin)
         if len(chain) > LONGEST_CHAIN:
             chain = chain[:1] + chain[1 - LONGEST_CHAIN :]
-        for layout in made:
-            if layout not in given:
-                self._origins.pop(layout, None)
-                self._origins[layout] = chain
+        for placement in made:
+            if placement not in given:
+                self._origins.pop(placement, None)
+                self._origins[placement] = chain
         while len(self._origins) > REMEMBERED_LAYOUTS:
             del self._origins[next(iter(self._origins))]
 
@@ -69,13 +69,13 @@ class History:
         in_place = op.endswith("_") and not op.endswith("__") and not _NOT_A_WRITE.fullmatch(op)
         if in_place or _WRITING_OPERATOR.fullmatch(op):
             target = args[0] if args else kwargs.get("input")
-        layout = layout_of(target) if has_storage(target) else None
-        if layout is None or layout.storage_id not in self._copies:
+        placement = placement_of(target) if has_storage(target) else None
+        if placement is None or placement.storage_id not in self._copies:
             return None
-        storage, step = self._copies.pop(layout.storage_id)
+        storage, step = self._copies.pop(placement.storage_id)
         return None if storage() is None else step
 
 
-def warn_of_lost_write(step: Step, op: str, line: Line) -> None:
+def warn_of_lost_write(step: Step, op: str, line: SourceLine) -> None:
     writer = "The assignment" if _WRITING_OPERATOR.fullmatch(op) else op
     step.warnings.append(lost_write_warning(step.op, writer, str(line)))

@@ -7,14 +7,16 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
+from ..._hosts import host_of
 from ..._listening import listening
-from ..steps.call import LAYOUT_KINDS, OPS, Call
-from ..steps.layout import Layout, Position
-from ..steps.reading import shape_of
+from ..steps.call import LAYOUT_FAMILIES, OPS, Call
+from ..steps.inspection import shape_of
+from ..steps.placement import Placement
+from ..steps.positions import Position
 from ..steps.site import Origin, Site
 from ..steps.step import Record, Step
 from .callers import Caller, Sources
-from .history import History, strided_layouts, warn_of_lost_write
+from .history import History, strided_placements, warn_of_lost_write
 from .tally import LineTotal, Tally
 from .torch_calls import probing, watching_torch
 from .watch import Watch
@@ -36,7 +38,7 @@ class _Seen:
     args: Arguments
     kwargs: Keywords
     caller: Caller
-    given: list[Layout]
+    given: list[Placement]
     watch: Watch | None  # None for an op that is passed over.
 
 
@@ -112,16 +114,20 @@ class Recorder:
         self, op: str, args: Arguments, kwargs: Keywords, caller: Caller, is_ours: bool
     ) -> _Seen:
         # A loader indexes each sample, which would use up all the steps before the model ran.
-        call = Call.bind(op, args, kwargs) if op in OPS and not caller.loading else None
+        drawn = op in OPS and not caller.loading
+        # A call on Dask arrays only builds a graph.
+        if drawn and is_ours and any(host_of(x).lazy for x in (*args, *kwargs.values())):
+            drawn = False
+        call = Call.bind(op, args, kwargs) if drawn else None
         as_called = op if caller.ours is None else caller.ours.f_code.co_name
         if call is not None and caller.ours is not None:
             # Within our own code, only the op that a wrapper stands for is the user's.
             stands_for = as_called == op or (
-                caller.through_compat and call.kind not in LAYOUT_KINDS
+                caller.through_compat and call.family not in LAYOUT_FAMILIES
             )
             call = call if is_ours and stands_for else None
         watch = None if call is None else Watch(call, self._focus, self._has_room)
-        given = strided_layouts([*args, *kwargs.values()])
+        given = strided_placements([*args, *kwargs.values()])
         return _Seen(op, as_called, args, kwargs, caller, given, watch)
 
     @property
@@ -131,7 +137,7 @@ class Recorder:
     def _failed(self, seen: _Seen, error: Exception) -> None:
         if (watch := seen.watch) is None:
             return
-        origins = self._history.origins(watch.layout)
+        origins = self._history.origins(watch.placement)
         record = Record(self._site(seen, watch), watch.failure(), "failed", None, origins)
         step = Step(seen.as_called, record, error=error)
         self._count(seen.as_called, seen.caller, 0)
@@ -146,7 +152,7 @@ class Recorder:
         if seen.watch is not None:
             # With return_arg, aggregate's values come first.
             self._add_step(seen, seen.watch, results[0])
-        if made := strided_layouts(results):
+        if made := strided_placements(results):
             self._history.note_layouts(Origin(seen.as_called, seen.caller.line), seen.given, made)
         if reshape := self._history.written_copy(seen.op, seen.args, seen.kwargs):
             warn_of_lost_write(reshape, seen.as_called, seen.caller.line)
@@ -158,7 +164,7 @@ class Recorder:
         self._count(seen.as_called, seen.caller, bytes_copied)
         if not self._has_room:
             return
-        facts, origins = watch.facts(result), self._history.origins(watch.layout)
+        facts, origins = watch.facts(result), self._history.origins(watch.placement)
         site, via = self._site(seen, watch), "" if seen.op == seen.as_called else seen.op
         if via:  # The wrapper may go on to make something else of this result.
             site.names.pop("out", None)

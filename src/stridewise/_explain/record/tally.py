@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ..steps.site import Line
+from ..steps.site import SourceLine
 
 
 @dataclass
@@ -17,4 +17,4 @@ class LineTotal:
 class Tally:
     steps: int = 0
     dropped: int = 0  # Those of them that came too late to be kept.
-    lines: dict[Line, LineTotal] = field(default_factory=dict)
+    lines: dict[SourceLine, LineTotal] = field(default_factory=dict)

@@ -3,17 +3,18 @@
 from typing import Any
 
 from ..._errors import UnsupportedError
-from ..._kernels import LITERALS
-from ..steps.call import LAYOUT_KINDS, Call, Disagreement, Kind
-from ..steps.failures import BadCall, Failure, diagnose
-from ..steps.gathers import Gathered
-from ..steps.indexing import BadIndex, find_bad_index
-from ..steps.layout import Layout, Position
-from ..steps.reading import layout_of, nbytes_of
-from ..steps.scatters import Scattered
+from ..._rules.literals import LITERALS
+from ..steps.call import LAYOUT_FAMILIES, Call, Disagreement, Family
+from ..steps.diagnosis import BadCall, Failure, diagnose
+from ..steps.gather_trace import Gathered
+from ..steps.index_reading import BadIndex, find_bad_index
+from ..steps.inspection import nbytes_of, placement_of
+from ..steps.placement import Placement
+from ..steps.positions import Position
+from ..steps.scatter_trace import Scattered
 from ..steps.step import Traced, Undrawn
 from ..steps.suspicions import index_warnings, resize_warnings
-from ..steps.views import Laid, Resized, Viewed
+from ..steps.view_trace import Laid, Resized, Viewed
 
 
 class Watch:
@@ -22,13 +23,13 @@ class Watch:
     def __init__(self, call: Call, focus: Position | None, detailed: bool) -> None:
         self.call = call
         self.warnings: list[str] = []
-        self.layout: Layout | None = None
+        self.placement: Placement | None = None
         self._focus = focus
         self._before: Gathered | Scattered | Laid | BadIndex | Undrawn | None = None
         try:
             # A list has no layout, and that of a temporary array could pass for the result's.
-            if call.kind in LAYOUT_KINDS and not isinstance(call.arguments["input"], LITERALS):
-                self.layout = layout_of(call.arguments["input"])
+            if call.family in LAYOUT_FAMILIES and not isinstance(call.arguments["input"], LITERALS):
+                self.placement = placement_of(call.arguments["input"])
             if detailed:
                 self._before = self._look_before()
         except Exception as error:
@@ -37,24 +38,24 @@ class Watch:
 
     def _look_before(self) -> Gathered | Scattered | Laid | BadIndex | None:
         call = self.call
-        if call.kind is Kind.RESIZE and self.layout is not None:
-            return Laid.around(call.arguments["input"], self.layout, None)
-        if call.kind in LAYOUT_KINDS:
+        if call.family is Family.RESIZE and self.placement is not None:
+            return Laid.around(call.arguments["input"], self.placement, None)
+        if call.family in LAYOUT_FAMILIES:
             return None
         if bad := find_bad_index(call):
             return bad
         self.warnings = index_warnings(call)
-        return (Gathered if call.kind is Kind.GATHER else Scattered).trace(call, self._focus)
+        return (Gathered if call.family is Family.GATHER else Scattered).trace(call, self._focus)
 
     def cost(self, result: Any) -> tuple[str, int] | None:
         """What kind of work it was, and the bytes copied. None if it is not a step after all."""
-        call, old = self.call, self.layout
-        if call.kind not in LAYOUT_KINDS:
-            return ("in place", 0) if call.in_place else ("copy", nbytes_of(result))
-        new = None if old is None else layout_of(result)
+        call, old = self.call, self.placement
+        if call.family not in LAYOUT_FAMILIES:
+            return ("in place", 0) if call.primitive.in_place else ("copy", nbytes_of(result))
+        new = None if old is None else placement_of(result)
         if old is None or new is None:
             return None
-        if call.kind is Kind.RESIZE:
+        if call.family is Family.RESIZE:
             if new.storage_size > old.storage_size:
                 return "storage moved", old.storage_size * old.itemsize
             return "same storage", 0
@@ -70,29 +71,31 @@ class Watch:
             return _undrawn(error)
 
     def _look_after(self, result: Any) -> Traced | Undrawn:
-        before, old = self._before, self.layout
+        before, old = self._before, self.placement
         if isinstance(before, Undrawn):
             return before
         if isinstance(before, Gathered | Scattered):
             return before.checked(result)
-        new, array = layout_of(result), self.call.arguments.get("input")
+        new, array = placement_of(result), self.call.arguments.get("input")
         if old is None or new is None or array is None:
             raise Disagreement
         if isinstance(before, Laid):
-            self.warnings = resize_warnings(old, new)
+            self.warnings = resize_warnings(old.layout, new.layout)
             zeroed = type(result).__module__.startswith("stridewise")
             return Resized.trace(before, result, new, zeroed, self._focus)
         if getattr(array, "dtype", result.dtype) != result.dtype:
             return Undrawn(f"it reads the same bytes as {result.dtype}")
-        return Viewed.trace(array, old, result, new, self.call.kind is Kind.REORDER, self._focus)
+        return Viewed.trace(
+            array, old, result, new, self.call.family is Family.REORDER, self._focus
+        )
 
     def failure(self) -> Failure:
         try:
-            if self._before is None and self.call.kind not in LAYOUT_KINDS:
+            if self._before is None and self.call.family not in LAYOUT_FAMILIES:
                 self._before = find_bad_index(self.call)
             if isinstance(self._before, BadIndex):
                 return self._before
-            return diagnose(self.call, self.layout)
+            return diagnose(self.call, self.placement)
         except Exception:
             return BadCall({})
 

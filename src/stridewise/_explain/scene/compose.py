@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from ..record.tally import Tally
-from ..steps.failures import BadCall, BadView
-from ..steps.gathers import Gathered
-from ..steps.indexing import BadIndex
-from ..steps.scatters import Scattered
+from ..steps.diagnosis import BadCall, BadView
+from ..steps.gather_trace import Gathered
+from ..steps.index_reading import BadIndex
+from ..steps.scatter_trace import Scattered
 from ..steps.step import Step, Undrawn
-from ..steps.views import Resized, Shown, Viewed
-from . import failures, gathers, resizes, scatters, views
+from ..steps.view_trace import Resized, Shown, Viewed
+from . import draw_failures, draw_gathers, draw_resizes, draw_scatters, draw_views
 from .model import Drawing, Note, Panel, Scene, Summary, SummaryRow
 from .words import counted, op_name, size_in_bytes, visible
 
@@ -37,7 +37,7 @@ def _panel(step: Step, prefix: str) -> Panel:
         verdict = record.effect
     if step.error is not None:
         verdict = mood = "failed"
-        drawing.notes.insert(0, failures.error_note(step.error, isinstance(facts, BadView)))
+        drawing.notes.insert(0, draw_failures.error_note(step.error, isinstance(facts, BadView)))
     notes = [*drawing.notes, *(Note("warning", text) for text in step.warnings)]
     drawing.notes = [Note(note.label, visible(note.text)) for note in notes]
     where = visible(str(record.site.line))
@@ -49,21 +49,21 @@ def _drawing(step: Step) -> Drawing:
     names = record.site.names
     match record.facts:
         case Gathered() as facts:
-            return gathers.draw(facts, names)
+            return draw_gathers.draw(facts, names)
         case Scattered() as facts:
-            return scatters.draw(facts, names)
+            return draw_scatters.draw(facts, names)
         case Viewed() as facts:
-            return views.draw_view(facts, names, record.origins, step.op)
+            return draw_views.draw_view(facts, names, record.origins, step.op)
         case Shown() as facts:
-            return views.draw_shown(facts, names)
+            return draw_views.draw_shown(facts, names)
         case Resized() as facts:
-            return resizes.draw(facts, names)
+            return draw_resizes.draw(facts, names)
         case BadView() as facts:
-            return failures.draw_bad_view(facts, names, record.origins)
+            return draw_failures.draw_bad_view(facts, names, record.origins)
         case BadIndex() as facts:
-            return failures.draw_bad_index(facts, names)
+            return draw_failures.draw_bad_index(facts, names)
         case BadCall() as facts:
-            return failures.draw_bad_call(facts, names)
+            return draw_failures.draw_bad_call(facts, names)
         case Undrawn(reason):
             text = f"The result has shape {record.shape}. It is not drawn: {reason}."
             return Drawing(notes=[Note("note", text)])

@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from itertools import product
 
-from ..steps.layout import Layout, Position, replaced
+from ..._rules.layout import Layout
+from ..._rules.shapes import replaced
+from ..steps.positions import Position
 from ..steps.snapshot import Snapshot
-from ..steps.views import Laid, Stretch
+from ..steps.view_trace import Laid, Stretch
 from .model import Cell, Grid, Keyed, Look, Paint, Sheet, Slot, Strip
 from .words import counted, number, visible
 
@@ -88,7 +90,7 @@ def laid_grid(role: str, names: Names, laid: Laid, paint: Callable[[Position], P
     layout = laid.layout
     plain = grid(role, names, laid.grid, paint)
     shape = f"shape {layout.shape}" if laid.grid.whole else plain.captions[0]
-    order = "contiguous" if layout.contiguous else "not contiguous"
+    order = "contiguous" if layout.is_contiguous() else "not contiguous"
     return replace(
         plain, captions=(shape, f"strides {layout.strides}", f"offset {layout.offset}, {order}")
     )
@@ -114,7 +116,7 @@ def strip(
         for address in with_gaps(stretch.values, stretch.size)
     )
     hops = set()
-    if layout is not None and layout.numel:
+    if layout is not None and layout.numel():
         steps = zip(layout.shape, layout.strides, strict=True)
         hops = {(layout.offset, layout.offset + step) for size, step in steps if size > 1 and step}
     caption = counted(stretch.size, "element")
@@ -128,11 +130,11 @@ def tones_of(values: Iterable[int]) -> dict[int, int]:
 
 
 def chosen_formulas(
-    cells: Mapping[Position, Paint], dim: int, elementwise: bool, focus: Position | None
+    cells: Mapping[Position, Paint], dim: int, by_element: bool, focus: Position | None
 ) -> list[Keyed]:
     """All of a few. Of many: the focus, then one of each colour, in the order given."""
     paints = list(cells.values())
-    if cells and not elementwise:
+    if cells and not by_element:
         # Whole slices move alike, so one line through them along `dim` tells all.
         line = replaced(focus or next(iter(cells)), dim, 0)
         paints = [paint for at, paint in cells.items() if replaced(at, dim, 0) == line]

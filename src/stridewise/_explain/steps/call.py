@@ -1,16 +1,23 @@
 """One call as the recorder saw it, in terms that PyTorch's ops and ours share."""
 
+import inspect
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
-from .layout import Position
+from ..._api.table import OPERATIONS
+from ..._primitives.aggregate import Aggregate
+from ..._primitives.gather import Gather
+from ..._primitives.scatter import Scatter
+from ..._rules.reducers import PROD, SUM, Reducer, reducer_named
+from .positions import Position
 
 # A parameter's name, and a position in that argument.
 Source = tuple[str, Position]
 
 
-class Kind(Enum):
+class Family(Enum):
     GATHER = auto()
     SCATTER = auto()
     AGGREGATE = auto()
@@ -19,58 +26,78 @@ class Kind(Enum):
     RESIZE = auto()
 
 
-_SELECT = ("input", "dim", "index")
 _REORDER = "view view_as reshape reshape_as flatten unflatten ravel contiguous clone"
 _RESTRIDE = (
     "permute transpose transpose_ t t_ T mT swapaxes swapdims movedim moveaxis expand expand_as "
     "broadcast_to squeeze squeeze_ unsqueeze unsqueeze_ narrow select unfold diagonal "
     "as_strided as_strided_ __getitem__"
 )
-_SCATTERS = {
-    "index_add": ("source",),
-    "index_copy": ("source",),
-    "index_reduce": ("source", "reduce"),
-    "scatter": ("src",),
-    "scatter_add": ("src",),
-    "scatter_reduce": ("src", "reduce"),
+_FAMILIES: dict[type, Family] = {
+    Gather: Family.GATHER,
+    Scatter: Family.SCATTER,
+    Aggregate: Family.AGGREGATE,
 }
 
-# The drawn ops, with the names of their leading parameters.
-OPS: dict[str, tuple[Kind, tuple[str, ...]]] = {
-    "gather": (Kind.GATHER, _SELECT),
-    "index_select": (Kind.GATHER, _SELECT),
+
+def _leading_parameters(function: Callable[..., Any]) -> tuple[str, ...]:
+    parameters = inspect.signature(function).parameters.values()
+    return tuple(p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD)
+
+
+# The drawn ops, with the names of their leading parameters. PyTorch's ops have the names of ours.
+OPS: dict[str, tuple[Family, tuple[str, ...]]] = {
     **{
-        op + suffix: (Kind.SCATTER, _SELECT + rest)
-        for op, rest in _SCATTERS.items()
-        for suffix in ("", "_")
+        name: (_FAMILIES[type(primitive)], _leading_parameters(function))
+        for name, (function, primitive) in OPERATIONS.items()
+        if type(primitive) in _FAMILIES
     },
-    "aggregate": (Kind.AGGREGATE, ("src", "groups", "reduce")),
-    **dict.fromkeys(_REORDER.split(), (Kind.REORDER, ("input",))),
-    **dict.fromkeys(_RESTRIDE.split(), (Kind.RESTRIDE, ("input",))),
-    **dict.fromkeys(("resize_", "resize_as_"), (Kind.RESIZE, ("input",))),
+    **dict.fromkeys(_REORDER.split(), (Family.REORDER, ("input",))),
+    **dict.fromkeys(_RESTRIDE.split(), (Family.RESTRIDE, ("input",))),
+    **dict.fromkeys(("resize_", "resize_as_"), (Family.RESIZE, ("input",))),
 }
-LAYOUT_KINDS = (Kind.REORDER, Kind.RESTRIDE, Kind.RESIZE)
+LAYOUT_FAMILIES = (Family.REORDER, Family.RESTRIDE, Family.RESIZE)
 
 _SYNONYMS = {"self": "input", "axis": "dim", "value": "src"}
+# Those of PyTorch's deprecated `scatter(reduce=)`.
+_OLD_SPELLINGS = {"add": SUM, "multiply": PROD}
 
 
 @dataclass(frozen=True)
 class Call:
     op: str
-    kind: Kind
+    family: Family
     arguments: dict[str, Any]
     rest: tuple[Any, ...]  # The positional arguments that have no name above, such as a shape.
 
     @classmethod
     def bind(cls, op: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "Call":
-        kind, parameters = OPS[op]
+        family, parameters = OPS[op]
         arguments = dict(zip(parameters, args, strict=False))
-        arguments.update((_SYNONYMS.get(name, name), value) for name, value in kwargs.items())
-        return cls(op, kind, arguments, args[len(parameters) :])
+        for name, value in kwargs.items():
+            arguments[name if name in parameters else _SYNONYMS.get(name, name)] = value
+        return cls(op, family, arguments, args[len(parameters) :])
 
     @property
-    def in_place(self) -> bool:
-        return self.op.endswith("_") and not self.op.endswith("__")
+    def primitive(self) -> Any:
+        """Of a gather, scatter or aggregate: with the options that its name fixes."""
+        return OPERATIONS[self.op].primitive
+
+    @property
+    def by_element(self) -> bool:
+        return self.family is not Family.AGGREGATE and not self.primitive.rule.by_row
+
+    @property
+    def source_role(self) -> str:
+        """The parameter that holds what a scatter or an aggregate reduces."""
+        return "src" if self.family is Family.AGGREGATE else str(self.primitive.name_of("source"))
+
+    @property
+    def reducer(self) -> Reducer:
+        if "reduce" not in self.arguments:
+            reducer: Reducer = self.primitive.reducer
+            return reducer
+        reduce = self.arguments["reduce"]
+        return _OLD_SPELLINGS.get(reduce) or reducer_named(reduce)
 
 
 class Disagreement(Exception):

@@ -6,29 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from ..._kernels import float_limits
-from .reading import Array
+from ..._rules.dtypes import Array, float_limits
+from ..._rules.reducers import Reducer, Slope
 from .snapshot import same_value
-
-OVERWRITE = "overwrite"
-_SPELLINGS = {"add": "sum", "multiply": "prod", "amax": "max", "amin": "min"}
 
 Check = Callable[[Any], bool]
 
 
-def reduction_named(name: str) -> str:
-    return _SPELLINGS.get(name, name)
-
-
-def check_for(terms: Array, reduce: str, dtype: np.dtype[Any]) -> Check:
+def check_for(terms: Array, reducer: Reducer, dtype: np.dtype[Any]) -> Check:
     """A test of whether a value can be the reduction of `terms`. It keeps no array alive."""
-    if reduce == OVERWRITE:
+    if reducer.ufunc is None:
         return partial(same_value, terms[-1:].astype(dtype).item())
     if dtype.kind in "biu":
-        return partial(same_value, _fold_integers(terms.astype(dtype), reduce))
+        return partial(same_value, _fold_integers(terms.astype(dtype), reducer))
     wide = terms.astype(np.complex128 if dtype.kind == "c" else np.float64)
-    expected = getattr(wide, reduce)()
-    scale = abs(expected) if reduce == "prod" else np.abs(wide).sum()
+    expected = reducer.ufunc.reduce(wide) / (wide.size if reducer.averages else 1)
+    scale = abs(expected) if reducer.slope is Slope.PRODUCT else np.abs(wide).sum()
     limits = float_limits(dtype)
     # PyTorch rounds in its own order and precision; this bounds any order's error.
     slack = (terms.size + 2) * (float(limits.eps) * scale + float(limits.tiny))
@@ -38,8 +31,8 @@ def check_for(terms: Array, reduce: str, dtype: np.dtype[Any]) -> Check:
     return lambda real: bool(abs(real - expected) <= slack)
 
 
-def _fold_integers(terms: Array, reduce: str) -> Any:
-    if reduce == "mean":
+def _fold_integers(terms: Array, reducer: Reducer) -> Any:
+    if reducer.averages:
         return sum(terms.tolist()) // terms.size
-    fold = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}[reduce]
-    return fold.reduce(terms, dtype=terms.dtype.type).item()
+    assert reducer.ufunc is not None
+    return reducer.ufunc.reduce(terms, dtype=terms.dtype.type).item()

@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .layout import Position, inside, replaced
-from .reading import Array
+from ..._rules.dtypes import Array
+from ..._rules.shapes import replaced
+from .positions import Position, inside
 from .snapshot import KEPT_INDEX, Window, positions
 
 
@@ -24,7 +25,7 @@ NOTHING = Arrivals(np.empty(0, np.int64), np.empty(0, np.int64))
 class Route:
     dim: int
     index: Array
-    elementwise: bool  # Else the index has one dim, and moves whole slices.
+    by_element: bool  # Else the index has one dim, and moves whole slices.
     take: Array | None = None
 
     def kept(self) -> "Route | None":
@@ -49,7 +50,7 @@ class Route:
         return found
 
     def _line(self, at: Position) -> Array | None:
-        if not self.elementwise:
+        if not self.by_element:
             return self.index
         if not self.index.size or not inside(replaced(at, self.dim, 0), self.index.shape):
             return None

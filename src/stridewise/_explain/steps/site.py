@@ -5,7 +5,7 @@ from os.path import basename
 
 
 @dataclass(frozen=True)
-class Line:
+class SourceLine:
     file: str
     number: int
 
@@ -17,7 +17,7 @@ class Line:
 class Site:
     """Where a step was called, and what the user calls its operands."""
 
-    line: Line
+    line: SourceLine
     code: tuple[str, ...] = ()
     names: dict[str, str] = field(default_factory=dict)  # By parameter; "out" is the result.
 
@@ -27,4 +27,4 @@ class Origin:
     """An op that made or passed on a non-contiguous layout."""
 
     op: str
-    line: Line
+    line: SourceLine

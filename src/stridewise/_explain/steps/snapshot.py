@@ -6,8 +6,9 @@ from itertools import chain, product
 from math import prod
 from typing import Any
 
-from .layout import Position, Shape, inside
-from .reading import Array
+from ..._rules.dtypes import Array
+from ..._rules.shapes import Shape
+from .positions import Position, inside
 
 WHOLE_CELLS = 144
 WHOLE_SIDE = 12

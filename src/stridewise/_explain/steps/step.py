@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from operator import index as as_integer
 
 from ..._errors import DTypeError, IndexRangeError, UnsupportedError
-from .failures import Failure
-from .gathers import Gathered
-from .layout import Position, Shape, inside
-from .scatters import Scattered
+from ..._rules.shapes import Shape
+from .diagnosis import Failure
+from .gather_trace import Gathered
+from .positions import Position, inside
+from .scatter_trace import Scattered
 from .site import Origin, Site
-from .views import Resized, Shown, Viewed
+from .view_trace import Resized, Shown, Viewed
 
 Traced = Gathered | Scattered | Viewed | Resized | Shown
 

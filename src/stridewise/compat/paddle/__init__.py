@@ -6,7 +6,7 @@ index counts from the end, and that `take_along_axis` broadcasts.
 
 import typing as _typing
 
-from ... import _kernels
+from ..._rules import dtypes as _dtypes
 from ..._tensor import (
     bool,
     complex64,
@@ -21,7 +21,7 @@ from ..._tensor import (
     uint8,
 )
 from ._creation import ones, to_tensor, zeros
-from ._indexing import index_add, index_add_, index_select, take_along_axis
+from ._index_ops import index_add, index_add_, index_select, take_along_axis
 
 __all__ = [
     "bfloat16",
@@ -47,14 +47,14 @@ __all__ = [
 
 
 if _typing.TYPE_CHECKING:
-    bfloat16 = _kernels.extended_float("bfloat16")
+    bfloat16 = _dtypes.extended_float("bfloat16")
 else:
 
     def __getattr__(name: str) -> object:
         """Loads `bfloat16` on first use, which keeps the import quick."""
         if name != "bfloat16":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return _kernels.extended_float(name)
+        return _dtypes.extended_float(name)
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

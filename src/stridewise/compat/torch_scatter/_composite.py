@@ -5,10 +5,12 @@ import math
 import torch
 from torch import Tensor
 
+from ..._listening import named
 from ._checks import check_floats, check_tensor
 from ._entries import Entries, widened
 
 
+@named("scatter_softmax")
 def scatter_softmax(
     src: Tensor, index: Tensor, dim: int = -1, dim_size: int | None = None
 ) -> Tensor:
@@ -19,11 +21,12 @@ def scatter_softmax(
     >>> scatter_softmax(torch.tensor([1.0, 1.0, 4.0]), torch.tensor([0, 0, 2]))
     tensor([0.5000, 0.5000, 1.0000])
     """
-    entries = Entries("scatter_softmax", src, index, dim, None, dim_size)
-    check_floats(entries.op, src)
+    entries = Entries(src, index, dim, None, dim_size)
+    check_floats(src)
     return entries.unfold(entries.softmax(log=False), entries.length)
 
 
+@named("scatter_log_softmax")
 def scatter_log_softmax(
     src: Tensor, index: Tensor, dim: int = -1, eps: float = 1e-12, dim_size: int | None = None
 ) -> Tensor:
@@ -34,8 +37,8 @@ def scatter_log_softmax(
     >>> scatter_log_softmax(torch.tensor([1.0, 1.0, 4.0]), torch.tensor([0, 0, 2]))
     tensor([-0.6931, -0.6931,  0.0000])
     """
-    entries = Entries("scatter_log_softmax", src, index, dim, None, dim_size)
-    check_floats(entries.op, src)
+    entries = Entries(src, index, dim, None, dim_size)
+    check_floats(src)
     logs = entries.softmax(log=True)
     # The sum is at least 1, so a smaller eps would be rounded away.
     if eps > torch.finfo(src.dtype).eps / 2:
@@ -44,6 +47,7 @@ def scatter_log_softmax(
     return entries.unfold(logs, entries.length)
 
 
+@named("scatter_logsumexp")
 def scatter_logsumexp(
     src: Tensor,
     index: Tensor,
@@ -61,8 +65,8 @@ def scatter_logsumexp(
     >>> scatter_logsumexp(torch.tensor([1.0, 1.0, 4.0]), torch.tensor([0, 0, 2]))
     tensor([1.6931, 0.0000, 4.0000])
     """
-    entries = Entries("scatter_logsumexp", src, index, dim, out, dim_size)
-    check_floats(entries.op, src)
+    entries = Entries(src, index, dim, out, dim_size)
+    check_floats(src)
     values, start = widened(entries.src), entries.start
     peaks = entries.aggregate(values, "max", fill=-math.inf)
     if start is not None:
@@ -73,6 +77,7 @@ def scatter_logsumexp(
     return entries.deliver((totals + eps).where(totals != 0, 1).log() + shifts)
 
 
+@named("scatter_std")
 def scatter_std(
     src: Tensor,
     index: Tensor,
@@ -90,10 +95,10 @@ def scatter_std(
     >>> scatter_std(torch.tensor([2.0, 5.0, 4.0]), torch.tensor([0, 0, 2]))
     tensor([2.1213, 0.0000, 0.0000])
     """
-    check_tensor("scatter_std", "src", src)
+    check_tensor("src", src)
     src = src.to(torch.result_type(src, 1.0))
-    entries = Entries("scatter_std", src, index, dim, out, dim_size)
-    check_floats(entries.op, src)
+    entries = Entries(src, index, dim, out, dim_size)
+    check_floats(src)
     values, start = widened(entries.src), entries.start
     deviations = values - entries.spread(entries.aggregate(values, "mean"))
     totals = entries.totals(deviations.square(), None if start is None else widened(start))

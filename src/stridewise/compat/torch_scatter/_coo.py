@@ -2,16 +2,17 @@
 
 from torch import Tensor
 
-from ... import _ops as ops
-from ..._kernels.checks import along
-from .._rewording import reworded
+from ... import _api as ops
+from ..._listening import named
+from ..._rules.shapes import replaced
+from .._restating import restated
 from ._checks import SEGMENT_REDUCERS, check_reduce, checked_length, segment_dim
 from ._entries import Entries, written
 from ._reductions import reduced, reduced_with_arg
 
 
-def _entries(op: str, src: Tensor, index: Tensor, out: Tensor | None, size: int | None) -> Entries:
-    return Entries(op, src, index, segment_dim(op, src, "index", index), out, size)
+def _entries(src: Tensor, index: Tensor, out: Tensor | None, size: int | None) -> Entries:
+    return Entries(src, index, segment_dim(src, "index", index), out, size)
 
 
 def gathered(src: Tensor, index: Tensor) -> Tensor:
@@ -19,9 +20,10 @@ def gathered(src: Tensor, index: Tensor) -> Tensor:
         return ops.index_select(src, 0, index)
     dim = index.ndim - 1
     lying = index.reshape(*index.shape, *(1,) * (src.ndim - index.ndim))
-    return ops.gather(src, dim, lying.expand(along(tuple(src.shape), dim, index.shape[dim])))
+    return ops.gather(src, dim, lying.expand(replaced(tuple(src.shape), dim, index.shape[dim])))
 
 
+@named("segment_coo")
 def segment_coo(
     src: Tensor,
     index: Tensor,
@@ -38,10 +40,11 @@ def segment_coo(
     >>> segment_coo(torch.tensor([2, 5, 4]), torch.tensor([0, 0, 2]), reduce="max")
     tensor([5, 0, 4])
     """
-    check_reduce("segment_coo", reduce, SEGMENT_REDUCERS)
-    return reduced(_entries("segment_coo", src, index, out, dim_size), reduce, "trunc")
+    check_reduce(reduce, SEGMENT_REDUCERS)
+    return reduced(_entries(src, index, out, dim_size), reduce, "trunc")
 
 
+@named("segment_sum_coo")
 def segment_sum_coo(
     src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
 ) -> Tensor:
@@ -52,9 +55,10 @@ def segment_sum_coo(
     >>> segment_sum_coo(torch.tensor([2, 5, 4]), torch.tensor([0, 0, 2]))
     tensor([7, 0, 4])
     """
-    return reduced(_entries("segment_sum_coo", src, index, out, dim_size), "sum")
+    return reduced(_entries(src, index, out, dim_size), "sum")
 
 
+@named("segment_mean_coo")
 def segment_mean_coo(
     src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
 ) -> Tensor:
@@ -65,9 +69,10 @@ def segment_mean_coo(
     >>> segment_mean_coo(torch.tensor([2.0, 5.0, 4.0]), torch.tensor([0, 0, 2]))
     tensor([3.5000, 0.0000, 4.0000])
     """
-    return reduced(_entries("segment_mean_coo", src, index, out, dim_size), "mean", "trunc")
+    return reduced(_entries(src, index, out, dim_size), "mean", "trunc")
 
 
+@named("segment_min_coo")
 def segment_min_coo(
     src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
 ) -> tuple[Tensor, Tensor]:
@@ -78,9 +83,10 @@ def segment_min_coo(
     >>> segment_min_coo(torch.tensor([2, 5, 4]), torch.tensor([0, 0, 2]))
     (tensor([2, 0, 4]), tensor([0, 3, 2]))
     """
-    return reduced_with_arg(_entries("segment_min_coo", src, index, out, dim_size), "min")
+    return reduced_with_arg(_entries(src, index, out, dim_size), "min")
 
 
+@named("segment_max_coo")
 def segment_max_coo(
     src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
 ) -> tuple[Tensor, Tensor]:
@@ -91,9 +97,10 @@ def segment_max_coo(
     >>> segment_max_coo(torch.tensor([2, 5, 4]), torch.tensor([0, 0, 2]))
     (tensor([5, 0, 4]), tensor([1, 3, 2]))
     """
-    return reduced_with_arg(_entries("segment_max_coo", src, index, out, dim_size), "max")
+    return reduced_with_arg(_entries(src, index, out, dim_size), "max")
 
 
+@named("gather_coo")
 def gather_coo(src: Tensor, index: Tensor, out: Tensor | None = None) -> Tensor:
     """Give each entry its segment's row of `src`.
 
@@ -102,10 +109,10 @@ def gather_coo(src: Tensor, index: Tensor, out: Tensor | None = None) -> Tensor:
     >>> gather_coo(torch.tensor([2, 5, 4]), torch.tensor([0, 0, 2]))
     tensor([2, 2, 4])
     """
-    dim = segment_dim("gather_coo", src, "index", index)
+    dim = segment_dim(src, "index", index)
     if out is not None:
-        checked_length("gather_coo", out, src, dim, index.shape[dim])
-    with reworded("gather_coo", {}):
+        checked_length(out, src, dim, index.shape[dim])
+    with restated():
         return written(gathered(src, index), out)
 
 

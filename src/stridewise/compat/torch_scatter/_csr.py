@@ -7,9 +7,10 @@ those from the last one on. Each row of offsets may so cover its own part of `sr
 import torch
 from torch import Tensor
 
-from ... import _ops as ops
+from ... import _api as ops
 from ..._errors import IndexRangeError, ShapeError
-from ..._kernels.checks import along
+from ..._listening import named
+from ..._rules.shapes import replaced
 from ._checks import SEGMENT_REDUCERS, check_reduce, checked_length, first_true, segment_dim
 from ._coo import gathered
 from ._entries import Entries, written
@@ -20,7 +21,7 @@ def _segment_count(indptr: Tensor) -> int:
     return max(int(indptr.shape[-1]) - 1, 0)
 
 
-def _padded_index(op: str, indptr: Tensor, length: int) -> Tensor:
+def _padded_index(indptr: Tensor, length: int) -> Tensor:
     """For each of `length` entries, the number of offsets at or before it: its segment + 1."""
     indptr = indptr.long()
     falls = indptr < torch.cat([indptr[..., :1], indptr[..., :-1]], -1)
@@ -29,34 +30,35 @@ def _padded_index(op: str, indptr: Tensor, length: int) -> Tensor:
         (falls, "not decrease"),
     ]:
         if (at := first_true(wrong)) is not None:
-            raise IndexRangeError(f"{op}: indptr must {rule}, but indptr{list(at)} = {indptr[at]}")
+            raise IndexRangeError(f"indptr must {rule}, but indptr{list(at)} = {indptr[at]}")
     marks = indptr.new_zeros(*indptr.shape[:-1], length + 1)
     return ops.scatter_add_(marks, -1, indptr, indptr.new_ones(indptr.shape)).cumsum(-1)[..., :-1]
 
 
-def _entries(op: str, src: Tensor, indptr: Tensor, out: Tensor | None) -> Entries:
-    dim = segment_dim(op, src, "indptr", indptr)
+def _entries(src: Tensor, indptr: Tensor, out: Tensor | None) -> Entries:
+    dim = segment_dim(src, "indptr", indptr)
     count = _segment_count(indptr)
     if out is not None:
-        checked_length(op, out, src, dim, count)
-    return Entries(op, src, _padded_index(op, indptr, src.shape[dim]), dim, None, count + 2)
+        checked_length(out, src, dim, count)
+    return Entries(src, _padded_index(indptr, src.shape[dim]), dim, None, count + 2)
 
 
 def _trimmed(table: Tensor, indptr: Tensor) -> Tensor:
     return table.narrow(indptr.ndim - 1, 1, _segment_count(indptr)).contiguous()
 
 
-def _values(op: str, src: Tensor, indptr: Tensor, out: Tensor | None, reduce: str) -> Tensor:
-    return written(_trimmed(reduced(_entries(op, src, indptr, out), reduce, "trunc"), indptr), out)
+def _values(src: Tensor, indptr: Tensor, out: Tensor | None, reduce: str) -> Tensor:
+    return written(_trimmed(reduced(_entries(src, indptr, out), reduce, "trunc"), indptr), out)
 
 
 def _values_and_arg(
-    op: str, src: Tensor, indptr: Tensor, out: Tensor | None, reduce: str
+    src: Tensor, indptr: Tensor, out: Tensor | None, reduce: str
 ) -> tuple[Tensor, Tensor]:
-    table, arg = reduced_with_arg(_entries(op, src, indptr, out), reduce)
+    table, arg = reduced_with_arg(_entries(src, indptr, out), reduce)
     return written(_trimmed(table, indptr), out), _trimmed(arg, indptr)
 
 
+@named("segment_csr")
 def segment_csr(
     src: Tensor, indptr: Tensor, out: Tensor | None = None, reduce: str = "sum"
 ) -> Tensor:
@@ -70,10 +72,11 @@ def segment_csr(
     >>> segment_csr(torch.tensor([2, 5, 4]), torch.tensor([0, 2, 2, 3]), reduce="max")
     tensor([5, 0, 4])
     """
-    check_reduce("segment_csr", reduce, SEGMENT_REDUCERS)
-    return _values("segment_csr", src, indptr, out, reduce)
+    check_reduce(reduce, SEGMENT_REDUCERS)
+    return _values(src, indptr, out, reduce)
 
 
+@named("segment_sum_csr")
 def segment_sum_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
     """Each segment's sum. Also spelled `segment_add_csr`.
 
@@ -82,9 +85,10 @@ def segment_sum_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> T
     >>> segment_sum_csr(torch.tensor([2, 5, 4]), torch.tensor([0, 2, 2, 3]))
     tensor([7, 0, 4])
     """
-    return _values("segment_sum_csr", src, indptr, out, "sum")
+    return _values(src, indptr, out, "sum")
 
 
+@named("segment_mean_csr")
 def segment_mean_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
     """Each segment's mean, truncated for integers.
 
@@ -93,9 +97,10 @@ def segment_mean_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> 
     >>> segment_mean_csr(torch.tensor([2, 5, 4]), torch.tensor([0, 2, 2, 3]))
     tensor([3, 0, 4])
     """
-    return _values("segment_mean_csr", src, indptr, out, "mean")
+    return _values(src, indptr, out, "mean")
 
 
+@named("segment_min_csr")
 def segment_min_csr(
     src: Tensor, indptr: Tensor, out: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
@@ -106,9 +111,10 @@ def segment_min_csr(
     >>> segment_min_csr(torch.tensor([2, 5, 4]), torch.tensor([0, 2, 2, 3]))
     (tensor([2, 0, 4]), tensor([0, 3, 2]))
     """
-    return _values_and_arg("segment_min_csr", src, indptr, out, "min")
+    return _values_and_arg(src, indptr, out, "min")
 
 
+@named("segment_max_csr")
 def segment_max_csr(
     src: Tensor, indptr: Tensor, out: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
@@ -119,9 +125,10 @@ def segment_max_csr(
     >>> segment_max_csr(torch.tensor([2, 5, 4]), torch.tensor([0, 2, 2, 3]))
     (tensor([5, 0, 4]), tensor([1, 3, 2]))
     """
-    return _values_and_arg("segment_max_csr", src, indptr, out, "max")
+    return _values_and_arg(src, indptr, out, "max")
 
 
+@named("gather_csr")
 def gather_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
     """Repeat each row of `src` over its segment.
 
@@ -133,19 +140,18 @@ def gather_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor
     >>> gather_csr(torch.tensor([2, 5, 4]), torch.tensor([0, 2, 2, 3]))
     tensor([2, 2, 4])
     """
-    op = "gather_csr"
-    dim, count = segment_dim(op, src, "indptr", indptr), _segment_count(indptr)
+    dim, count = segment_dim(src, "indptr", indptr), _segment_count(indptr)
     if src.shape[dim] != count:
         raise ShapeError(
-            f"{op}: indptr has {count} segments but src of shape {tuple(src.shape)} has "
+            f"indptr has {count} segments but src of shape {tuple(src.shape)} has "
             f"{src.shape[dim]} along dim {dim}"
         )
     if out is not None:
-        length = checked_length(op, out, src, dim)
+        length = checked_length(out, src, dim)
     else:
         length = max(int(indptr.long().max()), 0) if indptr.numel() else 0
-    index = _padded_index(op, indptr, length)
-    zeros = src.new_zeros(along(tuple(src.shape), dim, 1))
+    index = _padded_index(indptr, length)
+    zeros = src.new_zeros(replaced(tuple(src.shape), dim, 1))
     result = gathered(torch.cat([zeros, src, zeros], dim), index)
     if out is None:
         return result

@@ -11,9 +11,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ... import _ops as ops
-from ..._kernels import group_count, wrap_dim
-from .._rewording import reworded
+from ... import _api as ops
+from ..._primitives.entries import checked_group_count
+from ..._rules.shapes import wrap_dim
+from .._restating import restated
 from ._checks import check_expands, check_operands, check_range, checked_length
 
 
@@ -25,17 +26,17 @@ class Entries:
     """
 
     def __init__(
-        self, op: str, src: Tensor, index: Tensor, dim: int, out: Tensor | None, size: int | None
+        self, src: Tensor, index: Tensor, dim: int, out: Tensor | None, size: int | None
     ) -> None:
-        check_operands(op, src, "index", index)
-        dim = wrap_dim(op, dim, src.ndim)
+        check_operands(src, "index", index)
+        dim = wrap_dim(dim, src.ndim)
         if out is not None:
-            size = checked_length(op, out, src, dim)
+            size = checked_length(out, src, dim)
         elif size is not None:
-            size = group_count(op, index, size)
-        self.op, self.out, self.length = op, out, int(src.shape[dim])
+            size = checked_group_count(size)
+        self.out, self.length = out, int(src.shape[dim])
 
-        lying = _lined_up(op, index, src, dim)
+        lying = _lined_up(index, src, dim)
         batch = [d for d in range(src.ndim) if d != dim and lying.shape[d] != 1]
         self.folded = bool(batch)
         self._dims, self._batch_shape = (*batch, dim), [src.shape[d] for d in batch]
@@ -45,8 +46,8 @@ class Entries:
             if size is None:
                 size = max(int(index.max()) + 1, 0) if index.numel() else 0
             # Once folded, a value out of range would land in the next row's groups.
-            check_range(op, index, dim, size)
-            self._total: int | None = group_count(op, index, rows * size)
+            check_range(index, dim, size)
+            self._total: int | None = checked_group_count(rows * size)
             firsts = torch.arange(rows, device=index.device)[:, None] * size
             by_row = self._fold(lying.long()).reshape(rows, lying.shape[dim])
             self.groups = (by_row + firsts).expand(rows, self.length).reshape(-1)
@@ -61,7 +62,7 @@ class Entries:
 
     def run(self, function: Callable[..., Any], *args: Any, **options: Any) -> Any:
         """Call an op that may be the first to read the index."""
-        with reworded(self.op, {"groups[": "index["}):
+        with restated(name="index"):
             return function(*args, **options)
 
     def aggregate(self, values: Tensor, reduce: str, **options: Any) -> Any:
@@ -106,11 +107,11 @@ class Entries:
         return values.movedim(self._dims, tuple(range(count))).flatten(0, count - 1)
 
 
-def _lined_up(op: str, index: Tensor, src: Tensor, dim: int) -> Tensor:
+def _lined_up(index: Tensor, src: Tensor, dim: int) -> Tensor:
     """The index with as many dims as `src`, and size 1 in those that it is only repeated along."""
     leading = (1,) * dim if index.ndim == 1 else ()
     sizes = (*leading, *index.shape, *(1,) * (src.ndim - len(leading) - index.ndim))
-    check_expands(op, "index", index, sizes, src)
+    check_expands("index", index, sizes, src)
     lying = index.reshape(sizes)
     return lying[tuple(slice(0, 1 if step == 0 else None) for step in lying.stride())]
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ... import _ops as ops
+from ... import _api as ops
 from ..._errors import DTypeError
 from ._entries import Entries, widened
 
@@ -49,7 +49,7 @@ def _winners(entries: Entries, reduce: str) -> tuple[Tensor, Tensor]:
 def _mean(entries: Entries, rounding: str) -> Tensor:
     src, start = entries.src, entries.start
     if src.dtype == torch.bool:
-        raise DTypeError(f"{entries.op}: a mean has no meaning for {src.dtype}")
+        raise DTypeError(f"a mean has no meaning for {src.dtype}")
     integral = not (src.is_floating_point() or src.is_complex())
     if start is None and not integral:
         return entries.aggregate(src, "mean")

@@ -2,11 +2,13 @@
 
 from torch import Tensor
 
+from ..._listening import named
 from ._checks import check_reduce
 from ._entries import Entries
 from ._reductions import reduced, reduced_with_arg
 
 
+@named("scatter")
 def scatter(
     src: Tensor,
     index: Tensor,
@@ -26,10 +28,11 @@ def scatter(
     >>> scatter(torch.tensor([2, 5, 4]), torch.tensor([0, 0, 2]), reduce="max")
     tensor([5, 0, 4])
     """
-    check_reduce("scatter", reduce, ("sum", "add", "mul", "mean", "min", "max"))
-    return reduced(Entries("scatter", src, index, dim, out, dim_size), reduce)
+    check_reduce(reduce, ("sum", "add", "mul", "mean", "min", "max"))
+    return reduced(Entries(src, index, dim, out, dim_size), reduce)
 
 
+@named("scatter_sum")
 def scatter_sum(
     src: Tensor,
     index: Tensor,
@@ -44,9 +47,10 @@ def scatter_sum(
     >>> scatter_sum(torch.tensor([2, 5, 4]), torch.tensor([0, 0, 2]))
     tensor([7, 0, 4])
     """
-    return reduced(Entries("scatter_sum", src, index, dim, out, dim_size), "sum")
+    return reduced(Entries(src, index, dim, out, dim_size), "sum")
 
 
+@named("scatter_mul")
 def scatter_mul(
     src: Tensor,
     index: Tensor,
@@ -61,9 +65,10 @@ def scatter_mul(
     >>> scatter_mul(torch.tensor([2, 5, 4]), torch.tensor([0, 0, 2]))
     tensor([10,  1,  4])
     """
-    return reduced(Entries("scatter_mul", src, index, dim, out, dim_size), "mul")
+    return reduced(Entries(src, index, dim, out, dim_size), "mul")
 
 
+@named("scatter_mean")
 def scatter_mean(
     src: Tensor,
     index: Tensor,
@@ -78,9 +83,10 @@ def scatter_mean(
     >>> scatter_mean(torch.tensor([2.0, 5.0, 4.0]), torch.tensor([0, 0, 2]))
     tensor([3.5000, 0.0000, 4.0000])
     """
-    return reduced(Entries("scatter_mean", src, index, dim, out, dim_size), "mean")
+    return reduced(Entries(src, index, dim, out, dim_size), "mean")
 
 
+@named("scatter_min")
 def scatter_min(
     src: Tensor,
     index: Tensor,
@@ -95,9 +101,10 @@ def scatter_min(
     >>> scatter_min(torch.tensor([2, 5, 4]), torch.tensor([0, 0, 2]))
     (tensor([2, 0, 4]), tensor([0, 3, 2]))
     """
-    return reduced_with_arg(Entries("scatter_min", src, index, dim, out, dim_size), "min")
+    return reduced_with_arg(Entries(src, index, dim, out, dim_size), "min")
 
 
+@named("scatter_max")
 def scatter_max(
     src: Tensor,
     index: Tensor,
@@ -112,7 +119,7 @@ def scatter_max(
     >>> scatter_max(torch.tensor([2, 5, 4]), torch.tensor([0, 0, 2]))
     (tensor([5, 0, 4]), tensor([1, 3, 2]))
     """
-    return reduced_with_arg(Entries("scatter_max", src, index, dim, out, dim_size), "max")
+    return reduced_with_arg(Entries(src, index, dim, out, dim_size), "max")
 
 
 scatter_add = scatter_sum

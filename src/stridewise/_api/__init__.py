@@ -1,0 +1,46 @@
+"""The public functions, each of which only names a primitive and its operands."""
+
+from .._native.threads import get_num_threads, set_num_threads
+from .by_group import aggregate, group_softmax
+from .by_index import (
+    gather,
+    index_add,
+    index_add_,
+    index_copy,
+    index_copy_,
+    index_reduce,
+    index_reduce_,
+    index_select,
+    scatter,
+    scatter_,
+    scatter_add,
+    scatter_add_,
+    scatter_reduce,
+    scatter_reduce_,
+)
+from .groups import Groups
+from .memory import contiguous, shares_memory
+
+__all__ = [
+    "Groups",
+    "aggregate",
+    "contiguous",
+    "gather",
+    "get_num_threads",
+    "group_softmax",
+    "index_add",
+    "index_add_",
+    "index_copy",
+    "index_copy_",
+    "index_reduce",
+    "index_reduce_",
+    "index_select",
+    "scatter",
+    "scatter_",
+    "scatter_add",
+    "scatter_add_",
+    "scatter_reduce",
+    "scatter_reduce_",
+    "set_num_threads",
+    "shares_memory",
+]

@@ -1,0 +1,255 @@
+"""The public gather and scatter families.
+
+Each takes any kind of array and returns the first argument's kind. The in-place forms return their
+first argument, and a call with `out=` returns `out`.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+from .._dispatch import run
+from .._errors import DTypeError, UnsupportedError
+from .._hosts import host_of
+from .._primitives.gather import GATHER, Gather
+from .._primitives.scatter import SCATTER, Scatter
+from .._rules.index_rule import BY_ROW
+from .._rules.literals import is_scalar
+from .._rules.options import as_flag, refuse_lazy
+from .._rules.reducers import SUM, reducer_named
+from .table import operation
+
+INDEX_SELECT = Gather("index_select", rule=BY_ROW)
+INDEX_ADD = Scatter("index_add", rule=BY_ROW, reducer=SUM)
+INDEX_COPY = Scatter("index_copy", rule=BY_ROW)
+INDEX_REDUCE = Scatter("index_reduce", rule=BY_ROW, reducer=SUM)
+SCATTER_ADD = Scatter("scatter_add", reducer=SUM)
+SCATTER_REDUCE = Scatter("scatter_reduce", reducer=SUM)
+
+INDEX_ADD_ = replace(INDEX_ADD, in_place=True)
+INDEX_COPY_ = replace(INDEX_COPY, in_place=True)
+INDEX_REDUCE_ = replace(INDEX_REDUCE, in_place=True)
+SCATTER_ = replace(SCATTER, in_place=True)
+SCATTER_ADD_ = replace(SCATTER_ADD, in_place=True)
+SCATTER_REDUCE_ = replace(SCATTER_REDUCE, in_place=True)
+
+
+def _number(name: str, value: Any) -> Any:
+    """A 0-D array of any kind as a Python number."""
+    refuse_lazy(name, value)
+    if is_scalar(value) or getattr(value, "ndim", None) != 0:
+        return value
+    if host_of(value).tracked((value,)):
+        raise UnsupportedError("a scalar argument has no gradient; make it part of the source")
+    return value.item()
+
+
+def _factor(alpha: Any) -> Any:
+    """`alpha` as an operand, which is None if it changes nothing."""
+    if type(alpha) is int:
+        return None if alpha == 1 else alpha
+    if alpha is None:
+        raise DTypeError("alpha must be a number, not None")
+    alpha = _number("alpha", alpha)
+    return None if is_scalar(alpha) and alpha == 1 else alpha
+
+
+def _reducing(reduce: str, include_self: bool) -> dict[str, Any]:
+    return {"reducer": reducer_named(reduce), "include_self": as_flag("include_self", include_self)}
+
+
+def _by_element(primitive: Scatter, dim: int, src: Any, **options: Any) -> Scatter:
+    return primitive.along(dim, scalar_source=is_scalar(src), **options)
+
+
+def _src_or_value(src: Any, value: Any) -> Any:
+    if (src is None) == (value is None):
+        raise DTypeError("takes exactly one of 'src' and 'value'")
+    return src if value is None else _number("value", value)
+
+
+@operation(GATHER)
+def gather(input: Any, dim: int, index: Any, *, out: Any = None) -> Any:
+    """Pick elements along `dim`. The result has the index's shape; for `dim=1`:
+
+        result[i][j] = input[i][index[i][j]]
+
+    >>> sw.gather([[1, 2], [3, 4]], 1, [[0, 0], [1, 0]])
+    array([[1, 1],
+           [4, 3]])
+    """
+    return run(GATHER.along(dim), (input, index), out)
+
+
+@operation(INDEX_SELECT)
+def index_select(input: Any, dim: int, index: Any, *, out: Any = None) -> Any:
+    """Pick whole slices along `dim` by a 1-D index; for `dim=0`, `result[i] = input[index[i]]`.
+
+    >>> sw.index_select([[1, 2], [3, 4]], 0, [1, 1, 0])
+    array([[3, 4],
+           [3, 4],
+           [1, 2]])
+    """
+    return run(INDEX_SELECT.along(dim), (input, index), out)
+
+
+@operation(INDEX_ADD)
+def index_add(
+    input: Any, dim: int, index: Any, source: Any, *, alpha: Any = 1, out: Any = None
+) -> Any:
+    """Add slices into a copy of `input`; for `dim=0`, `result[index[i]] += alpha * source[i]`.
+
+    >>> sw.index_add([0, 0, 0], 0, [2, 0, 2], [1, 10, 100])
+    array([ 10,   0, 101])
+    """
+    return run(INDEX_ADD.along(dim), (input, index, source, _factor(alpha)), out)
+
+
+@operation(INDEX_ADD_)
+def index_add_(input: Any, dim: int, index: Any, source: Any, *, alpha: Any = 1) -> Any:
+    """`index_add` in place.
+
+    >>> sw.index_add_(np.zeros(3), 0, [2, 2], [1, 2], alpha=0.5)
+    array([0. , 0. , 1.5])
+    """
+    return run(INDEX_ADD_.along(dim), (input, index, source, _factor(alpha)))
+
+
+@operation(INDEX_COPY)
+def index_copy(input: Any, dim: int, index: Any, source: Any, *, out: Any = None) -> Any:
+    """Write slices into a copy of `input`; for `dim=0`, `result[index[i]] = source[i]`.
+
+    Of several slices with one index, the last wins.
+
+    >>> sw.index_copy([0, 0, 0], 0, [2, 0, 2], [1, 2, 3])
+    array([2, 0, 3])
+    """
+    return run(INDEX_COPY.along(dim), (input, index, source, None), out)
+
+
+@operation(INDEX_COPY_)
+def index_copy_(input: Any, dim: int, index: Any, source: Any) -> Any:
+    """`index_copy` in place.
+
+    >>> sw.index_copy_(np.zeros(3), 0, [1], [7])
+    array([0., 7., 0.])
+    """
+    return run(INDEX_COPY_.along(dim), (input, index, source, None))
+
+
+@operation(INDEX_REDUCE)
+def index_reduce(
+    input: Any,
+    dim: int,
+    index: Any,
+    source: Any,
+    reduce: str,
+    *,
+    include_self: bool = True,
+    out: Any = None,
+) -> Any:
+    """Like `index_add`, by `sum`, `prod`, `mean`, `amax` or `amin`.
+
+    With `include_self=False`, a slice that receives anything leaves its own value out.
+
+    >>> sw.index_reduce([9.0, 9.0], 0, [0, 0], [1.0, 2.0], "mean", include_self=False)
+    array([1.5, 9. ])
+    """
+    primitive = INDEX_REDUCE.along(dim, **_reducing(reduce, include_self))
+    return run(primitive, (input, index, source, None), out)
+
+
+@operation(INDEX_REDUCE_)
+def index_reduce_(
+    input: Any, dim: int, index: Any, source: Any, reduce: str, *, include_self: bool = True
+) -> Any:
+    """`index_reduce` in place.
+
+    >>> sw.index_reduce_(np.ones(2), 0, [0, 0], [2, 3], "prod")
+    array([6., 1.])
+    """
+    primitive = INDEX_REDUCE_.along(dim, **_reducing(reduce, include_self))
+    return run(primitive, (input, index, source, None))
+
+
+@operation(SCATTER)
+def scatter(
+    input: Any, dim: int, index: Any, src: Any = None, *, value: Any = None, out: Any = None
+) -> Any:
+    """Write elements into a copy of `input`; for `dim=1`, `result[i][index[i][j]] = src[i][j]`.
+
+    `src` may be a scalar, which PyTorch also calls `value`. Of several elements with one target,
+    the last wins.
+
+    >>> sw.scatter([[0, 0, 0], [0, 0, 0]], 1, [[2], [0]], 1)
+    array([[0, 0, 1],
+           [1, 0, 0]])
+    """
+    src = _src_or_value(src, value)
+    return run(_by_element(SCATTER, dim, src), (input, index, src, None), out)
+
+
+@operation(SCATTER_)
+def scatter_(input: Any, dim: int, index: Any, src: Any = None, *, value: Any = None) -> Any:
+    """`scatter` in place.
+
+    >>> sw.scatter_(np.zeros(3), 0, [2, 0], [5, 6])
+    array([6., 0., 5.])
+    """
+    src = _src_or_value(src, value)
+    return run(_by_element(SCATTER_, dim, src), (input, index, src, None))
+
+
+@operation(SCATTER_ADD)
+def scatter_add(input: Any, dim: int, index: Any, src: Any, *, out: Any = None) -> Any:
+    """Add elements into a copy of `input`; for `dim=1`, `result[i][index[i][j]] += src[i][j]`.
+
+    >>> sw.scatter_add([[0, 0], [0, 0]], 1, [[1, 1], [0, 1]], [[1, 2], [3, 4]])
+    array([[0, 3],
+           [3, 4]])
+    """
+    return run(_by_element(SCATTER_ADD, dim, src), (input, index, src, None), out)
+
+
+@operation(SCATTER_ADD_)
+def scatter_add_(input: Any, dim: int, index: Any, src: Any) -> Any:
+    """`scatter_add` in place.
+
+    >>> sw.scatter_add_(np.zeros(2), 0, [1, 1], [2, 3])
+    array([0., 5.])
+    """
+    return run(_by_element(SCATTER_ADD_, dim, src), (input, index, src, None))
+
+
+@operation(SCATTER_REDUCE)
+def scatter_reduce(
+    input: Any,
+    dim: int,
+    index: Any,
+    src: Any,
+    reduce: str,
+    *,
+    include_self: bool = True,
+    out: Any = None,
+) -> Any:
+    """Like `scatter_add`, by `sum`, `prod`, `mean`, `amax` or `amin`.
+
+    With `include_self=False`, an element that receives anything leaves its own value out.
+
+    >>> sw.scatter_reduce([0, 0], 0, [0, 0], [-3, -2], "amax", include_self=False)
+    array([-2,  0])
+    """
+    primitive = _by_element(SCATTER_REDUCE, dim, src, **_reducing(reduce, include_self))
+    return run(primitive, (input, index, src, None), out)
+
+
+@operation(SCATTER_REDUCE_)
+def scatter_reduce_(
+    input: Any, dim: int, index: Any, src: Any, reduce: str, *, include_self: bool = True
+) -> Any:
+    """`scatter_reduce` in place.
+
+    >>> sw.scatter_reduce_(np.zeros(2), 0, [0, 1], [-3, 2], "amin")
+    array([-3.,  0.])
+    """
+    primitive = _by_element(SCATTER_REDUCE_, dim, src, **_reducing(reduce, include_self))
+    return run(primitive, (input, index, src, None))

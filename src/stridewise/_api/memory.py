@@ -1,0 +1,48 @@
+"""The public ops on where an array's elements lie."""
+
+from typing import Any
+
+import numpy as np
+
+from .._backends.cpu import overlap
+from .._dispatch import run
+from .._hosts import NUMPY, host_of
+from .._primitives.copy import COPY
+from .._rules.dtypes import check_movable
+from .._rules.literals import as_array
+from .table import entry, operation
+
+
+@operation(COPY)
+def contiguous(input: Any, *, out: Any = None) -> Any:
+    """`input` itself if it is C-contiguous and there is no `out`; otherwise a C-order copy.
+
+    >>> x = np.arange(6).reshape(2, 3)
+    >>> sw.contiguous(x) is x
+    True
+    >>> sw.contiguous(x.T).strides
+    (16, 8)
+    """
+    host = host_of(input)
+    if host is NUMPY and not isinstance(input, np.ndarray):
+        input = as_array("input", input)
+    if out is None and host.off_cpu(input):
+        if input.is_contiguous():
+            return input
+    elif out is None:
+        borrowed = host.footprint(input)
+        if borrowed.flags.c_contiguous:
+            check_movable(borrowed.dtype)
+            return input
+    return run(COPY, (input,), out)
+
+
+@entry(None)
+def shares_memory(a: Any, b: Any) -> bool:
+    """Whether two arrays, of any kinds, have an element's memory in common. The answer is exact.
+
+    >>> x = np.arange(6)
+    >>> sw.shares_memory(x, x[3:]), sw.shares_memory(x[::2], x[1::2])
+    (True, False)
+    """
+    return overlap.shares_memory(host_of(a).footprint(a), host_of(b).footprint(b))

@@ -1,0 +1,52 @@
+"""The table from each public op's name to its primitive, and the door that all calls pass."""
+
+import sys
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar, cast
+
+from .._errors import StridewiseError
+from .._hosts.untraced import COMPILER, compiler_is_active, untraced
+from .._listening import claim, listeners, report
+from .._primitives.primitive import Primitive
+from .result_types import Function
+
+P = ParamSpec("P")
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Operation(NamedTuple):
+    function: Callable[..., Any]
+    primitive: Primitive | None  # with the options that the name fixes, and defaults for the rest
+
+
+# `Tensor` has each of these as a method, and `explain` draws those whose primitive it knows.
+OPERATIONS: dict[str, Operation] = {}
+
+
+def entry(primitive: Primitive | None) -> Callable[[F], F]:
+    """Enter a function in the table. Its errors get its name, a listener sees its calls, and
+    `torch.compile` stays out of it."""
+
+    def decorate(function: F) -> F:
+        name, modules = function.__name__, sys.modules
+
+        @wraps(function)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            if listeners or (COMPILER in modules and compiler_is_active()):
+                return untraced(report, function, name, args, kwargs)
+            try:
+                return function(*args, **kwargs)
+            except StridewiseError as error:
+                claim(error, name)
+                raise
+
+        OPERATIONS[name] = Operation(call, primitive)
+        return cast(F, call)
+
+    return decorate
+
+
+def operation(primitive: Primitive) -> Callable[[Callable[Concatenate[Any, P], Any]], Function[P]]:
+    """`entry`, for a function whose result is of its first argument's kind."""
+    return cast(Any, entry(primitive))  # type: ignore[no-any-return]

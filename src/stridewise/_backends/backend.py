@@ -1,0 +1,116 @@
+"""What all backends share: reading a call's operands, and the cache of plans that are ready."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from .. import _native as native
+from .._errors import DTypeError
+from .._hosts import Host
+from .._hosts.host import Operands
+from .._primitives.derivative import Derivative
+from .._primitives.primitive import Plan, Primitive, Role, Spec, check_out
+from .._rules.dtypes import DType, widened
+from .._rules.literals import LITERALS, as_array, as_index, fit
+from .._rules.shapes import check_size
+from .sorted_index import SortedIndex
+
+# A loop meets the same few shapes again and again. With more than this, the cache starts afresh.
+MOST_PROGRAMS = 1024
+
+# Takes the operands as `read` gives them, and the array to write the result to or None.
+# Gives the results, of the caller's kind, with that array itself as the first if there is one.
+Execute: TypeAlias = Callable[[Sequence[Any], Any], Sequence[Any]]
+
+_signature = native.module.signature
+
+
+@dataclass(slots=True)
+class Program:
+    """A plan that one backend has made ready for one kind of array."""
+
+    plan: Plan
+    execute: Execute
+    alive: tuple[object, ...]  # what its key names by address, and so must not be freed
+    derivatives: dict[tuple[bool, ...], Derivative] = field(default_factory=dict)
+
+
+class Backend:
+    def __init__(self) -> None:
+        self.programs: dict[bytes, Program] = {}
+
+    def adopt(self, name: str, array: Any, first: Any) -> Any:
+        """An array of any kind as this backend takes it. `first` is the call's first operand."""
+        raise NotImplementedError
+
+    def adopt_target(self, out: Any) -> Any:
+        """The same for `out=`, if it can be written to."""
+        raise NotImplementedError
+
+    def check_updatable(self, primitive: Primitive, first: Any) -> None:
+        """Refuse to serve an in-place op."""
+
+    def dtype_of(self, array: Any) -> DType:
+        dtype: DType = array.dtype
+        return dtype
+
+    def prepare(self, plan: Plan, host: Host, target: Spec | None) -> Execute:
+        """Decide all that can be decided before the data is seen."""
+        raise NotImplementedError
+
+    def read(self, primitive: Primitive, operands: Operands, target: Any = None) -> list[Any]:
+        """Each operand adopted, once any list or scalar has become an array."""
+        arrays: list[Any] = []
+        for (operand, role), value in zip(primitive.roles.items(), operands, strict=True):
+            name = primitive.name_of(operand)
+            if value is None or isinstance(value, SortedIndex):
+                if not arrays:
+                    raise _not_an_array(name)
+                arrays.append(value)
+            elif role is Role.FACTOR:
+                arrays.append(fit(name, value, widened(self.dtype_of(arrays[0]))))
+            elif not isinstance(value, LITERALS):
+                arrays.append(self.adopt(name, value, operands[0]))
+            elif role is Role.INDEX:
+                arrays.append(self.adopt(name, as_index(name, value), operands[0]))
+            elif (like := arrays[0] if arrays else target) is None:
+                arrays.append(self.adopt(name, as_array(name, value), operands[0]))
+            else:
+                arrays.append(self.adopt(name, fit(name, value, self.dtype_of(like)), operands[0]))
+        return arrays
+
+    def program(
+        self, primitive: Primitive, host: Host, arrays: Sequence[Any], target: Any = None
+    ) -> Program:
+        key = _signature(primitive, host, arrays, target)
+        program = self.programs.get(key)
+        if program is None:
+            program = self._planned(primitive, host, arrays, target)
+            if len(self.programs) >= MOST_PROGRAMS:
+                self.programs.clear()
+            self.programs[key] = program
+        return program
+
+    def _planned(
+        self, primitive: Primitive, host: Host, arrays: Sequence[Any], target: Any
+    ) -> Program:
+        *specs, out = map(self._spec_of, [*arrays, target])
+        for name, spec in zip(primitive.roles, specs, strict=True):
+            if spec is None and name not in primitive.optional:
+                raise _not_an_array(primitive.name_of(name))
+        plan = primitive.plan(*specs)
+        for result in plan.results:
+            check_size(result.shape, result.dtype.itemsize)
+        if out is not None:
+            check_out(out, plan.results[0])
+        return Program(plan, self.prepare(plan, host, out), (primitive, out))
+
+    def _spec_of(self, array: Any) -> Spec | None:
+        if array is None:
+            return None
+        shape = tuple(map(int, array.shape))
+        return Spec(shape, self.dtype_of(array), isinstance(array, SortedIndex))
+
+
+def _not_an_array(name: str) -> DTypeError:
+    return DTypeError(f"{name} must be a number, nested lists or an array, not NoneType")

@@ -1,0 +1,71 @@
+"""The native kernels, on NumPy views of the operands' own memory."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..._hosts import HOSTS, NUMPY, Host
+from ..._primitives.aggregate import Aggregate
+from ..._primitives.copy import COPY, Copy
+from ..._primitives.gather import Gather
+from ..._primitives.last_entry import LastEntry
+from ..._primitives.primitive import Plan, Primitive, Spec
+from ..._primitives.row_dot import RowDot
+from ..._primitives.scatter import Scatter
+from ..._primitives.softmax import GroupSoftmax
+from ..._primitives.winners import Winners
+from ..._rules.dtypes import Array
+from ..backend import Backend, Execute
+from . import composed, moves, reductions
+from .overlap import check_target
+from .results import Kernel, into_new_arrays, into_target
+
+
+class CpuBackend(Backend):
+    def adopt(self, name: str, array: Any, first: Any) -> Array:
+        return HOSTS[type(array)].borrow(array)
+
+    def adopt_target(self, out: Any) -> Array:
+        host = HOSTS[type(out)]
+        host.check_writable(out)
+        _check_footprint("out", out)
+        return host.borrow(out)
+
+    def check_updatable(self, primitive: Primitive, first: Any) -> None:
+        _check_footprint("input", first)
+
+    def prepare(self, plan: Plan, host: Host, target: Spec | None) -> Execute:
+        kernel = _KERNELS[type(plan.primitive)](plan)
+        if target is None:
+            return into_new_arrays(plan, host, kernel)
+        return into_target(plan, host, kernel, target)
+
+    def compute(self, primitive: Primitive, *arrays: Any, out: Array | None = None) -> Any:
+        """For our own code, which has NumPy arrays and no gradients: the result, or all of them."""
+        results: Sequence[Array] = self.program(primitive, NUMPY, arrays, out).execute(arrays, out)
+        return results[0] if len(results) == 1 else results
+
+
+def _check_footprint(name: str, target: Any) -> None:
+    """A lazily conjugated tensor is borrowed as a copy, which hides whether it overlaps itself."""
+    host = HOSTS[type(target)]
+    if host.framework:
+        check_target(name, host.footprint(target))
+
+
+CPU = CpuBackend()
+
+_KERNELS: dict[type[Primitive], Callable[[Plan], Kernel]] = {
+    Copy: moves.copy,
+    Gather: moves.gather,
+    Scatter: reductions.scatter,
+    Aggregate: reductions.aggregate,
+    RowDot: reductions.row_dot,
+    GroupSoftmax: lambda plan: composed.group_softmax(plan, CPU.compute),
+    Winners: lambda plan: composed.winners(plan, CPU.compute),
+    LastEntry: moves.last_entry,
+}
+
+
+def copy_into(target: Array, source: Array) -> None:
+    """Overwrite `target` with a `source` of the same shape and dtype."""
+    CPU.compute(COPY, source, out=target)

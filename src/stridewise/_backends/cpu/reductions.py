@@ -1,0 +1,139 @@
+"""The kernels that compute: scatter and aggregate, which are one native reduction, and row_dot."""
+
+from typing import Any
+
+import numpy as np
+
+from ... import _native as native
+from ..._primitives.entries import lined_up_weight
+from ..._primitives.primitive import Plan
+from ..._primitives.scatter import Scatter
+from ..._rules.dtypes import Array, DType, native_dtype, native_order
+from ..._rules.reducers import MAX, SUM, Reducer
+from ..._rules.shapes import Shape, corner, replaced
+from ..sorted_index import SortedIndex, unsorted
+from .results import Kernel
+
+
+def _code(reducer: Reducer, dtype: DType) -> int:
+    code: int = native.module.reducers[(dtype.kind == "b" and reducer.on_bools) or reducer.name]
+    return code
+
+
+def _in_native_order(plan: Plan, kernel: Kernel) -> Kernel:
+    """Arithmetic needs native byte order, so a swapped result is written last, from a copy."""
+
+    def converting(result: Array, *operands: Any) -> None:
+        dtype = native_dtype(result.dtype)
+        work = result if dtype == result.dtype else np.empty(result.shape, dtype)
+        converted = [native_order(x) if isinstance(x, np.ndarray) else x for x in operands]
+        kernel(work, *converted)
+        if work is not result:
+            result[...] = work
+
+    swapped = any(spec.dtype != native_dtype(spec.dtype) for spec in plan.operands.values())
+    return converting if swapped else kernel
+
+
+def scatter(plan: Plan) -> Kernel:
+    op: Scatter = plan.primitive
+    dim, include_self, dtype = op.dim, op.include_self, plan.results[0].dtype
+    code = _code(op.reducer, dtype)
+    table, index_shape = plan.shape("input") or (1,), plan.shape("index")
+    entries = op.rule.entries_shape(table, dim, index_shape)
+    # By element, a smaller index reaches only the leading corner of the input.
+    reach = (0,) if 0 in index_shape else replaced(entries, dim, table[dim])
+
+    def usual(result: Array, input: Array, index: Array, source: Array, alpha: Array) -> None:
+        start = None if input is result else input
+        native.module.reduce(code, dim, include_self, result, source, index, start, alpha)
+
+    def any_shapes(result: Array, input: Array, index: Any, source: Array, alpha: Array) -> None:
+        in_place = input is result
+        result, input, index = np.atleast_1d(result, input, unsorted(index))
+        if index.size:
+            reached = result[corner(reach)]
+            start = reached if in_place else input[corner(reach)]
+            usual(reached, start, index, source[corner(entries)] if source.ndim else source, alpha)
+        if not in_place:  # this comes last, since the reduction may still run out of memory
+            _copy_outside(reach, result, input)
+
+    fits = reach == plan.shape("input") and plan.shape("source") in (entries, ())
+    plain_index = index_shape and not plan.operands["index"].presorted
+    kernel = usual if fits and plain_index and 0 not in index_shape else any_shapes
+    return _in_native_order(plan, kernel)
+
+
+def _copy_outside(reach: Shape, result: Array, input: Array) -> None:
+    for dim, size in enumerate(reach):
+        if size < result.shape[dim]:
+            rest = (*corner(reach[:dim]), slice(size, None))
+            native.module.copy(result[rest], input[rest])
+
+
+def _sorted_parts(groups: Any, take: Any, size: int) -> tuple[Array | None, ...]:
+    """The offsets, the order and the take in that order, as far as sorted indices have them."""
+    if not isinstance(groups, SortedIndex) or groups.size > size:
+        return None, None, None
+    extra = size - groups.size
+    offsets = np.pad(groups.offsets, (0, extra), "edge") if extra else groups.offsets
+    return offsets, groups.order, groups.reorder(take) if isinstance(take, SortedIndex) else None
+
+
+def _changes_nothing(fill: Array, reducer: Reducer) -> bool:
+    """Whether a reduction that starts from `fill` gives what one that starts afresh does."""
+    if fill.size != 1:
+        return False
+    if reducer is SUM:
+        return not any(fill.tobytes())  # -0.0 would differ
+    return reducer is MAX and fill.item() == -np.inf
+
+
+def aggregate(plan: Plan) -> Kernel:
+    op, (shape, dtype, _) = plan.primitive, plan.results[0]
+    code = _code(op.reducer, dtype)
+    weight_shape = lined_up_weight(plan) if "weight" in plan.operands else ()
+    leading = (None,) * (len(shape) - len(plan.shape("fill")))
+
+    def kernel(
+        result: Array,
+        src: Array,
+        groups: Array | SortedIndex,
+        take: Array | SortedIndex | None,
+        weight: Array | None,
+        fill: Array,
+        arg: Array | None = None,
+    ) -> None:
+        if arg is not None:
+            native.module.copy(arg, np.broadcast_to(np.array(-1, arg.dtype), shape))
+        offsets, order, sorted_take = _sorted_parts(groups, take, op.size)
+        native.module.reduce(
+            code,
+            op.dim,
+            _changes_nothing(fill, op.reducer),  # then empty groups need not be told apart
+            result,
+            src,
+            unsorted(groups),
+            fill[leading],
+            None if weight is None else weight.reshape(weight_shape),
+            unsorted(take),
+            offsets,
+            order,
+            sorted_take,
+            arg,
+        )
+
+    return _in_native_order(plan, kernel)
+
+
+def row_dot(plan: Plan) -> Kernel:
+    op = plan.primitive
+
+    def kernel(result: Array, left: Array, lefts: Any, right: Array, rights: Any) -> None:
+        if left.size == 0 or right.size == 0:
+            result[...] = 0
+            return
+        padded = result.reshape(op.padded_shape(left.ndim))
+        native.module.row_dot(padded, op.dim, left, unsorted(lefts), right, unsorted(rights))
+
+    return kernel

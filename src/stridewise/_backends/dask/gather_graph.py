@@ -1,0 +1,75 @@
+"""The graphs of gather and index_select."""
+
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import Any
+
+import dask.array as da
+
+from ..._primitives.gather import GATHER
+from ..._primitives.primitive import Plan
+from ..._rules.dtypes import Array
+from ..._rules.shapes import Shape
+from ..cpu import CPU
+from .chunks import Box, Columns, Operand, Span, is_lazy, shape_of, shortened, spans
+from .graph import Graph, Node, inline
+from .index_tasks import Index
+from .routing import fetch
+from .slots import Addressing, select
+
+
+def fetch_named(
+    index: Index, table: Operand, columns: Columns, column: Box, entries: Sequence[Span]
+) -> list[tuple[Node, Node]]:
+    """For each span of entries: the values of the table that it names, once each, and the place of
+    each entry's among them."""
+    graph, into = index.graph, index.into
+    owners = spans(into.size, into.dim, [table])
+    chunks = [graph.read(table, columns.box(column, span)) for span in owners]
+    if not into.by_row:
+        chunks = [graph.add("flatten", into.flat, chunk) for chunk in chunks]
+    located = [index.located(columns.box(column, span)) for span in entries]
+    requests = [inline(attrgetter("slots"), each) for each in located]
+    values = fetch(graph, requests, chunks, into.axis, index.runs(column, owners))
+    return list(zip(values, (inline(attrgetter("places"), each) for each in located), strict=True))
+
+
+def _pick(into: Addressing, table: Array, index: Array) -> Array:
+    picked: Array = CPU.compute(GATHER.along(into.dim, rule=into.rule), table, index)
+    return picked
+
+
+def _spread(into: Addressing, values: Array, places: Array, shape: Shape) -> Array:
+    return into.unflat(select(values, into.axis, places), shape)
+
+
+def gather(plan: Plan, input: Any, index: Any) -> list[Any]:
+    op, dim, rule = plan.primitive.name, plan.primitive.dim, plan.primitive.rule
+    by_row = rule.by_row
+    if not by_row and index.size == 0:  # it reads nothing, and need not have the input's rank
+        chunks = index.chunks if is_lazy(index) else -1
+        return [da.empty(index.shape, dtype=input.dtype, chunks=chunks)]
+    rank = input.ndim or 1
+    table, picks = Operand("input", input, rank), Operand("index", index, rank, dim * by_row)
+    into = Addressing(op, plan.bounds[0], rule)
+    graph = Graph(op, into, [table, picks])
+    lookup = Index(graph, picks, into)
+
+    shape = plan.results[0].shape or (1,)
+    columns = Columns(dim, [spans(size, d, [table, picks]) for d, size in enumerate(shape)])
+    longest = graph.slices_per_chunk(columns.width, input.itemsize)
+    entries = shortened(spans(shape[dim], dim, [picks]), longest)
+    owners = spans(into.size, dim, [table])
+
+    blocks: dict[Box, Node] = {}
+    for column in columns:
+        boxes = [columns.box(column, span) for span in entries]
+        if len(owners) == 1:
+            whole = graph.read(table, columns.box(column, owners[0]))
+            blocks |= {box: inline(_pick, into, whole, lookup.checked(box)) for box in boxes}
+            continue
+        fetched = fetch_named(lookup, table, columns, column, entries)
+        for box, (values, places) in zip(boxes, fetched, strict=True):
+            blocks[box] = inline(_spread, into, values, places, shape_of(box))
+    scalar = not plan.results[0].shape
+    return [graph.array(blocks, columns.grid_with(entries), input.dtype, scalar=scalar)]

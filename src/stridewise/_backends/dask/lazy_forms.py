@@ -1,0 +1,65 @@
+"""The backend for Dask arrays: it executes a plan by building a graph."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ..._errors import UnsupportedError
+from ..._hosts import Host, borrow
+from ..._primitives.aggregate import Aggregate
+from ..._primitives.gather import Gather
+from ..._primitives.primitive import Plan, Primitive, Spec
+from ..._primitives.scatter import Scatter
+from ..backend import Backend, Execute
+from ..sorted_index import unsorted
+from . import gather_graph, scatter_graph
+from .chunks import is_lazy
+
+_LAZY_FORMS: dict[type[Primitive], Callable[..., list[Any]]] = {
+    Gather: gather_graph.gather,
+    Scatter: scatter_graph.scatter,
+    Aggregate: scatter_graph.aggregate,
+}
+
+
+class DaskBackend(Backend):
+    def adopt(self, name: str, array: Any, first: Any) -> Any:
+        if not is_lazy(array):
+            return borrow(array)
+        if any(map(math.isnan, array.shape)):
+            raise UnsupportedError(
+                f"{name} has unknown chunk sizes (shape {array.shape}); call its "
+                "compute_chunk_sizes() first"
+            )
+        if not isinstance(array._meta, np.ndarray):
+            kind = type(array._meta)
+            raise UnsupportedError(
+                f"chunks of {name} must be NumPy arrays, not {kind.__module__}.{kind.__name__}"
+            )
+        borrow(array._meta)  # refuses masked arrays
+        return array
+
+    def adopt_target(self, out: Any) -> NoReturn:
+        raise UnsupportedError(
+            "out= has no lazy form; write the result with dask.array.store instead"
+        )
+
+    def check_updatable(self, primitive: Primitive, first: Any) -> NoReturn:
+        raise UnsupportedError(
+            f"an in-place op has no lazy form; use {primitive.name}, which returns a new Dask array"
+        )
+
+    def prepare(self, plan: Plan, host: Host, target: Spec | None) -> Execute:
+        lazy_form = _LAZY_FORMS.get(type(plan.primitive))
+        if lazy_form is None:
+            raise UnsupportedError("this has no lazy form; compute the Dask array first")
+
+        def execute(arrays: Sequence[Any], target: None) -> list[Any]:
+            return lazy_form(plan, *map(unsorted, arrays))
+
+        return execute
+
+
+DASK = DaskBackend()

@@ -1,0 +1,118 @@
+"""The exchange between a column's chunks of entries and the chunks that own their slots.
+
+Only what an owner needs travels to it. But a task for each pair of chunks would swamp the
+scheduler, so the exchange goes in stages. Each stage deals the owners into up to 16 hands, splits
+every message by hand, and merges as many neighbouring messages within each hand. So the number of
+messages stays level, and a stage costs about 16 tasks a chunk.
+
+Owners are dealt in turn, not in runs: with a sorted index, neighbouring messages are bound for
+neighbouring owners, and would otherwise all pile into one hand.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..._rules.dtypes import Array
+from ..._rules.shapes import replaced
+from .graph import Graph, Node
+from .partials import Reduction
+from .slots import locate, overwritten, select, within
+
+_MOST_HANDS = 16
+# Messages that are merged without being split grow, so fewer of them fit in one task.
+_TREE_WIDTH = 4
+
+
+def _hand_count(owners: int) -> int:
+    """The fewest hands that reach this many owners in the fewest stages."""
+    stages = 1
+    while _MOST_HANDS**stages < owners:
+        stages += 1
+    return next(count for count in range(2, _MOST_HANDS + 1) if count**stages >= owners)
+
+
+def _batches(nodes: Sequence[Node], size: int) -> list[Sequence[Node]]:
+    return [nodes[start : start + size] for start in range(0, len(nodes), size)]
+
+
+def _merged(graph: Graph, how: Reduction, parts: Sequence[Node], width: int) -> list[Node]:
+    return [
+        graph.add("merge", how.merge, *batch) if len(batch) > 1 else batch[0]
+        for batch in _batches(parts, width)
+    ]
+
+
+def combine(graph: Graph, how: Reduction, parts: Sequence[Node]) -> Node:
+    """Merge partial results in a tree."""
+    while len(parts) > 1:
+        parts = _merged(graph, how, parts, _TREE_WIDTH)
+    return parts[0]
+
+
+def deliver(graph: Graph, how: Reduction, parts: Sequence[Node], runs: Array) -> list[Node]:
+    """For each owner's run of slots, the merger of all that the partial results hold for it."""
+    if len(runs) == 1:
+        return [combine(graph, how, parts)]
+    hands = _hand_count(len(runs))
+    delivered: list[Node] = [None] * len(runs)
+    for hand in range(hands):
+        own = runs[hand::hands]
+        pieces = [graph.add("split", how.split, part, own) for part in parts]
+        merged = _merged(graph, how, pieces, max(hands, _TREE_WIDTH))
+        delivered[hand::hands] = deliver(graph, how, merged, own)
+    return delivered
+
+
+def _ask(slots: Array, runs: Array) -> Array:
+    return select(slots, 0, within(slots, runs))
+
+
+def _pool(*requests: Array) -> Array:
+    return locate(np.concatenate(requests)).slots
+
+
+def _look_up(chunk: Array, axis: int, slots: Array, first_slot: int) -> Array:
+    return select(chunk, axis, slots - first_slot)
+
+
+def _share_out(values: Array, axis: int, pooled: Array, slots: Array) -> Array:
+    return select(values, axis, np.searchsorted(pooled, slots))
+
+
+def _assemble(slots: Array, axis: int, runs: Array, *replies: Array) -> Array:
+    hands = len(replies)
+    places = np.concatenate([within(slots, runs[hand::hands]) for hand in range(hands)])
+    blank = np.broadcast_to(
+        np.zeros((), replies[0].dtype), replaced(replies[0].shape, axis, len(slots))
+    )
+    return overwritten(blank, axis, places, np.concatenate(replies, axis))
+
+
+def fetch(
+    graph: Graph, requests: Sequence[Node], chunks: Sequence[Node], axis: int, runs: Array
+) -> list[Node]:
+    """For each request of sorted slots, their values. `chunks[k]` holds the slots of `runs[k]`."""
+    if len(runs) == 1:
+        first = int(runs[0, 0])
+        return [graph.add("lookup", _look_up, chunks[0], axis, slots, first) for slots in requests]
+    hands = _hand_count(len(runs))
+    replies = []
+    for hand in range(hands):
+        own, owners = runs[hand::hands], chunks[hand::hands]
+        asks = [graph.add("ask", _ask, slots, own) for slots in requests]
+        if len(own) == 1 or len(asks) == 1:
+            replies.append(fetch(graph, asks, owners, axis, own))
+            continue
+        pools = [graph.add("pool", _pool, *batch) for batch in _batches(asks, hands)]
+        values = fetch(graph, pools, owners, axis, own)
+        replies.append(
+            [
+                graph.add("share", _share_out, values[k // hands], axis, pools[k // hands], slots)
+                for k, slots in enumerate(asks)
+            ]
+        )
+    return [
+        graph.add("assemble", _assemble, slots, axis, runs, *own_replies)
+        for slots, *own_replies in zip(requests, *replies, strict=True)
+    ]

@@ -1,0 +1,85 @@
+"""An index sorted once, for reuse."""
+
+from dataclasses import dataclass, field
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from .. import _native as native
+from .._errors import IndexRangeError, ShapeError
+from .._primitives.primitive import Bounds
+from .._rules.dtypes import INT64, Array
+from .._rules.shapes import Shape, check_size
+from .index_values import out_of_range
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SortedIndex:
+    """Group g's entries, in order, are `order[offsets[g] : offsets[g + 1]]`. All are int64."""
+
+    index: Array
+    offsets: Array
+    order: Array
+    _reordered: "WeakKeyDictionary[SortedIndex, Array]" = field(default_factory=WeakKeyDictionary)
+    # The index as a tensor on each device that it has been used on.
+    uploads: dict[Any, Any] = field(default_factory=dict)
+
+    dtype = INT64
+
+    def __post_init__(self) -> None:
+        for array in (self.index, self.offsets, self.order):
+            array.flags.writeable = False
+
+    @property
+    def shape(self) -> Shape:
+        return self.index.shape
+
+    @property
+    def size(self) -> int:
+        return len(self.offsets) - 1
+
+    def reorder(self, take: "SortedIndex") -> Array:
+        """`take.index[order]`. Neither can change, so it is kept for as long as both live."""
+        if (reordered := self._reordered.get(take)) is None:
+            narrow = take.index.astype(np.int32 if take.size < 2**31 else np.int64, copy=False)
+            reordered = np.empty_like(narrow)
+            native.module.gather(reordered, narrow, 0, self.order)
+            self._reordered[take] = reordered
+        return reordered
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SortedIndex, (self.index, self.offsets, self.order)
+
+
+def unsorted(index: Any) -> Any:
+    """The plain index, whether or not it comes sorted."""
+    return index.index if isinstance(index, SortedIndex) else index
+
+
+def sort_index(given: Array, count: int) -> SortedIndex:
+    owned = given.astype(np.int64)
+    offsets, order = np.empty(count + 1, np.int64), np.empty_like(owned)
+    try:
+        native.module.sort_index(owned, offsets, order)
+    except IndexError:
+        raise out_of_range([(Bounds("index", 0, count), given)]) from None
+    return SortedIndex(owned, offsets, order)
+
+
+def sorted_from_offsets(offsets: Array) -> SortedIndex:
+    given = offsets.copy()
+    if not len(given):
+        raise ShapeError("offsets is empty, but must at least hold the first offset, 0")
+    if given[0] != 0:
+        raise IndexRangeError(f"offsets must start at 0, but offsets[0] = {given[0]}")
+    if (falls := given[1:] < given[:-1]).any():
+        at = int(falls.argmax()) + 1
+        raise IndexRangeError(
+            f"offsets must not decrease, but offsets[{at}] = {given[at]} comes after "
+            f"{given[at - 1]}"
+        )
+    check_size((int(given[-1]),), 8)
+    owned = given.astype(np.int64, copy=False)
+    index = np.repeat(np.arange(len(owned) - 1, dtype=np.int64), np.diff(owned))
+    return SortedIndex(index, owned, np.arange(len(index), dtype=np.int64))

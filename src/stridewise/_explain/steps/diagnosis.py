@@ -1,0 +1,82 @@
+"""What can be shown of a call that raised."""
+
+from dataclasses import dataclass
+from math import prod
+from operator import index as as_integer
+from typing import Any
+
+from ..._rules.shapes import Shape, replaced
+from .call import Call
+from .index_reading import BadIndex
+from .inspection import shape_of, values_of
+from .placement import Placement, seam_against
+from .positions import Position
+from .snapshot import Snapshot, positions, window_on
+from .view_trace import Laid
+
+_ARRAY_ROLES = ("input", "index", "groups", "take", "weight", "source", "src")
+
+
+@dataclass(frozen=True)
+class BadView:
+    """A view that the strides do not allow."""
+
+    input: Laid
+    shape: Shape
+    seam: tuple[int, int]
+    jump: tuple[Position, Position]  # Two cells that are read one after the other, across the seam.
+
+
+@dataclass(frozen=True)
+class BadCall:
+    """Any other failure: the operands, beside the op's own message."""
+
+    operands: dict[str, Snapshot]
+
+
+Failure = BadIndex | BadView | BadCall
+
+
+def diagnose(call: Call, placement: Placement | None) -> BadView | BadCall:
+    if placement is not None and (bad_view := _bad_view(call, placement)):
+        return bad_view
+    given = (role for role in _ARRAY_ROLES if call.arguments.get(role) is not None)
+    operands = {role: values_of(call.arguments[role]) for role in given}
+    return BadCall(
+        {
+            role: Snapshot.near(values)
+            for role, values in operands.items()
+            if values is not None and not values.dtype.hasobject
+        }
+    )
+
+
+def _bad_view(call: Call, placement: Placement) -> BadView | None:
+    layout = placement.layout
+    shape = _wanted_shape(call, layout.numel())
+    if shape is None or not (seam := seam_against(layout, shape)):
+        return None
+    last = tuple(size - 1 if dim > seam[0] else 0 for dim, size in enumerate(layout.shape))
+    jump = last, replaced((0,) * len(last), seam[0], 1)
+    window = window_on(layout.shape, jump)
+    laid = Laid.of(call.arguments["input"], placement, window, [*jump, *positions(window)])
+    return BadView(laid, shape, seam, jump)
+
+
+def _wanted_shape(call: Call, numel: int) -> Shape | None:
+    if call.op not in ("view", "view_as", "reshape"):
+        return None
+    named = [call.arguments[name] for name in ("size", "shape", "other") if name in call.arguments]
+    sizes: Any = call.rest or named
+    if call.op == "view_as":
+        return shape_of(sizes[0])
+    if len(sizes) == 1 and isinstance(sizes[0], tuple | list):
+        sizes = sizes[0]
+    try:
+        shape = tuple(map(as_integer, sizes))
+    except TypeError:  # Such as a dtype.
+        return None
+    known = prod(size for size in shape if size != -1)
+    if shape.count(-1) == 1 and known > 0:
+        shape = tuple(numel // known if size == -1 else size for size in shape)
+    return shape if all(size >= 0 for size in shape) else None

@@ -1,0 +1,89 @@
+"""Looks into any kind of array without copying or changing it.
+
+What these return may borrow the user's memory, so it must be dropped before their code goes on.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+from numpy.lib.stride_tricks import as_strided
+
+from ..._errors import StridewiseError
+from ..._hosts import borrow
+from ..._rules.dtypes import Array
+from ..._rules.layout import Layout
+from ..._rules.shapes import Shape
+from .placement import Placement
+
+
+def has_storage(array: Any) -> bool:
+    """Whether this is a torch tensor or one of ours, which both know their storage."""
+    return hasattr(type(array), "untyped_storage")
+
+
+def shape_of(array: Any) -> Shape:
+    return tuple(map(int, array.shape if hasattr(array, "shape") else np.shape(array)))
+
+
+def nbytes_of(array: Any) -> int:
+    if hasattr(array, "element_size"):
+        return int(np.prod(shape_of(array), dtype=object) * array.element_size())
+    return int(array.nbytes)
+
+
+def values_of(array: Any) -> Array | None:
+    """None where they cannot be read: on another device, sparse, or not yet computed."""
+    try:
+        values: Array = borrow(array)
+    except StridewiseError:
+        return None
+    return values
+
+
+def placement_of(array: Any) -> Placement | None:
+    """None for what has no strides, or strides that are not whole elements."""
+    if has_storage(array):
+        try:
+            storage, strides = array.untyped_storage(), tuple(array.stride())
+        except RuntimeError:  # Sparse, nested, or wrapped by vmap.
+            return None
+        itemsize = array.element_size()
+        size = storage.nbytes() // itemsize
+        layout = Layout(shape_of(array), strides, array.storage_offset())
+        return Placement(layout, itemsize, size, id(storage))
+    values = values_of(array)
+    if values is None or not values.itemsize:
+        return None
+    itemsize = values.itemsize
+    if any(stride % itemsize for stride in values.strides):
+        return None
+    start, stop = byte_bounds(_owner(values))
+    offset = (values.ctypes.data - start) // itemsize
+    size = offset + (stop - values.ctypes.data) // itemsize
+    strides = tuple(stride // itemsize for stride in values.strides)
+    return Placement(Layout(values.shape, strides, offset), itemsize, size, start)
+
+
+def storage_of(array: Any, placement: Placement) -> Array | None:
+    """All of the storage under `array`, as one row."""
+    if has_storage(array):
+        plain = array.detach() if hasattr(array, "detach") else array
+        if values_of(plain) is None:
+            return None
+        return values_of(plain.as_strided((placement.storage_size,), (1,), 0))
+    values = borrow(array)
+    if not values.size:
+        return None
+    backwards = as_strided(values, (placement.layout.offset + 1,), (-placement.itemsize,))
+    return as_strided(backwards[-1:], (placement.storage_size,), (placement.itemsize,))
+
+
+def _owner(values: Array) -> Array:
+    """The array at the bottom of a chain of NumPy views."""
+    owner, base = values, values.base
+    while base is not None:
+        if isinstance(base, np.ndarray):
+            owner = base
+        base = getattr(base, "base", None)
+    return owner

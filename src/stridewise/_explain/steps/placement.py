@@ -1,0 +1,68 @@
+"""Where an array lies: which element is at an address, and why a view cannot exist."""
+
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from math import gcd, prod
+from operator import mul
+
+from ..._rules.layout import Layout
+from ..._rules.shapes import Shape, replaced
+from .positions import Position
+
+
+@dataclass(frozen=True)
+class Placement:
+    """A layout, and the storage that it lies on. The storage's size counts elements."""
+
+    layout: Layout
+    itemsize: int
+    storage_size: int
+    storage_id: int
+
+    @property
+    def nbytes(self) -> int:
+        return self.layout.numel() * self.itemsize
+
+
+def position_at(layout: Layout, address: int) -> Position | None:
+    """A position that lies at `address`, if the array has one."""
+    if not layout.numel():
+        return None
+    dims = [dim for dim in _long_dims(layout) if layout.strides[dim]]
+    dims.sort(key=lambda dim: -abs(layout.strides[dim]))
+    return _search(layout, address - layout.offset, dims)
+
+
+def seam_against(layout: Layout, shape: Shape) -> tuple[int, int] | None:
+    """Two neighbouring dims that a view as `shape` would have to merge, and cannot."""
+    if not layout.numel() or prod(shape) != layout.numel():
+        return None
+    cuts = set(accumulate(shape, mul))
+    for outer, inner in pairwise(_long_dims(layout)):
+        merges = layout.strides[outer] == layout.shape[inner] * layout.strides[inner]
+        if not merges and prod(layout.shape[:inner]) not in cuts:
+            return outer, inner
+    return None
+
+
+def _long_dims(layout: Layout) -> list[int]:
+    return [dim for dim, size in enumerate(layout.shape) if size != 1]
+
+
+def _search(layout: Layout, distance: int, dims: list[int]) -> Position | None:
+    # Division alone is not enough: after unfold or as_strided, dims overlap.
+    if not dims:
+        return None if distance else (0,) * len(layout.shape)
+    if distance % gcd(*(layout.strides[dim] for dim in dims)):
+        return None
+    dim, *rest = dims
+    reaches = [(layout.shape[other] - 1) * layout.strides[other] for other in rest]
+    low = distance - sum(reach for reach in reaches if reach > 0)
+    high = distance - sum(reach for reach in reaches if reach < 0)
+    stride = layout.strides[dim]
+    first, last = sorted((low // stride, high // stride))
+    for coordinate in range(max(first, 0), min(last + 1, layout.shape[dim])):
+        found = _search(layout, distance - coordinate * stride, rest)
+        if found is not None:
+            return replaced(found, dim, coordinate)
+    return None

@@ -1,0 +1,27 @@
+"""Places in an array, as one coordinate a dim."""
+
+from ..._rules.shapes import Shape
+
+Position = tuple[int, ...]
+
+
+def ravel(position: Position, shape: Shape) -> int:
+    """The place of `position` in row-major order."""
+    flat = 0
+    for coordinate, size in zip(position, shape, strict=True):
+        flat = flat * size + coordinate
+    return flat
+
+
+def unravel(flat: int, shape: Shape) -> Position:
+    coordinates = []
+    for size in reversed(shape):
+        flat, coordinate = divmod(flat, size)
+        coordinates.append(coordinate)
+    return tuple(reversed(coordinates))
+
+
+def inside(position: Position, shape: Shape) -> bool:
+    return len(position) == len(shape) and all(
+        0 <= coordinate < size for coordinate, size in zip(position, shape, strict=True)
+    )

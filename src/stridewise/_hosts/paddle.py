@@ -1,0 +1,136 @@
+"""Paddle tensors. This is imported only once one has been seen.
+
+Memory is borrowed through DLPack, because `np.asarray` copies and reads bfloat16 as uint16.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle import Tensor
+
+from .. import _native as native
+from .._errors import StorageError, UnsupportedError
+from .._native.dlpack import from_capsule
+from .._primitives.derivative import Derivative
+from .._primitives.primitive import Spec, Values
+from .._rules.dtypes import Array, widened
+from .host import Allocator, Host, Operands
+from .numpy import NumpyAlgebra
+
+
+class PaddleHost(Host):
+    name = "Paddle"
+    framework = True
+
+    def borrow(self, array: Tensor) -> Array:
+        if array.is_sparse() or array.is_selected_rows() or array.is_dist():
+            raise UnsupportedError("a sparse or distributed Paddle tensor is not supported")
+        if not array._is_dense_tensor_hold_allocation() and 0 not in array.shape:
+            raise UnsupportedError("this Paddle tensor has no memory")
+        if not array.place.is_cpu_place():
+            raise UnsupportedError(f"a Paddle tensor on {array.place} is not supported; use .cpu()")
+        return from_capsule(paddle.utils.dlpack.to_dlpack(array))
+
+    def allocator(self, spec: Spec) -> Allocator:
+        def allocate() -> tuple[Tensor, Array]:
+            tensor = paddle.empty(spec.shape, spec.dtype.name, device=paddle.CPUPlace())
+            borrowed = self.borrow(tensor)
+            native.module.advise_huge_pages(borrowed)
+            return tensor, borrowed
+
+        return allocate
+
+    def wrote(self, array: Tensor, borrowed: Array) -> None:
+        # Or a backward pass that saved this tensor would be silently wrong.
+        array._bump_inplace_version()
+
+    def tracked(self, operands: Operands) -> tuple[bool, ...]:
+        flags = tuple(
+            isinstance(x, Tensor)
+            and not x.stop_gradient
+            and bool(x.is_floating_point() or x.is_complex())
+            for x in operands
+        )
+        return flags if any(flags) and paddle.is_grad_enabled() else ()
+
+    def record(
+        self,
+        derivative: Derivative,
+        operands: Operands,
+        results: Sequence[Tensor],
+        saved: Sequence[Tensor],
+        constants: Values,
+    ) -> Any:
+        tracked = [x for x, on in zip(operands, derivative.tracked, strict=True) if on]
+        return _Node.apply(_Call(derivative, results, saved, constants), *tracked)
+
+    def check_recordable(self, target: Tensor) -> None:
+        if target.is_leaf and not target.stop_gradient:
+            raise StorageError(
+                "a leaf tensor that needs a gradient cannot be changed in place; use "
+                "paddle.no_grad() or the out-of-place form"
+            )
+        # Paddle's graph does not link a view to its base, whose gradient would miss the change.
+        borrowed = self.borrow(target)
+        if not borrowed.flags.c_contiguous or target._holder_size() > borrowed.nbytes > 0:
+            raise UnsupportedError(
+                "Paddle cannot differentiate an in-place change to a view; use the out-of-place "
+                "form"
+            )
+
+    def assign(self, target: Tensor, result: Tensor) -> None:
+        paddle.assign(result, target)
+
+
+HOST = PaddleHost()
+
+
+@dataclass
+class _Call:
+    """One recorded call. Paddle would take a plain list of tensors for more inputs."""
+
+    derivative: Derivative
+    results: Sequence[Tensor]
+    saved: Sequence[Tensor]
+    constants: Values
+
+
+def _wide(tensor: Tensor) -> Array:
+    borrowed = HOST.borrow(tensor)
+    return borrowed.astype(widened(borrowed.dtype), copy=False)
+
+
+class _Node(paddle.autograd.PyLayer):  # type: ignore[misc]
+    """First order only, so gradients are computed on NumPy views, where every dtype works."""
+
+    @staticmethod
+    def forward(ctx: Any, call: _Call, *tracked: Tensor) -> Any:
+        ctx.derivative, ctx.constants = call.derivative, call.constants
+        # A detached tensor shares the memory and the version, and makes no cycle with this node.
+        ctx.kept = [(tensor.detach(), tensor.inplace_version) for tensor in call.saved]
+        if len(call.results) == 1:
+            return call.results[0]
+        ctx.mark_non_differentiable(call.results[1])
+        return tuple(call.results)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor, *_: Tensor) -> tuple[Tensor, ...]:
+        derivative: Derivative = ctx.derivative
+        op = derivative.primitive.name
+        if paddle.is_grad_enabled():
+            raise UnsupportedError("create_graph=True is not supported under Paddle", op=op)
+        if any(tensor.inplace_version != version for tensor, version in ctx.kept):
+            raise StorageError("a tensor that its gradient needs was changed in place", op=op)
+        saved = [_wide(tensor) for tensor, _ in ctx.kept]
+        with np.errstate(all="ignore"):
+            gradients = derivative.gradients(NumpyAlgebra, _wide(grad), saved, ctx.constants)
+        tensors = []
+        for name, gradient in zip(derivative.primitive.roles, gradients, strict=True):
+            if gradient is not None:
+                tensor, borrowed = HOST.allocator(derivative.plan.operands[name])()
+                borrowed[...] = gradient
+                tensors.append(tensor)
+        return tuple(tensors)

@@ -1,0 +1,1 @@
+"""PyTorch. Its modules are imported only once torch itself has been."""

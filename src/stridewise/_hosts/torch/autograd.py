@@ -1,0 +1,90 @@
+"""Our ops as nodes of torch's autograd graph. Gradients are made of ops that torch can
+differentiate again, our own among them."""
+
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..._primitives.algebra import Algebra, Run
+from ..._rules.shapes import Shape
+from ..untraced import untraced
+from . import private
+
+
+class TorchAlgebra(Algebra):
+    int64 = torch.int64
+
+    def __init__(self, device: torch.device, run: Run) -> None:
+        super().__init__(run)
+        self._device = device
+
+    def full(self, shape: Shape, fill_value: float, dtype: torch.dtype) -> Tensor:
+        return torch.full((), fill_value, dtype=dtype, device=self._device).expand(shape)
+
+    def zeros(self, shape: Shape, dtype: torch.dtype) -> Tensor:
+        return torch.zeros(shape, dtype=dtype, device=self._device)
+
+    def arange(self, stop: int) -> Tensor:
+        return torch.arange(stop, device=self._device)
+
+    def where(self, condition: Tensor, x1: Tensor | float, x2: Tensor | float) -> Tensor:
+        return torch.where(condition, x1, x2)
+
+    def exp(self, x: Tensor) -> Tensor:
+        return x.exp()
+
+    def broadcast_to(self, x: Tensor, shape: Shape) -> Tensor:
+        return x.expand(shape)
+
+    def astype(self, x: Tensor, dtype: torch.dtype) -> Tensor:
+        return x.to(dtype)
+
+    def sum_to(self, x: Tensor, shape: Shape) -> Tensor:
+        return x.sum_to_size(shape)
+
+    def pad_to(self, x: Tensor, shape: Shape) -> Tensor:
+        # Torch lists the dims from the last, each with its padding before and after.
+        margins = [(0, full - size) for size, full in zip(x.shape, shape, strict=True)]
+        return torch.nn.functional.pad(x, [side for pair in margins[::-1] for side in pair])
+
+    def widen(self, x: Tensor) -> Tensor:
+        return widen(x)
+
+    def may_hold_zero(self, x: Tensor) -> bool:
+        return not x.is_cpu or private.is_fake(x) or not x.all()
+
+
+def widen(tensor: Tensor) -> Tensor:
+    return tensor.float() if tensor.dtype in (torch.float16, torch.bfloat16) else tensor
+
+
+def _backward(ctx: Any, grad: Tensor | None) -> tuple[Tensor | None, ...]:
+    if grad is None:
+        return (None,) * len(ctx.needs_input_grad)
+    algebra = partial(TorchAlgebra, grad.device)
+    return (*ctx.derivative.gradients(algebra, grad, ctx.saved_tensors, ctx.constants), None)
+
+
+class Node(torch.autograd.Function):  # type: ignore[misc]
+    """Takes the operands first, since torch expects an in-place target to be input 0."""
+
+    @staticmethod
+    def forward(ctx: Any, *arguments: Any) -> Any:
+        ctx.derivative, results, saved, ctx.constants = arguments[-1]
+        ctx.save_for_backward(*saved)
+        if results[0] is arguments[0]:
+            ctx.mark_dirty(results[0])
+        if len(results) == 1:
+            return results[0]
+        ctx.mark_non_differentiable(results[1])
+        ctx.set_materialize_grads(False)  # or backward is handed a whole array of zeros for it
+        return tuple(results)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor | None, *_: Any) -> Any:
+        return untraced(_backward, ctx, grad)
+
+
+add_node = private.bare_apply(Node)

@@ -1,0 +1,81 @@
+"""Every private name of torch's that we use, so that one file says what a new release can break."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._subclasses.fake_tensor import FakeTensor
+from torch.autograd import forward_ad
+
+_MODES = torch._C._TorchDispatchModeKey
+_PLAIN_DISPATCH = Tensor.__torch_dispatch__
+_is_jit_tracing = torch._C._is_tracing
+_mode_count = torch._C._len_torch_dispatch_stack
+_are_transforms_active = torch._C._are_functorch_transforms_active
+
+# Takes a shape, strides and a dtype, in half the time that `torch.empty` does.
+empty_on_cpu = torch._C._dynamo.guards._empty_strided_cpu
+# None unless the compiler is waiting to trace each Python frame that starts.
+frame_callback = torch._C._dynamo.eval_frame.get_eval_frame_callback
+
+
+def is_intercepted() -> bool:
+    """Whether any tracer, transform or dispatch mode is at work."""
+    return bool(_is_jit_tracing() or _mode_count() or _are_transforms_active())
+
+
+def is_recording_graph() -> bool:
+    modes = (_MODES.PROXY, _MODES.FUNCTIONAL)
+    return bool(_is_jit_tracing() or any(map(torch._C._get_dispatch_mode, modes)))
+
+
+def is_faking() -> bool:
+    return torch._C._get_dispatch_mode(_MODES.FAKE) is not None
+
+
+def is_transforming() -> bool:
+    return bool(_are_transforms_active())
+
+
+def in_forward_mode() -> bool:
+    return bool(forward_ad._current_level >= 0)
+
+
+def is_fake(tensor: Tensor) -> bool:
+    return isinstance(tensor, FakeTensor)
+
+
+def is_transformed(tensor: Tensor) -> bool:
+    return bool(torch._C._functorch.is_functorch_wrapped_tensor(tensor))
+
+
+def has_own_dispatch(tensor: Tensor) -> bool:
+    return type(tensor).__torch_dispatch__ is not _PLAIN_DISPATCH
+
+
+def is_known_zero(tensor: Tensor) -> bool:
+    """How autograd passes zeros: with no memory at all."""
+    return bool(tensor._is_zerotensor())
+
+
+def negated_view(tensor: Tensor) -> Tensor:
+    return torch._neg_view(tensor)
+
+
+def base_of(tensor: Tensor) -> Tensor:
+    return tensor._base if tensor._is_view() else tensor
+
+
+def is_unwritable_view(tensor: Tensor) -> bool:
+    """Whether it is a view whose history autograd cannot rewrite."""
+    autograd = torch._C._autograd
+    return bool(
+        tensor._is_view() and autograd._get_creation_meta(tensor) != autograd.CreationMeta.DEFAULT
+    )
+
+
+def bare_apply(function: Any) -> Callable[..., Any]:
+    """A `Function`'s `apply` without its preparations for `torch.func`, a third of its cost."""
+    apply: Callable[..., Any] = super(torch.autograd.Function, function).apply
+    return apply

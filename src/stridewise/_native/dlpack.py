@@ -1,0 +1,49 @@
+"""DLPack capsules to and from NumPy arrays. Unlike NumPy's own functions, these take bfloat16."""
+
+from typing import Any
+
+import numpy as np
+
+from .. import _native as native
+from .._errors import UnsupportedError
+from .._rules.dtypes import Array, DType, extended_float, is_bfloat16
+
+# By DLPack's type code.
+_KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}
+_FLOAT8 = ["e3m4", "e4m3", "e4m3b11fnuz", "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu"]
+_EXTENDED = {(4, 16): "bfloat16"} | {(code, 8): f"float8_{n}" for code, n in enumerate(_FLOAT8, 7)}
+
+
+class _DTypes(dict[int, DType]):
+    """By `256 * code + bits`. It fills as dtypes are met, so that ml_dtypes loads only then."""
+
+    def __missing__(self, key: int) -> DType:
+        code, bits = divmod(key, 256)
+        if (code, bits) in _EXTENDED:
+            self[key] = extended_float(_EXTENDED[code, bits])
+        elif code in _KINDS and bits >= (64 if _KINDS[code] == "c" else 8):
+            self[key] = np.dtype(f"{_KINDS[code]}{bits // 8}")
+        else:
+            raise ValueError("its dtype is not supported")
+        return self[key]
+
+
+DTYPES = _DTypes()
+
+
+def from_capsule(capsule: Any, end: int = 2**64 - 1) -> Array:
+    """Take over an unversioned capsule, and view its memory, which must lie below address `end`."""
+    try:
+        array: Array = native.module.from_capsule(capsule, DTYPES, end)
+    except ValueError as error:
+        raise UnsupportedError(f"cannot use this tensor: {error}") from None
+    return array
+
+
+def to_capsule(array: Array) -> Any:
+    """An unversioned capsule that keeps the array alive."""
+    if not is_bfloat16(array.dtype):
+        return array.__dlpack__()
+    capsule = array.view(np.int16).__dlpack__()
+    native.module.mark_bfloat16(capsule)
+    return capsule

@@ -1,0 +1,65 @@
+"""How many threads the kernels use."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from .. import _native as native
+from .._errors import ArgumentError
+from .._listening import named
+from .._rules.options import as_integer
+
+MAX_THREADS = 1024
+
+
+@named("set_num_threads")
+def set_num_threads(n: int) -> None:
+    """Use up to `n` threads, from 1 to 1024, in every later call. Results do not depend on it.
+
+    >>> before = sw.get_num_threads()
+    >>> sw.set_num_threads(1)
+    >>> sw.get_num_threads()
+    1
+    >>> sw.set_num_threads(before)
+    """
+    count = as_integer("n", n)
+    if not 1 <= count <= MAX_THREADS:
+        raise ArgumentError(f"n must be from 1 to {MAX_THREADS}, not {count}")
+    native.module.set_threads(count)
+
+
+def get_num_threads() -> int:
+    """The most threads that one call uses.
+
+    It starts as `STRIDEWISE_NUM_THREADS`, else `OMP_NUM_THREADS`, else the CPUs that the process
+    may use. Importing Paddle first sets `OMP_NUM_THREADS=1` if it is unset.
+
+    >>> sw.get_num_threads() >= 1
+    True
+    """
+    count: int = native.module.get_threads()
+    return count
+
+
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """Keep this thread's calls on this thread, for a scheduler that already fills every core."""
+    before = native.module.set_single_threaded(True)
+    try:
+        yield
+    finally:
+        native.module.set_single_threaded(before)
+
+
+def _default_count() -> int:
+    for variable in ("STRIDEWISE_NUM_THREADS", "OMP_NUM_THREADS"):
+        # OpenMP allows a list, with one count for each level of nesting.
+        first = os.environ.get(variable, "").split(",")[0].strip()
+        if first.isdecimal() and int(first) > 0:
+            return int(first)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+set_num_threads(min(_default_count(), MAX_THREADS))

@@ -1,0 +1,87 @@
+"""What gradients are written in: our own primitives, and a few functions that each host supplies.
+
+They may also use an array's operators, slices, `reshape` and `conj`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+from .._rules.index_rule import BY_ROW, IndexRule
+from .._rules.reducers import PROD, SUM, Reducer
+from .._rules.shapes import Shape
+from .aggregate import AGGREGATE
+from .gather import GATHER
+from .primitive import Primitive, Value
+from .scatter import SCATTER
+
+# Runs a primitive on its operands, in a way that the host can differentiate again.
+Run = Callable[[Primitive, tuple[Any, ...]], Any]
+
+
+class Algebra(ABC):
+    int64: Any
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+
+    def gather(self, table: Value, dim: int, index: Value, rule: IndexRule = BY_ROW) -> Value:
+        return self.run(GATHER.along(dim, rule=rule), (table, index))
+
+    def scatter(
+        self, start: Value, dim: int, index: Value, source: Value, rule: IndexRule, reducer: Reducer
+    ) -> Value:
+        """A source that is a Python number stands for every entry."""
+        scalar = isinstance(source, int)
+        primitive = SCATTER.along(dim, rule=rule, reducer=reducer, scalar_source=scalar)
+        return self.run(primitive, (start, index, source, None))
+
+    def aggregate(
+        self,
+        src: Value,
+        dim: int,
+        size: int,
+        groups: Value,
+        take: Value = None,
+        weight: Value = None,
+        reducer: Reducer = SUM,
+    ) -> Value:
+        primitive = AGGREGATE.along(dim, reducer=reducer, size=size)
+        return self.run(primitive, (src, groups, take, weight, int(reducer is PROD)))
+
+    # These are named as in the array API standard.
+
+    @abstractmethod
+    def full(self, shape: Shape, fill_value: float, dtype: Any) -> Value:
+        """It may be an expanded view of one element."""
+
+    @abstractmethod
+    def zeros(self, shape: Shape, dtype: Any) -> Value: ...
+    @abstractmethod
+    def arange(self, stop: int) -> Value: ...
+    @abstractmethod
+    def where(self, condition: Value, x1: Value, x2: Value) -> Value: ...
+    @abstractmethod
+    def exp(self, x: Value) -> Value: ...
+    @abstractmethod
+    def broadcast_to(self, x: Value, shape: Shape) -> Value: ...
+    @abstractmethod
+    def astype(self, x: Value, dtype: Any) -> Value: ...
+
+    # The standard has nothing like these.
+
+    @abstractmethod
+    def sum_to(self, x: Value, shape: Shape) -> Value:
+        """The sum over the dims along which an array of `shape` would be broadcast."""
+
+    @abstractmethod
+    def pad_to(self, x: Value, shape: Shape) -> Value:
+        """`x` as the leading corner of an array of zeros."""
+
+    @abstractmethod
+    def widen(self, x: Value) -> Value:
+        """Half precision as float32, and anything else as it is."""
+
+    @abstractmethod
+    def may_hold_zero(self, x: Value) -> bool:
+        """False only if the values lie in memory, where looking is cheap, and none is 0."""

@@ -1,0 +1,27 @@
+"""A copy in C order."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+from .._rules.dtypes import check_movable
+from .primitive import Names, Plan, Primitive, Role, Spec, Value, Values
+
+if TYPE_CHECKING:
+    from .algebra import Algebra
+
+
+@dataclass(frozen=True, eq=False)
+class Copy(Primitive):
+    roles: ClassVar = {"input": Role.TABLE}
+
+    def plan(self, input: Spec) -> Plan:
+        check_movable(input.dtype)
+        return self._planned(0, (input,), input)
+
+    def gradients(
+        self, xp: "Algebra", plan: Plan, grad: Value, saved: Values, wanted: Names
+    ) -> Values:
+        return {"input": grad}
+
+
+COPY = Copy("contiguous")

@@ -1,0 +1,158 @@
+"""The gradient of a scatter, for each way that a slot can depend on its entries."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from .._rules.reducers import ASSIGN, PROD, SUM, Reducer, Slope
+from .._rules.shapes import Shape, corner, lying_along
+from .last_entry import LAST_ENTRY
+from .primitive import Names, Plan, Value, Values
+from .product_rule import Factor, product_gradients
+
+if TYPE_CHECKING:
+    from .algebra import Algebra
+    from .scatter import Scatter
+
+
+def scatter_gradients(
+    xp: "Algebra", plan: Plan, grad: Value, saved: Values, wanted: Names
+) -> Values:
+    op: Scatter = plan.primitive
+    source_shape = plan.shape("source")
+    if 0 in plan.shape("index"):
+        return {"input": grad, "source": xp.zeros(source_shape, grad.dtype)}
+    table = plan.shape("input") or (1,)
+    entries = op.rule.entries_shape(table, op.dim, plan.shape("index"))
+    values = {"grad": grad, **saved}
+    for name in values.keys() - {"alpha"}:
+        values[name] = values[name] if values[name].ndim else values[name].reshape(1)
+    if "source" in values:
+        source = values["source"]
+        values["source"] = (
+            xp.broadcast_to(source, entries) if op.scalar_source else source[corner(entries)]
+        )
+    routes = _Routes(xp, op, values.pop("index"), table, entries)
+
+    needs_tables = op.reducer.averages or op.reducer.slope in (Slope.PRODUCT, Slope.WINNER)
+    if needs_tables and "input" not in wanted and routes.is_sparse:
+        # Each entry takes a copy of its slot, and entries that share a slot use the last one's.
+        for name in values.keys() & {"grad", "input", "result"}:
+            values[name] = routes.spread(values[name])
+        routes = replace(routes, index=routes.last_entries(), table=entries)
+
+    gradients = dict(_FORMULAS[op.reducer.slope](routes, wanted, **values))
+    if "source" in wanted and op.scalar_source:
+        gradients["source"] = xp.sum_to(xp.widen(gradients["source"]), ())
+    elif "source" in wanted and entries != (source_shape or (1,)):
+        gradients["source"] = xp.pad_to(gradients["source"], source_shape)
+    return gradients
+
+
+@dataclass(frozen=True)
+class _Routes:
+    """The ways between a scatter's table and its entries."""
+
+    xp: "Algebra"
+    op: "Scatter"
+    index: Value
+    table: Shape
+    entries: Shape
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the index cannot reach all of the table."""
+        sizes = zip(self.table, self.entries, strict=True)
+        return any(slots > entries for slots, entries in sizes)
+
+    def spread(self, table: Value) -> Value:
+        return self.xp.gather(table, self.op.dim, self.index, self.op.rule)
+
+    def collect(self, start: Value, values: Value, reducer: Reducer = SUM) -> Value:
+        return self.xp.scatter(start, self.op.dim, self.index, values, self.op.rule, reducer)
+
+    def lying(self, size: int) -> Shape:
+        return lying_along(self.op.dim, len(self.table), size)
+
+    def counts(self) -> Value:
+        # By row, the count is the same all along a row, so one column is enough.
+        shape = self.lying(self.table[self.op.dim]) if self.op.rule.by_row else self.table
+        return self.collect(self.xp.full(shape, 0, self.xp.int64), 1)
+
+    def last_entries(self) -> Value:
+        dim = 0 if self.op.rule.by_row else self.op.dim
+        return self.xp.run(LAST_ENTRY.along(dim, size=self.table[self.op.dim]), (self.index,))
+
+
+def _last(routes: _Routes, wanted: Names, grad: Value) -> Values:
+    xp, gradients = routes.xp, {}
+    if "input" in wanted:
+        gradients["input"] = routes.collect(grad, 0, ASSIGN)
+    if "source" in wanted:
+        length = routes.entries[routes.op.dim]
+        numbers, last = xp.arange(length).reshape(routes.lying(length)), routes.last_entries()
+        stays = numbers == (last.reshape(numbers.shape) if routes.op.rule.by_row else last)
+        gradients["source"] = xp.where(stays, routes.spread(grad), 0)
+    return gradients
+
+
+def _linear(routes: _Routes, wanted: Names, grad: Value, alpha: Value = None) -> Values:
+    xp, op, gradients = routes.xp, routes.op, {}
+    if op.reducer.averages:
+        grad, counts = xp.widen(grad), routes.counts()
+        divisors = xp.where(counts == 0, 1, counts + int(op.include_self))
+        grad = grad / xp.astype(divisors, grad.dtype)
+    if "input" in wanted:
+        gradients["input"] = grad if op.include_self else routes.collect(grad, 0, ASSIGN)
+    if "source" in wanted:
+        spread = routes.spread(grad)
+        gradients["source"] = spread if alpha is None else spread * alpha.conj().item()
+    return gradients
+
+
+def _winner(routes: _Routes, wanted: Names, **values: Value) -> Values:
+    """Ties share the gradient evenly."""
+    xp = routes.xp
+    grad, input, source, result = _widened(xp, values)
+    input_wins = (input == result) | (input != input)
+    if not routes.op.include_self:
+        input_wins = xp.broadcast_to(routes.counts() == 0, routes.table)
+    source_wins = (source == routes.spread(result)) | (source != source)
+    winners = routes.collect(xp.astype(input_wins, xp.int64), xp.astype(source_wins, xp.int64))
+    # A slot's copy that no entry uses has no winner, and must not give a NaN to the second order.
+    share = grad / xp.astype(xp.where(winners == 0, 1, winners), grad.dtype)
+    return {
+        "input": xp.where(input_wins, share, 0) if "input" in wanted else None,
+        "source": xp.where(source_wins, routes.spread(share), 0) if "source" in wanted else None,
+    }
+
+
+def _product(routes: _Routes, wanted: Names, **values: Value) -> Values:
+    xp = routes.xp
+    grad, input, source, result = _widened(xp, values)
+    left_out = None if routes.op.include_self else routes.counts() > 0
+    if left_out is not None:
+        input = xp.where(left_out, 1, input)
+
+    def collect(values: Value, reducer: Reducer) -> Value:
+        start = xp.full(routes.table, int(reducer is PROD), values.dtype)
+        return routes.collect(start, values, reducer)
+
+    own = Factor(input, lambda values, _: values, lambda table: table)
+    factors = [own, Factor(source, collect, routes.spread)]
+    to_input, to_source = product_gradients(xp, grad, result, factors)
+    if left_out is not None:
+        to_input = xp.where(left_out, 0, to_input)
+    return {"input": to_input, "source": to_source}
+
+
+def _widened(xp: "Algebra", values: Values) -> list[Value]:
+    return [xp.widen(values[name]) for name in ("grad", "input", "source", "result")]
+
+
+_FORMULAS: dict[Slope, Callable[..., Values]] = {
+    Slope.LAST: _last,
+    Slope.LINEAR: _linear,
+    Slope.PRODUCT: _product,
+    Slope.WINNER: _winner,
+}

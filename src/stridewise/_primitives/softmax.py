@@ -1,0 +1,46 @@
+"""The softmax, or its logarithm, of the entries of each group along a dim."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+from .._errors import DTypeError
+from .._rules.dtypes import is_float
+from .entries import check_one_group_each, entry_count, entry_dim
+from .primitive import Bounds, Names, Plan, Primitive, Role, Spec, Value, Values
+
+if TYPE_CHECKING:
+    from .algebra import Algebra
+
+
+@dataclass(frozen=True, eq=False)
+class GroupSoftmax(Primitive):
+    size: int = 0  # the number of groups
+    log: bool = False
+
+    roles: ClassVar = {"src": Role.TABLE, "groups": Role.INDEX}
+
+    def plan(self, src: Spec, groups: Spec) -> Plan:
+        dim = entry_dim(src.shape, self.dim)
+        if not is_float(src.dtype):
+            raise DTypeError(f"src must hold floats, not {src.dtype}")
+        check_one_group_each(entry_count("groups", groups), src.shape, dim)
+        return self._planned(dim, (src, groups), src, bounds=[Bounds("groups", dim, self.size)])
+
+    def needs(self, wanted: Names) -> Names:
+        return frozenset({"groups", "result"})
+
+    def gradients(
+        self, xp: "Algebra", plan: Plan, grad: Value, saved: Values, wanted: Names
+    ) -> Values:
+        groups, result, grad = saved["groups"], xp.widen(saved["result"]), xp.widen(grad)
+
+        def group_total(values: Value) -> Value:
+            return xp.gather(xp.aggregate(values, self.dim, self.size, groups), self.dim, groups)
+
+        if self.log:
+            return {"src": grad - xp.exp(result) * group_total(grad)}
+        weighted = grad * result
+        return {"src": weighted - result * group_total(weighted)}
+
+
+GROUP_SOFTMAX = GroupSoftmax("group_softmax")

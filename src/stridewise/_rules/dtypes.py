@@ -1,0 +1,80 @@
+"""Dtypes. NumPy's stand for those of every kind of array.
+
+Importing ml_dtypes can take most of a second, so it waits until one of its dtypes is asked for by
+name. Whoever hands us a bfloat16 array has imported it already.
+"""
+
+from importlib import import_module
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .._errors import DTypeError
+
+DType: TypeAlias = np.dtype[Any]
+Array: TypeAlias = np.ndarray[tuple[Any, ...], DType]
+
+INT32: DType = np.dtype(np.int32)
+INT64: DType = np.dtype(np.int64)
+FLOAT32: DType = np.dtype(np.float32)
+
+
+def extended_float(name: str) -> DType:
+    """One of the dtypes that NumPy lacks, such as "bfloat16"."""
+    dtype: DType = np.dtype(getattr(import_module("ml_dtypes"), name))
+    return dtype
+
+
+def is_bfloat16(dtype: DType) -> bool:
+    return dtype.type.__name__ == "bfloat16"
+
+
+def is_half(dtype: DType) -> bool:
+    return dtype.type is np.float16 or is_bfloat16(dtype)
+
+
+def is_float(dtype: DType) -> bool:
+    """One of the four that the kernels compute with."""
+    return dtype.type in (np.float32, np.float64) or is_half(dtype)
+
+
+def float_limits(dtype: DType) -> Any:
+    """`np.finfo`, which does not know the dtypes of ml_dtypes."""
+    return (np if issubclass(dtype.type, np.inexact) else import_module("ml_dtypes")).finfo(dtype)
+
+
+def widened(dtype: DType) -> DType:
+    """The dtype to compute in: float32 for the two half-precision floats."""
+    return FLOAT32 if is_half(dtype) else native_dtype(dtype)
+
+
+def native_dtype(dtype: DType) -> DType:
+    # `isnative` overlooks the subarrays among a record's fields.
+    return dtype if dtype.isnative and not dtype.names else dtype.newbyteorder("=")
+
+
+def native_order(array: Array) -> Array:
+    return array.astype(native_dtype(array.dtype), copy=False)
+
+
+def same_dtype(a: DType, b: DType) -> bool:
+    """Equal but for byte order."""
+    return a == b or native_dtype(a) == native_dtype(b)
+
+
+def check_movable(dtype: DType) -> None:
+    if dtype.hasobject:
+        raise DTypeError(f"dtype {dtype} holds references to objects; use a fixed-size dtype")
+
+
+def check_integers(name: str, dtype: DType) -> None:
+    if dtype.kind not in "iu":
+        raise DTypeError(f"{name} must hold integers, not {dtype}")
+
+
+def check_matching(name: str, dtype: DType, owner: str, owners_dtype: DType) -> None:
+    if not same_dtype(dtype, owners_dtype):
+        raise DTypeError(
+            f"{name} has dtype {dtype} but {owner} has {native_dtype(owners_dtype)}; convert one "
+            "of them"
+        )

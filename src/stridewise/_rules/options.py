@@ -1,0 +1,30 @@
+"""Reading the arguments that are not arrays, such as `dim` and `include_self`."""
+
+import operator
+from typing import Any
+
+from .._errors import DTypeError, UnsupportedError
+
+
+def refuse_lazy(name: str, value: Any) -> None:
+    """Reading a Dask array as a number would silently compute it."""
+    if hasattr(value, "__dask_graph__"):
+        raise UnsupportedError(f"{name} cannot be a Dask array; compute it first")
+
+
+def as_integer(name: str, value: Any) -> int:
+    """Floats and bools are refused, though 2.0 == 2 and True == 1."""
+    if type(value) is int:
+        return value
+    refuse_lazy(name, value)
+    try:
+        if not isinstance(value, bool):
+            return operator.index(value)
+    except TypeError:
+        pass
+    raise DTypeError(f"{name} must be an integer, not {type(value).__name__}")
+
+
+def as_flag(name: str, value: Any) -> bool:
+    refuse_lazy(name, value)
+    return bool(value)
