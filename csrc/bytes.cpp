@@ -7,6 +7,7 @@
 namespace stridewise {
 
 constexpr Size page = 4096;
+constexpr Size two_huge_pages = 4 << 20;
 
 void advise_huge_pages([[maybe_unused]] char* data, [[maybe_unused]] Size bytes) {
 #ifdef MADV_HUGEPAGE

@@ -51,8 +51,6 @@ inline void prefetch_bytes(const void* base, std::uint64_t offset, Size bytes) {
   if (bytes > 0) prefetch(base, offset + bytes - 1);
 }
 
-constexpr Size two_huge_pages = 4 << 20;  // less memory than this may not hold a whole one
-
 // Asks for huge pages under fresh memory, which then takes 512 times fewer page faults.
 void advise_huge_pages(char* data, Size bytes);
 

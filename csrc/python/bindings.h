@@ -13,6 +13,7 @@
 #include <numpy/arrayobject.h>
 
 #include "array.h"
+#include "python/dlpack.h"
 
 namespace nb = nanobind;
 
@@ -23,9 +24,13 @@ inline PyArrayObject* as_numpy(nb::handle object) {
   return reinterpret_cast<PyArrayObject*>(object.ptr());
 }
 
+// A view of a tensor's memory, which must lie below address `end`. It has no owner yet.
+nb::object view_of(const dlpack::Tensor& tensor, nb::handle dtypes, std::uint64_t end);
+
 void define_kernels(nb::module_& module);
 void define_borrowing(nb::module_& module);
 void define_dispatch(nb::module_& module);
+void define_torch(nb::module_& module);
 void define_threads(nb::module_& module);
 
 }  // namespace stridewise

@@ -14,7 +14,20 @@ dlpack::Managed* unopened(nb::handle capsule) {
   return managed;
 }
 
-// A view of a tensor's memory, which must lie below address `end`.
+nb::object from_capsule(nb::handle capsule, nb::handle dtypes, std::uint64_t end) {
+  dlpack::Managed* managed = unopened(capsule);
+  nb::object array = view_of(managed->tensor, dtypes, end);
+  nb::capsule owner(managed, [](void* pointer) noexcept {
+    auto* finished = static_cast<dlpack::Managed*>(pointer);
+    if (finished->deleter) finished->deleter(finished);
+  });
+  PyCapsule_SetName(capsule.ptr(), "used_dltensor");
+  PyArray_SetBaseObject(as_numpy(array), owner.release().ptr());
+  return array;
+}
+
+}  // namespace
+
 nb::object view_of(const dlpack::Tensor& tensor, nb::handle dtypes, std::uint64_t end) {
   require(dlpack::is_host_memory(tensor.device), "it is not in CPU memory");
   require(tensor.ndim <= max_dims, "it has more than 64 dims");
@@ -44,41 +57,10 @@ nb::object view_of(const dlpack::Tensor& tensor, nb::handle dtypes, std::uint64_
   return array;
 }
 
-nb::object from_capsule(nb::handle capsule, nb::handle dtypes, std::uint64_t end) {
-  dlpack::Managed* managed = unopened(capsule);
-  nb::object array = view_of(managed->tensor, dtypes, end);
-  nb::capsule owner(managed, [](void* pointer) noexcept {
-    auto* finished = static_cast<dlpack::Managed*>(pointer);
-    if (finished->deleter) finished->deleter(finished);
-  });
-  PyCapsule_SetName(capsule.ptr(), "used_dltensor");
-  PyArray_SetBaseObject(as_numpy(array), owner.release().ptr());
-  return array;
-}
-
-// The same with no capsule, through a library's table of C functions. The view keeps `storage`
-// alive, which holds the tensor's memory.
-nb::object from_exchange(nb::handle table, nb::handle dtypes, nb::handle object, nb::handle storage,
-                         std::uint64_t end) {
-  auto* functions =
-      static_cast<dlpack::Exchange*>(PyCapsule_GetPointer(table.ptr(), "dlpack_exchange_api"));
-  if (!functions) throw nb::python_error();
-  require(functions->major_version == 1 && functions->describe, "its DLPack version is unknown");
-  dlpack::Tensor tensor;
-  if (functions->describe(object.ptr(), &tensor) != 0) throw nb::python_error();
-  nb::object array = view_of(tensor, dtypes, end);
-  PyArray_SetBaseObject(as_numpy(array), storage.inc_ref().ptr());
-  return array;
-}
-
-}  // namespace
-
 void define_borrowing(nb::module_& m) {
   m.def("from_capsule", from_capsule);
-  m.def("from_exchange", from_exchange);
   m.def("mark_bfloat16",
         [](nb::handle capsule) { unopened(capsule)->tensor.type.code = dlpack::bfloat; });
-  m.attr("huge_page_threshold") = two_huge_pages;
   m.def("advise_huge_pages", [](nb::handle fresh) {
     PyArrayObject* array = as_numpy(fresh);
     advise_huge_pages(PyArray_BYTES(array), PyArray_NBYTES(array));

@@ -1,8 +1,6 @@
 // The loops over a call's operands that every call makes. In Python they would cost more than a
 // small call's kernel does.
-#include <cstring>
-#include <vector>
-
+#include "bytes.h"
 #include "python/bindings.h"
 
 namespace stridewise {
@@ -16,37 +14,69 @@ nb::object if_all_numpy(nb::tuple operands) {
   return operands;
 }
 
+// Appends numbers in as few bytes as they need, since a key is hashed on every call.
+class Key {
+ public:
+  void add(std::uint64_t number) {
+    for (; number >= 0x80; number >>= 7) bytes_[length_++] = char(number | 0x80);
+    bytes_[length_++] = char(number);
+  }
+  void add_address(const void* object) {
+    store(bytes_ + length_, object);
+    length_ += sizeof object;
+  }
+  nb::bytes bytes() const { return nb::bytes(bytes_, length_); }
+
+  static constexpr int most_arrays = 10;
+
+ private:
+  static constexpr int longest_number = 10;
+  char bytes_[(most_arrays + 1) * (max_dims + 3) * longest_number];
+  std::size_t length_ = 0;
+};
+
+void add_array(Key& key, nb::handle array) {
+  if (array.is_none()) return key.add(0);
+  if (PyArray_Check(array.ptr())) {
+    PyArrayObject* numpy = as_numpy(array);
+    key.add(2 + PyArray_NDIM(numpy));
+    key.add_address(PyArray_DESCR(numpy));
+    for (int d = 0; d < PyArray_NDIM(numpy); ++d) key.add(PyArray_DIM(numpy, d));
+    return;
+  }
+  nb::tuple shape(nb::getattr(array, "shape"));
+  require(shape.size() <= max_dims, "too many dims");
+  key.add(1);
+  key.add_address(Py_TYPE(array.ptr()));
+  key.add_address(nb::getattr(array, "dtype").ptr());
+  key.add(shape.size());
+  for (nb::handle size : shape) key.add(nb::cast<Size>(nb::int_(size)));
+}
+
+// A list or a tuple, whose items are read with no calls.
+class Items {
+ public:
+  explicit Items(nb::handle sequence) : sequence_(sequence.ptr()) {
+    require(PyTuple_Check(sequence_) || PyList_Check(sequence_), "expected a list or a tuple");
+  }
+  Size size() const { return PySequence_Fast_GET_SIZE(sequence_); }
+  nb::handle operator[](Size k) const { return PySequence_Fast_GET_ITEM(sequence_, k); }
+
+ private:
+  PyObject* sequence_;
+};
+
 // Bytes that are equal for two calls if these objects are the same, and each array has the same
-// type, shape and dtype object. Whoever keeps the bytes must keep those objects alive.
-nb::bytes signature(nb::handle primitive, nb::handle host, nb::handle arrays, nb::handle target) {
-  static thread_local std::vector<std::intptr_t> spare;
-  // Reading `shape` may run Python code that calls this again, so the buffer is taken away.
-  std::vector<std::intptr_t> words = std::move(spare);
-  words.clear();
-  auto add_object = [&](const void* object) {
-    words.push_back(reinterpret_cast<std::intptr_t>(object));
-  };
-  auto add_array = [&](nb::handle array) {
-    add_object(Py_TYPE(array.ptr()));
-    if (PyArray_Check(array.ptr())) {
-      PyArrayObject* numpy = as_numpy(array);
-      add_object(PyArray_DESCR(numpy));
-      words.insert(words.end(), PyArray_DIMS(numpy), PyArray_DIMS(numpy) + PyArray_NDIM(numpy));
-    } else if (!array.is_none()) {
-      add_object(nb::getattr(array, "dtype").ptr());
-      for (nb::handle size : nb::getattr(array, "shape")) {
-        words.push_back(nb::cast<Size>(nb::int_(size)));
-      }
-    }
-    words.push_back(-1);  // no size is negative, so this ends the shape
-  };
-  add_object(primitive.ptr());
-  add_object(host.ptr());
-  for (std::size_t k = 0, count = nb::len(arrays); k < count; ++k) add_array(arrays[k]);
-  add_array(target);
-  nb::bytes key(words.data(), words.size() * sizeof words[0]);
-  spare = std::move(words);
-  return key;
+// shape and dtype object. Whoever keeps the bytes must keep those objects alive.
+nb::bytes signature(nb::handle primitive, nb::handle host, nb::handle operands, nb::handle target) {
+  Items arrays(operands);
+  require(arrays.size() < Key::most_arrays, "too many operands");
+  Key key;
+  key.add_address(primitive.ptr());
+  key.add_address(host.ptr());
+  for (Size k = 0; k < arrays.size(); ++k) add_array(key, arrays[k]);
+  add_array(key, target);
+  return key.bytes();
 }
 
 struct Addresses {
@@ -64,14 +94,15 @@ Addresses addresses_of(PyArrayObject* array) {
   return range;
 }
 
-// Whether the target is writable and packed, and its addresses lie outside those of the arrays
-// from `first` on. Anything else takes a closer look, which is done in Python.
-bool stands_apart(nb::handle target, nb::handle arrays, std::size_t first) {
+// Whether the target is writable and packed, and its addresses lie outside those of the arrays,
+// or of all but the first. Anything else takes a closer look, which is done in Python.
+bool stands_apart(nb::handle target, nb::handle operands, bool but_first) {
   PyArrayObject* written = as_numpy(target);
   if (!PyArray_ISWRITEABLE(written) || !PyArray_ISONESEGMENT(written)) return false;
   Addresses own = addresses_of(written);
-  for (std::size_t k = first, count = nb::len(arrays); k < count; ++k) {
-    nb::object array = arrays[k];
+  Items arrays(operands);
+  for (Size k = but_first; k < arrays.size(); ++k) {
+    nb::handle array = arrays[k];
     if (!PyArray_Check(array.ptr())) continue;
     Addresses other = addresses_of(as_numpy(array));
     if (other.first < own.end && own.first < other.end) return false;

@@ -5,7 +5,8 @@
 
 namespace stridewise::dlpack {
 
-constexpr std::uint8_t bfloat = 4;
+constexpr std::uint8_t bfloat = 4, complex = 5;  // codes of types
+constexpr std::int32_t cpu = 1;                  // a kind of device
 
 struct Device {
   std::int32_t kind, id;
@@ -13,7 +14,7 @@ struct Device {
 
 // Ordinary memory, or memory pinned for CUDA or ROCm.
 inline bool is_host_memory(Device device) {
-  return device.kind == 1 || device.kind == 3 || device.kind == 11;
+  return device.kind == cpu || device.kind == 3 || device.kind == 11;
 }
 
 struct Tensor {

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from . import _native as native
 from ._backends.backend import Backend, Program
 from ._backends.cpu import CPU, copy_into
 from ._backends.cpu.overlap import check_target
@@ -16,31 +17,48 @@ from ._primitives.derivative import Derivative
 from ._primitives.primitive import Primitive, Spec
 from ._rules.dtypes import INT64, Array, native_dtype
 
+_signature = native.module.signature
+
 
 def run(primitive: Primitive, operands: Operands, out: Any = None) -> Any:
     """The result, of the first operand's kind, or a tuple of it and an integer array."""
     host = HOSTS[type(operands[0])]
     backend: Backend = CPU
-    # Nearly every call has only plain arrays of one kind, and those need no closer look.
-    arrays = host.borrow_own(operands) if out is None else None
     target: Any = None
+    # Nearly every call has only plain arrays of one kind, and those need no closer look.
+    arrays = own = host.borrow_own(operands) if out is None else None
     if arrays is None:
         host, backend = _choose(primitive, host, operands, out)
         arrays, target = _read(primitive, backend, operands, out)
+        for owner in {host, HOSTS[type(out)]}:
+            owner.check_result(backend is not CPU, bool(owner.tracked(operands)))
         if backend is not CPU:  # the framework differentiates any move to the device
             operands = tuple(arrays)
     if primitive.in_place:
         out, target = operands[0], arrays[0]
-        host.check_writable(out)
+        if host.framework or own is None:
+            host.check_writable(out)
 
-    if host.framework and (tracked := host.tracked(operands)):
-        return _recorded(primitive, host, backend, operands, arrays, tracked, out)
-    results = backend.program(primitive, host, arrays, target).execute(arrays, target)
-    if out is not None:
-        if backend is CPU:
+    tracked = host.framework and host.tracked(operands)
+    if tracked:
+        primitive = primitive.recorded
+    key = _signature(primitive, host, arrays, target)
+    program = backend.programs.get(key) or backend.program(primitive, host, arrays, target)
+    if not tracked:
+        results = program.execute(arrays, target)
+        if out is not target:  # the target is a view of it
             HOSTS[type(out)].wrote(out, target)
-        return out if len(results) == 1 else (out, results[1])
-    return results[0] if len(results) == 1 else tuple(results)
+            results = (out, *results[1:])
+        return results[0] if len(results) == 1 else results
+
+    if out is not None and not primitive.in_place:
+        raise _no_gradient_through_out()
+    derivative = program.derivatives.get(tracked) or _derivative(program, tracked)
+    if own is None:
+        operands = _fit_to_keep(derivative, host, operands, arrays)
+    if out is None:
+        return host.record(derivative, operands, program.execute(arrays, None))
+    return _record_in_place(program, derivative, host, backend, operands, arrays)
 
 
 def _choose(primitive: Primitive, host: Host, operands: Operands, out: Any) -> tuple[Host, Backend]:
@@ -49,6 +67,7 @@ def _choose(primitive: Primitive, host: Host, operands: Operands, out: Any) -> t
     owners = {name: HOSTS[type(operand)] for name, operand in named.items()}
     host = next((owner for owner in owners.values() if owner.lazy), host)
     for name, owner in owners.items():
+        owner.check_operand(named[name])
         if (
             owner.framework
             and (owner is not host or name == "out")
@@ -87,55 +106,45 @@ def _read(
     return arrays, target
 
 
-def _recorded(
-    primitive: Primitive,
-    host: Host,
-    backend: Backend,
-    operands: Operands,
-    arrays: Sequence[Any],
-    tracked: tuple[bool, ...],
-    out: Any,
-) -> Any:
-    """The call as a node of the framework's autograd graph."""
-    target = None if out is None else arrays[0]
-    if out is not None and not primitive.in_place:
-        raise _no_gradient_through_out()
-    program = backend.program(primitive.recorded, host, arrays, target)
-    derivative = program.derivatives.get(tracked) or _derivative(program, tracked)
-    if out is not None:
-        if backend is CPU:
-            check_target("input", arrays[0])
-        host.check_recordable(out)
-        reads_target = any(place == 0 for _, place in derivative.saved)
-        if reads_target or not host.records_in_place:
-            return _through_a_copy(primitive, host, operands, reads_target)
-
-    # What the gradient reads of the operands is settled before anything is written.
-    values = list(operands)
-    for _, place in derivative.saved:
-        if place < len(operands) and HOSTS[type(operands[place])] is not host:
-            values[place] = _owned_by(host, arrays[place])
-    results = program.execute(arrays, target)
-    if out is not None:
-        if backend is CPU:
-            host.wrote(out, arrays[0])
-        results = (out,)
-    values += results
-    saved = [values[place] for _, place in derivative.saved]
-    constants = {name: arrays[place] for name, place in derivative.constants}
-    return host.record(derivative, operands, results, saved, constants)
-
-
 def _derivative(program: Program, tracked: tuple[bool, ...]) -> Derivative:
     return program.derivatives.setdefault(tracked, Derivative(program.plan, tracked, run))
 
 
-def _through_a_copy(primitive: Primitive, host: Host, operands: Operands, keep: bool) -> Any:
-    """An in-place op as its other form and an assignment. With `keep`, the gradient reads the
-    operands, any of which may be a view of the target, and so be about to change."""
-    copies = tuple(host.clone(x) if keep and HOSTS[type(x)] is host else x for x in operands)
-    host.assign(operands[0], run(primitive.along(primitive.dim, in_place=False), copies))
-    return operands[0]
+def _fit_to_keep(
+    derivative: Derivative, host: Host, operands: Operands, arrays: Sequence[Any]
+) -> Operands:
+    """The operands, with those that the gradient reads in the form in which it reads them."""
+    kept = dict(zip(derivative.primitive.roles, operands, strict=True))
+    for name, array in zip(derivative.primitive.roles, arrays, strict=True):
+        if name in derivative.constants:
+            kept[name] = array
+        elif name in derivative.saved and HOSTS[type(kept[name])] is not host:
+            kept[name] = _owned_by(host, array)
+    return tuple(kept.values())
+
+
+def _record_in_place(
+    program: Program,
+    derivative: Derivative,
+    host: Host,
+    backend: Backend,
+    operands: Operands,
+    arrays: Sequence[Any],
+) -> Any:
+    target, primitive = operands[0], derivative.primitive
+    if backend is CPU:
+        check_target("input", arrays[0])
+    host.check_recordable(target)
+    if derivative.inputs[0] in derivative.saved:
+        # The gradient reads the old values, and any operand may be a view of them.
+        operands = tuple(host.clone(x) if HOSTS[type(x)] is host else x for x in operands)
+    elif host.records_in_place:
+        program.execute(arrays, arrays[0])
+        if target is not arrays[0]:
+            host.wrote(target, arrays[0])
+        return host.record(derivative, operands, (target,))
+    host.assign(target, run(primitive.along(primitive.dim, in_place=False), operands))
+    return target
 
 
 def _owned_by(host: Host, array: Array) -> Any:

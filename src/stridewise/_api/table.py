@@ -34,9 +34,9 @@ def entry(primitive: Primitive | None) -> Callable[[F], F]:
         @wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:
             if listeners or (COMPILER in modules and compiler_is_active()):
-                return untraced(report, function, name, args, kwargs)
+                return untraced(report, (function, name, args, kwargs))
             try:
-                return function(*args, **kwargs)
+                return function(*args, **kwargs) if kwargs else function(*args)
             except StridewiseError as error:
                 claim(error, name)
                 raise

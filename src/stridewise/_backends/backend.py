@@ -20,7 +20,7 @@ MOST_PROGRAMS = 1024
 
 # Takes the operands as `read` gives them, and the array to write the result to or None.
 # Gives the results, of the caller's kind, with that array itself as the first if there is one.
-Execute: TypeAlias = Callable[[Sequence[Any], Any], Sequence[Any]]
+Execute: TypeAlias = Callable[[Sequence[Any], Any], tuple[Any, ...]]
 
 _signature = native.module.signature
 

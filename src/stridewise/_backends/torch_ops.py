@@ -26,7 +26,7 @@ from .._primitives.softmax import GroupSoftmax
 from .._primitives.winners import Winners
 from .._rules.dtypes import Array, DType, native_order
 from .._rules.reducers import ASSIGN, MAX, MIN, SUM, Reducer
-from .._rules.shapes import Shape, corner, lying_along, replaced
+from .._rules.shapes import MAX_DIMS, Shape, corner, lying_along, replaced, too_many_dims
 from .backend import Backend, Execute
 from .sorted_index import SortedIndex
 
@@ -34,6 +34,8 @@ from .sorted_index import SortedIndex
 class TorchOpsBackend(Backend):
     def adopt(self, name: str, array: Any, first: Tensor) -> Tensor:
         if isinstance(array, Tensor):
+            if array.ndim > MAX_DIMS:
+                raise too_many_dims(array.ndim)
             return array.to(first.device)
         return _uploaded(borrow(array), first.device)
 
@@ -44,7 +46,7 @@ class TorchOpsBackend(Backend):
         spelling = _SPELLINGS[type(plan.primitive)]
         indices = {name for name, role in plan.primitive.roles.items() if role is Role.INDEX}
 
-        def execute(arrays: Sequence[Any], target: Tensor | None) -> Sequence[Tensor]:
+        def execute(arrays: Sequence[Any], target: Tensor | None) -> tuple[Tensor, ...]:
             operands = {
                 name: _as_int64(x, arrays[0].device) if name in indices and x is not None else x
                 for name, x in zip(plan.primitive.roles, arrays, strict=True)

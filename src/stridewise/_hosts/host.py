@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from .._primitives.derivative import Derivative
-from .._primitives.primitive import Spec, Values
+from .._primitives.primitive import Spec
 from .._rules.dtypes import Array
 
 # Makes a new C-order array with any contents, and a NumPy view of it.
@@ -24,11 +24,18 @@ class Host:
 
     def borrow_own(self, operands: Operands) -> Sequence[Any] | None:
         """All of a call's operands borrowed at once, if each is None or a plain array of this
-        kind in the CPU's memory. Otherwise None, and they are looked at one by one."""
+        kind in the CPU's memory, and no tracer or transform is at work.
+        Otherwise None, and they are looked at one by one."""
         return None
 
     def allocator(self, spec: Spec) -> Allocator:
         raise NotImplementedError
+
+    def check_operand(self, array: Any) -> None:
+        """Refuse an array that carries something which the result would lose."""
+
+    def check_result(self, off_cpu: bool, tracked: bool) -> None:
+        """Refuse to make or fill an array of this kind, if the framework is in no state for it."""
 
     def check_writable(self, array: Any) -> None:
         """Refuse a target for what its borrowed view does not show."""
@@ -48,14 +55,7 @@ class Host:
         """Which operands a result computed now needs gradients for. Empty if none."""
         return ()
 
-    def record(
-        self,
-        derivative: Derivative,
-        operands: Operands,
-        results: Sequence[Any],
-        saved: Sequence[Any],
-        constants: Values,
-    ) -> Any:
+    def record(self, derivative: Derivative, operands: Operands, results: Operands) -> Any:
         """Make finished results the outputs of a node of the framework's autograd graph."""
         raise NotImplementedError
 

@@ -3,7 +3,6 @@
 Memory is borrowed through DLPack, because `np.asarray` copies and reads bfloat16 as uint16.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +14,7 @@ from .. import _native as native
 from .._errors import StorageError, UnsupportedError
 from .._native.dlpack import from_capsule
 from .._primitives.derivative import Derivative
-from .._primitives.primitive import Spec, Values
+from .._primitives.primitive import Spec
 from .._rules.dtypes import Array, widened
 from .host import Allocator, Host, Operands
 from .numpy import NumpyAlgebra
@@ -56,16 +55,9 @@ class PaddleHost(Host):
         )
         return flags if any(flags) and paddle.is_grad_enabled() else ()
 
-    def record(
-        self,
-        derivative: Derivative,
-        operands: Operands,
-        results: Sequence[Tensor],
-        saved: Sequence[Tensor],
-        constants: Values,
-    ) -> Any:
-        tracked = [x for x, on in zip(operands, derivative.tracked, strict=True) if on]
-        return _Node.apply(_Call(derivative, results, saved, constants), *tracked)
+    def record(self, derivative: Derivative, operands: Operands, results: Operands) -> Any:
+        inputs = derivative.inputs_among(operands)
+        return _Node.apply(_Call(derivative, operands, results), *inputs)
 
     def check_recordable(self, target: Tensor) -> None:
         if target.is_leaf and not target.stop_gradient:
@@ -93,9 +85,8 @@ class _Call:
     """One recorded call. Paddle would take a plain list of tensors for more inputs."""
 
     derivative: Derivative
-    results: Sequence[Tensor]
-    saved: Sequence[Tensor]
-    constants: Values
+    operands: Operands
+    results: Operands
 
 
 def _wide(tensor: Tensor) -> Array:
@@ -108,13 +99,15 @@ class _Node(paddle.autograd.PyLayer):  # type: ignore[misc]
 
     @staticmethod
     def forward(ctx: Any, call: _Call, *tracked: Tensor) -> Any:
-        ctx.derivative, ctx.constants = call.derivative, call.constants
+        values = call.operands + call.results
+        ctx.derivative, ctx.constants = call.derivative, call.derivative.constants_among(values)
+        saved = call.derivative.saved_among(values)
         # A detached tensor shares the memory and the version, and makes no cycle with this node.
-        ctx.kept = [(tensor.detach(), tensor.inplace_version) for tensor in call.saved]
+        ctx.kept = [(tensor.detach(), tensor.inplace_version) for tensor in saved]
         if len(call.results) == 1:
             return call.results[0]
         ctx.mark_non_differentiable(call.results[1])
-        return tuple(call.results)
+        return call.results
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor, *_: Tensor) -> tuple[Tensor, ...]:
@@ -126,11 +119,10 @@ class _Node(paddle.autograd.PyLayer):  # type: ignore[misc]
             raise StorageError("a tensor that its gradient needs was changed in place", op=op)
         saved = [_wide(tensor) for tensor, _ in ctx.kept]
         with np.errstate(all="ignore"):
-            gradients = derivative.gradients(NumpyAlgebra, _wide(grad), saved, ctx.constants)
+            gradients = derivative.gradients(NumpyAlgebra, _wide(grad), [*saved, *ctx.constants])
         tensors = []
-        for name, gradient in zip(derivative.primitive.roles, gradients, strict=True):
-            if gradient is not None:
-                tensor, borrowed = HOST.allocator(derivative.plan.operands[name])()
-                borrowed[...] = gradient
-                tensors.append(tensor)
+        for name, gradient in zip(derivative.inputs, gradients, strict=True):
+            tensor, borrowed = HOST.allocator(derivative.plan.operands[name])()
+            borrowed[...] = gradient
+            tensors.append(tensor)
         return tuple(tensors)

@@ -2,9 +2,8 @@
 
 import sys
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar
 
-P = ParamSpec("P")
 R = TypeVar("R")
 
 # Loading the compiler takes seconds, and until it is loaded nothing can be tracing.
@@ -22,20 +21,23 @@ def compiler_is_active() -> bool:
     return _is_compiling() or _frame_callback() is not None
 
 
-def _call(function: Callable[..., R], args: tuple[Any, ...], kwargs: dict[str, Any]) -> R:
-    return function(*args, **kwargs)
+def _call(function: Callable[..., R], args: tuple[Any, ...]) -> R:
+    return function(*args)
 
 
-def untraced(function: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
-    """Make a call that a compiled model runs as it is, between two of its graphs."""
+def untraced(function: Callable[..., R], args: tuple[Any, ...]) -> R:
+    """Make a call that a compiled model runs as it is, between two of its graphs.
+
+    The arguments stay packed, or the compiler would compile this function anew for each kind.
+    """
     global _shield, _is_compiling, _frame_callback
     if COMPILER not in sys.modules or not compiler_is_active():
-        return function(*args, **kwargs)
+        return function(*args)
     if _shield is None:
         from .torch.private import frame_callback
 
         compiler = sys.modules["torch"].compiler
         _is_compiling, _frame_callback = compiler.is_dynamo_compiling, frame_callback
         _shield = compiler.disable(_call)
-    result: R = _shield(function, args, kwargs)
+    result: R = _shield(function, args)
     return result

@@ -1,6 +1,7 @@
 """`result[g] = reducer(weight[e] * src[take[e]] for each e with groups[e] == g)` along a dim."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, Self
 
 from .._errors import ArgumentError, ShapeError
@@ -65,7 +66,7 @@ class Aggregate(Primitive):
             )
         return INT32 if self.narrow_arg and count < 2**31 else INT64
 
-    @property
+    @cached_property
     def recorded(self) -> Self:
         if self.return_arg or self.reducer.slope is not Slope.WINNER:
             return self

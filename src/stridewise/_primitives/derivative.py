@@ -1,44 +1,61 @@
 """A plan's backward pass, as a framework's autograd sees it."""
 
 from collections.abc import Callable, Sequence
+from operator import itemgetter
+from typing import TypeAlias
 
 from .algebra import Algebra, Run
-from .primitive import Plan, Primitive, Role, Value, Values
+from .primitive import Plan, Primitive, Role, Value
+
+Picker: TypeAlias = Callable[[tuple[Value, ...]], tuple[Value, ...]]
 
 
 class Derivative:
-    """The same for every call with this plan and these operands tracked. It holds no data."""
+    """The same for every call with this plan and these operands tracked. It holds no data.
+
+    It names three sets of a call's values, and has a function that picks each from the operands
+    followed by the results.
+    """
 
     def __init__(self, plan: Plan, tracked: tuple[bool, ...], run: Run) -> None:
-        self.plan, self.tracked, self._run = plan, tracked, run
+        self.plan, self._run = plan, run
         self.primitive: Primitive = plan.primitive
-        roles = self.primitive.roles
-        self._wanted = frozenset(name for name, on in zip(roles, tracked, strict=True) if on)
-        outputs = ["result", "arg"][: len(plan.results)]
+        operands, outputs = list(self.primitive.roles), ["result", "arg"][: len(plan.results)]
+        self._wanted = frozenset(name for name, on in zip(operands, tracked, strict=True) if on)
         needs = self.primitive.needs(self._wanted) & {*plan.operands, *outputs}
-        # Each is a name, and its place among the operands followed by the results.
-        places = [(name, k) for k, name in enumerate([*roles, *outputs]) if name in needs]
-        # The framework saves the arrays, and watches them for changes. The others cannot change.
-        self.constants = [(name, k) for name, k in places if self._is_constant(name)]
-        self.saved = [(name, k) for name, k in places if not self._is_constant(name)]
+        names = operands + outputs
+
+        # What the node depends on: the tracked operands, and an in-place target in any case.
+        written = operands[:1] if self.primitive.in_place else []
+        self.inputs = [name for name in operands if name in self._wanted or name in written]
+        # What the gradients read. The framework saves the arrays, and watches them for changes.
+        self.constants = [name for name in names if name in needs and self._is_constant(name)]
+        self.saved = [name for name in names if name in needs and name not in self.constants]
+
+        self.inputs_among = _picker(names, self.inputs)
+        self.constants_among = _picker(names, self.constants)
+        self.saved_among = _picker(names, self.saved)
 
     def _is_constant(self, name: str) -> bool:
         spec = self.plan.operands.get(name)
         return spec is not None and (spec.presorted or self.primitive.roles[name] is Role.FACTOR)
 
     def gradients(
-        self,
-        algebra: Callable[[Run], Algebra],
-        grad: Value,
-        saved: Sequence[Value],
-        constants: Values,
+        self, algebra: Callable[[Run], Algebra], grad: Value, kept: Sequence[Value]
     ) -> list[Value]:
-        """One for each operand, in its shape, or None if it is not tracked."""
-        values = {name: value for (name, _), value in zip(self.saved, saved, strict=True)}
-        found = self.primitive.gradients(
-            algebra(self._run), self.plan, grad, {**values, **constants}, self._wanted
-        )
+        """One for each input, in its shape, or None if it is not tracked. `kept` holds what was
+        saved, and then the constants."""
+        saved = dict(zip(self.saved + self.constants, kept, strict=True))
+        found = self.primitive.gradients(algebra(self._run), self.plan, grad, saved, self._wanted)
         return [
             found[name].reshape(self.plan.shape(name)) if name in self._wanted else None
-            for name in self.primitive.roles
+            for name in self.inputs
         ]
+
+
+def _picker(names: list[str], picked: list[str]) -> Picker:
+    places = [names.index(name) for name in picked]
+    if len(places) > 1:
+        return itemgetter(*places)
+    # Given one place, `itemgetter` would not return a tuple.
+    return itemgetter(slice(places[0], places[0] + 1) if places else slice(0))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeAlias
 
 from .._errors import DTypeError, ShapeError
@@ -100,7 +100,7 @@ class Primitive:
         specs = {name: spec for name, spec in given if spec is not None}
         return Plan(self.along(dim), specs, results, tuple(bounds))
 
-    @property
+    @cached_property
     def recorded(self) -> Self:
         """What runs in its place when a gradient will be asked for. It may give a second result."""
         return self

@@ -1,6 +1,7 @@
 """`result[index[e]] = reducer(input[index[e]], alpha * source[e])` along a dim, in order of `e`."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, Self
 
 from .._errors import DTypeError, ShapeError
@@ -54,7 +55,7 @@ class Scatter(Primitive):
         bounds = [Bounds("index", dim, (input.shape or (1,))[dim])]
         return self._planned(dim, (input, index, source, alpha), input, bounds=bounds)
 
-    @property
+    @cached_property
     def recorded(self) -> Self:
         return self.along(self.dim, in_order=True) if self.reducer is ASSIGN else self
 

@@ -1,7 +1,7 @@
 """The kernels that are a few others in a row, with NumPy between them."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,7 +15,7 @@ from ..._primitives.winners import Winners
 from ..._rules.dtypes import Array, widened
 from ..._rules.reducers import MAX, SUM, Reducer
 from ..._rules.shapes import lying_along, replaced
-from ..sorted_index import SortedIndex, unsorted
+from ..sorted_index import unsorted
 from .results import Kernel
 
 # Runs a primitive on NumPy arrays.
@@ -31,7 +31,8 @@ def group_softmax(plan: Plan, compute: Compute) -> Kernel:
     wide, steps = widened(dtype), native.module.softmax_steps
     three_dims = (math.prod(shape[: op.dim]), -1, math.prod(shape[op.dim + 1 :]))
 
-    def kernel(result: Array, src: Array, groups: Array | SortedIndex) -> None:
+    def kernel(result: Array, arrays: Sequence[Any]) -> None:
+        src, groups = arrays
         scores, index = src.astype(wide, copy=False), unsorted(groups)
         work = result if result.dtype == wide else np.empty(shape, wide)
 
@@ -44,8 +45,8 @@ def group_softmax(plan: Plan, compute: Compute) -> Kernel:
             if not values.flags.c_contiguous:
                 native.module.copy(work, values)
                 values = work
-            arrays = [array.reshape(three_dims) for array in (work, values, table)]
-            native.module.softmax_step(*arrays, index, steps[name])
+            operands = [array.reshape(three_dims) for array in (work, values, table)]
+            native.module.softmax_step(*operands, index, steps[name])
 
         peaks = reduced(scores, MAX, -np.inf)
         if not src.size:
@@ -73,9 +74,8 @@ def winners(plan: Plan, compute: Compute) -> Kernel:
     step = max(1, _SLAB // max(1, math.prod(replaced(shape, dim, 1))))
     pick, add = GATHER.along(dim), SCATTER.along(dim, reducer=SUM)
 
-    def kernel(
-        result: Array, arg: Array, take: Any, table: Array | None, src: Array | None, weight: Any
-    ) -> None:
+    def kernel(result: Array, arrays: Sequence[Any]) -> None:
+        arg, take, table, src, weight = arrays
         result[...] = 0
         for start in range(0, shape[dim] if result.size else 0, step):
             slab = (*[slice(None)] * dim, slice(start, start + step))

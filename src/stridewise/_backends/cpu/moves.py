@@ -1,32 +1,37 @@
 """The kernels that only move elements, and so take any dtype in either byte order."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
 from ... import _native as native
 from ..._primitives.primitive import Plan
 from ..._rules.dtypes import Array
-from ..sorted_index import SortedIndex, unsorted
+from ..sorted_index import unsorted
 from .results import Kernel
 
 
 def copy(plan: Plan) -> Kernel:
-    return lambda result, input: native.module.copy(result, input)
+    return lambda result, arrays: native.module.copy(result, arrays[0])
 
 
 def gather(plan: Plan) -> Kernel:
-    dim, index = plan.primitive.dim, plan.operands["index"]
+    dim, spec = plan.primitive.dim, plan.operands["index"]
 
-    def usual(result: Array, input: Array, index: Array) -> None:
+    def usual(result: Array, arrays: Sequence[Any]) -> None:
+        input, index = arrays
         native.module.gather(result, input, dim, index)
 
-    def any_ranks(result: Array, input: Array, index: Array | SortedIndex) -> None:
-        usual(*np.atleast_1d(result, input, unsorted(index)))
+    def any_ranks(result: Array, arrays: Sequence[Any]) -> None:
+        input, index = arrays
+        usual(np.atleast_1d(result), np.atleast_1d(input, unsorted(index)))
 
-    if 0 in index.shape:
-        return lambda result, input, index: None
-    return usual if plan.shape("input") and index.shape and not index.presorted else any_ranks
+    if 0 in spec.shape:
+        return lambda result, arrays: None
+    return usual if plan.shape("input") and spec.shape and not spec.presorted else any_ranks
 
 
 def last_entry(plan: Plan) -> Kernel:
     dim, size = plan.primitive.dim, plan.primitive.size
-    return lambda result, index: native.module.last_entry(result, index, dim, size)
+    return lambda result, arrays: native.module.last_entry(result, arrays[0], dim, size)

@@ -1,5 +1,6 @@
 """The kernels that compute: scatter and aggregate, which are one native reduction, and row_dot."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -23,11 +24,11 @@ def _code(reducer: Reducer, dtype: DType) -> int:
 def _in_native_order(plan: Plan, kernel: Kernel) -> Kernel:
     """Arithmetic needs native byte order, so a swapped result is written last, from a copy."""
 
-    def converting(result: Array, *operands: Any) -> None:
+    def converting(result: Array, arrays: Sequence[Any]) -> None:
         dtype = native_dtype(result.dtype)
         work = result if dtype == result.dtype else np.empty(result.shape, dtype)
-        converted = [native_order(x) if isinstance(x, np.ndarray) else x for x in operands]
-        kernel(work, *converted)
+        converted = [native_order(x) if isinstance(x, np.ndarray) else x for x in arrays]
+        kernel(work, converted)
         if work is not result:
             result[...] = work
 
@@ -44,17 +45,20 @@ def scatter(plan: Plan) -> Kernel:
     # By element, a smaller index reaches only the leading corner of the input.
     reach = (0,) if 0 in index_shape else replaced(entries, dim, table[dim])
 
-    def usual(result: Array, input: Array, index: Array, source: Array, alpha: Array) -> None:
+    def usual(result: Array, arrays: Sequence[Any]) -> None:
+        input, index, source, alpha = arrays
         start = None if input is result else input
         native.module.reduce(code, dim, include_self, result, source, index, start, alpha)
 
-    def any_shapes(result: Array, input: Array, index: Any, source: Array, alpha: Array) -> None:
+    def any_shapes(result: Array, arrays: Sequence[Any]) -> None:
+        input, index, source, alpha = arrays
         in_place = input is result
         result, input, index = np.atleast_1d(result, input, unsorted(index))
         if index.size:
             reached = result[corner(reach)]
             start = reached if in_place else input[corner(reach)]
-            usual(reached, start, index, source[corner(entries)] if source.ndim else source, alpha)
+            used = source[corner(entries)] if source.ndim else source
+            usual(reached, (start, index, used, alpha))
         if not in_place:  # this comes last, since the reduction may still run out of memory
             _copy_outside(reach, result, input)
 
@@ -95,15 +99,9 @@ def aggregate(plan: Plan) -> Kernel:
     weight_shape = lined_up_weight(plan) if "weight" in plan.operands else ()
     leading = (None,) * (len(shape) - len(plan.shape("fill")))
 
-    def kernel(
-        result: Array,
-        src: Array,
-        groups: Array | SortedIndex,
-        take: Array | SortedIndex | None,
-        weight: Array | None,
-        fill: Array,
-        arg: Array | None = None,
-    ) -> None:
+    def kernel(result: Array, arrays: Sequence[Any]) -> None:
+        src, groups, take, weight, fill = arrays[:5]
+        arg = arrays[-1] if op.return_arg else None
         if arg is not None:
             native.module.copy(arg, np.broadcast_to(np.array(-1, arg.dtype), shape))
         offsets, order, sorted_take = _sorted_parts(groups, take, op.size)
@@ -129,7 +127,8 @@ def aggregate(plan: Plan) -> Kernel:
 def row_dot(plan: Plan) -> Kernel:
     op = plan.primitive
 
-    def kernel(result: Array, left: Array, lefts: Any, right: Array, rights: Any) -> None:
+    def kernel(result: Array, arrays: Sequence[Any]) -> None:
+        left, lefts, right, rights = arrays
         if left.size == 0 or right.size == 0:
             result[...] = 0
             return

@@ -16,9 +16,10 @@ from ..index_values import READ_IN_PLACE, out_of_range, readable
 from ..sorted_index import unsorted
 from .overlap import check_target, copied, may_overlap
 
-# Takes the array to fill, the operands, and then the array for any second result. Its indices are
-# int32, int64 or sorted. If one is bad it raises IndexError, with the result partly written.
-Kernel: TypeAlias = Callable[..., None]
+# Takes the array to fill, and the operands followed by the array for any second result. Its indices
+# are int32, int64 or sorted. If one is bad it raises IndexError, with the result partly
+# written.
+Kernel: TypeAlias = Callable[[Array, Sequence[Any]], None]
 
 _stands_apart = native.module.stands_apart
 
@@ -40,36 +41,29 @@ def _reading_any_index(plan: Plan, kernel: Kernel) -> Kernel:
         if plan.operands[each.name].dtype not in READ_IN_PLACE
     ]
 
-    def converting(result: Array, *arrays: Any) -> None:
-        kernel(result, *[readable(x) if place in odd else x for place, x in enumerate(arrays)])
+    def converting(result: Array, arrays: Sequence[Any]) -> None:
+        kernel(result, [readable(x) if place in odd else x for place, x in enumerate(arrays)])
 
     return converting if odd else kernel
 
 
 def into_new_arrays(plan: Plan, host: Host, kernel: Kernel) -> Execute:
-    kernel = _reading_any_index(plan, kernel)
-    allocate, *others = map(host.allocator, plan.results)
+    kernel, allocate = _reading_any_index(plan, kernel), host.allocator(plan.results[0])
 
-    def execute(arrays: Sequence[Any], target: None) -> Sequence[Any]:
+    def execute(arrays: Sequence[Any], target: None) -> tuple[Any, ...]:
         result, view = allocate()
         try:
-            if not others:
-                kernel(view, *arrays)
-                return (result,)
-            second, second_view = others[0]()
-            kernel(view, *arrays, second_view)
-            return result, second
+            kernel(view, arrays)
         except IndexError:
             raise _bad_index(plan, arrays) from None
+        return (result,)
 
-    return execute
+    return _with_second_result(plan, host, execute)
 
 
 def into_target(plan: Plan, host: Host, kernel: Kernel, spec: Spec) -> Execute:
     """The target is the user's, so every index is checked in a pass of its own before any write."""
     kernel, result = _reading_any_index(plan, kernel), plan.results[0]
-    name = "input" if plan.primitive.in_place else "out"
-    others = list(map(host.allocator, plan.results[1:]))
     # A scatter can update its input where it lies. Any other operand must stay as it is.
     can_update = isinstance(plan.primitive, Scatter)
     other_byte_order = spec.dtype != result.dtype
@@ -78,37 +72,43 @@ def into_target(plan: Plan, host: Host, kernel: Kernel, spec: Spec) -> Execute:
         for each in plan.bounds
     ]
 
-    def execute(arrays: Sequence[Any], target: Array) -> Sequence[Any]:
-        updates, operands, filled = can_update and target is arrays[0], arrays, target
-        if other_byte_order or not _stands_apart(target, arrays, +updates):
-            check_target(name, target)
-            if updates:
-                operands = [
-                    target,
-                    *(copied(x) if may_overlap(target, x) else x for x in arrays[1:]),
-                ]
-            elif other_byte_order or any(may_overlap(target, x) for x in arrays):
-                filled = np.empty(result.shape, result.dtype)
+    def fill(arrays: Sequence[Any], target: Array) -> tuple[Any, ...]:
         try:
             for place, size, plain in checks:
-                index = operands[place]
+                index = arrays[place]
                 native.module.check_index(index if plain else readable(unsorted(index)), size)
-            if not others:
-                kernel(filled, *operands)
-                results: Sequence[Any] = (target,)
-            else:
-                second, second_view = others[0]()
-                kernel(filled, *operands, second_view)
-                results = target, second
+            kernel(target, arrays)
         except IndexError:
             raise _bad_index(plan, arrays) from None
-        if other_byte_order:
-            target[...] = filled
-        elif filled is not target:
-            native.module.copy(target, filled)
-        return results
+        return (target,)
 
-    return execute
+    def execute(arrays: Sequence[Any], target: Array) -> tuple[Any, ...]:
+        updates = can_update and target is arrays[0]
+        if not other_byte_order and _stands_apart(target, arrays, updates):
+            return fill(arrays, target)
+        check_target("input" if plan.primitive.in_place else "out", target)
+        if updates:
+            others = [copied(x) if may_overlap(target, x) else x for x in arrays[1:]]
+            return fill([target, *others], target)
+        if not other_byte_order and not any(may_overlap(target, x) for x in arrays):
+            return fill(arrays, target)
+        (apart,) = fill(arrays, np.empty(result.shape, result.dtype))
+        native.module.copy(target, apart.astype(target.dtype, copy=False))
+        return (target,)
+
+    return _with_second_result(plan, host, execute)
+
+
+def _with_second_result(plan: Plan, host: Host, execute: Execute) -> Execute:
+    if len(plan.results) == 1:
+        return execute
+    allocate = host.allocator(plan.results[1])
+
+    def with_both(arrays: Sequence[Any], target: Any) -> tuple[Any, ...]:
+        second, view = allocate()
+        return *execute([*arrays, view], target), second
+
+    return with_both
 
 
 def _is_plain(index: Spec) -> bool:

@@ -56,8 +56,8 @@ class DaskBackend(Backend):
         if lazy_form is None:
             raise UnsupportedError("this has no lazy form; compute the Dask array first")
 
-        def execute(arrays: Sequence[Any], target: None) -> list[Any]:
-            return lazy_form(plan, *map(unsorted, arrays))
+        def execute(arrays: Sequence[Any], target: None) -> tuple[Any, ...]:
+            return tuple(lazy_form(plan, *map(unsorted, arrays)))
 
         return execute
 

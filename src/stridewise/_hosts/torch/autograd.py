@@ -63,28 +63,40 @@ def widen(tensor: Tensor) -> Tensor:
 def _backward(ctx: Any, grad: Tensor | None) -> tuple[Tensor | None, ...]:
     if grad is None:
         return (None,) * len(ctx.needs_input_grad)
-    algebra = partial(TorchAlgebra, grad.device)
-    return (*ctx.derivative.gradients(algebra, grad, ctx.saved_tensors, ctx.constants), None)
+    kept = [*ctx.saved_tensors, *getattr(ctx, "constants", ())]
+    return (*ctx.derivative.gradients(partial(TorchAlgebra, grad.device), grad, kept), None)
+
+
+def _savable(tensors: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    """A tensor that was made in inference mode cannot be saved, but a copy of it can."""
+    return tuple(tensor.clone() if tensor.is_inference() else tensor for tensor in tensors)
 
 
 class Node(torch.autograd.Function):  # type: ignore[misc]
-    """Takes the operands first, since torch expects an in-place target to be input 0."""
+    """Takes its inputs first, since torch expects an in-place target to be input 0."""
 
     @staticmethod
     def forward(ctx: Any, *arguments: Any) -> Any:
-        ctx.derivative, results, saved, ctx.constants = arguments[-1]
-        ctx.save_for_backward(*saved)
+        derivative, values, results = arguments[-1]
+        saved = derivative.saved_among(values)
+        for tensor in saved:
+            if tensor.is_inference():
+                saved = _savable(saved)
+        ctx.to_save = saved  # all that `save_for_backward` does
+        ctx.derivative = derivative
+        if derivative.constants:
+            ctx.constants = derivative.constants_among(values)
         if results[0] is arguments[0]:
             ctx.mark_dirty(results[0])
         if len(results) == 1:
             return results[0]
         ctx.mark_non_differentiable(results[1])
         ctx.set_materialize_grads(False)  # or backward is handed a whole array of zeros for it
-        return tuple(results)
+        return results
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor | None, *_: Any) -> Any:
-        return untraced(_backward, ctx, grad)
+        return untraced(_backward, (ctx, grad))
 
 
 add_node = private.bare_apply(Node)

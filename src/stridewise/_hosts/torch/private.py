@@ -12,17 +12,12 @@ _MODES = torch._C._TorchDispatchModeKey
 _PLAIN_DISPATCH = Tensor.__torch_dispatch__
 _is_jit_tracing = torch._C._is_tracing
 _mode_count = torch._C._len_torch_dispatch_stack
-_are_transforms_active = torch._C._are_functorch_transforms_active
+is_transforming = torch._C._are_functorch_transforms_active
 
 # Takes a shape, strides and a dtype, in half the time that `torch.empty` does.
 empty_on_cpu = torch._C._dynamo.guards._empty_strided_cpu
 # None unless the compiler is waiting to trace each Python frame that starts.
 frame_callback = torch._C._dynamo.eval_frame.get_eval_frame_callback
-
-
-def is_intercepted() -> bool:
-    """Whether any tracer, transform or dispatch mode is at work."""
-    return bool(_is_jit_tracing() or _mode_count() or _are_transforms_active())
 
 
 def is_recording_graph() -> bool:
@@ -34,12 +29,12 @@ def is_faking() -> bool:
     return torch._C._get_dispatch_mode(_MODES.FAKE) is not None
 
 
-def is_transforming() -> bool:
-    return bool(_are_transforms_active())
-
-
 def in_forward_mode() -> bool:
-    return bool(forward_ad._current_level >= 0)
+    return forward_ad._current_level >= 0  # type: ignore[no-any-return]
+
+
+# Each says whether a kind of tracer, mode or transform is at work.
+INTERCEPTORS = (_is_jit_tracing, _mode_count, is_transforming, in_forward_mode)
 
 
 def is_fake(tensor: Tensor) -> bool:

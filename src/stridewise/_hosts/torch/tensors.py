@@ -4,13 +4,12 @@ Memory is borrowed through DLPack, because `tensor.numpy()` leaves a tensor unab
 after, and refuses bfloat16.
 """
 
-from collections.abc import Sequence
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, is_grad_enabled
+from torch import Tensor
 from torch.autograd import forward_ad
 from torch.utils.dlpack import to_dlpack
 
@@ -18,7 +17,7 @@ from ... import _native as native
 from ..._errors import DTypeError, StorageError, UnsupportedError
 from ..._native.dlpack import DTYPES, from_capsule, to_capsule
 from ..._primitives.derivative import Derivative
-from ..._primitives.primitive import Spec, Values
+from ..._primitives.primitive import Spec
 from ..._rules.dtypes import Array, DType, extended_float
 from ..._rules.layout import row_major
 from ..host import Allocator, Host, Operands
@@ -26,10 +25,15 @@ from . import private
 from .autograd import add_node
 
 _CPU = torch.device("cpu")
-_PLAIN_TYPES = (Tensor, torch.nn.Parameter)
-_NO_END = 2**64 - 1
-# Takes a tensor, what owns its memory, and the address where that memory ends.
-_view = partial(native.module.from_exchange, Tensor.__dlpack_c_exchange_api__, DTYPES)
+_usual = native.module
+_usual.connect_torch(
+    (Tensor, torch.nn.Parameter),
+    torch.UntypedStorage,
+    private.INTERCEPTORS,
+    torch.is_grad_enabled,
+    private.empty_on_cpu,
+    DTYPES,
+)
 
 
 @cache
@@ -68,22 +72,12 @@ def _obstacle(tensor: Tensor) -> str | None:
     return None
 
 
-def _refuse_transforms() -> None:
-    if private.is_transforming():
-        raise UnsupportedError("vmap and the other torch.func transforms are not supported")
-
-
-def _refuse_tracing() -> None:
-    """A tracer sees none of our writes, so its graph would return uninitialised memory."""
-    if private.is_recording_graph() or private.is_faking():
-        raise UnsupportedError("stridewise ops cannot be traced or exported; use torch.compile")
-    _refuse_transforms()
-
-
 class TorchHost(Host):
     name = "torch"
     framework = True
     records_in_place = True
+    borrow_own = staticmethod(_usual.borrow_tensors)
+    tracked = staticmethod(_usual.tracked_tensors)
 
     def borrow(self, array: Tensor) -> Array:
         try:
@@ -104,42 +98,22 @@ class TorchHost(Host):
                 ) from None
         raise UnsupportedError(_obstacle(array))
 
-    def borrow_own(self, operands: Operands) -> list[Array | None] | None:
-        arrays: list[Array | None] = []
-        try:
-            for x in operands:
-                if x is None:
-                    arrays.append(None)
-                elif type(x) in _PLAIN_TYPES and x.is_cpu and not (x.is_conj() or x.is_neg()):
-                    storage = x.untyped_storage()
-                    arrays.append(_view(x, storage, storage.data_ptr() + storage.nbytes()))
-                else:
-                    return None
-        except (RuntimeError, BufferError, ValueError):  # `borrow` will find the words for it
-            return None
-        return arrays
-
     def allocator(self, spec: Spec) -> Allocator:
-        shape, strides, dtype = spec.shape, row_major(spec.shape), torch_dtype(spec.dtype)
-        large = spec.nbytes >= native.module.huge_page_threshold
+        strides, dtype = row_major(spec.shape), torch_dtype(spec.dtype)
+        return partial(_usual.allocate_tensor, spec.shape, strides, dtype)
 
-        def allocate() -> tuple[Tensor, Array]:
-            if private.is_intercepted():
-                _refuse_tracing()
-            try:
-                tensor = private.empty_on_cpu(shape, strides, dtype)
-            except RuntimeError as error:
-                raise MemoryError(f"cannot allocate a {dtype} tensor of shape {shape}") from error
-            borrowed = _view(tensor, tensor, _NO_END)
-            if large:
-                native.module.advise_huge_pages(borrowed)
-            return tensor, borrowed
+    def check_operand(self, array: Tensor) -> None:
+        if private.in_forward_mode() and forward_ad.unpack_dual(array).tangent is not None:
+            raise UnsupportedError("forward-mode gradients are not supported")
 
-        return allocate
+    def check_result(self, off_cpu: bool, tracked: bool) -> None:
+        # A tracer sees none of our writes, so its graph would return uninitialised memory.
+        if not off_cpu and (private.is_recording_graph() or private.is_faking()):
+            raise UnsupportedError("stridewise ops cannot be traced or exported; use torch.compile")
+        if (tracked or not off_cpu) and private.is_transforming():
+            raise UnsupportedError("vmap and the other torch.func transforms are not supported")
 
     def check_writable(self, array: Tensor) -> None:
-        if private.is_intercepted() and not self.off_cpu(array):
-            _refuse_tracing()
         if array.is_inference() and not torch.is_inference_mode_enabled():
             raise StorageError("an inference tensor is read-only outside inference mode")
 
@@ -158,32 +132,13 @@ class TorchHost(Host):
         """A fake tensor has no memory either. A graph of torch's ops would not keep our rules."""
         return not array.is_cpu or (private.is_fake(array) and not private.is_recording_graph())
 
-    def tracked(self, operands: Operands) -> tuple[bool, ...]:
-        if private.in_forward_mode():
-            for x in operands:
-                if isinstance(x, Tensor) and forward_ad.unpack_dual(x).tangent is not None:
-                    raise UnsupportedError("forward-mode gradients are not supported")
-        for x in operands:
-            if isinstance(x, Tensor) and x.requires_grad and is_grad_enabled():
-                return tuple([isinstance(x, Tensor) and x.requires_grad for x in operands])
-        return ()
-
-    def record(
-        self,
-        derivative: Derivative,
-        operands: Operands,
-        results: Sequence[Tensor],
-        saved: Sequence[Tensor],
-        constants: Values,
-    ) -> Any:
-        _refuse_transforms()
-        # An inference tensor cannot be saved.
-        saved = [tensor.clone() if tensor.is_inference() else tensor for tensor in saved]
-        return add_node(*operands, (derivative, results, saved, constants))
+    def record(self, derivative: Derivative, operands: Operands, results: Operands) -> Any:
+        return add_node(
+            *derivative.inputs_among(operands), (derivative, operands + results, results)
+        )
 
     def check_recordable(self, target: Tensor) -> None:
         """Torch makes these checks only after the write, when it is too late to change nothing."""
-        _refuse_transforms()
         if private.base_of(target).is_leaf and target.requires_grad:
             raise StorageError(
                 "a leaf tensor that requires grad, or a view of one, cannot be changed in place; "
