@@ -76,7 +76,7 @@ class Groups:
     _sorted: SortedIndex
 
     def __init__(self, index: Any, size: int | None = None) -> None:
-        self._adopt(untraced(_from_index, (index, size)))
+        self._adopt(untraced(_from_index, index, size))
 
     def _adopt(self, data: SortedIndex) -> None:
         object.__setattr__(self, "_sorted", data)
@@ -89,7 +89,7 @@ class Groups:
         array([0, 0, 2])
         """
         groups = cls.__new__(cls)
-        groups._adopt(untraced(_from_offsets, (offsets,)))
+        groups._adopt(untraced(_from_offsets, offsets))
         return groups
 
     @property

@@ -3,10 +3,11 @@
 import sys
 from collections.abc import Callable
 from functools import wraps
+from types import FunctionType
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar, cast
 
 from .._errors import StridewiseError
-from .._hosts.untraced import COMPILER, compiler_is_active, untraced
+from .._hosts.untraced import COMPILER, DOORS, may_be_traced, untraced
 from .._listening import claim, listeners, report
 from .._primitives.primitive import Primitive
 from .result_types import Function
@@ -33,14 +34,15 @@ def entry(primitive: Primitive | None) -> Callable[[F], F]:
 
         @wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:
-            if listeners or (COMPILER in modules and compiler_is_active()):
-                return untraced(report, (function, name, args, kwargs))
+            if listeners or (COMPILER in modules and may_be_traced()):
+                return untraced(report, function, name, args, kwargs)
             try:
                 return function(*args, **kwargs) if kwargs else function(*args)
             except StridewiseError as error:
                 claim(error, name)
                 raise
 
+        DOORS.add(cast(FunctionType, call).__code__)
         OPERATIONS[name] = Operation(call, primitive)
         return cast(F, call)
 

@@ -96,7 +96,7 @@ class Node(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor | None, *_: Any) -> Any:
-        return untraced(_backward, (ctx, grad))
+        return untraced(_backward, ctx, grad)
 
 
 add_node = private.bare_apply(Node)

@@ -1,6 +1,7 @@
 """Every private name of torch's that we use, so that one file says what a new release can break."""
 
 from collections.abc import Callable
+from types import CodeType
 from typing import Any
 
 import torch
@@ -16,8 +17,6 @@ is_transforming = torch._C._are_functorch_transforms_active
 
 # Takes a shape, strides and a dtype, in half the time that `torch.empty` does.
 empty_on_cpu = torch._C._dynamo.guards._empty_strided_cpu
-# None unless the compiler is waiting to trace each Python frame that starts.
-frame_callback = torch._C._dynamo.eval_frame.get_eval_frame_callback
 
 
 def is_recording_graph() -> bool:
@@ -68,6 +67,13 @@ def is_unwritable_view(tensor: Tensor) -> bool:
     return bool(
         tensor._is_view() and autograd._get_creation_meta(tensor) != autograd.CreationMeta.DEFAULT
     )
+
+
+def never_compile(code: CodeType) -> None:
+    """Have the compiler pass over this code's frames, and over all that they call."""
+    frames = torch._C._dynamo.eval_frame
+    skip = frames._FrameAction.SKIP
+    frames.set_code_exec_strategy(code, frames._FrameExecStrategy(skip, skip))
 
 
 def bare_apply(function: Any) -> Callable[..., Any]:
