@@ -18,6 +18,7 @@ CALLS = [
     lambda x, s: sw.index_add(x, 0, ROWS, s, alpha=2),
     lambda x, s: sw.index_add_(x * 1, 0, torch.tensor(ROWS, dtype=torch.int16), s),
     lambda x, s: sw.index_copy(x, 0, [2, 0], s[:2]),
+    lambda x, s: sw.index_fill(x, 0, ROWS, s[1, 1]),
     lambda x, s: sw.scatter(x, 0, CELLS[:1], s),
     lambda x, s: sw.scatter_(x * s[0], 0, CELLS, 7),
     lambda x, s: sw.scatter_add(x, 0, CELLS, s),
@@ -60,11 +61,8 @@ def test_out_ties_and_masks(monkeypatch):
         sw.gather(src.detach(), 0, [0], out=out)
 
 
-@pytest.mark.parametrize(
-    "call", [call for call in CALLS if "prod" not in (call.__defaults__ or ())]
-)
+@pytest.mark.parametrize("call", CALLS)
 def test_a_tensor_off_the_cpu_is_routed(call):
-    """Torch's own gradient of a product reads values, which a meta tensor does not have."""
     shapes = [[tensor.shape for tensor in outcome(call, device)] for device in ("meta", "cpu")]
     assert shapes[0] == shapes[1]
 
@@ -73,3 +71,56 @@ def test_a_tensor_off_the_cpu_is_routed(call):
 @pytest.mark.parametrize("call", CALLS)
 def test_cuda(call):
     torch.testing.assert_close(outcome(call, "cuda"), outcome(call, "cpu"), check_device=False)
+
+
+class Watching(torch.utils._python_dispatch.TorchDispatchMode):
+    """Notes each op that torch runs, with its result."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        self.calls.append((str(function), function(*args, **(kwargs or {}))))
+        return self.calls[-1][1]
+
+    def count(self, word):
+        return sum(word in name for name, _ in self.calls)
+
+
+def test_the_checks_are_those_of_the_cpu():
+    integers, ones = torch.tensor([10, 20], device="meta"), torch.ones(2, 2, device="meta")
+    for option in ({"weight": [0.5, 0.5]}, {"fill": 0.5}):
+        with pytest.raises(sw.DTypeError, match=r"holds 0\.5"):
+            sw.aggregate(integers, [0, 0], **option)
+    with pytest.raises(sw.ShapeError, match=r"need \(1, 2\)"):
+        sw.index_reduce(ones, 0, [0], torch.full((3, 2), 2.0), "prod")
+
+
+def test_an_excluded_input_takes_no_share_of_a_tie(monkeypatch):
+    take_the_device_route(monkeypatch)
+    source = torch.tensor([3.0], requires_grad=True)
+    result = sw.index_reduce(torch.tensor([3.0, 0.0]), 0, [0], source, "amax", include_self=False)
+    assert torch.autograd.grad(result.sum(), source)[0].tolist() == [1]
+
+
+def test_a_maximum_is_one_reduction_and_its_winner_takes_none_of_int64():
+    src, groups = torch.ones(4, 2, device="meta"), torch.tensor(ROWS, device="meta")
+    with Watching() as plain:
+        sw.aggregate(src, groups, "amax", size=3)
+    made = [x for _, x in plain.calls if x._base is None and 0 not in x.stride() and x.ndim == 2]
+    assert plain.count("scatter_reduce") == 1
+    assert [x.shape for x in made] == [(3, 2)]
+    with Watching() as with_arg:
+        assert sw.aggregate(src, groups, "amax", size=3, return_arg=True)[1].dtype == torch.int64
+    assert torch.int64 not in [x.dtype for name, x in with_arg.calls if "scatter_reduce" in name]
+
+
+@pytest.mark.parametrize("reduce", REDUCTIONS)
+def test_a_sized_call_copies_nothing_from_the_cpu_but_its_groups_once(reduce):
+    """Any such copy would wait for the device. A meta tensor also raises if it is read."""
+    src, groups = torch.ones(4, 2, device="meta", requires_grad=True), sw.Groups(ROWS)
+    with Watching() as watching:
+        for _ in range(3):
+            sw.aggregate(src, groups, reduce, size=5, take=groups, fill=2).sum().backward()
+    assert [x.tolist() for _, x in watching.calls if torch.is_tensor(x) and x.is_cpu] == [ROWS]

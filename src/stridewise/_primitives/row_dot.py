@@ -6,6 +6,7 @@ It is the gradient of an aggregate's weight, and its own gradients are aggregate
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
+from .._errors import ShapeError
 from .._rules.dtypes import check_matching
 from .._rules.shapes import Shape, replaced
 from .entries import entry_count, lined_up
@@ -28,6 +29,8 @@ class RowDot(Primitive):
 
     def plan(self, left: Spec, left_index: Spec, right: Spec, right_index: Spec) -> Plan:
         check_matching("right", right.dtype, "left", left.dtype)
+        if replaced(left.shape, self.dim, 1) != replaced(right.shape, self.dim, 1):
+            raise ShapeError(f"rows of shapes {left.shape} and {right.shape} do not match")
         bounds = []
         for name, index, table in [
             ("left_index", left_index, left),

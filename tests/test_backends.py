@@ -1,0 +1,323 @@
+"""Every primitive and reducer on every backend, against the same loops and with the same checks."""
+
+import pickle
+import weakref
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pytest
+
+import stridewise as sw
+from stridewise import _native as native
+from stridewise._api.table import OPERATIONS
+from stridewise._backends import backend as backends
+from stridewise._backends.cpu import CPU
+from stridewise._dispatch import run
+from stridewise._errors import ArgumentError, OutOfRange, UnsupportedError
+from stridewise._primitives.aggregate import AGGREGATE
+from stridewise._primitives.copy import COPY
+from stridewise._primitives.gather import GATHER
+from stridewise._primitives.last_entry import LAST_ENTRY
+from stridewise._primitives.primitive import Primitive, Role
+from stridewise._primitives.row_dot import ROW_DOT
+from stridewise._primitives.scatter import SCATTER
+from stridewise._primitives.softmax import GROUP_SOFTMAX
+from stridewise._primitives.winners import WINNERS
+from stridewise._rules.index_rule import BY_ELEMENT, BY_ROW
+from stridewise._rules.reducers import ASSIGN, REDUCERS, SUM, Slope
+from tests import reference
+from tests.machines import take_the_device_route
+
+torch = pytest.importorskip("torch")
+da = pytest.importorskip("dask.array")
+
+from torch._subclasses.fake_tensor import FakeTensorMode  # noqa: E402
+from torch.utils._python_dispatch import TorchDispatchMode  # noqa: E402
+
+
+@dataclass
+class Case:
+    primitive: Primitive
+    operands: tuple
+    loops: object  # gives the results
+
+    def __repr__(self):
+        options = vars(self.primitive) | {"dim": None, "in_place": None, "recorded": None}
+        return "-".join(f"{name}={value}" for name, value in options.items() if value)
+
+
+def cases(rows=4):
+    """Values are small whole numbers, so there are ties and zeros, and sums are exact."""
+    rng, count = np.random.default_rng(0), 3 * rows
+    table, source, weight = (rng.integers(-1, 3, (n, 2)) * 1.0 for n in (rows, count, count))
+    groups, take = rng.integers(rows - 1, size=(2, count))  # so the last group is empty
+    cells, fill = rng.integers(rows - 1, size=(count, 2)), np.array([7.0, 8.0])
+
+    yield Case(COPY, (table.T,), lambda x: x)
+    yield Case(GATHER, (table, cells), lambda x, i: reference.gather(x, 0, i))
+    yield Case(GATHER.along(0, rule=BY_ROW), (table, groups), lambda x, i: x[i])
+    for reducer in REDUCERS:
+        reduce = next(iter(reducer.spellings), None)
+        for rule, index in [(BY_ROW, groups), (BY_ELEMENT, cells)]:
+            loop = reference.index_scatter if rule.by_row else reference.scatter
+            for own in (True, False) if reduce else (True,):
+                yield Case(
+                    SCATTER.along(0, rule=rule, reducer=reducer, include_self=own),
+                    (table, index, source, None),
+                    lambda x, i, s, _, loop=loop, r=reduce, own=own: loop(x, 0, i, s, r, own),
+                )
+        for arg in {False, reducer.slope is Slope.WINNER} if reduce else ():
+            yield Case(
+                AGGREGATE.along(0, reducer=reducer, size=rows, return_arg=arg),
+                (table, groups, take, weight, fill),
+                lambda x, g, t, w, f, r=reduce, arg=arg: reference.aggregate(
+                    x, g, r, 0, rows, t, w, f
+                )[: 1 + arg],
+            )
+    yield Case(
+        SCATTER.along(0, rule=BY_ROW, scalar_source=True),
+        (table, groups, np.array(5.0), None),
+        lambda x, i, s, _: reference.index_scatter(x, 0, i, np.full(source.shape, s)),
+    )
+    for log in (False, True):
+        yield Case(
+            GROUP_SOFTMAX.along(0, size=rows, log=log),
+            (source, groups),
+            lambda x, g, log=log: reference.group_softmax(x, g, 0, log),
+        )
+    yield Case(
+        ROW_DOT.along(0, shape=(count,)),
+        (table, groups, table[::-1], take),
+        lambda a, i, b, j: (a[i] * b[j]).sum(1),
+    )
+    yield Case(LAST_ENTRY.along(0, size=rows), (cells,), last_entries)
+    arg = reference.aggregate(table, groups, "amax", 0, rows, take, weight)[1]
+    for towards in ("table", "src", "weight"):
+        factors = {"table": table + 1, "src": table, "weight": weight, towards: None}
+        yield Case(
+            WINNERS.along(0, towards=towards, src_shape=table.shape, weight_shape=weight.shape),
+            (arg, take, *factors.values()),
+            through_winners,
+        )
+
+
+def last_entries(index):
+    last = np.empty_like(index)
+    for e, f in np.ndindex(index.shape):
+        last[e, f] = np.flatnonzero(index[:, f] == index[e, f])[-1]
+    return last
+
+
+def through_winners(arg, take, table, src, weight):
+    result = np.zeros((len(take) if weight is None else len(arg), 2))
+    for (g, f), e in np.ndenumerate(arg):
+        if e >= 0:
+            places = [(table, (g, f)), (src, (take[e], f)), (weight, (e, f))]
+            (own,) = (at for factor, at in places if factor is None)
+            result[own] += np.prod([factor[at] for factor, at in places if factor is not None])
+    return result
+
+
+CASES = list(cases())
+each_case = pytest.mark.parametrize("case", CASES, ids=repr)
+LAZY = (type(GATHER), type(SCATTER), type(AGGREGATE))
+
+
+def as_tuple(results):
+    return results if isinstance(results, tuple) else (results,)
+
+
+def tensors(operands, device="cpu"):
+    return tuple(x if x is None else torch.tensor(x.copy(), device=device) for x in operands)
+
+
+@pytest.fixture(params=["cpu", "torch_ops", "cuda", "dask"])
+def execute(request, monkeypatch):
+    """Runs a primitive on NumPy operands, by one backend."""
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    if request.param == "torch_ops":
+        take_the_device_route(monkeypatch)
+
+    def on_backend(primitive, operands):
+        if request.param == "cpu":
+            return as_tuple(run(primitive, operands))
+        if request.param == "dask":
+            lazy = tuple(x if x is None else da.from_array(x, 3) for x in operands)
+            return da.compute(*as_tuple(run(primitive, lazy)), scheduler="sync")
+        # Only a recorded overwrite promises which write wins on a device.
+        primitive = primitive.recorded if isinstance(primitive, type(SCATTER)) else primitive
+        results = run(primitive, tensors(operands, "cuda" if request.param == "cuda" else "cpu"))
+        return tuple(result.cpu().numpy() for result in as_tuple(results))
+
+    on_backend.name = request.param
+    return on_backend
+
+
+def test_the_cases_cover_every_primitive_and_reducer():
+    assert {type(case.primitive) for case in CASES} == set(Primitive.__subclasses__())
+    assert {reducer.name for reducer in REDUCERS} == set(native.module.reducers)
+    assert {type(op.primitive) for op in OPERATIONS.values() if op.primitive} <= set(
+        Primitive.__subclasses__()
+    )
+
+
+def spoiled(case, name, change):
+    operands = dict(zip(case.primitive.roles, case.operands, strict=True))
+    return tuple((operands | {name: change(operands[name])}).values())
+
+
+def bad_operands(case):
+    """Wrong in dtype or in shape, which every backend must say in the same words."""
+    for (name, role), operand in zip(case.primitive.roles.items(), case.operands, strict=True):
+        if operand is not None and role is Role.INDEX:
+            yield sw.DTypeError, spoiled(case, name, lambda x: x * 1.0)
+            if case.primitive.name != "last_entry":  # whose index may have any shape
+                yield sw.ShapeError, spoiled(case, name, lambda x: x[..., None, None])
+        elif operand is not None and role is Role.VALUES:
+            yield sw.DTypeError, spoiled(case, name, lambda x: x.astype(np.int64))
+            yield sw.ShapeError, spoiled(case, name, lambda x: np.stack([x] * 5, -1))
+
+
+@each_case
+def test_results_ties_and_bad_inputs(case, execute):
+    primitive = case.primitive
+    if execute.name == "dask" and not isinstance(primitive, LAZY):
+        with pytest.raises(UnsupportedError, match="no lazy form"):
+            execute(primitive, case.operands)
+        return
+    expected = as_tuple(case.loops(*case.operands))
+    for ours, theirs in zip(execute(primitive, case.operands), expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-14, atol=1e-15, strict=True)
+
+    if primitive.name == "winners":  # its operands come from an aggregate, never from a user
+        return
+    for error, operands in bad_operands(case):
+        with pytest.raises(error) as on_cpu:
+            run(primitive, operands)
+        with pytest.raises(error) as here:
+            execute(primitive, operands)
+        assert str(here.value) == str(on_cpu.value)
+    # On a device it is torch that checks an index's values. A GPU would not survive it.
+    spared = execute.name == "cuda" or (execute.name, primitive.name) == ("torch_ops", "last_entry")
+    error = (IndexError, RuntimeError) if execute.name == "torch_ops" else sw.IndexRangeError
+    for name in (name for name, role in primitive.roles.items() if role is Role.INDEX):
+        for shift in () if spared else (-9, 9):
+            with pytest.raises(error, match=r"out of (range|bounds|DATA bounds)"):
+                execute(primitive, spoiled(case, name, lambda x, shift=shift: x + shift))
+
+
+def gradients(case, only=None, make=tensors, order=2):
+    """Of the float operands, or of `only` one: the first order, and then the second."""
+    operands = dict(zip(case.primitive.roles, make(case.operands), strict=True))
+    leaves = [
+        x.requires_grad_()
+        for name, x in operands.items()
+        if x is not None and x.is_floating_point() and only in (None, name)
+    ]
+    results = as_tuple(run(case.primitive, tuple(operands.values())))[:1]
+    found = []
+    for _ in range(order if leaves else 0):
+        loss = sum((result * result).sum() for result in results)
+        results = torch.autograd.grad(loss, leaves, create_graph=True, materialize_grads=True)
+        found.append(results)
+    return found
+
+
+@each_case
+def test_gradients_are_the_same_on_a_device_ties_included(case, monkeypatch):
+    expected = gradients(case)
+    take_the_device_route(monkeypatch)
+    torch.testing.assert_close(gradients(case), expected)
+
+
+class Counting(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.ops = []
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        self.ops.append(str(function))
+        return function(*args, **(kwargs or {}))
+
+
+@pytest.mark.parametrize("number", range(len(CASES)), ids=list(map(repr, CASES)))
+def test_plans_and_gradients_run_on_fake_tensors_in_a_fixed_number_of_ops(number):
+    """A fake tensor has no values, so whatever branched on data would raise."""
+    traces = []
+    for rows in (5, 500, 50_000):
+        case = SHAPES_ONLY[rows][number]
+        with FakeTensorMode(), Counting() as counting:
+            found = gradients(case, make=empty_like_each)
+            result = as_tuple(run(case.primitive, empty_like_each(case.operands)))[0]
+        traces.append(counting.ops)
+    assert traces[0] == traces[1] == traces[2]
+    assert result.numel() >= 50_000
+    assert len(found) == (0 if case.primitive.name == "last_entry" else 2)
+
+
+def empty_like_each(operands):
+    return tuple(
+        x if x is None else torch.empty(x.shape, dtype=getattr(torch, x.dtype.name))
+        for x in operands
+    )
+
+
+class ShapesOnly(dict):
+    def __missing__(self, rows):
+        with pytest.MonkeyPatch.context() as patch:  # the loops would take minutes
+            patch.setattr(reference, "aggregate", lambda x, *_: (x, np.zeros(x.shape, int)))
+            return self.setdefault(rows, list(cases(rows)))
+
+
+SHAPES_ONLY = ShapesOnly()
+
+
+def test_an_unknown_reducer_raises_at_every_level(execute):
+    x, index = np.ones(2), np.zeros(2, int)
+    median = replace(SUM, name="median", spellings=("median",))
+    for call in [
+        lambda: sw.index_reduce(x, 0, index, x, "median"),
+        lambda: sw.aggregate(x, index, "assign"),
+        lambda: execute(SCATTER.along(0, reducer=median), (x, index, x, None)),
+        lambda: execute(AGGREGATE.along(0, reducer=median, size=1), (x, index, None, None, x[:1])),
+        lambda: execute(AGGREGATE.along(0, reducer=ASSIGN, size=1), (x, index, None, None, x[:1])),
+    ]:
+        with pytest.raises(ArgumentError, match="reduce must be sum, prod, mean, amax or amin"):
+            call()
+    with pytest.raises(ValueError, match="reducer"):
+        native.module.reduce(len(REDUCERS), 0, True, x, x, index, None, None)
+
+
+def test_the_cache_of_plans_is_bounded_and_keeps_no_array():
+
+    for length in range(backends.MOST_PROGRAMS + 10):
+        x, groups = np.zeros(length), sw.Groups(np.zeros(length, int), 1)
+        assert sw.aggregate(x, groups).shape == (1,)
+    assert 0 < len(CPU.programs) <= backends.MOST_PROGRAMS
+    alive = [weakref.ref(x), weakref.ref(groups._sorted)]
+    del x, groups
+    assert [ref() for ref in alive] == [None, None]
+
+
+def test_a_cached_plan_serves_only_calls_that_are_alike():
+    x, index = np.arange(4).reshape(2, 2), np.array([1, 0])
+    assert sw.index_select(x, 1, index).tolist() == [[1, 0], [3, 2]]
+    for dim in (True, 1.0):
+        with pytest.raises(sw.DTypeError, match="dim must be an integer"):
+            sw.index_select(x, dim, index)
+    dim = torch.tensor(1)
+    sw.index_select(x, dim, index)
+    assert sw.index_select(x, dim.zero_(), index).tolist() == [[2, 3], [0, 1]]
+    labelled = x.view(np.dtype(int, metadata={"unit": "m"}))
+    assert sw.index_select(labelled, 1, index).dtype.metadata == {"unit": "m"}
+    sums = [sw.index_add(np.array([-0.0]), 0, [0], [1], alpha=zero) for zero in (0.0, -0.0)]
+    assert np.signbit(sums).tolist() == [[False], [True]]
+
+
+def test_an_error_carries_its_facts_through_a_pickle():
+    with pytest.raises(sw.IndexRangeError) as caught:
+        sw.index_fill(np.zeros((1, 3)), -1, [0, -1], 1)
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert (error.op, error.problem) == ("index_fill", OutOfRange("index", (1,), -1, 1, 3))
+    assert error.args == (str(caught.value),) == (f"index_fill: {error.problem}",)
