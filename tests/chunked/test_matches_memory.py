@@ -151,6 +151,13 @@ def test_index_copy(rng):
 
 
 @given(rngs)
+def test_index_fill(rng):
+    arguments = row_arguments(rng, pick(rng, NUMBERS), None)
+    del arguments["source"]
+    check(rng, sw.index_fill, **arguments, value=operand(rng, (), arguments["input"].dtype, None))
+
+
+@given(rngs)
 def test_index_add(rng):
     dtype = pick(rng, NUMBERS)
     alphas = {"b": [True, False], "u": [1, 3], "i": [1, -3], "c": [1, 2j]}.get(dtype.kind, [1, 0.5])

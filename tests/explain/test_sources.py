@@ -86,7 +86,9 @@ def test_scatters(lib, op, shape, seed, reduce, include_self):
     index_shape[dim] = int(random.integers(0, 8))
     source = values(random, [size + elementwise for size in index_shape])
     index = random.integers(shape[dim], size=index_shape if elementwise else index_shape[dim])
-    fold, options, alpha = the_one, {}, 1
+    fold, options, alpha, role = the_one, {}, 1, "src" if elementwise else "source"
+    if "fill" in op:
+        source, role = np.array(random.random()), "value"
     if "reduce" in op:
         reduce = "prod" if reduce == "sum" and not elementwise else reduce
         fold, options = FOLDS[reduce], {"reduce": reduce, "include_self": include_self}
@@ -98,7 +100,7 @@ def test_scatters(lib, op, shape, seed, reduce, include_self):
     arguments = dim, lib.from_numpy(index), lib.from_numpy(source)
     explanation = sw.explain(lambda: method(*arguments, **options))
     assert explanation.steps[0].op == op
-    check(explanation, {"input": x, "src" if elementwise else "source": alpha * source}, fold)
+    check(explanation, {"input": x, role: alpha * source}, fold)
 
 
 @settings(max_examples=60)

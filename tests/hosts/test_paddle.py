@@ -47,6 +47,8 @@ CALLS = [
     lambda x, s: sw.index_add(x, 0, [1, 1, 0], x) + s[0],
     lambda x, s: sw.index_add_(x.sum(), 0, 0, s.sum()),
     lambda x, s: sw.index_copy(x, 0, ROWS, s),
+    lambda x, s: sw.index_fill(x, 0, ROWS, s.sum()),
+    lambda x, s: sw.index_fill_(x * s[0], 0, [1], 7),
     lambda x, s: sw.scatter(x, 0, CELLS, s),
     lambda x, s: sw.scatter_(x * s[0], 0, CELLS, 7),
     lambda x, s: sw.group_softmax(s, ROWS) * x[0],

@@ -40,6 +40,7 @@ def test_moves_and_sums(dtype):
     check(lambda x: sw.scatter(x, 1, CELLS, 2.0), x)
     check(lambda x, s: sw.index_add(x, 1, ROWS, s, alpha=alpha), x, rows)
     check(lambda x, s: sw.index_copy(x, -1, ROWS, s), x, rows)
+    check(lambda x, v: sw.index_fill(x, -1, ROWS, v), x, torch.tensor(0.7, dtype=dtype))
     check(lambda x, s: sw.scatter(x, 1, CELLS, s), x, cells)
     check(lambda x, s: sw.scatter_add(x, 1, CELLS, s), x, cells)
 

@@ -8,7 +8,7 @@ torch = pytest.importorskip("torch")
 op_db = pytest.importorskip("torch.testing._internal.common_methods_invocations").op_db
 
 NAMES = ["gather", "index_select", "index_add", "index_copy", "index_reduce", "contiguous"]
-NAMES += ["scatter", "scatter_add", "scatter_reduce"]
+NAMES += ["scatter", "scatter_add", "scatter_reduce", "index_fill"]
 OPS = [pytest.param(op, id=op.full_name) for op in op_db if op.name in NAMES]
 HALVES = (torch.float16, torch.bfloat16)
 

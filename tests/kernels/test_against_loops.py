@@ -130,6 +130,14 @@ def test_index_copy(rng):
     check(rng, reference.index_scatter(*args), sw.index_copy, *args, in_place=sw.index_copy_)
 
 
+@given(rngs)
+def test_index_fill(rng):
+    input, dim, index, source = by_row(rng, pick(rng, NUMBERS))
+    value = random_array(rng, (), input.dtype)
+    expected = reference.index_scatter(input, dim, index, np.broadcast_to(value, source.shape))
+    check(rng, expected, sw.index_fill, input, dim, index, value, in_place=sw.index_fill_)
+
+
 @many
 @given(rngs)
 def test_index_add(rng):

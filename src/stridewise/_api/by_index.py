@@ -21,12 +21,14 @@ from .table import operation
 INDEX_SELECT = Gather("index_select", rule=BY_ROW)
 INDEX_ADD = Scatter("index_add", rule=BY_ROW, reducer=SUM)
 INDEX_COPY = Scatter("index_copy", rule=BY_ROW)
+INDEX_FILL = Scatter("index_fill", rule=BY_ROW, scalar_source=True)
 INDEX_REDUCE = Scatter("index_reduce", rule=BY_ROW, reducer=SUM)
 SCATTER_ADD = Scatter("scatter_add", reducer=SUM)
 SCATTER_REDUCE = Scatter("scatter_reduce", reducer=SUM)
 
 INDEX_ADD_ = replace(INDEX_ADD, in_place=True)
 INDEX_COPY_ = replace(INDEX_COPY, in_place=True)
+INDEX_FILL_ = replace(INDEX_FILL, in_place=True)
 INDEX_REDUCE_ = replace(INDEX_REDUCE, in_place=True)
 SCATTER_ = replace(SCATTER, in_place=True)
 SCATTER_ADD_ = replace(SCATTER_ADD, in_place=True)
@@ -34,13 +36,14 @@ SCATTER_REDUCE_ = replace(SCATTER_REDUCE, in_place=True)
 
 
 def _number(name: str, value: Any) -> Any:
-    """A 0-D array of any kind as a Python number."""
+    """A 0-D array of any kind as a scalar."""
     refuse_lazy(name, value)
     if is_scalar(value) or getattr(value, "ndim", None) != 0:
         return value
-    if host_of(value).tracked((value,)):
+    host = host_of(value)
+    if host.tracked((value,)):
         raise UnsupportedError("a scalar argument has no gradient; make it part of the source")
-    return value.item()
+    return value.item() if host.framework else host.borrow(value)[()]
 
 
 def _factor(alpha: Any) -> Any:
@@ -51,6 +54,14 @@ def _factor(alpha: Any) -> Any:
         raise DTypeError("alpha must be a number, not None")
     alpha = _number("alpha", alpha)
     return None if is_scalar(alpha) and alpha == 1 else alpha
+
+
+def _fill_value(value: Any) -> Any:
+    """A 0-D array counts as a number, and so takes the input's dtype, unless reading it would
+    drop its gradient, wait for a device or compute a graph."""
+    host = host_of(value)
+    kept = host.lazy or host.off_cpu(value) or host.tracked((value,))
+    return value if kept else _number("value", value)
 
 
 def _reducing(reduce: str, include_self: bool) -> dict[str, Any]:
@@ -134,6 +145,30 @@ def index_copy_(input: Any, dim: int, index: Any, source: Any) -> Any:
     array([0., 7., 0.])
     """
     return run(INDEX_COPY_.along(dim), (input, index, source, None))
+
+
+@operation(INDEX_FILL)
+def index_fill(input: Any, dim: int, index: Any, value: Any, *, out: Any = None) -> Any:
+    """Fill slices of a copy of `input` with one number; for `dim=0`, `result[index[i]] = value`.
+
+    `value` is a scalar or a 0-D array, which may need a gradient. A value that does not fit the
+    input's dtype raises `DTypeError`, and a negative index `IndexRangeError`.
+
+    >>> sw.index_fill([[1, 2, 3], [4, 5, 6]], 1, [0, 2], -1)
+    array([[-1,  2, -1],
+           [-1,  5, -1]])
+    """
+    return run(INDEX_FILL.along(dim), (input, index, _fill_value(value), None), out)
+
+
+@operation(INDEX_FILL_)
+def index_fill_(input: Any, dim: int, index: Any, value: Any) -> Any:
+    """`index_fill` in place.
+
+    >>> sw.index_fill_(np.zeros(3), 0, [1], 7)
+    array([0., 7., 0.])
+    """
+    return run(INDEX_FILL_.along(dim), (input, index, _fill_value(value), None))
 
 
 @operation(INDEX_REDUCE)
