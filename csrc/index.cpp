@@ -2,12 +2,17 @@
 
 #include <algorithm>
 
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
 #include "plan.h"
 
 namespace stridewise {
 namespace {
 
-constexpr Size block = 256;
+// A packed index is prefetched this many bytes ahead.
+constexpr Size lead_bytes = 4096;
 
 // The sign bit is set if the value is negative or not below the limit. No branch, so it vectorises.
 inline std::uint64_t outside(Size value, Size limit) {
@@ -22,12 +27,50 @@ void check_values(const Size* values, Size count, Size limit) {
 
 template <class Body>
 void for_each_value(const Indices& indices, Size count, Body&& body) {
-  Size values[block];
-  for (Size first = 0; first < count; first += block) {
-    Size length = std::min(block, count - first);
-    indices.read(first, length, values);
+  for_each_block(indices, 0, count, [&](Size first, const Size* values, Size length) {
     for (Size k = 0; k < length; ++k) body(first + k, values[k]);
+  });
+}
+
+template <class Index>
+inline Vector<std::uint64_t> load_as_words(const char* from) {
+  using Narrow = Vector<Index, vector_bytes / size_of<Size> * size_of<Index>>;
+  auto words = __builtin_convertvector(load<Narrow>(from), Vector<std::uint64_t>);
+#ifdef __AVX2__
+  // GCC would convert the two halves apart.
+  if constexpr (size_of<Index> == 4)
+    words = decltype(words)(_mm256_cvtepi32_epi64(load<__m128i>(from)));
+  asm("" : "+x"(words));  // as in checked(): the values must not be loaded again after their check
+#elif defined(__x86_64__)
+  asm("" : "+x"(words));
+#elif defined(__aarch64__)
+  asm("" : "+w"(words));
+#else
+  asm("" : "+m"(words));
+#endif
+  return words;
+}
+
+// Loads and checks packed values in one pass, a cache line at a time, and gives each to use(k, v).
+template <class Index, class Use>
+inline void scan_packed(const char* from, Size count, Size limit, Use use) {
+  constexpr Size lanes = vector_bytes / size_of<Size>, per_line = cache_line / size_of<Index>;
+  using Words = Vector<std::uint64_t>;
+  Words bad{};
+  Size k = 0;
+  for (; k + per_line <= count; k += per_line) {
+    prefetch(from, k * size_of<Index> + lead_bytes);
+#pragma GCC unroll 8
+    for (Size j = 0; j < per_line; j += lanes) {
+      Words values = load_as_words<Index>(from + (k + j) * size_of<Index>);
+      bad |= values | (std::uint64_t(limit) - 1 - values);
+      use(k + j, values);
+    }
   }
+  std::uint64_t any = 0;
+  for (Size j = 0; j < lanes; ++j) any |= bad[j];
+  for (; k < count; ++k) use(k, checked<Index>(from + k * size_of<Index>, limit));
+  if (any >> 63) throw_bad_index();
 }
 
 }  // namespace
@@ -39,13 +82,11 @@ void Indices::read(Size first, Size count, Size* __restrict values) const {
   with_index_type(dtype, [&, count, step = step](auto type) {
     using Index = decltype(type);
     if (step == size_of<Index>) {
-      prefetch_bytes(from, 2 * count * step, count * step);
-      for (Size k = 0; k < count; ++k) values[k] = load<Index>(from + k * size_of<Index>);
-    } else {
-      for (Size k = 0; k < count; ++k) values[k] = load<Index>(from + k * step);
+      return scan_packed<Index>(from, count, limit, [=](Size k, auto x) { store(values + k, x); });
     }
+    for (Size k = 0; k < count; ++k) values[k] = load<Index>(from + k * step);
+    check_values(values, count, limit);
   });
-  check_values(values, count, limit);
 }
 
 void Indices::pick(const Size* positions, Size count, Size* values) const {
@@ -70,7 +111,10 @@ void check_index(const Array& index, Size limit) {
   Runs runs(axes, index.itemsize);
   runs.for_each(axes.count() * index.itemsize, [&](const Size* offset, Size length) {
     Indices run{index.data + offset[0], runs.along.step[0], index.dtype, limit};
-    for_each_value(run, length, [](Size, Size) {});
+    if (run.step != index.itemsize) return for_each_value(run, length, [](Size, Size) {});
+    with_index_type(run.dtype, [&](auto type) {
+      scan_packed<decltype(type)>(run.data, length, limit, [](Size, auto) {});
+    });
   });
 }
 

@@ -2,6 +2,7 @@
 // once, checks that copy, and uses that copy.
 #pragma once
 
+#include <algorithm>
 #include <stdexcept>
 #include <utility>
 
@@ -35,11 +36,30 @@ struct Indices {
   Size limit;
 
   Indices advanced(Size bytes) const { return {data + bytes, step, dtype, limit}; }
+  // One value, checked.
+  Size operator[](Size k) const {
+    Size value;
+    read(k, 1, &value);
+    return value;
+  }
   // values[k] = this[first + k], checked.
   void read(Size first, Size count, Size* values) const;
   // values[k] = this[positions[k]], checked.
   void pick(const Size* positions, Size count, Size* values) const;
 };
+
+constexpr Size index_block = 256;
+
+// Calls body(position, values, count) for blocks of checked values that cover [first, end).
+template <class Body>
+void for_each_block(const Indices& indices, Size first, Size end, Body body) {
+  Size values[index_block];
+  for (; first < end; first += index_block) {
+    Size count = std::min(index_block, end - first);
+    indices.read(first, count, values);
+    body(first, values, count);
+  }
+}
 
 Indices indices_of(const Array& one_dim, Size limit);
 
@@ -54,8 +74,7 @@ void check_index(const Array& index, Size limit);
 // The middle step of a counting sort: turns each count into the sum of those before it, which is
 // where its group starts. Filling the group then moves that to its end, the next group's start.
 template <class Count>
-void sum_before(Count* counts, Size length) {
-  Count total = 0;
+void sum_before(Count* counts, Size length, Count total = 0) {
   for (Size k = 0; k < length; ++k) total += std::exchange(counts[k], total);
 }
 
