@@ -13,7 +13,12 @@ enum class Event {
   serial,
   buckets,
   sorted,
+  sort_first,
   strips,
+  // At least one for each call that runs the loop.
+  segments,
+  side_by_side,
+  shared_start,
   // One for each entry, each time that a reduction partitions it, passes over it or applies it.
   visit,
 };

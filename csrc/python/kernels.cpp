@@ -4,6 +4,7 @@
 #include <thread>
 #include <utility>
 
+#include "compare.h"
 #include "copy.h"
 #include "gather.h"
 #include "index.h"
@@ -133,7 +134,7 @@ void define_kernels(nb::module_& m) {
       "reduce",
       [](int reducer, int dim, bool include_self, Object target, Object source, Object index,
          Object start, Object weight, Object take, Object offsets, Object order, Object sorted_take,
-         Object arg) {
+         Object arg, Object sorted_weight) {
         Reduction r;
         r.reducer = Reducer(reducer);
         r.dim = dim;
@@ -148,14 +149,21 @@ void define_kernels(nb::module_& m) {
         describe(r.offsets, offsets);
         describe(r.order, order);
         describe(r.sorted_take, sorted_take);
+        describe(r.sorted_weight, sorted_weight);
         run(std::max({work(r.target), work(r.source), work(r.index)}), [&] { reduce(r); });
       },
       "reducer"_a, "dim"_a, "include_self"_a, "target"_a, "source"_a, "index"_a, "start"_a.none(),
       "weight"_a.none(), "take"_a = nb::none(), "offsets"_a = nb::none(), "order"_a = nb::none(),
-      "sorted_take"_a = nb::none(), "arg"_a = nb::none());
+      "sorted_take"_a = nb::none(), "arg"_a = nb::none(), "sorted_weight"_a = nb::none());
   m.def("check_index", [](Object index, Size limit) {
     Array values = array_of(index);
     run(work(values), [&] { check_index(values, limit); });
+  });
+  m.def("same_bytes", [](Object left, Object right) {
+    Array x = array_of(left), y = array_of(right);
+    bool same = false;
+    run(work(x), [&] { same = same_bytes(x, y); });
+    return same;
   });
   m.def("sort_index", [](Object index, Object offsets, Object order) {
     Array by = array_of(index), starts = array_of(offsets, writes), to = array_of(order, writes);
@@ -175,7 +183,11 @@ void define_kernels(nb::module_& m) {
   m.attr("events") = codes<Event>({{"serial", Event::serial},
                                    {"buckets", Event::buckets},
                                    {"sorted", Event::sorted},
+                                   {"sort_first", Event::sort_first},
                                    {"strips", Event::strips},
+                                   {"segments", Event::segments},
+                                   {"side_by_side", Event::side_by_side},
+                                   {"shared_start", Event::shared_start},
                                    {"visit", Event::visit}});
   // Turns the tally on or off, and returns each event's count since the last call.
   m.def("swap_tally", [](bool on) {

@@ -13,9 +13,8 @@ constexpr Size shortest_mean_run = 16;
 // An entry's place in its chunk and its slot in its bucket share this many bits.
 constexpr int record_bits = 31;
 
-// Sorting a bucket by slot keeps a row in registers for its whole run of entries. That pays for
-// rows of a cache line or more, if slots have at least this many entries on average.
-constexpr Size least_entries_per_slot_to_sort = 2;
+// Threads share out whole buckets, so a table is cut into at least this many for each.
+constexpr Size buckets_per_thread = 4;
 
 // The hardware cannot foresee the jump to a later chunk's run, so the start of the run this many
 // chunks ahead is prefetched, up to this many entries.
@@ -23,6 +22,12 @@ constexpr Size chunks_ahead = 2, most_entries_prefetched = 256;
 
 // About this many of a crowded bucket's entries are looked at to decide where to cut it.
 constexpr Size sample_size = 1024;
+
+int bucket_bits(const LineStack& stack, int threads) {
+  int bits = stack.window_bits;
+  while (threads > 1 && bits > 0 && (stack.slots >> bits) < buckets_per_thread * threads) --bits;
+  return bits;
+}
 
 // The bytes of each entry's `take`, or else of its row, if everything an entry needs can be
 // carried.
@@ -37,20 +42,17 @@ Size carried_row_width(const LineStack& stack) {
 
 Buckets::Buckets(const LineStack& stack, int threads)
     : stack_(stack),
-      bits_(stack.window_bits),
+      bits_(bucket_bits(stack, threads)),
       count_(((stack.slots - 1) >> bits_) + 1),
       chunk_(std::min(std::max(settings.cache / index_bytes, shortest_mean_run * count_),
                       Size(1) << (record_bits - bits_))),
       chunks_(ceil_div(stack.entries, chunk_)),
       row_width_(carried_row_width(stack)),
       weight_width_(row_width_ != 0 && stack.along[of::weight] != 0 ? stack.itemsize : 0),
-      sorts_(stack.row_bytes() >= cache_line &&
-             stack.entries >= least_entries_per_slot_to_sort * stack.slots && !stack.reduction.arg),
       starts_(chunks_ * (count_ + 1)),
       records_(stack.entries),
       rows_(stack.entries * row_width_),
-      weights_(stack.entries * weight_width_),
-      sorters_(sorts_ ? threads : 0, Size(1) << bits_, std::min(stack.entries, 2 * chunk_)) {}
+      weights_(stack.entries * weight_width_) {}
 
 Line Buckets::deal(const Line& line, int threads) {
   Line dealt = line;
@@ -114,8 +116,8 @@ void Buckets::carry(char* copy, const char* operand, Size step, Size width, Size
 
 // Calls body(length, entry_at) for each chunk's run of a bucket's entries, in order.
 template <class Body>
-void Buckets::for_each_run(Size bucket, Size first_chunk, Size end_chunk, Body body) const {
-  for (Size chunk = first_chunk; chunk < end_chunk; ++chunk) {
+void Buckets::for_each_run(Size bucket, Body body) const {
+  for (Size chunk = 0; chunk < chunks_; ++chunk) {
     const std::uint32_t* start = &starts_[chunk * (count_ + 1) + bucket];
     const Size first = chunk * chunk_, place = first + start[0], last = stack_.entries - 1;
     const Size base = first_slot(bucket), mask = first_slot(1) - 1, length = start[1] - start[0];
@@ -150,48 +152,16 @@ Size Buckets::entries_in(Size bucket) const {
 std::vector<Size> Buckets::sample_slots(Size bucket) const {
   std::vector<Size> sample;
   Size stride = entries_in(bucket) / sample_size + 1;
-  for_each_run(bucket, 0, chunks_, [&](Size length, auto entry_at) {
+  for_each_run(bucket, [&](Size length, auto entry_at) {
     for (Size k = 0; k < length; k += stride) sample.push_back(entry_at(k).slot);
   });
   return sample;
 }
 
-// A counting sort by slot, of about half a chunk of entries at a time.
-void Buckets::offer_sorted(Size bucket, Window& window) const {
-  const Size base = first_slot(bucket), slots = first_slot(1);
-  std::uint32_t* next = sorters_.local().next.data();
-  std::uint64_t* sorted = sorters_.local().entries.data();
-  for (Size first = 0, end = 0; first < chunks_; first = end) {
-    std::fill_n(next, slots, 0);
-    Size held = 0;
-    for (; end < chunks_ && held < chunk_ / 2; ++end) {
-      for_each_run(bucket, end, end + 1, [&](Size length, auto entry_at) {
-        for (Size k = 0; k < length; ++k) ++next[entry_at(k).slot - base];
-        held += length;
-      });
-    }
-    sum_before(next, slots);
-    for_each_run(bucket, first, end, [=](Size length, auto entry_at) {
-      for (Size k = 0; k < length; ++k) {
-        Entry entry = entry_at(k);
-        sorted[next[entry.slot - base]++] =
-            std::uint64_t(entry.number) << most_window_bits | (entry.slot - base);
-      }
-    });
-    window.offer(held, [=](Size k) {
-      return Entry{base + Size(sorted[k] & (slots - 1)), Size(sorted[k] >> most_window_bits)};
-    });
-  }
-}
-
 void Buckets::reduce(Size bucket, Size first, Size end, const Line& dealt, Window& window) const {
   if (tally.on) note(Event::visit, entries_in(bucket));
-  window.open(dealt, first, end, sorts_);
-  if (sorts_) {
-    offer_sorted(bucket, window);
-  } else {
-    for_each_run(bucket, 0, chunks_, [&](Size length, auto at) { window.offer(length, at); });
-  }
+  window.open(dealt, first, end);
+  for_each_run(bucket, [&](Size length, auto at) { window.offer(length, at); });
   window.close();
 }
 

@@ -116,6 +116,8 @@ LineStack::LineStack(const Reduction& r)
   direct = lies_packed(of::target);
   counted = !direct || counts_matter();
   packed = lies_packed(of::source) && (!r.weight || (arithmetic.scales && span != 1));
+  Size source_rows = r.take ? first.take.limit : entries;
+  far_source = !lines.empty() || is_far(source_rows * row_bytes());
   streamable = !counted && packed && unweighted_in_order();
   while (window_bits < most_window_bits && slot_bytes() << (window_bits + 1) <= settings.cache)
     ++window_bits;

@@ -17,7 +17,8 @@ constexpr Size index_bytes = 8;
 // A counted slot has a count, and a place in the list of slots that have entries.
 constexpr Size counting_bytes = 2 * size_of<Size>;
 
-// A window has at most 2 to this power of slots, so that a slot's place in it fits in 16 bits.
+// A window has at most 2 to this power of slots, which leaves half of a bucket's record for the
+// entry.
 constexpr int most_window_bits = 15;
 
 // Where each operand begins. Null for one left out.
@@ -42,7 +43,7 @@ struct LineStack {
   // A whole line as it lies, for a streamable stack.
   Stream stream(const Line& line) const {
     bool far = is_far(slots * row_bytes());
-    return {indices(line), line.source, line.source_step, entries, line.width, line.weight, 0, far};
+    return {indices(line), line.source, line.source_step, entries, line.width, line.weight, far};
   }
   bool counts_matter() const {
     return !reduction.include_self || reduction.reducer == Reducer::mean;
@@ -75,6 +76,7 @@ struct LineStack {
   bool direct;      // the target's own rows can serve as accumulators
   bool counted;     // a slot needs work before its first entry or after its last
   bool packed;      // the source's rows can be combined as they lie
+  bool far_source;  // a line's source overflows the cache, so its rows are prefetched
   bool streamable;  // Arithmetic::stream can do the whole job
 };
 

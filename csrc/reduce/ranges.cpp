@@ -10,6 +10,10 @@ constexpr Size pieces_per_thread = 16;
 // A bucket is cut up by slot if it has more than this many pieces' worth of entries.
 constexpr Size crowded_pieces = 8;
 
+// Each part of a bucket passes over all of the bucket's entries to find its own, so there are never
+// more parts than this, however many threads there are.
+constexpr Size most_parts_of_bucket = 3;
+
 // Cuts [first, end) into at most `parts` ranges, each with about as many of the sampled slots.
 std::vector<Size> balanced_cuts(std::vector<Size> sample, Size first, Size end, Size parts) {
   std::sort(sample.begin(), sample.end());
@@ -47,7 +51,9 @@ std::vector<std::vector<Task>> plan_pieces(const LineStack& stack, const Line& l
   for (Size bucket = 0; bucket < buckets.count(); ++bucket) {
     Size first = buckets.first_slot(bucket), entries = buckets.entries_in(bucket);
     Size end = std::min(stack.slots, buckets.first_slot(bucket + 1));
-    Size parts = threads == 1 ? 1 : ceil_div(entries, crowded_pieces * share);
+    Size parts = threads == 1
+                     ? 1
+                     : std::min(ceil_div(entries, crowded_pieces * share), most_parts_of_bucket);
     if (parts < 2) {
       if (entries > 0 || line.start)
         add({bucket, first, end}, entries + (line.start ? end - first : 0));
@@ -72,26 +78,14 @@ void reduce_by_buckets(const LineStack& stack, const Line& line, Buckets& bucket
   });
 }
 
-void reduce_sorted(const LineStack& stack, const Line& line, const Windows& windows, int threads) {
-  const Reduction& r = stack.reduction;
-  for (const Array* array : {&r.offsets, &r.order}) {
-    require(array->dtype == DType::int64 && array->is_contiguous(), "need contiguous int64");
-  }
-  require(r.offsets.size() == stack.slots + 1 && r.order.size() == stack.entries, "bad sort");
-  require(!r.sorted_take || (r.take && r.sorted_take.size() == stack.entries), "bad sorted take");
-  Indices offsets = indices_of(r.offsets, stack.entries + 1),
-          order = indices_of(r.order, stack.entries);
-  Indices taken = r.sorted_take ? indices_of(r.sorted_take, line.take.limit) : Indices{};
-  auto offset = [&](Size slot) {
-    return checked<Size>(r.offsets.data + slot * size_of<Size>, stack.entries + 1);
-  };
-
+void reduce_sorted(const LineStack& stack, const Line& line, const SortedEntries& sorted,
+                   const Windows& windows, int threads) {
   // A slot costs about as much as an entry does, so pieces are cut by the sum of the two.
   auto slot_at = [&](Size work) {
     Size low = 0;
     for (Size high = stack.slots; low < high;) {
       Size middle = low + (high - low) / 2;
-      if (offset(middle) + middle < work) {
+      if (sorted.entries_before(middle) + middle < work) {
         low = middle + 1;
       } else {
         high = middle;
@@ -103,10 +97,7 @@ void reduce_sorted(const LineStack& stack, const Line& line, const Windows& wind
   parallel_ranges(stack.entries + stack.slots, threads, [&](Size begin, Size end) {
     Window& window = windows.local();
     for (Size first = slot_at(begin), last = slot_at(end); first < last; first += window_slots) {
-      Size stop = std::min(last, first + window_slots);
-      window.open(line, first, stop, true);
-      window.offer_sorted(offsets, order, taken);
-      window.close();
+      window.reduce_sorted(line, first, std::min(last, first + window_slots), sorted);
     }
   });
 }

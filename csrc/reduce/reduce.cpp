@@ -1,24 +1,10 @@
-// Chooses how to run a reduction, from the width of its rows and the size of its table.
+// Shares a reduction's lines among threads, and runs each by the chosen strategy.
+#include <optional>
+
 #include "reduce/strategies.h"
 
 namespace stridewise {
 namespace {
-
-// Below 8 grains of work, partitioning the entries costs more than a second thread saves.
-constexpr Size least_grains_to_partition = 8;
-
-// Rows up to this long share cache lines, or prefetches, with their neighbours in the source.
-// Threads that each read only some of them would each fetch nearly all of the source.
-constexpr Size narrow_row_bytes = 2 * cache_line;
-
-// One thread that reads the source in order beats this many threads that jump through it. It
-// beats more of them when rows are narrow and the table is near.
-constexpr int serial_beats_threads = 4, serial_beats_threads_on_narrow_rows = 16;
-
-// The largest table, in cache budgets, that is reduced without partitioning its entries. A
-// partition spares cache misses in the table, but costs more for each byte the narrower the rows.
-constexpr Size serial_caches_narrow_in_place = 64, serial_caches_narrow_or_alone = 16,
-               serial_caches_wide = 2;
 
 // Copying the start window by window leaves each in cache for its entries. That pays only if a
 // line's table is at least 1/64 of the cache budget, and fills a quarter of the memory it spans.
@@ -26,31 +12,6 @@ constexpr Size smallest_tables_per_cache = 64, sparsest_table = 4;
 
 // With this many lines a thread, whole lines share out evenly enough.
 constexpr Size lines_per_thread = 4;
-
-Strategy choose(const LineStack& stack, int threads) {
-  const Reduction& r = stack.reduction;
-  Size row_bytes = stack.row_bytes(), table_bytes = stack.slots * stack.slot_bytes();
-  // A sorted order spares the table's cache misses, but reading short rows by it costs as many.
-  if (r.order && (r.take || row_bytes >= cache_line)) return Strategy::sorted;
-  // Counts and accumulators for a whole table must not take more memory than the entries do.
-  if (stack.counted && stack.slots > stack.entries && table_bytes > settings.cache) {
-    return Strategy::buckets;
-  }
-  if (stack.entries * row_bytes < least_grains_to_partition * settings.grain) threads = 1;
-  if (r.take && threads > 1) return Strategy::buckets;
-
-  bool narrow = row_bytes <= narrow_row_bytes || std::abs(stack.row.step[of::source]) > cache_line;
-  bool near = !is_far(table_bytes);
-  if (threads > (narrow && near ? serial_beats_threads_on_narrow_rows : serial_beats_threads)) {
-    return Strategy::buckets;
-  }
-  Size caches = serial_caches_wide;
-  if (narrow || threads == 1) caches = serial_caches_narrow_or_alone;
-  if (narrow && stack.direct) caches = serial_caches_narrow_in_place;
-  bool few_in_place = !stack.counted && !r.start && stack.entries * row_bytes < settings.grain;
-  bool serial = table_bytes <= caches * settings.cache || few_in_place;
-  return serial ? Strategy::serial : Strategy::buckets;
-}
 
 Event event_of(Strategy strategy) {
   switch (strategy) {
@@ -60,6 +21,8 @@ Event event_of(Strategy strategy) {
       return Event::buckets;
     case Strategy::sorted:
       return Event::sorted;
+    case Strategy::sort_first:
+      return Event::sort_first;
   }
   throw std::invalid_argument("reduce: unknown strategy");
 }
@@ -102,21 +65,25 @@ void reduce(const Reduction& r) {
                     (r.start && !start_early ? table_bytes : 0);
   int threads = threads_for(lines * line_bytes), within_line = threads_for(line_bytes);
   bool by_line = lines >= lines_per_thread * threads || lines % threads == 0 || within_line == 1 ||
-                 choose(stack, within_line) == Strategy::serial;
+                 choose_strategy(stack, within_line) == Strategy::serial;
   if (by_line && lines > 1) within_line = 1;
-  Strategy strategy = choose(stack, within_line);
+  Strategy strategy = choose_strategy(stack, within_line);
   note(event_of(strategy));
   note(Event::visit, lines * stack.entries);
 
+  bool sorts = strategy == Strategy::sorted || strategy == Strategy::sort_first;
   bool piecewise = strategy != Strategy::serial;
   int across_lines = by_line ? int(std::min<Size>(threads, lines)) : 1;
   if (!piecewise && stack.streamable && (start_early || !r.start)) {
     stack.start_in_place();
     return stream_lines(stack, across_lines);
   }
-  Windows windows(std::max(across_lines, within_line), stack,
-                  piecewise ? std::min(stack.slots, Size(1) << stack.window_bits) : stack.slots);
+  Windows windows(piecewise ? std::max(across_lines, within_line) : across_lines, stack,
+                  piecewise ? std::min(stack.slots, Size(1) << stack.window_bits) : stack.slots,
+                  sorts);
   PerThread<Buckets> buckets(strategy == Strategy::buckets ? across_lines : 0, stack, within_line);
+  std::optional<SortedEntries> sorted;
+  if (sorts) sorted.emplace(stack, threads);
   if (start_early) stack.start_in_place();
 
   parallel_ranges(lines, across_lines, [&](Size begin, Size end) {
@@ -124,8 +91,8 @@ void reduce(const Reduction& r) {
     Cursor cursor(stack.lines, begin);
     for (Size n = begin; n < end; ++n, cursor.next()) {
       Line line = stack.line(cursor.offset);
-      if (strategy == Strategy::sorted) {
-        reduce_sorted(stack, line, windows, within_line);
+      if (sorted) {
+        reduce_sorted(stack, line, *sorted, windows, within_line);
       } else if (strategy == Strategy::buckets) {
         reduce_by_buckets(stack, line, buckets.local(), windows, within_line);
       } else {

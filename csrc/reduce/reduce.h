@@ -15,7 +15,8 @@
 //       Window.close()                       divide a mean, and round to the target's dtype
 //
 // The strategies are in strategies.h. The simplest jobs skip the middle: when rows can be combined
-// where they lie, Arithmetic.stream runs a whole line with no Window and no Batch.
+// where they lie, Arithmetic.stream runs a whole line with no Window and no Batch. Entries that are
+// sorted by slot come as Segments in place of a Batch.
 #pragma once
 
 #include "array.h"
@@ -50,8 +51,9 @@ struct Reduction {
   Array start;           // the target's first values; broadcasts. Without it, the target's own
   Array take;            // 1-D
   Array weight;          // broadcasts to the entries; 0-D may be of the accumulator's dtype
-  Array offsets, order;  // from sort_index, to spare a sort
+  Array offsets, order;  // from sort_index, to spare a sort. With no order, the index is sorted
   Array sorted_take;     // take[order], to spare a cache miss for each entry
+  Array sorted_weight;   // weight[order], likewise, if there is one weight an entry
   Array arg;             // int32 or int64, filled with -1; gets the winning entry of max or min
 };
 

@@ -62,6 +62,14 @@ struct Extreme {
   }
   template <class V>
   static V apply(V held, V x) {
+    if constexpr (std::is_floating_point_v<V>) {
+      // A branch on NaN alone is predictable. Left to itself, GCC would branch on the order too.
+      if (__builtin_expect(x != x, 0)) {
+        asm volatile("");
+        return x;
+      }
+      return Largest ? (x > held ? x : held) : (x < held ? x : held);
+    }
     V better = Largest ? (x > held ? x : held) : (x < held ? x : held);
     return x != x ? x : better;
   }

@@ -11,8 +11,16 @@ namespace stridewise {
 template <class R>
 constexpr bool is_sum = std::is_same_v<R, Sum<typename R::Value>>;
 
+// Whether rows of 2 to 4 get loops of their own: points and colours, summed or assigned.
+template <class R, class T = typename R::Value>
+constexpr bool has_short_rows =
+    (is_sum<R> && std::is_floating_point_v<T>) || std::is_same_v<R, Assign<T>>;
+
 template <Size N>
 using Constant = std::integral_constant<Size, N>;
+
+// A row up to this long is taken to lie in one cache line.
+constexpr Size word_bytes = 8;
 
 // How many rows ahead to prefetch, and how many bytes of each.
 struct Lookahead {
@@ -41,23 +49,35 @@ template <class R, bool Scaled, class Width>
     store(held + offset, R::apply(load<V>(held + offset), x));
   };
   if constexpr (std::is_arithmetic_v<T>) {
-    // Allocators align to 16 bytes, and a store across two cache lines costs several times more.
-    if (vector_bytes > 16 && reinterpret_cast<std::uintptr_t>(held) & 16 && bytes >= 16) {
-      step(Vector<T, 16>{}, 0);
-      at = 16;
+    if (bytes >= vector_bytes) {
+      // Allocators align to 16 bytes, and a store across two cache lines costs several times more.
+      // Only rows of whole vectors are all misaligned alike, which makes the branch predictable.
+      Size misaligned =
+          reinterpret_cast<std::uintptr_t>(held) & (bytes % vector_bytes == 0 ? 16 : 0);
+      if (vector_bytes > 16 && misaligned) {
+        step(Vector<T, 16>{}, 0);
+        at = 16;
+      }
+      for (; at + 4 * vector_bytes <= bytes; at += 4 * vector_bytes) {
+        for (int v = 0; v < 4; ++v) step(Vector<T>{}, at + v * vector_bytes);
+      }
+      if (at == bytes) return;
+      for (; at + vector_bytes <= bytes; at += vector_bytes) step(Vector<T>{}, at);
     }
-    for (; at + 4 * vector_bytes <= bytes; at += 4 * vector_bytes) {
-      for (int v = 0; v < 4; ++v) step(Vector<T>{}, at + v * vector_bytes);
-    }
-    if (at == bytes) return;
-    for (; at + vector_bytes <= bytes; at += vector_bytes) step(Vector<T>{}, at);
     if (at + 16 <= bytes) {
       step(Vector<T, 16>{}, at);
       at += 16;
     }
+    if constexpr (size_of<T> < 8) {
+      if (at + 8 <= bytes) {
+        step(Vector<T, 8>{}, at);
+        at += 8;
+      }
+    }
   }
   for (; at < bytes; at += size_of<T>) {
     step(T{}, at);
+    if (std::is_arithmetic_v<T> && size_of<T> >= 4) break;  // at most one was left
     asm("" : "+r"(at));  // vectorising these few leftovers would only add tests
   }
 }
@@ -85,7 +105,7 @@ inline void with_row_combiner(Size width, bool scaled, Body&& body) {
       body([](auto... args) { combine_short_row<R, Scaled, decltype(n)::value>(args...); }, n);
     };
     if (width == 1) return short_row(Constant<1>{});
-    if constexpr (is_sum<R> && std::is_floating_point_v<typename R::Value>) {
+    if constexpr (has_short_rows<R>) {
       if (width == 2) return short_row(Constant<2>{});
       if (width == 3) return short_row(Constant<3>{});
       if (width == 4) return short_row(Constant<4>{});

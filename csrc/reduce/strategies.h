@@ -1,4 +1,4 @@
-// The ways to share a reduction among threads. Strips are tried first; reduce.cpp picks among the
+// The ways to share a reduction among threads. Strips are tried first; choose.cpp picks among the
 // rest.
 #pragma once
 
@@ -8,7 +8,15 @@
 
 namespace stridewise {
 
-enum class Strategy { serial, buckets, sorted };
+enum class Strategy {
+  serial,      // one thread applies a line's entries in their own order
+  buckets,     // see reduce_by_buckets
+  sorted,      // the caller has sorted the entries by slot
+  sort_first,  // as sorted, after a sort of our own
+};
+
+// The strategy for a line that this many threads could share.
+Strategy choose_strategy(const LineStack& stack, int threads);
 
 using Windows = PerThread<Window>;
 
@@ -18,7 +26,8 @@ void reduce_by_buckets(const LineStack& stack, const Line& line, Buckets& bucket
                        const Windows& windows, int threads);
 
 // The entries come sorted by slot.
-void reduce_sorted(const LineStack& stack, const Line& line, const Windows& windows, int threads);
+void reduce_sorted(const LineStack& stack, const Line& line, const SortedEntries& sorted,
+                   const Windows& windows, int threads);
 
 // Lines of single elements that lie side by side in memory advance together, a strip at a time.
 // Does the whole reduction and returns true, or does nothing and returns false.

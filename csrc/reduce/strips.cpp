@@ -1,6 +1,11 @@
-// Element scatter along a leading dim. One line alone would use a single element of every cache
-// line it reads, so a strip of neighbouring lines ("lanes") advances together. The strip of the
-// target is packed into a buffer if that pays: at a power-of-two stride it would not stay in cache.
+// Scatter of single elements, many lines at a time. A strip of neighbouring lines ("lanes") is one
+// piece of work. Along a leading dim, one line alone would use a single element of every cache line
+// that it reads. Along a short last dim, it would cost more to start than to run.
+//
+// The strip of the target is packed into a buffer if it needs accumulators, or if it is large: at a
+// power-of-two stride it would not stay in cache.
+#include <optional>
+
 #include "copy.h"
 #include "reduce/strategies.h"
 
@@ -11,29 +16,40 @@ namespace {
 constexpr Size lane_group = 8;
 
 // A strip is at least two cache lines broad, as they are fetched in pairs, and at most this many
-// lanes, beyond which longer runs gain nothing.
+// lanes, beyond which longer loops gain nothing.
 constexpr Size least_strip_bytes = 2 * cache_line, most_lanes = 512;
 
-// Lines with fewer entries than this cost less side by side than one after another, if there are
-// many of them. They are also too short to repay packing.
-constexpr Size short_line = 12, many_lines = 32;
+// Lines with fewer entries than this cost less as a strip than one by one, if there are many.
+constexpr Size short_line = 128, many_lines = 32;
 
-// Packing copies every slot twice, so it is ruled out if a line has more slots than 4 an entry plus
-// 64, or if the buffer would take more than half of the shared cache budget.
-constexpr Size most_slots_per_entry = 4, spare_slots = 64;
+// Fewer entries than this are not worth a loop, so the inner loop runs across the lanes instead.
+constexpr Size shortest_inner_loop = 4;
 
-// The index and source are prefetched this many runs ahead, up to this many lanes of each.
-constexpr Size runs_ahead = 8, most_lanes_prefetched = 128;
+// Packing copies every slot twice, so it is ruled out if a line has more slots than 32 an entry
+// plus 64. For the cache's sake alone, it takes 12 entries, and at most 4 slots an entry plus 64.
+constexpr Size most_slots_per_entry = 32, spare_slots = 64;
+constexpr Size least_entries_to_pack = 12, dense_slots_per_entry = 4;
 
-int lane_axis(const LineStack& stack) {
+// Half-precision entries are widened this many at a time, to stay in the innermost cache.
+constexpr Size widened_at_once = 2048;
+static_assert(widened_at_once <= most_consecutive &&
+              widened_at_once >= std::max(most_lanes, short_line));
+
+struct Lanes {
+  int axis;    // among the stack's lines, or -1 if strips are of no use
+  bool inner;  // the inner loop runs across the lanes, rather than along a line
+};
+
+Lanes find_lanes(const LineStack& stack) {
   const Reduction& r = stack.reduction;
-  if (stack.row.size > 1 || stack.lines.empty() || r.take || r.weight || r.arg) return -1;
+  if (stack.row.size > 1 || stack.lines.empty() || r.take || r.weight || r.arg) return {-1, false};
   for (int operand : {of::index, of::target}) {
     int a = fastest_axis(stack.lines, operand);
     bool faster = a >= 0 && std::abs(stack.lines[a].step[operand]) < std::abs(stack.along[operand]);
-    if (faster && stack.lines[a].size >= lane_group) return a;
+    if (faster && stack.lines[a].size >= lane_group) return {a, true};
   }
-  return stack.entries < short_line && stack.lines[0].size >= many_lines ? 0 : -1;
+  if (stack.entries >= short_line || stack.lines[0].size < many_lines) return {-1, false};
+  return {0, stack.entries < shortest_inner_loop};
 }
 
 // To a window, a packed strip is one long line.
@@ -42,113 +58,173 @@ LineStack flattened(LineStack stack) {
   return stack;
 }
 
+// One thread's scratch space, and what it does with a strip.
 class Strips {
  public:
-  Strips(const LineStack& stack, Axis lanes, Size breadth, bool pack)
+  Strips(const LineStack& stack, Axis lanes, bool lanes_inner, Size breadth, bool pack)
       : stack_(stack),
         lanes_(lanes),
-        breadth_(breadth),
-        flat_(flattened(stack)),
-        window_(flat_, stack.slots * breadth),
+        lanes_inner_(lanes_inner),
         buffer_(pack ? stack.slots * breadth * stack.itemsize : 0),
-        slots_(breadth) {}
+        accumulators_(widens() ? stack.slots * breadth * stack.arithmetic.size : 0),
+        terms_(widens() ? widened_at_once * stack.arithmetic.size : 0) {
+    if (stack.reduction.reducer == Reducer::mean) {
+      window_.emplace(flat_.emplace(flattened(stack)), stack.slots * breadth);
+    } else if (!stack.reduction.include_self) {
+      stack.arithmetic.begin({identity_, 0, 0}, {}, consecutive.data(), 1, 1, false);
+    }
+  }
 
   void reduce_in_place(const Line& line, Size length) {
     stream({line.target, stack_.along[of::target], lanes_.step[of::target]}, line, length);
   }
 
   void reduce_packed(const Line& line, Size length) {
-    Size size = stack_.itemsize;
-    Table table{buffer_.data(), breadth_ * size, size};
+    const Size size = stack_.itemsize, cells = length * stack_.slots;
+    auto packed = [&](char* data, Size width) {
+      bool lanes_adjoin = std::abs(lanes_.step[of::target]) < std::abs(stack_.along[of::target]);
+      return lanes_adjoin ? Table{data, length * width, width}
+                          : Table{data, width, stack_.slots * width};
+    };
+    Table table = packed(buffer_.data(), size);
     int from = line.start ? of::start : of::target;
     copy(table.data, line.start ? line.start : line.target,
-         {{length, {size, lanes_.step[from]}},
+         {{length, {table.column_step, lanes_.step[from]}},
           {stack_.slots, {table.slot_step, stack_.along[from]}}},
          size);
-    stack_.streamable ? stream(table, line, length) : count_and_reduce(table, line, length);
+    if (window_) {
+      average(table, line, length);
+    } else if (widens()) {
+      char* wide = accumulators_.data();
+      stack_.arithmetic.widen(wide, {table.data, 0, consecutive.data(), 1, 0, cells}, size);
+      stream(packed(wide, stack_.arithmetic.size), line, length);
+      stack_.arithmetic.narrow(table.data, wide, cells);
+    } else {
+      stream(table, line, length);
+    }
     copy(line.target, table.data,
-         {{length, {lanes_.step[of::target], size}},
+         {{length, {lanes_.step[of::target], table.column_step}},
           {stack_.slots, {stack_.along[of::target], table.slot_step}}},
          size);
   }
 
  private:
-  // Calls body(indices, offset of the source) for each entry's run across the lanes.
-  template <class Body>
-  void for_each_run(const Line& line, Size length, Body body) {
-    Indices run{line.index, lanes_.step[of::index], stack_.reduction.index.dtype, stack_.slots};
-    Size index_step = stack_.along[of::index], source_step = stack_.along[of::source];
-    Size warm = std::min<Size>(length, most_lanes_prefetched);
-    for (Size e = 0; e < stack_.entries; ++e, run = run.advanced(index_step)) {
-      prefetch_bytes(run.data, runs_ahead * index_step, warm * stack_.reduction.index.itemsize);
-      prefetch_bytes(line.source, (e + runs_ahead) * source_step, warm * stack_.itemsize);
-      body(run, e * source_step);
-    }
+  bool widens() const {
+    return stack_.arithmetic.widens && stack_.reduction.reducer != Reducer::mean;
+  }
+
+  // The strip's entries, for a table whose columns are the lanes.
+  Grid grid_of(Table table, const Line& line, Size length) const {
+    Grid::Loop across{length, table.column_step, lanes_.step[of::source], lanes_.step[of::index]};
+    Grid::Loop along{stack_.entries, 0, stack_.along[of::source], stack_.along[of::index]};
+    return {line.source,
+            line.index,
+            stack_.reduction.index.dtype,
+            stack_.slots,
+            lanes_inner_ ? across : along,
+            lanes_inner_ ? along : across};
   }
 
   void stream(Table table, const Line& line, Size length) {
-    for_each_run(line, length, [&](const Indices& run, Size offset) {
-      stack_.arithmetic.stream(table, {run, line.source + offset, lanes_.step[of::source], length,
-                                       1, nullptr, table.column_step, false});
-    });
+    const Arithmetic& arithmetic = stack_.arithmetic;
+    const Grid grid = grid_of(table, line, length);
+    // Leaving out a slot's own value needs no counts: the identity is first scattered over it.
+    if (!stack_.reduction.include_self) {
+      Grid resets = grid;
+      resets.source = identity_;
+      resets.inner.source_step = resets.outer.source_step = 0;
+      arithmetic_for(DType::opaque, arithmetic.size, Reducer::assign).stream_grid(table, resets);
+    }
+    if (!arithmetic.widens) return arithmetic.stream_grid(table, grid);
+
+    Grid part = grid;
+    part.source = terms_.data();
+    part.inner.source_step = arithmetic.size;
+    part.outer.source_step = grid.inner.size * arithmetic.size;
+    for (Size done = 0, most = widened_at_once / grid.inner.size; done < grid.outer.size;
+         done += most) {
+      part.outer.size = std::min(most, grid.outer.size - done);
+      part.index = grid.index + done * grid.outer.index_step;
+      Rows rows{grid.source + done * grid.outer.source_step,
+                grid.outer.source_step,
+                consecutive.data(),
+                part.outer.size,
+                part.outer.size,
+                grid.inner.size};
+      arithmetic.widen(terms_.data(), rows, grid.inner.source_step);
+      arithmetic.stream_grid({table.data + done * grid.outer.table_step, table.slot_step, 0}, part);
+    }
   }
 
-  void count_and_reduce(Table table, const Line& line, Size length) {
+  // A mean needs counts, which a window keeps.
+  void average(Table table, const Line& line, Size length) {
     Line flat = line;
     flat.target = table.data;
     flat.start = nullptr;
     flat.source_step = 1;  // an entry's number is its source's offset
-    window_.open(flat, 0, stack_.slots * breadth_);
-    Size* slots = slots_.data();
-    for_each_run(line, length, [&](const Indices& run, Size offset) {
-      run.read(0, length, slots);
-      window_.offer(length, [=, breadth = breadth_, step = lanes_.step[of::source]](Size lane) {
-        return Entry{slots[lane] * breadth + lane, offset + lane * step};
-      });
+    window_->open(flat, 0, stack_.slots * length);
+    const Size slot_step = table.slot_step / stack_.itemsize;
+    const Grid grid =
+        grid_of({nullptr, slot_step, table.column_step / stack_.itemsize}, line, length);
+    with_index_type(grid.index_type, [&](auto type) {
+      for (Size o = 0; o < grid.outer.size; ++o) {
+        const char* index = grid.index + o * grid.outer.index_step;
+        Size cell = o * grid.outer.table_step, offset = o * grid.outer.source_step;
+        window_->offer(grid.inner.size, [=, inner = grid.inner, slots = grid.slots](Size k) {
+          Size slot = checked<decltype(type)>(index + k * inner.index_step, slots);
+          return Entry{cell + k * inner.table_step + slot * slot_step,
+                       offset + k * inner.source_step};
+        });
+      }
     });
-    window_.close();
+    window_->close();
   }
 
   const LineStack& stack_;
   Axis lanes_;
-  Size breadth_;
-  LineStack flat_;
-  Window window_;
-  Scratch<char> buffer_;
-  Scratch<Size> slots_;
+  bool lanes_inner_;
+  Scratch<char> buffer_, accumulators_, terms_;
+  char identity_[sizeof(double[2])]{};
+  std::optional<LineStack> flat_;
+  std::optional<Window> window_;
 };
 
 }  // namespace
 
 bool try_strips(LineStack& stack) {
-  int axis = lane_axis(stack);
+  auto [axis, lanes_inner] = find_lanes(stack);
   if (axis < 0) return false;
   Axes strips = stack.lines;
   Axis lanes = strips.take(axis);
-  int threads = threads_for(stack.lines.count() * (stack.entries * (stack.itemsize + index_bytes) +
-                                                   stack.slots * stack.itemsize));
+  Size line_bytes = stack.entries * (stack.itemsize + index_bytes) + stack.slots * stack.itemsize;
+  int threads = threads_for(stack.lines.count() * line_bytes);
 
+  bool mean = stack.reduction.reducer == Reducer::mean, must_pack = mean || stack.arithmetic.widens;
   Size lane_bytes =
-      stack.slots *
-      (stack.counted ? stack.itemsize + stack.arithmetic.size + counting_bytes : stack.itemsize);
+      stack.slots * (stack.itemsize + (stack.arithmetic.widens ? stack.arithmetic.size : 0) +
+                     (mean ? counting_bytes : 0));
   Size share =
       ceil_div(ceil_div(lanes.size, ceil_div(threads, strips.count())), lane_group) * lane_group;
-  Size breadth = std::max(settings.cache / lane_bytes / lane_group * lane_group,
-                          least_strip_bytes / stack.itemsize);
-  breadth = std::min({breadth, share, lanes.size, most_lanes});
+  Size broadest = std::min({share, lanes.size, most_lanes});
+  Size least = lanes_inner ? least_strip_bytes / stack.arithmetic.size : lane_group;
+  Size breadth =
+      std::min(std::max(settings.cache / lane_bytes / lane_group * lane_group, least), broadest);
   bool affordable = stack.slots <= most_slots_per_entry * stack.entries + spare_slots &&
                     breadth * lane_bytes <= settings.shared_cache / 2;
-  if (!stack.streamable && !affordable) return false;
-  bool large = is_far(lanes.size * lane_bytes) && stack.entries >= short_line;
-  bool pack = !stack.streamable || (affordable && large);
-  if (!pack) breadth = std::min({share, lanes.size, most_lanes});
+  if (must_pack && !affordable) return false;
+  bool helps_cache = lanes_inner && is_far(lanes.size * lane_bytes) &&
+                     stack.entries >= least_entries_to_pack &&
+                     stack.slots <= dense_slots_per_entry * stack.entries + spare_slots;
+  bool pack = must_pack || (affordable && helps_cache);
+  if (!pack) breadth = broadest;
   note(Event::strips);
   note(Event::visit, stack.lines.count() * stack.entries);
-  PerThread<Strips> workers(threads, stack, lanes, breadth, pack);
+  strips.insert(0, stretches_of(lanes, breadth));
+  threads = int(std::min<Size>(threads, strips.count()));
+  PerThread<Strips> workers(threads, stack, lanes, lanes_inner, breadth, pack);
   if (!pack) stack.start_in_place();
   if (stack.first.start) touch_pages(stack.reduction.target);
 
-  strips.insert(0, stretches_of(lanes, breadth));
   parallel_ranges(strips.count(), threads, [&](Size begin, Size end) {
     Strips& worker = workers.local();
     Cursor strip(strips, begin);

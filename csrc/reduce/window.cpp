@@ -10,28 +10,34 @@ namespace {
 // Rows and weights are packed this many bytes at a time, so that they stay in the innermost cache.
 constexpr Size packing_bytes = 8 << 10;
 
-// A sorted run's slot is written this many times at once, so that most runs need no loop.
-constexpr Size slots_per_store = 8;
+// If fewer than one entry in this many meets a new slot, a branch on that is well predicted.
+constexpr Size entries_per_rare_slot = 64;
+
+Size packed_at_once(Size bytes, Size most) {
+  return std::clamp<Size>(packing_bytes / bytes, 1, most);
+}
 
 }  // namespace
 
-Window::Window(const LineStack& stack, Size most_slots)
+Window::Window(const LineStack& stack, Size most_slots, bool sorted)
     : stack_(stack),
-      at_once_(std::clamp<Size>(
-          packing_bytes / (stack.packed ? stack.heads(stack.widest) * stack.arithmetic.size
-                                        : stack.row_bytes()),
-          1, 2 * batch)),
-      terms_(stack.packed ? 0 : at_once_ * stack.row_bytes()),
-      factors_(stack.reduction.weight ? at_once_ * stack.heads(stack.widest) * stack.arithmetic.size
-                                      : 0),
+      start_row_(sorted ? stack.row_bytes() : 0),
+      identity_row_(sorted ? stack.row_bytes() : 0),
+      weights_at_once_(
+          packed_at_once(stack.heads(stack.widest) * stack.arithmetic.size, 2 * batch)),
+      rows_at_once_(stack.packed ? weights_at_once_ : packed_at_once(stack.row_bytes(), 2 * batch)),
+      terms_(stack.packed ? 0 : rows_at_once_ * stack.row_bytes()),
+      factors_(stack.reduction.weight
+                   ? weights_at_once_ * stack.heads(stack.widest) * stack.arithmetic.size
+                   : 0),
       accumulators_(stack.direct ? 0 : most_slots * stack.row_bytes()),
       counts_(stack.counted ? most_slots : 0),
       touched_(stack.counted ? most_slots + 1 : 0) {}
 
-void Window::open(const Line& line, Size first_slot, Size end_slot, bool sorted) {
-  sorted_ = sorted;
+void Window::open(const Line& line, Size first_slot, Size end_slot) {
   const LineStack& stack = stack_;
   line_ = line;
+  new_slots_are_rare_ = false;
   first_slot_ = first_slot;
   size_ = end_slot - first_slot;
   heads_ = stack.heads(line.width);
@@ -70,117 +76,119 @@ void Window::offer_all() {
   Size step = line_.width == 1 ? line_.source_step : stack.row.step[of::source];
   bool streams = stack.unweighted_in_order() &&
                  (stack.packed || (!line_.weight && line_.source_step == line_.width * step));
-  for (Size first = 0, most = streams ? std::min(at_once_, batch) : batch; first < stack.entries;
-       first += most) {
+  for (Size first = 0, most = streams ? std::min(rows_at_once_, batch) : batch;
+       first < stack.entries; first += most) {
+    // Once every slot has begun, only a mean has any use for more counting.
+    if (touched_count_ == size_ && stack.reduction.reducer != Reducer::mean) counts = false;
     Size count = std::min(most, stack.entries - first);
-    indices.read(first, count, slots_);
+    stream.index = indices.advanced(first * indices.step);
+    if (!streams || (stack.counted && counts)) {
+      indices.read(first, count, slots_);
+      stream.index = {reinterpret_cast<char*>(slots_), size_of<Size>, DType::int64, size_};
+    }
     if (stack.counted && counts) begin_new_slots(count);
     if (streams) {
-      stream.index = {reinterpret_cast<char*>(slots_), size_of<Size>, DType::int64, size_};
       stream.source = line_.source + first * line_.source_step;
       stream.count = count;
       if (!stack.packed) {
         prefetch_bytes(stream.source, count * line_.source_step,
                        step == stack.itemsize ? count * line_.source_step : 0);
-        stack.arithmetic.widen(terms_.data(), {&stream.source, 1, 1, count * line_.width}, step);
+        Rows all{stream.source, 0, consecutive.data(), 1, 0, count * line_.width};
+        stack.arithmetic.widen(terms_.data(), all, step);
         stream.source = terms_.data();
         stream.source_step = line_.width * stack.arithmetic.size;
       }
       stack.arithmetic.stream(table_, stream);
     } else {
-      std::iota(entries_, entries_ + count, first);
+      if (line_.arg) std::iota(entries_, entries_ + count, first);
       if (line_.take.data) line_.take.read(first, count, taken_);
-      combine(count);
+      combine(source_rows(first, line_.take.data ? taken_ : nullptr, count),
+              weight_rows(first, nullptr, count));
     }
   }
-}
-
-void Window::offer_sorted(const Indices& offsets, const Indices& order, const Indices& taken) {
-  Size slot = 0, first = 0, run_end = 0, end = 0;
-  offsets.read(first_slot_, 1, &first);
-  offsets.read(first_slot_ + size_, 1, &end);
-  for (run_end = first; first < end; first += batch) {
-    Size count = std::min(batch, end - first);
-    for (Size k = 0; k < count;) {
-      while (run_end <= first + k && slot < size_) {
-        run_end =
-            checked<Size>(offsets.data + (first_slot_ + ++slot) * offsets.step, offsets.limit);
-      }
-      // The next run overwrites any excess.
-      Size stop = std::clamp(run_end - first, k + 1, count);
-      for (; k < stop; k += slots_per_store) std::fill_n(slots_ + k, slots_per_store, slot - 1);
-      k = stop;
-    }
-    if (!taken.data || line_.weight || line_.arg) order.read(first, count, entries_);
-    if (taken.data) {
-      taken.read(first, count, taken_);
-    } else if (line_.take.data) {
-      line_.take.pick(entries_, count, taken_);
-    }
-    if (stack_.counted) begin_new_slots(count);
-    combine(count);
-  }
-}
-
-void Window::begin_new_slots(Size count) {
-  Size *counts = counts_.data(), *touched = touched_.data(), seen = touched_count_, all = seen;
-  for (Size k = 0; k < count; ++k) {
-    touched[all] = slots_[k];
-    all += counts[slots_[k]]++ == 0;
-  }
-  touched_count_ = all;
-  bool self = stack_.reduction.include_self;
-  if (stack_.direct && self) return;
-  stack_.arithmetic.begin(table_, target_, touched + seen, all - seen, line_.width, self);
-}
-
-// The weights of `count` pending entries as accumulators, heads_ each.
-const char* Window::load_weights(Size first, Size count, Size known) {
-  const Arithmetic& arithmetic = stack_.arithmetic;
-  char* factors = factors_.data();
-  if (stack_.reduction.weight.ndim == 0) {
-    copy(factors, line_.weight, {{count, {arithmetic.size, 0}}}, arithmetic.size);
-  } else {
-    arithmetic.widen(factors, {weights_ + first, count, known, heads_},
-                     stack_.row.step[of::weight]);
-  }
-  return factors;
 }
 
 void Window::flush() {
   Size count = std::exchange(pending_, 0);
   if (line_.take.data) line_.take.pick(entries_, count, taken_);
   if (stack_.counted) begin_new_slots(count);
-  combine(count);
+  combine(source_rows(0, line_.take.data ? taken_ : entries_, count),
+          weight_rows(0, entries_, count));
 }
 
-// Works off the first `count` of slots_, entries_ and taken_.
-void Window::combine(Size count) {
-  const LineStack& stack = stack_;
-  const Reduction& r = stack.reduction;
-  const Arithmetic& arithmetic = stack.arithmetic;
-  const Size width = line_.width;
+// Counts the first `count` of slots_, and begins those that are met for the first time.
+void Window::begin_new_slots(Size count) {
+  Size *counts = counts_.data(), *touched = touched_.data(), seen = touched_count_, all = seen;
+  if (new_slots_are_rare_) {
+#pragma GCC unroll 4
+    for (Size k = 0; k < count; ++k) {
+      if (__builtin_expect(counts[slots_[k]]++ == 0, 0)) touched[all++] = slots_[k];
+    }
+  } else {
+    for (Size k = 0; k < count; ++k) {
+      touched[all] = slots_[k];
+      all += counts[slots_[k]]++ == 0;
+    }
+  }
+  new_slots_are_rare_ = (all - seen) * entries_per_rare_slot < count;
+  touched_count_ = all;
+  begin_slots_from(seen);
+}
 
-  auto locate = [count](const char** __restrict rows, const char* base, Size step,
-                        const Size* __restrict numbers) {
-    for (Size k = 0; k < count; ++k) rows[k] = base + numbers[k] * step;
-  };
-  locate(rows_, line_.source, line_.source_step, r.take ? taken_ : entries_);
-  if (r.weight) locate(weights_, line_.weight, line_.weight_step, entries_);
+// Begins the touched slots that come after the first `seen`.
+void Window::begin_slots_from(Size seen) {
+  bool self = stack_.reduction.include_self;
+  if (stack_.direct && self) return;
+  stack_.arithmetic.begin(table_, target_, touched_.data() + seen, touched_count_ - seen,
+                          line_.width, self);
+}
 
-  // Rows that cannot be combined as they lie are first packed, a cacheful at a time.
-  Size row_bytes = width * arithmetic.size;
-  for (Size first = 0; first < count; first += at_once_) {
-    Size known = count - first, length = std::min(at_once_, known);
-    const char* factors = r.weight ? load_weights(first, length, known) : nullptr;
-    Batch part{slots_ + first, {rows_ + first, length, known, width}, factors, heads_, far_table_,
-               sorted_};
-    if (!stack.packed) {
+// The rows with these numbers, or else those from row `first` on.
+Rows Window::source_rows(Size first, const Size* numbers, Size count) const {
+  const Size step = line_.source_step, known = stack_.far_source ? count : 0;
+  if (numbers) return {line_.source, step, numbers, count, known, line_.width};
+  return {line_.source + first * step, step, consecutive.data(), count, known, line_.width};
+}
+
+// The weights of the entries with these numbers, or else of those from `first` on.
+Rows Window::weight_rows(Size first, const Size* numbers, Size count) const {
+  const Size step = line_.weight_step;
+  if (numbers) return {line_.weight, step, numbers, count, count, heads_};
+  return {line_.weight + first * step, step, consecutive.data(), count, 0, heads_};
+}
+
+// Some entries' weights as packed accumulators, or null if the reduction has none.
+const char* Window::load_weights(const Rows& weights) {
+  if (!weights.data) return nullptr;
+  const Arithmetic& arithmetic = stack_.arithmetic;
+  const Size head_step = stack_.row.step[of::weight];
+  char* factors = factors_.data();
+  if (stack_.reduction.weight.ndim == 0) {
+    copy(factors, weights.data, {{weights.count, {arithmetic.size, 0}}}, arithmetic.size);
+    return factors;
+  }
+  bool packed = weights.numbers == consecutive.data() && !arithmetic.widens &&
+                weights.step == heads_ * arithmetic.size &&
+                (heads_ == 1 || head_step == arithmetic.size);
+  if (packed) return weights.data;
+  arithmetic.widen(factors, weights, head_step);
+  return factors;
+}
+
+// Combines rows into the slots listed in slots_. If there is an arg, entries_ has their numbers.
+void Window::combine(Rows rows, Rows weights) {
+  const Reduction& r = stack_.reduction;
+  const Arithmetic& arithmetic = stack_.arithmetic;
+  for (Size first = 0; first < rows.count; first += rows_at_once_) {
+    Size length = std::min(rows_at_once_, rows.count - first);
+    const char* factors = load_weights(weights.part(first, length));
+    Batch part{slots_ + first, rows.part(first, length), factors, heads_, far_table_};
+    // Rows that cannot be combined as they lie are first packed, a cacheful at a time.
+    if (!stack_.packed) {
       char* terms = terms_.data();
-      arithmetic.widen(terms, part.rows, stack.row.step[of::source]);
-      if (factors) arithmetic.multiply(terms, factors, length * heads_, width / heads_);
-      for (Size k = 0; k < length; ++k) rows_[first + k] = terms + k * row_bytes;
-      part.rows.known = 0;
+      arithmetic.widen(terms, part.rows, stack_.row.step[of::source]);
+      if (factors) arithmetic.multiply(terms, factors, length * heads_, rows.width / heads_);
+      part.rows = {terms, rows.width * arithmetic.size, consecutive.data(), length, 0, rows.width};
       part.scales = nullptr;
     }
     r.arg ? arithmetic.compete(table_, args_, r.arg.dtype, part, entries_ + first)

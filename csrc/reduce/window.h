@@ -4,7 +4,8 @@
 
 #include <utility>
 
-#include "reduce/line_stack.h"
+#include "reduce/segments.h"
+#include "reduce/sorted.h"
 
 namespace stridewise {
 
@@ -14,9 +15,9 @@ struct Entry {
 
 class Window {
  public:
-  Window(const LineStack& stack, Size most_slots);
+  Window(const LineStack& stack, Size most_slots, bool sorted = false);
 
-  void open(const Line& line, Size first_slot, Size end_slot, bool sorted = false);
+  void open(const Line& line, Size first_slot, Size end_slot);
 
   // Offers entry_at(k) for k in [0, count), and keeps those whose slots are ours, without a branch.
   template <class EntryAt>
@@ -38,38 +39,47 @@ class Window {
   // Offers every entry of the line, to a window that has all of its slots.
   void offer_all();
 
-  // Offers our slots' entries from a sorted index. `taken` is the line's take in that order, if
-  // known.
-  void offer_sorted(const Indices& offsets, const Indices& order, const Indices& taken);
-
   void close();
+
+  // Opens, offers these slots' entries from each part of a sort, and closes.
+  void reduce_sorted(const Line& line, Size first_slot, Size end_slot, const SortedEntries& sorted);
 
  private:
   // Enough entries to hide the cost of a call, and few enough for the innermost cache.
   static constexpr Size batch = 512;
 
   void flush();
-  void combine(Size count);
+  void offer_sorted(const SortedPart& part, const char* initial);
+  void offer_segments(const SortedPart& part, Size first, Size count, const char* initial);
+  void combine(Rows rows, Rows weights);
   void begin_new_slots(Size count);
-  const char* load_weights(Size first, Size count, Size known);
+  void begin_slots_from(Size seen);
+  Rows source_rows(Size first, const Size* numbers, Size count) const;
+  Rows weight_rows(Size first, const Size* numbers, Size count) const;
+  const char* load_weights(const Rows& weights);
 
   const LineStack& stack_;
   Line line_;
   Size first_slot_, size_, heads_;
   Table target_, table_, args_;
-  bool far_table_, sorted_;
+  bool far_table_;
 
   Size pending_ = 0;
-  Size slots_[2 * batch], entries_[2 * batch], taken_[2 * batch];
-  const char *rows_[2 * batch], *weights_[2 * batch];
+  Size slots_[2 * batch], entries_[2 * batch]{}, taken_[2 * batch]{};
 
-  Size at_once_;  // how many rows, and their weights, are packed at a time
+  // For sorted entries.
+  CombineSegments in_registers_;  // or null
+  Size segment_slots_[batch], segment_ends_[batch];
+  Scratch<char> start_row_, identity_row_;
+
+  Size weights_at_once_, rows_at_once_;  // how many entries' weights or rows are packed at a time
   Scratch<char> terms_, factors_, accumulators_;
 
   // For a counted stack. Between windows, all of counts_ is 0.
   std::vector<Size> counts_;
   Scratch<Size> touched_;
   Size touched_count_ = 0;
+  bool new_slots_are_rare_;
 };
 
 }  // namespace stridewise

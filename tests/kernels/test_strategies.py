@@ -19,6 +19,7 @@ STRATEGIES = {
     "serial": lambda: sw.index_add(ones(10, 4), 0, spread(10, 50), ones(50, 4)),
     "buckets": lambda: sw.index_add(ones(30_000, 64), 0, spread(30_000, 9000), ones(9000, 64)),
     "sorted": lambda: sw.aggregate(ones(50, 64), sw.Groups(spread(10, 50))),
+    "sort_first": lambda: sw.index_add(ones(9000, 64), 0, spread(9000, 60_000), ones(60_000, 64)),
     "strips": lambda: sw.scatter_add(ones(10, 64), 0, spread(10, 50, 64), ones(50, 64)),
 }
 
@@ -29,6 +30,50 @@ def test_each_strategy_is_reached(build, strategy):
     with machine(build, 2), tally() as seen:
         STRATEGIES[strategy]()
     assert seen.keys() & STRATEGIES.keys() == {strategy}
+
+
+def zipf(limit, count):
+    odds = 1 / np.arange(1, limit + 1)
+    return np.random.default_rng(0).choice(limit, count, p=odds / odds.sum())
+
+
+PATTERNS = {
+    "uniform": spread,
+    "zipf": zipf,
+    "sorted": lambda limit, count: np.sort(spread(limit, count)),
+    "constant": lambda limit, count: np.full(count, limit // 2),
+    "clustered": lambda limit, count: spread(min(limit, 40), count),
+}
+
+
+@pytest.mark.parametrize("pattern", PATTERNS)
+@pytest.mark.parametrize(
+    ("slots", "width"), [(100, 1), (50_000, 1), (10_000, 3), (20, 64), (2000, 16), (30_000, 16)]
+)
+def test_more_threads_never_mean_much_more_work(slots, width, pattern):
+    index = PATTERNS[pattern](slots, 40_000)
+    table, rows = ones(slots, width), ones(len(index), width)
+    calls = [
+        lambda: sw.index_add(table, 0, index, rows),
+        lambda: sw.index_reduce(table, 0, index, rows, "mean"),
+        lambda: sw.aggregate(table, index, take=index[::-1], size=slots),
+        lambda: sw.scatter_add(table, 0, np.repeat(index[:, None], width, 1), rows),
+    ]
+    for call in calls:
+        visits = {}
+        for threads in (1, 4, 6, 17, 64):
+            with machine(list(BUILDS)[-1], threads, 1 << 10, 1 << 11), tally() as seen:
+                call()
+            visits[threads] = seen["visit"]
+        assert max(visits.values()) <= 4 * visits[1], visits
+
+
+def test_a_sorted_index_is_not_partitioned():
+    table, index = ones(100_000), spread(100_000, 50_000)
+    for values, strategy in [(index, "buckets"), (np.sort(index), "serial")]:
+        with machine(list(BUILDS)[-1], 2, 1 << 10, 1 << 11), tally() as seen:
+            sw.index_add_(table, 0, values, ones(len(index)))
+        assert strategy in seen
 
 
 def test_nothing_is_counted_unless_a_test_asks():

@@ -1,0 +1,90 @@
+// Chooses how to run a line of a reduction, from the width of its rows and the size of its table.
+#include <cstdlib>
+#include <limits>
+
+#include "reduce/strategies.h"
+
+namespace stridewise {
+namespace {
+
+// Below 8 grains of work, partitioning or sorting the entries costs more than a second thread
+// saves.
+constexpr Size least_grains_to_share = 8;
+
+// Rows up to this long share cache lines, or prefetches, with their neighbours in the source.
+// Threads that each read only some of them would each fetch nearly all of the source.
+constexpr Size narrow_row_bytes = 2 * cache_line;
+
+// One thread that reads the source in order beats this many threads that jump through it.
+constexpr int serial_beats_threads = 4;
+
+// A table of wide rows, or one that needs accumulators beside it, is reduced in the entries' own
+// order only if it takes no more than this fraction of the shared cache budget.
+constexpr Size shares_of_shared_cache = 4;
+
+// A sort of our own is shared by fewer threads the more slots there are. It holds the others up
+// too long if there are more than this many threads for each that sorts.
+constexpr Size threads_per_sorter = 4;
+
+// Whether an index is sorted, or nearly, is judged from this many pairs of neighbouring values.
+constexpr Size sampled_pairs = 32;
+
+// Whether neighbouring entries go to neighbouring slots, so that the table is swept through once.
+bool sweeps_table(const LineStack& stack) {
+  if (stack.entries <= sampled_pairs) return false;
+  Indices index = stack.indices(stack.first);
+  Size near = Size(1) << stack.window_bits, jumps = 0;
+  for (Size pair = 0; pair < sampled_pairs; ++pair) {
+    Size entry = (stack.entries - 1) / sampled_pairs * pair;
+    jumps += std::abs(index[entry + 1] - index[entry]) > near / 2;
+  }
+  return jumps <= 1;
+}
+
+// A sort pays if it lets rows of a cache line or more stay in registers for several entries. It
+// writes to a cache line for each slot in turn, and those must all stay in the shared cache.
+bool sort_pays(const LineStack& stack, int threads) {
+  auto shares_index = [](const Axis& axis) { return axis.step[of::index] == 0; };
+  return stack.row_bytes() >= cache_line && !stack.reduction.offsets &&
+         SortedEntries::most_parts(stack) * threads_per_sorter >= threads &&
+         stack.slots * cache_line <= settings.shared_cache &&
+         stack.entries <= std::numeric_limits<std::int32_t>::max() &&
+         std::all_of(stack.lines.begin(), stack.lines.end(), shares_index);
+}
+
+bool serial_is_best(const LineStack& stack, int threads) {
+  const Reduction& r = stack.reduction;
+  Size row_bytes = stack.row_bytes(), table_bytes = stack.slots * stack.slot_bytes();
+  // Counts and accumulators for a whole table must not take more memory than the entries do.
+  if (stack.counted && stack.slots > stack.entries && table_bytes > settings.cache) return false;
+  if (!stack.counted && !r.start && stack.entries * row_bytes < settings.grain) return true;
+  if (stack.entries * row_bytes < least_grains_to_share * settings.grain) threads = 1;
+  Size room = settings.shared_cache / shares_of_shared_cache;
+
+  // Moving an entry of a short row to another thread costs several times more than applying it.
+  // That is repaid only by sparing trips to memory: for the table, or for rows picked by a take.
+  if (row_bytes < cache_line) {
+    if (r.take && threads > 1 && stack.first.take.limit * row_bytes > room) return false;
+    if (stack.direct) room = settings.shared_cache;
+    return table_bytes <= room || (stack.streamable && sweeps_table(stack));
+  }
+  if (r.take && threads > 1) return false;
+  bool narrow = row_bytes <= narrow_row_bytes || std::abs(stack.row.step[of::source]) > cache_line;
+  // Jumping through narrow rows takes about five times the work of reading them in order.
+  if (narrow && !is_far(table_bytes)) return true;
+  if (threads > serial_beats_threads) return false;
+  if (narrow && stack.direct) room = settings.shared_cache;
+  return narrow || threads == 1 ? table_bytes <= room : !is_far(table_bytes);
+}
+
+}  // namespace
+
+Strategy choose_strategy(const LineStack& stack, int threads) {
+  const Reduction& r = stack.reduction;
+  // A sorted order spares the table's cache misses, but reading short rows by it costs as many.
+  if (r.offsets && (r.take || !r.order || stack.row_bytes() >= cache_line)) return Strategy::sorted;
+  if (serial_is_best(stack, threads)) return Strategy::serial;
+  return sort_pays(stack, threads) ? Strategy::sort_first : Strategy::buckets;
+}
+
+}  // namespace stridewise

@@ -1,0 +1,118 @@
+// The loops that read entries straight from the operands, and check each index value as they go.
+#pragma once
+
+#include <cstdlib>
+
+#include "reduce/rows.h"
+
+namespace stridewise {
+
+// A packed index and source are prefetched this many bytes ahead.
+constexpr Size stream_lead = 2048;
+
+// Below this, so many rows share a cache line that a prefetch for each costs more than it saves.
+constexpr Size least_row_bytes_to_prefetch = 16;
+
+// If a grid's inner loops lie apart in memory, the start of the one this many ahead is prefetched,
+// up to this many elements.
+constexpr Size grid_loops_ahead = 8, most_elements_prefetched = 128;
+
+template <class R>
+void stream(Table table, const Stream& entries) {
+  constexpr Size size = size_of<typename R::Value>;
+  with_index_type(entries.index.dtype, [&](auto type) {
+    using Index = decltype(type);
+    with_row_combiner<R>(entries.width, entries.scale, [&](auto combine_one, auto width) {
+      const Stream s = entries;
+      char* base = table.data;
+      Size k = 0, row_bytes = width * size, slot_step = table.slot_step;
+      auto apply = [&](Size at, auto index_step, auto source_step, auto slot_step)
+                       __attribute__((always_inline)) {
+                         Size slot = checked<Index>(s.index.data + at * index_step, s.index.limit);
+                         combine_one(base + slot * slot_step, s.source + at * source_step, s.scale);
+                       };
+      Lookahead ahead(row_bytes);
+      auto warm_slot = [&](Size at) __attribute__((always_inline)) {
+        std::uint64_t slot = load<Index>(s.index.data + at * s.index.step);
+        row_bytes <= word_bytes ? prefetch(base, slot * slot_step)
+                                : prefetch_bytes(base, slot * slot_step, ahead.bytes);
+      };
+      Size foreseen = s.far_table ? s.count - ahead.rows : 0;
+      if constexpr (std::is_class_v<decltype(width)>) {
+        // With everything packed, every step is a constant.
+        if (s.index.step == size_of<Index> && s.source_step == row_bytes &&
+            slot_step == row_bytes) {
+          auto by_eights = [&](Size end, auto before) __attribute__((always_inline)) {
+            for (; k + 8 <= end; k += 8) {
+              prefetch(s.index.data, k * size_of<Index> + stream_lead);
+              for (Size line = 0; line < 8 * row_bytes; line += cache_line) {
+                prefetch(s.source, k * row_bytes + stream_lead + line);
+              }
+#pragma GCC unroll 8
+              for (Size j = 0; j < 8; ++j) {
+                before(k + j + ahead.rows);
+                apply(k + j, size_of<Index>, row_bytes, row_bytes);
+              }
+            }
+          };
+          by_eights(foreseen, warm_slot);
+          by_eights(s.count, [](Size) {});
+        }
+      }
+      for (; k < s.count; ++k) {
+        for (Size line = 0; row_bytes >= least_row_bytes_to_prefetch && line < ahead.bytes;
+             line += cache_line) {
+          prefetch(s.source, (k + 2 * ahead.rows) * s.source_step + line);
+        }
+        if (k < foreseen) warm_slot(k + ahead.rows);
+        apply(k, s.index.step, s.source_step, slot_step);
+      }
+    });
+  });
+}
+
+template <class R>
+void stream_grid(Table table, const Grid& given) {
+  constexpr Size size = size_of<typename R::Value>;
+  with_index_type(given.index_type, [&](auto type) {
+    using Index = decltype(type);
+    auto loops = [&](auto table_step, auto source_step, auto index_step, auto slot_step) {
+      const Grid grid = given;
+      const Size warm = std::min(grid.inner.size, most_elements_prefetched);
+      bool apart = std::abs(grid.outer.index_step) > grid.inner.size * std::abs(index_step) &&
+                   std::abs(index_step) <= size_of<Index>;
+      for (Size o = 0; o < grid.outer.size; ++o) {
+        char* held = table.data + o * grid.outer.table_step;
+        const char* source = grid.source + o * grid.outer.source_step;
+        const char* index = grid.index + o * grid.outer.index_step;
+        if (apart) {
+          prefetch_bytes(index, grid_loops_ahead * grid.outer.index_step, warm * size_of<Index>);
+          prefetch_bytes(source, grid_loops_ahead * grid.outer.source_step, warm * size);
+        }
+        auto apply = [&](Size k) __attribute__((always_inline)) {
+          Size slot = checked<Index>(index + k * index_step, grid.slots);
+          combine_short_row<R, false, 1>(held + k * table_step + slot * slot_step,
+                                         source + k * source_step, nullptr);
+        };
+        Size k = 0;
+        for (; k + 4 <= grid.inner.size; k += 4) {
+#pragma GCC unroll 4
+          for (Size j = 0; j < 4; ++j) apply(k + j);
+        }
+        for (; k < grid.inner.size; ++k) apply(k);
+      }
+    };
+    const Grid::Loop inner = given.inner;
+    if (inner.source_step == size && inner.index_step == size_of<Index>) {
+      constexpr Constant<size> element;
+      constexpr Constant<size_of<Index>> value;
+      if (inner.table_step == size) return loops(element, element, value, table.slot_step);
+      if (inner.table_step == 0 && table.slot_step == size) {
+        return loops(Constant<0>{}, element, value, element);
+      }
+    }
+    loops(inner.table_step, inner.source_step, inner.index_step, table.slot_step);
+  });
+}
+
+}  // namespace stridewise

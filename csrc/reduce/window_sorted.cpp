@@ -1,0 +1,135 @@
+// How a window works off entries that come sorted by slot.
+#include <numeric>
+
+#include "copy.h"
+#include "reduce/window.h"
+#include "tally.h"
+
+namespace stridewise {
+namespace {
+
+// Rows too long for the registers are read in several passes. A stretch has about this many bytes
+// of rows, so that the parts of one row are fetched close together in time.
+constexpr Size stretch_bytes = 128 << 10;
+
+}  // namespace
+
+void Window::reduce_sorted(const Line& line, Size first_slot, Size end_slot,
+                           const SortedEntries& sorted) {
+  const Reduction& r = stack_.reduction;
+  const Size width = line.width, size = stack_.itemsize;
+  bool packed = width == 1 || stack_.row.step[of::source] == size;
+  Size heads = r.weight ? stack_.heads(width) : 0;
+  in_registers_ =
+      packed && !r.arg ? segments_for(r.target.dtype, r.reducer, width, heads) : nullptr;
+
+  // If every slot has the same start, it need not be copied into the table only to be loaded again.
+  // The table is then written once, while rows are on their way from memory.
+  const char* initial = nullptr;
+  Line opened = line;
+  if (in_registers_ && stack_.direct && line.start && stack_.along[of::start] == 0 &&
+      width * size >= cache_line) {
+    note(Event::shared_start);
+    opened.start = nullptr;
+    copy(start_row_.data(), line.start, {{width, {size, stack_.row.step[of::start]}}}, size);
+    stack_.arithmetic.begin({identity_row_.data(), 0, size}, {}, consecutive.data(), 1, width,
+                            false);
+    initial = r.include_self ? start_row_.data() : identity_row_.data();
+  }
+  open(opened, first_slot, end_slot);
+  for (const SortedPart& part : sorted.parts()) offer_sorted(part, std::exchange(initial, nullptr));
+  close();
+}
+
+// If `initial` is given, the table has not been started. Slots with entries start from that row.
+void Window::offer_sorted(const SortedPart& part, const char* initial) {
+  Size offsets[batch + 1];
+  for (Size done = 0; done < size_; done += batch) {
+    Size slots = std::min(batch, size_ - done);
+    part.offsets.read(first_slot_ + done, slots + 1, offsets);
+    // Lists the segments that are not empty. Offsets that fall, as they may if the index changed
+    // while it was sorted, are raised, so that the segments still follow one another.
+    Size count = 0;
+    for (Size s = 0, end = offsets[0]; s < slots; ++s) {
+      segment_slots_[count] = done + s;
+      segment_ends_[count] = offsets[s + 1];
+      count += offsets[s + 1] > end;
+      offsets[s + 1] = end = std::max(end, offsets[s + 1]);
+    }
+    for (Size s = 0; initial && count < slots && s < slots; ++s) {
+      if (offsets[s + 1] > offsets[s]) continue;
+      std::memcpy(table_.row(done + s), start_row_.data(), line_.width * stack_.itemsize);
+    }
+    if (count == 0) continue;
+    if (stack_.counted) {
+      Size *counts = counts_.data(), *touched = touched_.data(), seen = touched_count_, all = seen;
+      for (Size s = 0, start = offsets[0]; s < count; start = segment_ends_[s++]) {
+        Size slot = touched[all] = segment_slots_[s];
+        all += counts[slot] == 0;
+        counts[slot] += segment_ends_[s] - start;
+      }
+      touched_count_ = all;
+      if (!initial) begin_slots_from(seen);
+    }
+    offer_segments(part, offsets[0], count, initial);
+  }
+}
+
+// Works off the first `segments` listed, whose entries begin at `first`, a stretch at a time.
+void Window::offer_segments(const SortedPart& part, Size first, Size segments,
+                            const char* initial) {
+  const Reduction& r = stack_.reduction;
+  const Size width = line_.width, begin = first, end = segment_ends_[segments - 1];
+  if (in_registers_) note(Event::segments);
+  if (in_registers_ && width == 1 && line_.source_step == stack_.itemsize && !r.take && !r.weight &&
+      !part.order.data) {
+    note(Event::side_by_side);
+    Rows rows{line_.source + first * stack_.itemsize, stack_.itemsize, nullptr, end - first, 0, 1};
+    return in_registers_(table_,
+                         {segment_slots_, segment_ends_, first, rows, nullptr, 0, nullptr, false});
+  }
+
+  const bool weighs_by_order = line_.weight_step != 0 && !part.weights;
+  const bool reads_order = part.order.data && (!part.taken.data || r.arg || weighs_by_order);
+  const Size most =
+      std::clamp<Size>(stretch_bytes / stack_.row_bytes(), 1, std::min(batch, weights_at_once_));
+  const Size last = part.offsets[stack_.slots];
+  for (Size segment = 0; first < end; first += most) {
+    // The next few entries are read too, so that their rows can be prefetched.
+    Size count = std::min(most, end - first);
+    Size known = std::clamp(last - first, count, count + Segments::lead);
+    if (reads_order) {
+      part.order.read(first, known, entries_);
+    } else if (r.arg) {
+      std::iota(entries_, entries_ + count, first);
+    }
+    if (part.taken.data) {
+      part.taken.read(first, known, taken_);
+    } else if (r.take) {
+      reads_order ? line_.take.pick(entries_, known, taken_)
+                  : line_.take.read(first, known, taken_);
+    }
+    const Size* order = reads_order ? entries_ : nullptr;
+    Rows rows = source_rows(first, r.take ? taken_ : order, count);
+    Rows weights = weight_rows(first, weighs_by_order ? order : nullptr, count);
+    if (part.weights) {
+      weights.data = part.weights + first * stack_.itemsize;
+      weights.step = stack_.itemsize;
+    }
+
+    while (segment_ends_[segment] <= first) ++segment;
+    if (in_registers_) {
+      bool resumes = first > (segment == 0 ? begin : segment_ends_[segment - 1]);
+      in_registers_(table_, {segment_slots_ + segment, segment_ends_ + segment, first, rows,
+                             load_weights(weights), heads_, initial, resumes});
+    } else {
+      for (Size k = 0, s = segment; k < count; ++k) {
+        slots_[k] = segment_slots_[s];
+        s += first + k + 1 == segment_ends_[s];
+      }
+      combine(rows, weights);
+    }
+  }
+}
+
+}  // namespace stridewise
