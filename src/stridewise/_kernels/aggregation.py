@@ -48,7 +48,18 @@ def _sorted_parts(groups: Any, take: Any, size: int) -> tuple[Array | None, ...]
         return None, None, None
     extra = size - groups.size
     offsets = np.pad(groups.offsets, (0, extra), "edge") if extra else groups.offsets
-    return offsets, groups.order, groups.reorder(take) if isinstance(take, SortedIndex) else None
+    order = None if groups.in_order else groups.order
+    return offsets, order, groups.reorder(take) if isinstance(take, SortedIndex) else None
+
+
+def _sorted_weight(groups: Any, take: Any, weight: Array | None, dim: int) -> Array | None:
+    """The weight in the groups' order, if that spares the kernel from reading the order at all."""
+    if not (isinstance(groups, SortedIndex) and isinstance(take, SortedIndex)) or weight is None:
+        return None
+    one_an_entry = weight.size == weight.shape[dim] == len(groups.order)
+    if not (one_an_entry and weight.flags.c_contiguous):
+        return None
+    return groups.reorder_weight(weight.reshape(-1))
 
 
 def _changes_nothing(fill: Array, reducer: str) -> bool:
@@ -116,6 +127,7 @@ def aggregate(
             *(reducer_code(reducer, src.dtype), dim, from_fill, target, src, readable(index)),
             *(fill, weight, take if take is None else readable(take)),
             *(*_sorted_parts(groups, given_take, size), arg),
+            _sorted_weight(groups, given_take, weight, dim),
         )
     except IndexError:
         raise out_of_range(op, *bounds) from None

@@ -1,6 +1,7 @@
 """An index sorted once, for reuse."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -12,6 +13,31 @@ from .checks import Array, as_integer, check_size
 from .indices import Bounds, distinct, integers, out_of_range
 from .shapes import check_vector
 
+# How many weights are looked at to guess whether they are the last call's.
+_SAMPLED_WEIGHTS = 64
+
+
+class _SortedWeights:
+    """The latest weights in a sort's order. They may change in place, so contents are compared."""
+
+    def __init__(self) -> None:
+        self._sample = b""
+        self._kept: tuple[Array, Array] | None = None  # a copy, and that copy in sorted order
+
+    def get(self, weight: Array, order: Array) -> Array | None:
+        """`weight[order]`, or None for weights that are new, which may never come again."""
+        sample = weight[:: len(weight) // _SAMPLED_WEIGHTS + 1].tobytes()
+        if sample != self._sample:
+            self._sample, self._kept = sample, None
+            return None
+        kept = self._kept
+        if kept is None or not native.module.same_bytes(kept[0], weight):
+            self._kept = None
+            kept = weight.copy(), np.empty_like(weight)
+            native.module.gather(kept[1], kept[0], 0, order)
+            self._kept = kept
+        return kept[1]
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SortedIndex:
@@ -21,6 +47,7 @@ class SortedIndex:
     offsets: Array
     order: Array
     _reordered: "WeakKeyDictionary[SortedIndex, Array]" = field(default_factory=WeakKeyDictionary)
+    _weights: _SortedWeights = field(default_factory=_SortedWeights)
 
     def __post_init__(self) -> None:
         for array in (self.index, self.offsets, self.order):
@@ -29,6 +56,15 @@ class SortedIndex:
     @property
     def size(self) -> int:
         return len(self.offsets) - 1
+
+    @cached_property
+    def in_order(self) -> bool:
+        """Whether the index was sorted already, so that `order` is 0, 1, 2, ..."""
+        return bool((self.index[:-1] <= self.index[1:]).all())
+
+    def reorder_weight(self, weight: Array) -> Array | None:
+        """`weight[order]` for a contiguous 1-D weight, from the second call in a row with it."""
+        return None if self.in_order else self._weights.get(weight, self.order)
 
     def reorder(self, take: "SortedIndex") -> Array:
         """`take.index[order]`. Neither can change, so it is kept for as long as both live."""
