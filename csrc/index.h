@@ -48,6 +48,13 @@ struct Indices {
   void pick(const Size* positions, Size count, Size* values) const;
 };
 
+template <class Index>
+Indices indices_at(const Index* values, Size limit) {
+  static_assert(std::is_same_v<Index, std::int32_t> || std::is_same_v<Index, std::int64_t>);
+  DType dtype = size_of<Index> == 4 ? DType::int32 : DType::int64;
+  return {reinterpret_cast<const char*>(values), size_of<Index>, dtype, limit};
+}
+
 constexpr Size index_block = 256;
 
 // Calls body(position, values, count) for blocks of checked values that cover [first, end).

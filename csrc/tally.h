@@ -18,7 +18,8 @@ enum class Event {
   // At least one for each call that runs the loop.
   segments,
   side_by_side,
-  shared_start,
+  fused_start,
+  bucket_sort,
   // One for each entry, each time that a reduction partitions it, passes over it or applies it.
   visit,
 };

@@ -187,7 +187,8 @@ void define_kernels(nb::module_& m) {
                                    {"strips", Event::strips},
                                    {"segments", Event::segments},
                                    {"side_by_side", Event::side_by_side},
-                                   {"shared_start", Event::shared_start},
+                                   {"fused_start", Event::fused_start},
+                                   {"bucket_sort", Event::bucket_sort},
                                    {"visit", Event::visit}});
   // Turns the tally on or off, and returns each event's count since the last call.
   m.def("swap_tally", [](bool on) {

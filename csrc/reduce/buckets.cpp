@@ -16,6 +16,10 @@ constexpr int record_bits = 31;
 // Threads share out whole buckets, so a table is cut into at least this many for each.
 constexpr Size buckets_per_thread = 4;
 
+// Sorting a bucket by slot keeps a row in registers for all of its entries. That pays for rows of a
+// cache line or more, if slots have at least this many entries on average.
+constexpr Size least_entries_per_slot_to_sort = 2;
+
 // The hardware cannot foresee the jump to a later chunk's run, so the start of the run this many
 // chunks ahead is prefetched, up to this many entries.
 constexpr Size chunks_ahead = 2, most_entries_prefetched = 256;
@@ -49,10 +53,14 @@ Buckets::Buckets(const LineStack& stack, int threads)
       chunks_(ceil_div(stack.entries, chunk_)),
       row_width_(carried_row_width(stack)),
       weight_width_(row_width_ != 0 && stack.along[of::weight] != 0 ? stack.itemsize : 0),
+      sorts_(stack.row_bytes() >= cache_line && !stack.reduction.arg &&
+             stack.entries >= least_entries_per_slot_to_sort * stack.slots),
       starts_(chunks_ * (count_ + 1)),
       records_(stack.entries),
       rows_(stack.entries * row_width_),
-      weights_(stack.entries * weight_width_) {}
+      weights_(stack.entries * weight_width_),
+      sorters_(sorts_ ? threads : 0, Size(1) << bits_,
+               std::min(stack.entries, chunk_ + chunk_ / 2)) {}
 
 Line Buckets::deal(const Line& line, int threads) {
   Line dealt = line;
@@ -116,8 +124,8 @@ void Buckets::carry(char* copy, const char* operand, Size step, Size width, Size
 
 // Calls body(length, entry_at) for each chunk's run of a bucket's entries, in order.
 template <class Body>
-void Buckets::for_each_run(Size bucket, Body body) const {
-  for (Size chunk = 0; chunk < chunks_; ++chunk) {
+void Buckets::for_each_run(Size bucket, Size first_chunk, Size end_chunk, Body body) const {
+  for (Size chunk = first_chunk; chunk < end_chunk; ++chunk) {
     const std::uint32_t* start = &starts_[chunk * (count_ + 1) + bucket];
     const Size first = chunk * chunk_, place = first + start[0], last = stack_.entries - 1;
     const Size base = first_slot(bucket), mask = first_slot(1) - 1, length = start[1] - start[0];
@@ -152,16 +160,52 @@ Size Buckets::entries_in(Size bucket) const {
 std::vector<Size> Buckets::sample_slots(Size bucket) const {
   std::vector<Size> sample;
   Size stride = entries_in(bucket) / sample_size + 1;
-  for_each_run(bucket, [&](Size length, auto entry_at) {
+  for_each_run(bucket, 0, chunks_, [&](Size length, auto entry_at) {
     for (Size k = 0; k < length; k += stride) sample.push_back(entry_at(k).slot);
   });
   return sample;
 }
 
+// A counting sort by slot, of about half a chunk of entries at a time.
+void Buckets::offer_sorted(Size bucket, Window& window) const {
+  note(Event::bucket_sort);
+  const Size base = first_slot(bucket), slots = first_slot(1);
+  std::int32_t *offsets = sorters_.local().offsets.data(), *next = offsets + 1;
+  Size* order = sorters_.local().order.data();
+  for (Size first = 0, end = 0; first < chunks_; first = end) {
+    std::fill_n(offsets, slots + 1, 0);
+    Size held = 0;
+    for (; end < chunks_ && held <= chunk_ / 2; ++end) {
+      for_each_run(bucket, end, end + 1, [&](Size length, auto entry_at) {
+        for (Size k = 0; k < length; ++k) ++next[entry_at(k).slot - base];
+        held += length;
+      });
+    }
+    sum_before(next, slots);
+    for_each_run(bucket, first, end, [=](Size length, auto entry_at) {
+      for (Size k = 0; k < length; ++k) {
+        Entry entry = entry_at(k);
+        order[next[entry.slot - base]++] = entry.number;
+      }
+    });
+    window.offer_sorted({base,
+                         held,
+                         indices_at(offsets, held + 1),
+                         indices_at(order, stack_.entries),
+                         {},
+                         nullptr});
+  }
+}
+
 void Buckets::reduce(Size bucket, Size first, Size end, const Line& dealt, Window& window) const {
   if (tally.on) note(Event::visit, entries_in(bucket));
-  window.open(dealt, first, end);
-  for_each_run(bucket, [&](Size length, auto at) { window.offer(length, at); });
+  if (sorts_) {
+    window.open_sorted(dealt, first, end);
+    offer_sorted(bucket, window);
+  } else {
+    window.open(dealt, first, end);
+    for_each_run(bucket, 0, chunks_, [&](Size length, auto at) { window.offer(length, at); });
+  }
   window.close();
 }
 

@@ -28,18 +28,27 @@ class Buckets {
   void reduce(Size bucket, Size first, Size end, const Line& dealt, Window& window) const;
 
  private:
+  struct Sorter {
+    Sorter(Size slots, Size capacity) : offsets(slots + 1), order(capacity) {}
+    Scratch<std::int32_t> offsets;
+    Scratch<Size> order;
+  };
+
   void deal_chunk(const Line& line, Size chunk);
   void carry(char* copy, const char* operand, Size step, Size width, Size chunk) const;
   template <class Body>
-  void for_each_run(Size bucket, Body body) const;
+  void for_each_run(Size bucket, Size first_chunk, Size end_chunk, Body body) const;
+  void offer_sorted(Size bucket, Window& window) const;
 
   const LineStack& stack_;
   int bits_;
   Size count_, chunk_, chunks_;
   Size row_width_, weight_width_;  // the bytes carried for each entry, or 0
+  bool sorts_;
   std::vector<std::uint32_t> starts_;
   Scratch<std::uint32_t> records_;
   Scratch<char> rows_, weights_;
+  PerThread<Sorter> sorters_;
 };
 
 }  // namespace stridewise

@@ -97,7 +97,9 @@ void reduce_sorted(const LineStack& stack, const Line& line, const SortedEntries
   parallel_ranges(stack.entries + stack.slots, threads, [&](Size begin, Size end) {
     Window& window = windows.local();
     for (Size first = slot_at(begin), last = slot_at(end); first < last; first += window_slots) {
-      window.reduce_sorted(line, first, std::min(last, first + window_slots), sorted);
+      window.open_sorted(line, first, std::min(last, first + window_slots));
+      for (const SortedPart& part : sorted.parts()) window.offer_sorted(part);
+      window.close();
     }
   });
 }

@@ -80,7 +80,7 @@ void reduce(const Reduction& r) {
   }
   Windows windows(piecewise ? std::max(across_lines, within_line) : across_lines, stack,
                   piecewise ? std::min(stack.slots, Size(1) << stack.window_bits) : stack.slots,
-                  sorts);
+                  piecewise);
   PerThread<Buckets> buckets(strategy == Strategy::buckets ? across_lines : 0, stack, within_line);
   std::optional<SortedEntries> sorted;
   if (sorts) sorted.emplace(stack, threads);

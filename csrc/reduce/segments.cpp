@@ -33,8 +33,8 @@ template <class T, class R, Scaling scaling, Size Lanes, int Count>
   for (Size segment = 0, k = 0; k < s.rows.count; ++segment) {
     char* to = table.row(s.slots[segment]) + column * size_of<Acc>;
     Size end = std::min(s.ends[segment] - s.first, s.rows.count);
-    bool fresh = s.initial && (segment > 0 || !s.resumes);
-    const char* from = fresh ? s.initial + column * size_of<Acc> : to;
+    bool fresh = s.initial.data && (segment > 0 || !s.resumes);
+    const char* from = fresh ? s.initial.row(s.slots[segment]) + column * size_of<Acc> : to;
     V held[Count];
 #pragma GCC unroll 8
     for (int p = 0; p < Count; ++p) held[p] = load<V>(from + place(p) * size_of<Acc>);

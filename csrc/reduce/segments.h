@@ -6,6 +6,14 @@
 
 namespace stridewise {
 
+// Packed rows that slots start from. A step of 0 gives every slot the same row.
+struct Initial {
+  const char* data;
+  Size slot_step;
+
+  const char* row(Size slot) const { return data + slot * slot_step; }
+};
+
 // A stretch of sorted entries, which may begin and end in the middle of a segment.
 struct Segments {
   // Rows are prefetched this many entries ahead, if any are known. That many numbers past the
@@ -17,9 +25,8 @@ struct Segments {
   Rows rows;                 // of packed elements. With no numbers, single elements side by side
   const char* scales;        // for a sum: null, or `heads` accumulators an entry
   Size heads;
-  // If not null, the accumulators that each slot starts from in place of its row in the table.
-  const char* initial;
-  bool resumes;  // the first segment began in an earlier stretch, and so does use the table
+  Initial initial;  // if it has data, slots start from it rather than from the table
+  bool resumes;     // the first segment began in an earlier stretch, and so does use the table
 };
 
 using CombineSegments = void (*)(Table table, const Segments& segments);

@@ -29,10 +29,6 @@ bool needs_no_order(const LineStack& stack) {
          (stack.along[of::weight] == 0 || has_plain_weights(stack));
 }
 
-Indices indices_at(const std::int32_t* values, Size limit) {
-  return {reinterpret_cast<const char*>(values), sizeof *values, DType::int32, limit};
-}
-
 struct MoveNothing {
   static constexpr Size width = 0;
   void operator()(char*, const char*) const {}
@@ -74,7 +70,10 @@ void SortedEntries::adopt() {
   require(!weights || (weights.size() == stack_.entries && weights.is_contiguous() &&
                        weights.itemsize == stack_.itemsize),
           "reduce: the sorted weights do not match");
-  parts_[0] = {indices_of(r.offsets, stack_.entries + 1), one_an_entry(r.order, stack_.entries),
+  parts_[0] = {0,
+               stack_.entries,
+               indices_of(r.offsets, stack_.entries + 1),
+               one_an_entry(r.order, stack_.entries),
                one_an_entry(r.sorted_take, stack_.first.take.limit),
                has_plain_weights(stack_) ? weights.data : nullptr};
 }
@@ -126,7 +125,7 @@ void SortedEntries::sort_part(Size part) {
   weight_width_ ? with_mover(weight_width_, place_entries) : place_entries(MoveNothing{});
 
   SortedPart& sorted = parts_[part];
-  sorted = {indices_at(offsets, entries + 1), {}, {}, weight_width_ ? weights : nullptr};
+  sorted = {0, end, indices_at(offsets, entries + 1), {}, {}, weight_width_ ? weights : nullptr};
   if (sorts_take_) {
     sorted.taken = indices_at(numbers, line.take.limit);
   } else {

@@ -9,8 +9,11 @@
 
 namespace stridewise {
 
-// Slot s has the entries from offsets[s] to offsets[s + 1] of the other three, which may be absent.
+// Some entries, sorted by slot. Slot first_slot + s has those from offsets[s] to offsets[s + 1] in
+// the order, the take and the weights, each of which may be absent.
 struct SortedPart {
+  Size first_slot;
+  Size end;  // the last offset
   Indices offsets;
   Indices order;        // each entry's number. If absent and needed, the entries were in order
   Indices taken;        // the take in that order

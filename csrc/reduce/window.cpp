@@ -84,7 +84,7 @@ void Window::offer_all() {
     stream.index = indices.advanced(first * indices.step);
     if (!streams || (stack.counted && counts)) {
       indices.read(first, count, slots_);
-      stream.index = {reinterpret_cast<char*>(slots_), size_of<Size>, DType::int64, size_};
+      stream.index = indices_at(slots_, size_);
     }
     if (stack.counted && counts) begin_new_slots(count);
     if (streams) {

@@ -39,18 +39,18 @@ class Window {
   // Offers every entry of the line, to a window that has all of its slots.
   void offer_all();
 
-  void close();
+  // For entries sorted by slot: opens the window, which must then be offered at least one part.
+  void open_sorted(const Line& line, Size first_slot, Size end_slot);
+  void offer_sorted(const SortedPart& part);
 
-  // Opens, offers these slots' entries from each part of a sort, and closes.
-  void reduce_sorted(const Line& line, Size first_slot, Size end_slot, const SortedEntries& sorted);
+  void close();
 
  private:
   // Enough entries to hide the cost of a call, and few enough for the innermost cache.
   static constexpr Size batch = 512;
 
   void flush();
-  void offer_sorted(const SortedPart& part, const char* initial);
-  void offer_segments(const SortedPart& part, Size first, Size count, const char* initial);
+  void offer_segments(const SortedPart& part, Size first, Size count);
   void combine(Rows rows, Rows weights);
   void begin_new_slots(Size count);
   void begin_slots_from(Size seen);
@@ -69,6 +69,9 @@ class Window {
 
   // For sorted entries.
   CombineSegments in_registers_;  // or null
+  // Until the table has been started: what slots without entries get, and what the others start
+  // from.
+  Initial start_, initial_;
   Size segment_slots_[batch], segment_ends_[batch];
   Scratch<char> start_row_, identity_row_;
 

@@ -14,8 +14,7 @@ constexpr Size stretch_bytes = 128 << 10;
 
 }  // namespace
 
-void Window::reduce_sorted(const Line& line, Size first_slot, Size end_slot,
-                           const SortedEntries& sorted) {
+void Window::open_sorted(const Line& line, Size first_slot, Size end_slot) {
   const Reduction& r = stack_.reduction;
   const Size width = line.width, size = stack_.itemsize;
   bool packed = width == 1 || stack_.row.step[of::source] == size;
@@ -23,30 +22,35 @@ void Window::reduce_sorted(const Line& line, Size first_slot, Size end_slot,
   in_registers_ =
       packed && !r.arg ? segments_for(r.target.dtype, r.reducer, width, heads) : nullptr;
 
-  // If every slot has the same start, it need not be copied into the table only to be loaded again.
-  // The table is then written once, while rows are on their way from memory.
-  const char* initial = nullptr;
+  // The start need not be copied into the table only to be loaded again. Without that pass, the
+  // table is written once, while rows are on their way from memory.
+  const Size start_step = stack_.along[of::start], column_step = stack_.row.step[of::start];
+  start_ = initial_ = {};
   Line opened = line;
-  if (in_registers_ && stack_.direct && line.start && stack_.along[of::start] == 0 &&
+  if (in_registers_ && stack_.direct && line.start && (start_step == 0 || column_step == size) &&
       width * size >= cache_line) {
-    note(Event::shared_start);
+    note(Event::fused_start);
     opened.start = nullptr;
-    copy(start_row_.data(), line.start, {{width, {size, stack_.row.step[of::start]}}}, size);
-    stack_.arithmetic.begin({identity_row_.data(), 0, size}, {}, consecutive.data(), 1, width,
-                            false);
-    initial = r.include_self ? start_row_.data() : identity_row_.data();
+    start_ = {line.start + first_slot * start_step, start_step};
+    if (column_step != size) {
+      copy(start_row_.data(), line.start, {{width, {size, column_step}}}, size);
+      start_.data = start_row_.data();
+    }
+    initial_ = start_;
+    if (!r.include_self) {
+      stack_.arithmetic.begin({identity_row_.data(), 0, size}, {}, consecutive.data(), 1, width,
+                              false);
+      initial_ = {identity_row_.data(), 0};
+    }
   }
   open(opened, first_slot, end_slot);
-  for (const SortedPart& part : sorted.parts()) offer_sorted(part, std::exchange(initial, nullptr));
-  close();
 }
 
-// If `initial` is given, the table has not been started. Slots with entries start from that row.
-void Window::offer_sorted(const SortedPart& part, const char* initial) {
+void Window::offer_sorted(const SortedPart& part) {
   Size offsets[batch + 1];
   for (Size done = 0; done < size_; done += batch) {
     Size slots = std::min(batch, size_ - done);
-    part.offsets.read(first_slot_ + done, slots + 1, offsets);
+    part.offsets.read(first_slot_ - part.first_slot + done, slots + 1, offsets);
     // Lists the segments that are not empty. Offsets that fall, as they may if the index changed
     // while it was sorted, are raised, so that the segments still follow one another.
     Size count = 0;
@@ -56,9 +60,9 @@ void Window::offer_sorted(const SortedPart& part, const char* initial) {
       count += offsets[s + 1] > end;
       offsets[s + 1] = end = std::max(end, offsets[s + 1]);
     }
-    for (Size s = 0; initial && count < slots && s < slots; ++s) {
+    for (Size s = 0; start_.data && count < slots && s < slots; ++s) {
       if (offsets[s + 1] > offsets[s]) continue;
-      std::memcpy(table_.row(done + s), start_row_.data(), line_.width * stack_.itemsize);
+      std::memcpy(table_.row(done + s), start_.row(done + s), line_.width * stack_.itemsize);
     }
     if (count == 0) continue;
     if (stack_.counted) {
@@ -69,15 +73,15 @@ void Window::offer_sorted(const SortedPart& part, const char* initial) {
         counts[slot] += segment_ends_[s] - start;
       }
       touched_count_ = all;
-      if (!initial) begin_slots_from(seen);
+      if (!initial_.data) begin_slots_from(seen);
     }
-    offer_segments(part, offsets[0], count, initial);
+    offer_segments(part, offsets[0], count);
   }
+  start_ = initial_ = {};
 }
 
 // Works off the first `segments` listed, whose entries begin at `first`, a stretch at a time.
-void Window::offer_segments(const SortedPart& part, Size first, Size segments,
-                            const char* initial) {
+void Window::offer_segments(const SortedPart& part, Size first, Size segments) {
   const Reduction& r = stack_.reduction;
   const Size width = line_.width, begin = first, end = segment_ends_[segments - 1];
   if (in_registers_) note(Event::segments);
@@ -86,18 +90,17 @@ void Window::offer_segments(const SortedPart& part, Size first, Size segments,
     note(Event::side_by_side);
     Rows rows{line_.source + first * stack_.itemsize, stack_.itemsize, nullptr, end - first, 0, 1};
     return in_registers_(table_,
-                         {segment_slots_, segment_ends_, first, rows, nullptr, 0, nullptr, false});
+                         {segment_slots_, segment_ends_, first, rows, nullptr, 0, {}, false});
   }
 
   const bool weighs_by_order = line_.weight_step != 0 && !part.weights;
   const bool reads_order = part.order.data && (!part.taken.data || r.arg || weighs_by_order);
   const Size most =
       std::clamp<Size>(stretch_bytes / stack_.row_bytes(), 1, std::min(batch, weights_at_once_));
-  const Size last = part.offsets[stack_.slots];
   for (Size segment = 0; first < end; first += most) {
     // The next few entries are read too, so that their rows can be prefetched.
     Size count = std::min(most, end - first);
-    Size known = std::clamp(last - first, count, count + Segments::lead);
+    Size known = std::clamp(part.end - first, count, count + Segments::lead);
     if (reads_order) {
       part.order.read(first, known, entries_);
     } else if (r.arg) {
@@ -121,7 +124,7 @@ void Window::offer_segments(const SortedPart& part, Size first, Size segments,
     if (in_registers_) {
       bool resumes = first > (segment == 0 ? begin : segment_ends_[segment - 1]);
       in_registers_(table_, {segment_slots_ + segment, segment_ends_ + segment, first, rows,
-                             load_weights(weights), heads_, initial, resumes});
+                             load_weights(weights), heads_, initial_, resumes});
     } else {
       for (Size k = 0, s = segment; k < count; ++k) {
         slots_[k] = segment_slots_[s];

@@ -47,7 +47,7 @@ def test_long_segments_of_wide_rows(rng):
     src = rng.integers(-9, 9, (entries if take is None else 30, *row)) / 7
     src = (src * 7 if dtype.kind == "i" else src).astype(dtype)
     weight = pick(rng, [None, *(random_values(rng, (entries, *row[:n]), dtype) for n in (0, 1))])
-    fill = pick(rng, [0, 1, random_values(rng, row, dtype)])
+    fill = pick(rng, [0, 1, *(random_values(rng, s, dtype) for s in (row, (size, *row)))])
     expected, _ = reference.aggregate(src, groups, reduce, 0, size, take, weight, fill)
     options = {"size": size, "weight": weight, "fill": fill}
     pairs = [(groups, take), (sw.Groups(groups), take if take is None else sw.Groups(take))]
@@ -72,11 +72,11 @@ def test_segments_of_elements_that_lie_side_by_side(rng):
         assert "side_by_side" in seen or reduce == "prod"
 
 
-def test_a_start_that_all_slots_share_is_not_copied_first():
+def test_the_start_is_not_copied_first():
     groups = sw.Groups(np.arange(50) % 25 * 2, 300)
     with machine(list(BUILDS)[-1], 1), tally() as seen:
         result = sw.aggregate(np.ones((50, 16), np.float32), groups, "amax", fill=7)
-    assert "shared_start" in seen
+    assert "fused_start" in seen
     assert (result.T == np.where(groups.counts, 1, 7)).all()
 
 
