@@ -3,6 +3,7 @@
 // run.
 #include "copy.h"
 
+#include "channels.h"
 #include "movers.h"
 #include "transpose.h"
 
@@ -12,7 +13,10 @@ namespace {
 enum Operand { to, from };
 
 void copy_bytes(char* target, const char* source, Size bytes) {
+  bool streams = worth_streaming(bytes);
   parallel_ranges(bytes, threads_for(bytes), [&](Size begin, Size end) {
+    StreamingFence fence(streams);
+    if (streams) return stream_bytes(target + begin, source + begin, end - begin);
     std::memcpy(target + begin, source + begin, end - begin);
   });
 }
@@ -35,7 +39,7 @@ void copy_runs(char* target, const char* source, const Axes& axes, Size width) {
       fill(target + offset[to], source + offset[from], width, length);
     });
   }
-  with_mover(width, [&](auto mover) {
+  auto move_runs = [&](auto mover) {
     runs.for_each(bytes, [&](const Size* offset, Size length) {
       auto move = mover;
       char* out = target + offset[to];
@@ -48,7 +52,9 @@ void copy_runs(char* target, const char* source, const Axes& axes, Size width) {
         move(out + k * out_step, in + k * in_step);
       }
     });
-  });
+  };
+  runs.streams = streams_elements(target, axes, runs.along, width);
+  runs.streams ? move_runs(MoveStreaming{width}) : with_mover(width, move_runs);
 }
 
 }  // namespace
@@ -58,6 +64,7 @@ void copy(char* target, const char* source, Axes axes, Size itemsize) {
   simplify(axes);
   Size width = take_wide_element(axes, itemsize);
   if (axes.empty()) return copy_bytes(target, source, width);
+  if (try_channels(target, source, axes, width)) return;
   if (!try_transpose(target, source, axes, width)) copy_runs(target, source, axes, width);
 }
 

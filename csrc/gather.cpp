@@ -71,6 +71,40 @@ inline void gather_run(Pointers at, const Offsets& step, Size length, Table tabl
   pick_run<Index>(at, steps, length, table.size, move, ahead, foreseen);
 }
 
+// Shorter tables than this are followed well enough by the hardware.
+constexpr Size least_table_bytes_to_prefetch = 1024;
+
+// The next table is prefetched a little at a time, after every so many picks.
+constexpr Size picks_between_prefetches = 128;
+
+// Whether each run picks from a packed table of its own, often enough to need most of its cache
+// lines, and the tables together overflow the cache.
+bool has_table_a_run(const Runs& runs, Table table) {
+  Size table_bytes = table.size * table.step;
+  return runs.along.step[from] == 0 && runs.longest >= runs.along.size && !runs.around.empty() &&
+         runs.around[0].step[from] != 0 && table.step <= cache_line &&
+         table_bytes >= least_table_bytes_to_prefetch &&
+         runs.along.size * cache_line >= table_bytes && is_far(runs.around.count() * table_bytes);
+}
+
+// Picks in random order would fetch each table slowly, so a run prefetches the next one in order.
+template <class Index, class Move>
+void gather_from_many_tables(Pointers start, const Runs& runs, Table table, Move move, Size bytes) {
+  note(Event::next_table);
+  const Offsets& step = runs.along.step;
+  const Size parts = ceil_div(runs.along.size, picks_between_prefetches);
+  const Size part_bytes = ceil_div(table.size * table.step, parts);
+  runs.for_each(bytes, [&](const Size* offset, Size length) {
+    Pointers at = start.advanced(offset);
+    for (Size part = 0; part < parts; ++part) {
+      Size first = part * picks_between_prefetches;
+      prefetch_bytes(at.in, runs.around[0].step[from] + part * part_bytes, part_bytes);
+      gather_run<Index>({at.out + first * step[to], at.in, at.index + first * step[by]}, step,
+                        std::min(picks_between_prefetches, length - first), table, move);
+    }
+  });
+}
+
 template <class Index, class Move>
 void gather_runs(Pointers start, const Axes& axes, Table table, Move move) {
   bool far = table.size * std::abs(table.step) > settings.cache;
@@ -80,12 +114,20 @@ void gather_runs(Pointers start, const Axes& axes, Table table, Move move) {
   bool near = !far && std::abs(runs.along.step[from]) <= cache_line;
   Size ahead = near ? 0 : std::clamp<Size>(4096 / move.width, 4, 64);
   Size bytes = axes.count() * (move.width + size_of<Index>);
-  runs.for_each(bytes, [&](const Size* offset, Size length) {
-    Pointers at = start.advanced(offset);
-    Size left = runs.along.size - offset[max_operands - 1];
-    gather_run<Index>(at, runs.along.step, length, table, move, ahead,
-                      ahead ? std::min(length, left - ahead) : 0);
-  });
+  auto pick_runs = [&](auto mover) {
+    runs.for_each(bytes, [&](const Size* offset, Size length) {
+      Size left = runs.along.size - offset[max_operands - 1];
+      gather_run<Index>(start.advanced(offset), runs.along.step, length, table, mover, ahead,
+                        ahead ? std::min(length, left - ahead) : 0);
+    });
+  };
+  if constexpr (word_width<Move> == 0) {
+    runs.streams = streams_elements(start.out, axes, runs.along, move.width);
+    if (runs.streams) return pick_runs(MoveStreaming{move.width});
+  } else if (near && has_table_a_run(runs, table)) {
+    return gather_from_many_tables<Index>(start, runs, table, move, bytes);
+  }
+  pick_runs(move);
 }
 
 // How many columns to pack at a time, or 0 if packing does not pay.
@@ -138,6 +180,66 @@ void gather_strips(const Array& out, Pointers start, Axes axes, Table table, Mov
   });
 }
 
+void gather_axes(const Array& out, Pointers start, Axes axes, Table table, DType index_type) {
+  Size width = take_wide_element(axes, out.itemsize);
+  Size columns = strip_columns(axes, table, width);
+  with_index_type(index_type, [&](auto type) {
+    with_mover(width, [&](auto move) {
+      if (columns != 0)
+        return gather_strips<decltype(type)>(out, start, axes, table, move, columns);
+      gather_runs<decltype(type)>(start, axes, table, move);
+    });
+  });
+}
+
+// Packing a table costs less than picking one in this many of its rows, a cache line an element.
+constexpr Size most_rows_per_pick = 8;
+
+// A packed part of a row is at least this long, unless the whole row is shorter.
+constexpr Size least_packed_bytes = 32;
+
+// Picks whole rows of a table whose columns lie together in memory, such as a column-major one.
+// As many columns as fit in the shared cache are transposed at a time, and picked from there.
+// Does nothing and returns false for any other gather.
+bool try_packing_rows(const Array& out, Pointers start, const Axes& axes, Table table,
+                      DType index_type) {
+  if (axes.empty() || axes[0].step[by] != 0 || axes[0].step[to] != out.itemsize ||
+      std::abs(axes[0].step[from]) <= std::max(std::abs(table.step), cache_line) ||
+      out.itemsize >= cache_line) {
+    return false;
+  }
+  Axes row, picks;
+  for (const Axis& axis : axes) {
+    if (axis.step[from] != 0 && axis.step[by] != 0) return false;
+    (axis.step[from] == 0 ? picks : row).push_back(axis);
+  }
+  if (table.size == 0 || picks.count() * most_rows_per_pick < table.size) return false;
+  const Axis outermost = row.take(row.size() - 1);
+  const Size inner_bytes = row.count() * out.itemsize;
+  Size most = std::min(2 * settings.shared_cache / table.size / inner_bytes, outermost.size);
+  if (most < outermost.size && most * inner_bytes < least_packed_bytes) return false;
+  most = ceil_div(outermost.size, ceil_div(outermost.size, most));
+
+  note(Event::packed_rows);
+  const Table packed{table.size, most * inner_bytes};
+  Scratch<char> buffer(packed.size * packed.step);
+  for (Size first = 0; first < outermost.size; first += most) {
+    Axes part = row, packing{{table.size, {packed.step, table.step}}}, picking = picks;
+    part.push_back({std::min(most, outermost.size - first), outermost.step});
+    Size step = out.itemsize;
+    for (const Axis& axis : part) {
+      packing.push_back({axis.size, {step, axis.step[from]}});
+      picking.push_back({axis.size, {axis.step[to], step}});
+      step *= axis.size;
+    }
+    copy(buffer.data(), start.in + first * outermost.step[from], packing, out.itemsize);
+    simplify(picking);
+    Pointers corner{start.out + first * outermost.step[to], buffer.data(), start.index};
+    gather_axes(out, corner, picking, packed, index_type);
+  }
+  return true;
+}
+
 }  // namespace
 
 void gather(const Array& out, const Array& input, int dim, const Array& index) {
@@ -155,16 +257,9 @@ void gather(const Array& out, const Array& input, int dim, const Array& index) {
   if (out.size() == 0 || out.itemsize == 0) return check_index(index, table.size);
 
   simplify(axes);
-  Size width = take_wide_element(axes, out.itemsize);
-  Size columns = strip_columns(axes, table, width);
   Pointers start{out.data, input.data, index.data};
-  with_index_type(index.dtype, [&](auto type) {
-    with_mover(width, [&](auto move) {
-      if (columns != 0)
-        return gather_strips<decltype(type)>(out, start, axes, table, move, columns);
-      gather_runs<decltype(type)>(start, axes, table, move);
-    });
-  });
+  if (try_packing_rows(out, start, axes, table, index.dtype)) return;
+  gather_axes(out, start, axes, table, index.dtype);
 }
 
 }  // namespace stridewise

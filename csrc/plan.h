@@ -3,6 +3,7 @@
 
 #include "axes.h"
 #include "pool.h"
+#include "streaming.h"
 
 namespace stridewise {
 
@@ -29,6 +30,7 @@ struct Runs {
   template <class Body>
   void for_each(Size bytes, const Body& body) const {
     parallel_ranges(around.count(), threads_for(bytes), [&](Size begin, Size end) {
+      StreamingFence fence(streams);
       Cursor cursor(around, begin);
       for (Size run = begin; run < end; ++run, cursor.next()) {
         body(cursor.offset.data(), std::min(longest, along.size - cursor.offset.back()));
@@ -39,6 +41,7 @@ struct Runs {
   Axis along;
   Size longest;
   Axes around;
+  bool streams = false;  // to be set if the body makes streaming stores
 };
 
 // Calls body(k, offset) with one operand's offset at each of `count` positions from `first` on.

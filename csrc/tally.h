@@ -20,6 +20,10 @@ enum class Event {
   side_by_side,
   fused_start,
   bucket_sort,
+  streamed,
+  packed_rows,
+  channels,
+  next_table,
   // One for each entry, each time that a reduction partitions it, passes over it or applies it.
   visit,
 };

@@ -4,14 +4,10 @@
 // in the target. Each may span several axes, so that short axes still make long reads and writes.
 // A tile of it is transposed in registers into a padded buffer, whose lines are then written out in
 // sequence. Without the buffer, a power-of-two stride would put a whole tile in one cache set.
-//
-// Two to four interleaved channels are too few for a tile, and have shuffle loops of their own.
 #include "transpose.h"
 
-#include <type_traits>
-#include <utility>
-
 #include "movers.h"
+#include "shuffles.h"
 
 namespace stridewise {
 namespace {
@@ -20,44 +16,17 @@ enum Operand { to, from };
 
 // Axes are chained until a row and a column are this long, in bytes.
 constexpr Size long_row = 512, long_column = 1024;
-constexpr Size max_tile_side = 512;
+constexpr Size max_tile_side = 512, max_tile_breadth = 256;
 constexpr Size rows_ahead = 16;
 
-template <Size Width>
-using Word = std::conditional_t<
-    Width == 1, std::uint8_t,
-    std::conditional_t<Width == 2, std::uint16_t,
-                       std::conditional_t<Width == 4, std::uint32_t, std::uint64_t>>>;
-
-// Alternates the lanes of a and b, from lane `First` of each.
-template <int First, class V, int... Lane>
-inline V zip(V a, V b, std::integer_sequence<int, Lane...>) {
-  constexpr int lanes = sizeof...(Lane);
-#ifdef __clang__
-  return __builtin_shufflevector(a, b, (First + Lane / 2 + Lane % 2 * lanes)...);
-#else
-  return __builtin_shuffle(a, b, V{(First + Lane / 2 + Lane % 2 * lanes)...});
-#endif
-}
-
-// Transposes a square of 16 bytes a side: zipping row i with row i + lanes / 2, log2(lanes) times.
+// Transposes a square of 16 bytes a side.
 template <class T>
 inline void transpose_square(char* out, Size pitch, const char* const* rows, Size offset) {
   constexpr int lanes = 16 / sizeof(T);
-  constexpr auto all = std::make_integer_sequence<int, lanes>{};
-  Vector<T, 16> square[lanes], zipped[lanes];
+  Vector<T, 16> square[lanes];
 #pragma GCC unroll 16
   for (int r = 0; r < lanes; ++r) square[r] = load<Vector<T, 16>>(rows[r] + offset);
-#pragma GCC unroll 4
-  for (int round = 0; round < __builtin_ctz(lanes); ++round) {
-#pragma GCC unroll 8
-    for (int r = 0; r < lanes / 2; ++r) {
-      zipped[2 * r] = zip<0>(square[r], square[r + lanes / 2], all);
-      zipped[2 * r + 1] = zip<lanes / 2>(square[r], square[r + lanes / 2], all);
-    }
-#pragma GCC unroll 16
-    for (int r = 0; r < lanes; ++r) square[r] = zipped[r];
-  }
+  transpose_registers<lanes>(square);
 #pragma GCC unroll 16
   for (int r = 0; r < lanes; ++r) store(out + r * pitch, square[r]);
 }
@@ -118,9 +87,9 @@ void transpose_tiles(char* target, const char* source, const Axes& down, const A
                      const Axes& stack, Move move) {
   Size width = move.width, all_rows = down.count(), all_columns = across.count();
   Size tall = tile_side(all_rows, 2 * long_column, width);
-  // The lower a tile, the broader, so that the buffer stays about half of the cache.
-  Size broad =
-      tile_side(all_columns, 2 * settings.cache / (tall * std::max<Size>(width, 4)), width);
+  // The lower a tile, the broader, so that the buffer stays within the core's own cache.
+  Size row_bytes = 2 * settings.cache / (tall * std::max<Size>(width, 4));
+  Size broad = tile_side(all_columns, std::min(row_bytes, max_tile_breadth * width), width);
   Size pitch = (ceil_div(tall * width, cache_line) | 1) * cache_line;
 
   const char* source_end = source + width;
@@ -140,6 +109,12 @@ void transpose_tiles(char* target, const char* source, const Axes& down, const A
   std::sort(tiles.begin(), tiles.end(), [&](auto& a, auto& b) { return reach(a) < reach(b); });
 
   int threads = threads_for(stack.count() * all_rows * all_columns * width * 2);
+  // Short columns can be streamed only if each takes up where the one before it ends.
+  bool whole_units = tall == all_rows && across[0].step[to] == tall * width &&
+                     is_aligned(target, across, tall * width) &&
+                     is_aligned(target, stack, tall * width);
+  bool streams = worth_streaming(stack.count() * all_rows * all_columns * width) &&
+                 (tall * width >= shortest_streamed_run || whole_units);
   PerThread<Scratch<char>> buffers(threads, (broad + 16) * pitch);
   parallel_ranges(tiles.count(), threads, [&](Size begin, Size end) {
     char* buffer = buffers.local().data();
@@ -149,6 +124,7 @@ void transpose_tiles(char* target, const char* source, const Axes& down, const A
           down, from, tile[first_row], length,
           [list, corner = source + tile[from]](Size r, Size offset) { list[r] = corner + offset; });
     };
+    StreamingFence fence(streams);
     Cursor cursor(tiles, begin);
     for (Size t = begin; t < end; ++t) {
       Offsets tile = cursor.offset;
@@ -158,55 +134,20 @@ void transpose_tiles(char* target, const char* source, const Axes& down, const A
       list_rows(tile, rows, height);
       list_rows(cursor.offset, rows + height, rows_ahead);
       transpose_tile(buffer, pitch, rows, height, breadth, source_end, move);
-      with_mover(height * width, [&, corner = target + tile[to]](auto move_line) {
+      auto write_lines = [&, corner = target + tile[to]](auto move_line) {
         walk(across, to, tile[first_column], breadth,
              [=](Size c, Size offset) { move_line(corner + offset, buffer + c * pitch); });
-      });
+      };
+      const Size bytes = height * width;
+      if (!streams) {
+        with_mover(bytes, write_lines);
+      } else if (whole_units) {
+        write_lines(MoveStreaming{bytes});
+      } else {
+        write_lines([bytes](char* out, const char* in) { stream_bytes(out, in, bytes); });
+      }
     }
   });
-}
-
-// The compiler turns these two loops into byte shuffles.
-template <Size Width, int Channels>
-void interleave(char* __restrict out, const char* __restrict in, Size plane, Size length) {
-  for (Size k = 0; k < length; ++k) {
-    for (int c = 0; c < Channels; ++c) {
-      store(out + (k * Channels + c) * Width, load<Word<Width>>(in + c * plane + k * Width));
-    }
-  }
-}
-
-template <Size Width, int Channels>
-void deinterleave(char* __restrict out, const char* __restrict in, Size plane, Size length) {
-#ifndef __clang__
-#pragma GCC ivdep
-#endif
-  for (Size k = 0; k < length; ++k) {
-    for (int c = 0; c < Channels; ++c) {
-      store(out + c * plane + k * Width, load<Word<Width>>(in + (k * Channels + c) * Width));
-    }
-  }
-}
-
-// `packed` is the side on which the channels lie together.
-template <Size Width>
-bool try_channels(char* target, const char* source, Axes axes, Operand packed) {
-  Operand planar = packed == to ? from : to;
-  Axes channel, pixel;
-  if (!extend(channel, axes, packed, Width) || !extend(pixel, axes, planar, Width)) return false;
-  Size channels = channel[0].size, plane = channel[0].step[planar];
-  if (channels > 4 || pixel[0].size < 32 || pixel[0].step[packed] != channels * Width) return false;
-
-  using Shuffle = void (*)(char*, const char*, Size, Size);
-  constexpr Shuffle shuffles[2][3] = {
-      {interleave<Width, 2>, interleave<Width, 3>, interleave<Width, 4>},
-      {deinterleave<Width, 2>, deinterleave<Width, 3>, deinterleave<Width, 4>}};
-  Shuffle shuffle = shuffles[packed][channels - 2];
-  axes.insert(0, pixel[0]);
-  Runs(axes, Width).for_each(axes.count() * channels * Width, [&](const Size* offset, Size length) {
-    shuffle(target + offset[to], source + offset[from], plane, length);
-  });
-  return true;
 }
 
 }  // namespace
@@ -215,11 +156,6 @@ bool try_transpose(char* target, const char* source, Axes axes, Size width) {
   if (width >= cache_line || axes.size() < 2) return false;
   bool done = false;
   with_mover(width, [&](auto move) {
-    if constexpr (constexpr Size word = word_width<decltype(move)>; word != 0) {
-      done = try_channels<word>(target, source, axes, to) ||
-             try_channels<word>(target, source, axes, from);
-      if (done) return;
-    }
     Axes down, across;
     if (!extend(down, axes, to, width) || !extend(across, axes, from, width)) return;
     auto grow_down = [&] {

@@ -189,6 +189,10 @@ void define_kernels(nb::module_& m) {
                                    {"side_by_side", Event::side_by_side},
                                    {"fused_start", Event::fused_start},
                                    {"bucket_sort", Event::bucket_sort},
+                                   {"streamed", Event::streamed},
+                                   {"packed_rows", Event::packed_rows},
+                                   {"channels", Event::channels},
+                                   {"next_table", Event::next_table},
                                    {"visit", Event::visit}});
   // Turns the tally on or off, and returns each event's count since the last call.
   m.def("swap_tally", [](bool on) {
