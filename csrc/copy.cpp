@@ -13,7 +13,7 @@ namespace {
 enum Operand { to, from };
 
 void copy_bytes(char* target, const char* source, Size bytes) {
-  bool streams = worth_streaming(bytes);
+  bool streams = worth_streaming(bytes, bytes);
   parallel_ranges(bytes, threads_for(bytes), [&](Size begin, Size end) {
     StreamingFence fence(streams);
     if (streams) return stream_bytes(target + begin, source + begin, end - begin);
@@ -45,15 +45,16 @@ void copy_runs(char* target, const char* source, const Axes& axes, Size width) {
       char* out = target + offset[to];
       const char* in = source + offset[from];
       Size out_step = runs.along.step[to], in_step = runs.along.step[from];
+      if (move.width < 32) return move_run(out, out_step, in, in_step, length, move);
 #pragma GCC unroll 4
       for (Size k = 0; k < length; ++k) {
-        if (move.width >= 32)
-          prefetch_bytes(in, (k + 8) * in_step, std::min<Size>(move.width, 512));
+        prefetch_bytes(in, (k + 8) * in_step, std::min<Size>(move.width, 512));
         move(out + k * out_step, in + k * in_step);
       }
     });
   };
-  runs.streams = streams_elements(target, axes, runs.along, width);
+  runs.streams =
+      streams_elements(target, axes, runs.along, width, distinct_positions(axes, from) * width);
   runs.streams ? move_runs(MoveStreaming{width}) : with_mover(width, move_runs);
 }
 

@@ -67,6 +67,10 @@ inline void gather_run(Pointers at, const Offsets& step, Size length, Table tabl
                              foreseen);
     }
   }
+  if (step[by] == 0 && move.width < cache_line) {  // one pick, of a row that is not packed
+    const char* row = at.in + checked<Index>(at.index, table.size) * table.step;
+    return move_run(at.out, step[to], row, step[from], length, move);
+  }
   AnySteps steps{step[to], step[from], step[by], table.step};
   pick_run<Index>(at, steps, length, table.size, move, ahead, foreseen);
 }
@@ -122,7 +126,8 @@ void gather_runs(Pointers start, const Axes& axes, Table table, Move move) {
     });
   };
   if constexpr (word_width<Move> == 0) {
-    runs.streams = streams_elements(start.out, axes, runs.along, move.width);
+    Size source_bytes = table.size * distinct_positions(axes, from) * move.width;
+    runs.streams = streams_elements(start.out, axes, runs.along, move.width, source_bytes);
     if (runs.streams) return pick_runs(MoveStreaming{move.width});
   } else if (near && has_table_a_run(runs, table)) {
     return gather_from_many_tables<Index>(start, runs, table, move, bytes);

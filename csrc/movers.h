@@ -43,6 +43,21 @@ constexpr Size word_width = 0;
 template <Size Width>
 constexpr Size word_width<MoveExactly<Width>> = Width <= 8 ? Width : 0;
 
+// Copies `length` short elements that lie at even steps.
+template <class Move>
+inline void move_run(char* __restrict to, Size to_step, const char* __restrict from, Size from_step,
+                     Size length, Move move) {
+  if constexpr (constexpr Size word = word_width<Move>; word != 0) {
+    // Every other element, such as the real parts of complex numbers, vectorises.
+    if (to_step == word && from_step == 2 * word) {
+      for (Size k = 0; k < length; ++k) move(to + k * word, from + 2 * k * word);
+      return;
+    }
+  }
+#pragma GCC unroll 4
+  for (Size k = 0; k < length; ++k) move(to + k * to_step, from + k * from_step);
+}
+
 template <class Body>
 void with_mover(Size width, Body&& body) {
   if (width == 1) return body(MoveExactly<1>{});

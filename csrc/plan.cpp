@@ -43,6 +43,12 @@ int fastest_axis(const Axes& axes, int operand) {
   return best;
 }
 
+Size distinct_positions(const Axes& axes, int operand) {
+  Size count = 1;
+  for (const Axis& axis : axes) count *= axis.step[operand] == 0 ? 1 : axis.size;
+  return count;
+}
+
 Size take_wide_element(Axes& axes, Size itemsize) {
   bool packed = !axes.empty() && axes[0].step == Offsets{itemsize, itemsize};
   return packed ? itemsize * axes.take(0).size : itemsize;

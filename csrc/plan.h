@@ -15,6 +15,9 @@ void simplify(Axes& axes);
 // The axis along which an operand moves least without standing still, or -1.
 int fastest_axis(const Axes& axes, int operand);
 
+// How many positions an operand takes in the loops, leaving out those along which its stride is 0.
+Size distinct_positions(const Axes& axes, int operand);
+
 // If the innermost axis is packed in operands 0 and 1 and the rest stand still along it, removes it
 // and returns its bytes: the whole run counts as one wide element. Otherwise returns itemsize.
 Size take_wide_element(Axes& axes, Size itemsize);

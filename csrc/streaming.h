@@ -23,9 +23,10 @@ constexpr Size streamed_unit = 16;
 constexpr Size shortest_streamed_run = 8 * cache_line;
 
 // Whether a result is too large to be found in the cache afterwards, beside what it was made from.
-inline bool worth_streaming([[maybe_unused]] Size result_bytes) {
+inline bool worth_streaming([[maybe_unused]] Size result_bytes,
+                            [[maybe_unused]] Size source_bytes) {
 #ifdef __SSE2__
-  return result_bytes >= settings.shared_cache;
+  return result_bytes + std::min(source_bytes, result_bytes) >= 2 * settings.shared_cache;
 #else
   return false;  // Arm cores notice by themselves when whole lines are overwritten
 #endif
@@ -83,10 +84,11 @@ inline bool is_aligned(const char* target, const Axes& axes, Size width) {
 }
 
 // Whether MoveStreaming can, and should, write such a target in runs along one of its axes.
-inline bool streams_elements(const char* target, const Axes& axes, const Axis& along, Size width) {
+inline bool streams_elements(const char* target, const Axes& axes, const Axis& along, Size width,
+                             Size source_bytes) {
   Size run_bytes = along.step[0] == width ? along.size * width : width;
   return width >= cache_line && run_bytes >= shortest_streamed_run &&
-         worth_streaming(axes.count() * width) && is_aligned(target, axes, width);
+         worth_streaming(axes.count() * width, source_bytes) && is_aligned(target, axes, width);
 }
 
 }  // namespace stridewise

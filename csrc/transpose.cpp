@@ -108,12 +108,13 @@ void transpose_tiles(char* target, const char* source, const Axes& down, const A
   };
   std::sort(tiles.begin(), tiles.end(), [&](auto& a, auto& b) { return reach(a) < reach(b); });
 
-  int threads = threads_for(stack.count() * all_rows * all_columns * width * 2);
+  const Size all_bytes = stack.count() * all_rows * all_columns * width;
+  int threads = threads_for(2 * all_bytes);
   // Short columns can be streamed only if each takes up where the one before it ends.
   bool whole_units = tall == all_rows && across[0].step[to] == tall * width &&
                      is_aligned(target, across, tall * width) &&
                      is_aligned(target, stack, tall * width);
-  bool streams = worth_streaming(stack.count() * all_rows * all_columns * width) &&
+  bool streams = worth_streaming(all_bytes, all_bytes) &&
                  (tall * width >= shortest_streamed_run || whole_units);
   PerThread<Scratch<char>> buffers(threads, (broad + 16) * pitch);
   parallel_ranges(tiles.count(), threads, [&](Size begin, Size end) {
