@@ -22,6 +22,10 @@ constexpr int serial_beats_threads = 4;
 // order only if it takes no more than this fraction of the shared cache budget.
 constexpr Size shares_of_shared_cache = 4;
 
+// Counts and accumulators are kept for a whole large table only if it has at most this many slots
+// an entry. Otherwise clearing them would take longer than the entries do.
+constexpr Size most_counted_slots_per_entry = 4;
+
 // A sort of our own is shared by fewer threads the more slots there are. It holds the others up
 // too long if there are more than this many threads for each that sorts.
 constexpr Size threads_per_sorter = 4;
@@ -55,8 +59,9 @@ bool sort_pays(const LineStack& stack, int threads) {
 bool serial_is_best(const LineStack& stack, int threads) {
   const Reduction& r = stack.reduction;
   Size row_bytes = stack.row_bytes(), table_bytes = stack.slots * stack.slot_bytes();
-  // Counts and accumulators for a whole table must not take more memory than the entries do.
-  if (stack.counted && stack.slots > stack.entries && table_bytes > settings.cache) return false;
+  if (stack.counted && stack.slots > most_counted_slots_per_entry * stack.entries &&
+      table_bytes > settings.cache)
+    return false;
   if (!stack.counted && !r.start && stack.entries * row_bytes < settings.grain) return true;
   if (stack.entries * row_bytes < least_grains_to_share * settings.grain) threads = 1;
   Size room = settings.shared_cache / shares_of_shared_cache;

@@ -44,6 +44,18 @@ int row_axis(const Axes& axes, const Offsets& along) {
   return -1;
 }
 
+// A line with fewer elements than this in all costs more to start than to run, unless its rows are
+// at least this long.
+constexpr Size least_line_elements = 128, long_row = 8;
+
+// Whether a row is better taken apart, so that many lines of single elements can run as strips.
+bool is_too_small(const Reduction& r, const Axes& axes, int row, Size entries) {
+  if (r.take || r.weight || r.arg || r.offsets) return false;
+  auto many = [](const Axis& axis) { return axis.size >= many_lines; };
+  return axes[row].size < long_row && axes[row].size * entries < least_line_elements &&
+         std::any_of(axes.begin(), axes.end(), many);
+}
+
 // An axis that goes on where the row ends in every operand but the weight: [E, H] on [N, H, D].
 int heads_axis(const Axes& axes, const Axis& row) {
   for (int a = 0; a < axes.size() && row.size > 1 && row.step[of::weight] == 0; ++a) {
@@ -88,7 +100,8 @@ LineStack::LineStack(const Reduction& r)
   if (itemsize != r.target.itemsize) lines.push_back({r.target.itemsize, {1, r.start ? 1 : 0, 1}});
   simplify(lines);
 
-  row = lines.take(row_axis(lines, along));
+  int axis = row_axis(lines, along);
+  row = lines.take(axis >= 0 && is_too_small(r, lines, axis, entries) ? -1 : axis);
   span = row.step[of::weight] == 0 ? 0 : 1;
   Size longest = std::max<Size>(1, settings.cache / least_rows_per_cache / arithmetic.size);
   if (int a = heads_axis(lines, row); a >= 0 && lines[a].size * row.size <= longest) {

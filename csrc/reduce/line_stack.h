@@ -21,6 +21,9 @@ constexpr Size counting_bytes = 2 * size_of<Size>;
 // entry.
 constexpr int most_window_bits = 15;
 
+// This many short lines along one axis are worth a loop across them.
+constexpr Size many_lines = 32;
+
 // Where each operand begins. Null for one left out.
 struct Line {
   char* target;

@@ -7,8 +7,8 @@ namespace stridewise {
 namespace {
 
 // Copying the start window by window leaves each in cache for its entries. That pays only if a
-// line's table is at least 1/64 of the cache budget, and fills a quarter of the memory it spans.
-constexpr Size smallest_tables_per_cache = 64, sparsest_table = 4;
+// line's table is at least 1/64 of the cache budget.
+constexpr Size smallest_tables_per_cache = 64;
 
 // With this many lines a thread, whole lines share out evenly enough.
 constexpr Size lines_per_thread = 4;
@@ -31,7 +31,8 @@ Event event_of(Strategy strategy) {
 bool starts_early(const LineStack& stack) {
   Size target_row_bytes = stack.widest * stack.itemsize;
   bool tiny = stack.slots * target_row_bytes < settings.cache / smallest_tables_per_cache;
-  bool spread_out = std::abs(stack.along[of::target]) > sparsest_table * target_row_bytes;
+  Size spacing = std::max(std::abs(stack.along[of::target]), std::abs(stack.along[of::start]));
+  bool spread_out = spacing > sparsest_table * target_row_bytes;
   bool transposed = stack.widest > 1 && std::abs(stack.row.step[of::start]) > stack.itemsize;
   return tiny || spread_out || transposed;
 }

@@ -20,7 +20,7 @@ constexpr Size lane_group = 8;
 constexpr Size least_strip_bytes = 2 * cache_line, most_lanes = 512;
 
 // Lines with fewer entries than this cost less as a strip than one by one, if there are many.
-constexpr Size short_line = 128, many_lines = 32;
+constexpr Size short_line = 128;
 
 // Fewer entries than this are not worth a loop, so the inner loop runs across the lanes instead.
 constexpr Size shortest_inner_loop = 4;
@@ -48,8 +48,13 @@ Lanes find_lanes(const LineStack& stack) {
     bool faster = a >= 0 && std::abs(stack.lines[a].step[operand]) < std::abs(stack.along[operand]);
     if (faster && stack.lines[a].size >= lane_group) return {a, true};
   }
-  if (stack.entries >= short_line || stack.lines[0].size < many_lines) return {-1, false};
-  return {0, stack.entries < shortest_inner_loop};
+  for (int a = 0; a < stack.lines.size() && stack.entries < short_line; ++a) {
+    if (stack.lines[a].size < many_lines) continue;
+    bool source_adjoins =
+        std::abs(stack.lines[a].step[of::source]) < std::abs(stack.along[of::source]);
+    return {a, stack.entries < shortest_inner_loop || source_adjoins};
+  }
+  return {-1, false};
 }
 
 // To a window, a packed strip is one long line.
@@ -76,7 +81,9 @@ class Strips {
   }
 
   void reduce_in_place(const Line& line, Size length) {
-    stream({line.target, stack_.along[of::target], lanes_.step[of::target]}, line, length);
+    Table table{line.target, stack_.along[of::target], lanes_.step[of::target]};
+    if (line.start) fill(table, line, length);
+    stream(table, line, length);
   }
 
   void reduce_packed(const Line& line, Size length) {
@@ -87,11 +94,7 @@ class Strips {
                           : Table{data, width, stack_.slots * width};
     };
     Table table = packed(buffer_.data(), size);
-    int from = line.start ? of::start : of::target;
-    copy(table.data, line.start ? line.start : line.target,
-         {{length, {table.column_step, lanes_.step[from]}},
-          {stack_.slots, {table.slot_step, stack_.along[from]}}},
-         size);
+    fill(table, line, length);
     if (window_) {
       average(table, line, length);
     } else if (widens()) {
@@ -111,6 +114,15 @@ class Strips {
  private:
   bool widens() const {
     return stack_.arithmetic.widens && stack_.reduction.reducer != Reducer::mean;
+  }
+
+  // Gives a table the strip's first values: the start, or else the target's own.
+  void fill(Table table, const Line& line, Size length) const {
+    int from = line.start ? of::start : of::target;
+    copy(table.data, line.start ? line.start : line.target,
+         {{length, {table.column_step, lanes_.step[from]}},
+          {stack_.slots, {table.slot_step, stack_.along[from]}}},
+         stack_.itemsize);
   }
 
   // The strip's entries, for a table whose columns are the lanes.
@@ -216,14 +228,21 @@ bool try_strips(LineStack& stack) {
                      stack.entries >= least_entries_to_pack &&
                      stack.slots <= dense_slots_per_entry * stack.entries + spare_slots;
   bool pack = must_pack || (affordable && helps_cache);
-  if (!pack) breadth = broadest;
+  // A strip that lies together in memory is started just before its entries, and so is in cache.
+  auto lies_together = [&](int operand) {
+    return stack.along[operand] == stack.itemsize &&
+           std::abs(lanes.step[operand]) <= sparsest_table * stack.slots * stack.itemsize;
+  };
+  bool starts_late =
+      pack || (stack.first.start && lies_together(of::target) && lies_together(of::start));
+  if (!starts_late) breadth = broadest;
   note(Event::strips);
   note(Event::visit, stack.lines.count() * stack.entries);
-  strips.insert(0, stretches_of(lanes, breadth));
+  strips.insert(axis, stretches_of(lanes, breadth));  // keeps the order of the target in memory
   threads = int(std::min<Size>(threads, strips.count()));
   PerThread<Strips> workers(threads, stack, lanes, lanes_inner, breadth, pack);
-  if (!pack) stack.start_in_place();
-  if (stack.first.start) touch_pages(stack.reduction.target);
+  if (!starts_late) stack.start_in_place();
+  if (stack.first.start && lanes_inner) touch_pages(stack.reduction.target);
 
   parallel_ranges(strips.count(), threads, [&](Size begin, Size end) {
     Strips& worker = workers.local();
