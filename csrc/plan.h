@@ -3,6 +3,7 @@
 
 #include "axes.h"
 #include "pool.h"
+#include "streaming.h"
 
 namespace stridewise {
 
@@ -13,6 +14,9 @@ void simplify(Axes& axes);
 
 // The axis along which an operand moves least without standing still, or -1.
 int fastest_axis(const Axes& axes, int operand);
+
+// How many positions an operand takes in the loops, leaving out those along which its stride is 0.
+Size distinct_positions(const Axes& axes, int operand);
 
 // If the innermost axis is packed in operands 0 and 1 and the rest stand still along it, removes it
 // and returns its bytes: the whole run counts as one wide element. Otherwise returns itemsize.
@@ -29,6 +33,7 @@ struct Runs {
   template <class Body>
   void for_each(Size bytes, const Body& body) const {
     parallel_ranges(around.count(), threads_for(bytes), [&](Size begin, Size end) {
+      StreamingFence fence(streams);
       Cursor cursor(around, begin);
       for (Size run = begin; run < end; ++run, cursor.next()) {
         body(cursor.offset.data(), std::min(longest, along.size - cursor.offset.back()));
@@ -39,6 +44,7 @@ struct Runs {
   Axis along;
   Size longest;
   Axes around;
+  bool streams = false;  // to be set if the body makes streaming stores
 };
 
 // Calls body(k, offset) with one operand's offset at each of `count` positions from `first` on.

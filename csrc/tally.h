@@ -13,7 +13,17 @@ enum class Event {
   serial,
   buckets,
   sorted,
+  sort_first,
   strips,
+  // At least one for each call that runs the loop.
+  segments,
+  side_by_side,
+  fused_start,
+  bucket_sort,
+  streamed,
+  packed_rows,
+  channels,
+  next_table,
   // One for each entry, each time that a reduction partitions it, passes over it or applies it.
   visit,
 };

@@ -13,8 +13,11 @@ constexpr Size shortest_mean_run = 16;
 // An entry's place in its chunk and its slot in its bucket share this many bits.
 constexpr int record_bits = 31;
 
-// Sorting a bucket by slot keeps a row in registers for its whole run of entries. That pays for
-// rows of a cache line or more, if slots have at least this many entries on average.
+// Threads share out whole buckets, so a table is cut into at least this many for each.
+constexpr Size buckets_per_thread = 4;
+
+// Sorting a bucket by slot keeps a row in registers for all of its entries. That pays for rows of a
+// cache line or more, if slots have at least this many entries on average.
 constexpr Size least_entries_per_slot_to_sort = 2;
 
 // The hardware cannot foresee the jump to a later chunk's run, so the start of the run this many
@@ -23,6 +26,12 @@ constexpr Size chunks_ahead = 2, most_entries_prefetched = 256;
 
 // About this many of a crowded bucket's entries are looked at to decide where to cut it.
 constexpr Size sample_size = 1024;
+
+int bucket_bits(const LineStack& stack, int threads) {
+  int bits = stack.window_bits;
+  while (threads > 1 && bits > 0 && (stack.slots >> bits) < buckets_per_thread * threads) --bits;
+  return bits;
+}
 
 // The bytes of each entry's `take`, or else of its row, if everything an entry needs can be
 // carried.
@@ -37,20 +46,21 @@ Size carried_row_width(const LineStack& stack) {
 
 Buckets::Buckets(const LineStack& stack, int threads)
     : stack_(stack),
-      bits_(stack.window_bits),
+      bits_(bucket_bits(stack, threads)),
       count_(((stack.slots - 1) >> bits_) + 1),
       chunk_(std::min(std::max(settings.cache / index_bytes, shortest_mean_run * count_),
                       Size(1) << (record_bits - bits_))),
       chunks_(ceil_div(stack.entries, chunk_)),
       row_width_(carried_row_width(stack)),
       weight_width_(row_width_ != 0 && stack.along[of::weight] != 0 ? stack.itemsize : 0),
-      sorts_(stack.row_bytes() >= cache_line &&
-             stack.entries >= least_entries_per_slot_to_sort * stack.slots && !stack.reduction.arg),
+      sorts_(stack.row_bytes() >= cache_line && !stack.reduction.arg &&
+             stack.entries >= least_entries_per_slot_to_sort * stack.slots),
       starts_(chunks_ * (count_ + 1)),
       records_(stack.entries),
       rows_(stack.entries * row_width_),
       weights_(stack.entries * weight_width_),
-      sorters_(sorts_ ? threads : 0, Size(1) << bits_, std::min(stack.entries, 2 * chunk_)) {}
+      sorters_(sorts_ ? threads : 0, Size(1) << bits_,
+               std::min(stack.entries, chunk_ + chunk_ / 2)) {}
 
 Line Buckets::deal(const Line& line, int threads) {
   Line dealt = line;
@@ -158,13 +168,14 @@ std::vector<Size> Buckets::sample_slots(Size bucket) const {
 
 // A counting sort by slot, of about half a chunk of entries at a time.
 void Buckets::offer_sorted(Size bucket, Window& window) const {
+  note(Event::bucket_sort);
   const Size base = first_slot(bucket), slots = first_slot(1);
-  std::uint32_t* next = sorters_.local().next.data();
-  std::uint64_t* sorted = sorters_.local().entries.data();
+  std::int32_t *offsets = sorters_.local().offsets.data(), *next = offsets + 1;
+  Size* order = sorters_.local().order.data();
   for (Size first = 0, end = 0; first < chunks_; first = end) {
-    std::fill_n(next, slots, 0);
+    std::fill_n(offsets, slots + 1, 0);
     Size held = 0;
-    for (; end < chunks_ && held < chunk_ / 2; ++end) {
+    for (; end < chunks_ && held <= chunk_ / 2; ++end) {
       for_each_run(bucket, end, end + 1, [&](Size length, auto entry_at) {
         for (Size k = 0; k < length; ++k) ++next[entry_at(k).slot - base];
         held += length;
@@ -174,22 +185,25 @@ void Buckets::offer_sorted(Size bucket, Window& window) const {
     for_each_run(bucket, first, end, [=](Size length, auto entry_at) {
       for (Size k = 0; k < length; ++k) {
         Entry entry = entry_at(k);
-        sorted[next[entry.slot - base]++] =
-            std::uint64_t(entry.number) << most_window_bits | (entry.slot - base);
+        order[next[entry.slot - base]++] = entry.number;
       }
     });
-    window.offer(held, [=](Size k) {
-      return Entry{base + Size(sorted[k] & (slots - 1)), Size(sorted[k] >> most_window_bits)};
-    });
+    window.offer_sorted({base,
+                         held,
+                         indices_at(offsets, held + 1),
+                         indices_at(order, stack_.entries),
+                         {},
+                         nullptr});
   }
 }
 
 void Buckets::reduce(Size bucket, Size first, Size end, const Line& dealt, Window& window) const {
   if (tally.on) note(Event::visit, entries_in(bucket));
-  window.open(dealt, first, end, sorts_);
   if (sorts_) {
+    window.open_sorted(dealt, first, end);
     offer_sorted(bucket, window);
   } else {
+    window.open(dealt, first, end);
     for_each_run(bucket, 0, chunks_, [&](Size length, auto at) { window.offer(length, at); });
   }
   window.close();

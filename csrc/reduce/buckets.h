@@ -29,9 +29,9 @@ class Buckets {
 
  private:
   struct Sorter {
-    Sorter(Size slots, Size capacity) : next(slots), entries(capacity) {}
-    Scratch<std::uint32_t> next;
-    Scratch<std::uint64_t> entries;
+    Sorter(Size slots, Size capacity) : offsets(slots + 1), order(capacity) {}
+    Scratch<std::int32_t> offsets;
+    Scratch<Size> order;
   };
 
   void deal_chunk(const Line& line, Size chunk);

@@ -81,7 +81,16 @@ def _sorted_parts(groups: Any, take: Any, size: int) -> tuple[Array | None, ...]
         return None, None, None
     extra = size - groups.size
     offsets = np.pad(groups.offsets, (0, extra), "edge") if extra else groups.offsets
-    return offsets, groups.order, groups.reorder(take) if isinstance(take, SortedIndex) else None
+    order = None if groups.in_order else groups.order
+    return offsets, order, groups.reorder(take) if isinstance(take, SortedIndex) else None
+
+
+def _sorted_weight(groups: Any, take: Any, weight: Array | None) -> Array | None:
+    """The weight in the groups' order, if that spares the kernel from reading the order at all."""
+    if not (isinstance(groups, SortedIndex) and isinstance(take, SortedIndex)) or weight is None:
+        return None
+    one_an_entry = weight.size == len(weight) and weight.flags.c_contiguous
+    return groups.reorder_weight(weight.reshape(-1)) if one_an_entry else None
 
 
 def _changes_nothing(fill: Array, reducer: Reducer) -> bool:
@@ -119,6 +128,7 @@ def aggregate(plan: Plan) -> Kernel:
             order,
             sorted_take,
             arg,
+            _sorted_weight(groups, take, weight),
         )
 
     return _in_native_order(plan, kernel)
