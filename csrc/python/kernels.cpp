@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "compare.h"
+#include "convert.h"
 #include "copy.h"
 #include "gather.h"
 #include "index.h"
@@ -126,6 +127,10 @@ void define_kernels(nb::module_& m) {
   m.def("copy", [](Object target, Object source) {
     Array to = array_of(target, writes), from = array_of(source);
     run(work(to), [&] { copy(to, from); });
+  });
+  m.def("convert", [](Object target, Object source) {
+    Array to = array_of(target, writes), from = array_of(source);
+    run(work(to), [&] { convert(to, from); });
   });
   m.def("gather", [](Object out, Object input, int dim, Object index) {
     Array to = array_of(out, writes), from = array_of(input), by = array_of(index);

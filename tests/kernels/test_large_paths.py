@@ -117,3 +117,15 @@ def test_a_bad_index_is_found_on_every_path(rng, bad, width):
         with pytest.raises(sw.IndexRangeError, match=rf"\[43210(, 0)?\] = {bad} .*0 to 4999"):
             call()
     assert (table == 1).all()
+
+
+@pytest.mark.parametrize("dtype", [np.dtype(np.float16), BFLOAT16])
+def test_a_tensor_converts_to_half_precision_and_back_as_numpy_does(rng, dtype):
+    halves = np.arange(2**16, dtype=np.uint16).view(dtype).reshape(-1, 64)
+    with np.errstate(all="ignore"):
+        exact = halves.astype(np.float32)
+        midway = (exact + np.roll(exact, 1)) / 2
+        floats = np.concatenate([exact, midway, random_values(rng, (4000, 64), "u4").view("f4")])
+        for array, other in [(halves, np.float32), (floats, dtype)]:
+            for view in (array, array.T, array[::-1, 1::3], array[0, 0, ...], array[:0]):
+                assert_same(sw.from_numpy(view).to(other).numpy(), view.astype(other))

@@ -6,10 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from .. import _native as native
 from .._backends.cpu import copy_into
 from .._errors import ShapeError
 from .._listening import observed
-from .._rules.dtypes import Array, DType
+from .._rules.dtypes import FLOAT32, Array, DType, is_half
 from .._rules.layout import LIMIT, Layout, checked_shape, contiguous_layout
 from .._rules.shapes import broadcast_shape, wrap_dim
 from .arguments import Ints, integers
@@ -97,8 +98,12 @@ class Copies(Core):
         if dtype == source.dtype:
             return self._copy_of(source, layout.packed())
         result = self._allocate(layout.packed(), dtype)
-        with np.errstate(all="ignore"):
-            np.copyto(result._borrow(), source, casting="unsafe")
+        dtypes = (dtype, source.dtype)
+        if FLOAT32 in dtypes and any(map(is_half, dtypes)):  # NumPy converts these one by one
+            native.module.convert(result._borrow(), source)
+        else:
+            with np.errstate(all="ignore"):
+                np.copyto(result._borrow(), source, casting="unsafe")
         return result
 
     @observed
