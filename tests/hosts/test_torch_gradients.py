@@ -1,5 +1,7 @@
 """First and second order against finite differences, on strided operands with repeated indices."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -174,3 +176,41 @@ def test_large_gradients_match_the_unfused_ops(reduce, dtype):
         rtol=8 * torch.finfo(dtype).eps,
         atol=1e-5,
     )
+
+
+def each_scatter(table, rows, cells, source):
+    yield lambda: sw.index_copy(table, 0, rows, source)
+    yield lambda: sw.scatter(table, 0, cells, source)
+    yield lambda: sw.index_fill(table, 0, rows, source[0, 0])
+    for reduce in REDUCTIONS:
+        for own in (True, False):
+            yield partial(sw.index_reduce, table, 0, rows, source, reduce, include_self=own)
+            yield partial(sw.scatter_reduce, table, 0, cells, source, reduce, include_self=own)
+
+
+def test_a_source_alone_gets_the_gradient_that_it_gets_beside_the_table():
+    rows = torch.tensor([40, 3, 40, 40, 7])
+    cells = torch.stack([rows, rows.roll(1)], 1)
+    table, source = torch.randint(-1, 3, (50, 2)).double(), torch.randint(-1, 3, (5, 2)).double()
+    source.requires_grad_()
+    grad = torch.randn(50, 2, dtype=torch.float64)
+    both = each_scatter(table.clone().requires_grad_(), rows, cells, source)
+    for alone, beside in zip(each_scatter(table, rows, cells, source), both, strict=True):
+        torch.testing.assert_close(
+            *(torch.autograd.grad(f(), source, grad) for f in (alone, beside))
+        )
+    smooth = strided(5, 2)
+    for call in each_scatter(strided(50, 2), rows, cells, smooth):
+        check(lambda _, call=call: call(), smooth)
+
+
+@pytest.mark.parametrize("width", [1, 4])
+def test_backward_allocates_nothing_of_the_tables_size_for_a_source_alone(width):
+    table, rows = torch.ones(200_000, width), torch.tensor([190_000, 3, 190_000])
+    source = torch.ones(3, width, requires_grad=True)
+    for call in each_scatter(table, rows, rows[:, None].expand(3, width), source):
+        result = call()
+        with torch.profiler.profile(profile_memory=True) as profile:
+            torch.autograd.grad(result, source, table)
+        events = profile.profiler.kineto_results.events()
+        assert 0 < max(event.nbytes() for event in events if event.name() == "[memory]") < 1000
