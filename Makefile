@@ -12,7 +12,7 @@ CXX_FILES := $(shell find csrc tests -name '*.cpp' -o -name '*.h')
 SANITIZED = PYTHONPATH=$(CURDIR)/build/asan/site PYTHONMALLOC=malloc \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	LD_PRELOAD="$(shell g++ -print-file-name=libasan.so) $(shell g++ -print-file-name=libstdc++.so)"
-KERNEL_TESTS := tests/kernels tests/ops tests/trust/test_process.py tests/trust/test_fuzz.py
+KERNEL_TESTS := tests/kernels tests/ops tests/trust/test_process.py tests/trust/test_reuse.py tests/trust/test_fuzz.py
 
 .PHONY: demo test install lint sanitize sanitize-short fuzz packages compilers asan tsan
 

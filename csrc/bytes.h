@@ -5,7 +5,7 @@
 #include <cstring>
 #include <memory>
 
-#include "array.h"
+#include "blocks.h"
 
 namespace stridewise {
 
@@ -58,13 +58,19 @@ void advise_huge_pages(char* data, Size bytes);
 // Kernels that write across many pages at once call it, or every thread would zero every page.
 void touch_pages(const Array& array);
 
-// Uninitialised space that starts on a cache line.
+// Uninitialised space that starts on a cache line. Large space is kept for reuse afterwards.
 template <class T>
 class Scratch {
  public:
-  explicit Scratch(Size count)
-      : space_(count ? new char[count * size_of<T> + cache_line] : nullptr) {
-    advise_huge_pages(space_.get(), count * size_of<T>);
+  explicit Scratch(Size count) : space_(nullptr, Free{keeps(count * size_of<T>)}) {
+    Size bytes = count * size_of<T>;
+    if (space_.get_deleter().is_block) {
+      space_.reset(acquire_block(bytes));
+      if (!space_) throw std::bad_alloc();
+    } else if (count != 0) {
+      space_.reset(new char[bytes + cache_line]);
+      advise_huge_pages(space_.get(), bytes);
+    }
   }
   T* data() const {
     return reinterpret_cast<T*>(space_.get() +
@@ -72,7 +78,11 @@ class Scratch {
   }
 
  private:
-  std::unique_ptr<char[]> space_;
+  struct Free {
+    bool is_block;
+    void operator()(char* data) const { is_block ? release_block(data) : delete[] data; }
+  };
+  std::unique_ptr<char[], Free> space_;
 };
 
 }  // namespace stridewise

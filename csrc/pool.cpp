@@ -17,6 +17,8 @@ namespace {
 
 thread_local bool single_threaded = false;  // also inside a piece
 thread_local int own_seat = 0;
+thread_local BorrowedThreads borrowed{};
+bool forked = false;  // then other libraries' threads are gone, though they do not know it
 
 // Sleeping and waking costs more than the gap between two phases of one kernel usually lasts.
 template <class Condition>
@@ -43,7 +45,11 @@ class Job {
   void work(int seat) noexcept {
     single_threaded = true;
     own_seat = seat;
-    if (seat != 0) std::fesetenv(&rounding_);
+    std::fenv_t own_rounding;  // a borrowed thread must go back as it came
+    if (seat != 0) {
+      std::fegetenv(&own_rounding);
+      std::fesetenv(&rounding_);
+    }
     try {
       for (int t = 0; t < threads(); ++t) {
         Share& share = shares_[(seat + t) % threads()];
@@ -52,6 +58,7 @@ class Job {
     } catch (...) {
       if (!failed_.exchange(true)) error_ = std::current_exception();
     }
+    if (seat != 0) std::fesetenv(&own_rounding);
     single_threaded = false;
     own_seat = 0;
   }
@@ -164,11 +171,26 @@ class Pool {
 // Never destroyed: workers may outlive main(). A forked child has none of them, and a lock may have
 // been held at the fork, so it builds a new pool over the old one.
 Pool* const pool = [] {
-  pthread_atfork(nullptr, nullptr, [] { new (pool) Pool; });
+  pthread_atfork(nullptr, nullptr, [] {
+    new (pool) Pool;
+    forked = true;
+  });
   return new Pool;
 }();
 
+bool has_borrowed_threads() { return borrowed.parallel_for && !forked; }
+
+void run_on_borrowed_threads(Job& job) {
+  auto run = [](std::int64_t first_seat, std::int64_t, void* context) {
+    static_cast<Job*>(context)->work(int(first_seat));
+  };
+  // Any one seat finishes the whole job if no other comes, so a failure to start loses nothing.
+  if (borrowed.parallel_for(0, job.threads(), 1, run, &job) != 0) job.work(0);
+}
+
 }  // namespace
+
+BorrowedThreads borrow_threads(BorrowedThreads threads) { return std::exchange(borrowed, threads); }
 
 bool set_single_threaded(bool single) { return std::exchange(single_threaded, single); }
 
@@ -177,6 +199,7 @@ int current_seat() { return own_seat; }
 int threads_for(Size bytes) {
   Size worthwhile = bytes / settings.grain;
   if (worthwhile < 2 || single_threaded) return 1;
+  if (has_borrowed_threads()) worthwhile = std::min<Size>(worthwhile, borrowed.count);
   return int(std::min<Size>(worthwhile, settings.threads));
 }
 
@@ -186,7 +209,7 @@ void run_pieces(Size count, int threads, void (*run)(const void*, Size), const v
     return;
   }
   Job job(count, int(std::min<Size>(threads, count)), run, context);
-  pool->run(job);
+  has_borrowed_threads() ? run_on_borrowed_threads(job) : pool->run(job);
   job.rethrow();
 }
 

@@ -20,6 +20,19 @@ int threads_for(Size bytes);
 // While set, this thread's calls use no other thread. Returns the earlier setting.
 bool set_single_threaded(bool single);
 
+// Another library's threads. Its `parallel_for` calls run(begin, end, context) on ranges that cover
+// [first, last), each from one of those threads, and returns once all are done.
+struct BorrowedThreads {
+  using Run = void (*)(std::int64_t begin, std::int64_t end, void* context);
+  std::int32_t (*parallel_for)(std::int64_t first, std::int64_t last, std::int64_t grain, Run run,
+                               void* context);
+  int count;
+};
+
+// While `parallel_for` is not null, this thread's calls run on those threads in place of the pool,
+// except after a fork. Returns the earlier setting.
+BorrowedThreads borrow_threads(BorrowedThreads threads);
+
 // Which of its job's threads is calling, counted from 0.
 int current_seat();
 

@@ -30,6 +30,7 @@ nb::object view_of(const dlpack::Tensor& tensor, nb::handle dtypes, std::uint64_
 void define_kernels(nb::module_& module);
 void define_borrowing(nb::module_& module);
 void define_dispatch(nb::module_& module);
+void define_reuse(nb::module_& module);
 void define_torch(nb::module_& module);
 void define_threads(nb::module_& module);
 

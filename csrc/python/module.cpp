@@ -19,6 +19,7 @@ DEFINE_MODULE(STRIDEWISE_MODULE) {
   stridewise::define_kernels(m);
   stridewise::define_borrowing(m);
   stridewise::define_dispatch(m);
+  stridewise::define_reuse(m);
   stridewise::define_torch(m);
   stridewise::define_threads(m);
   m.def("has_avx2", []() -> bool {

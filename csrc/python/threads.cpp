@@ -7,6 +7,12 @@ namespace stridewise {
 void define_threads(nb::module_& m) {
   m.def("set_threads", [](int threads) { settings.threads = std::max(threads, 1); });
   m.def("get_threads", [] { return settings.threads.load(); });
+  m.def("borrow_threads", [](std::uintptr_t parallel_for, int count) {
+    using Function = decltype(BorrowedThreads::parallel_for);
+    BorrowedThreads earlier =
+        borrow_threads({reinterpret_cast<Function>(parallel_for), std::max(count, 1)});
+    return nb::make_tuple(reinterpret_cast<std::uintptr_t>(earlier.parallel_for), earlier.count);
+  });
   m.def("set_single_threaded", set_single_threaded);
 }
 

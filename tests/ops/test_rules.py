@@ -2,6 +2,8 @@
 
 import array
 import pickle
+import tracemalloc
+from functools import partial
 
 import ml_dtypes
 import numpy as np
@@ -305,3 +307,34 @@ def test_shares_memory_is_exact_across_kinds():
     assert not sw.shares_memory(x[::2], x[1::2])
     assert sw.shares_memory(x[::2], sw.from_numpy(x)[::3])
     assert not sw.shares_memory(x, x.copy())
+
+
+def peak_bytes(call):
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("reduce", [None, "sum", "mean", "amax"])
+def test_a_few_rows_into_a_swapped_table_convert_only_those(reduce):
+    rows, source = np.array([70_000, 3, 70_000]), np.arange(24.0).reshape(3, 8)
+    for index, in_place in [
+        (rows, sw.index_reduce_ if reduce else sw.index_copy_),
+        (rows[:, None] + np.arange(5), sw.scatter_reduce_ if reduce else sw.scatter_),
+    ]:
+        table, expected = np.ones((100_000, 8), ">f8"), np.ones((100_000, 8))
+        arguments = 0, index, source, *[reduce] * bool(reduce)
+        in_place(expected, *arguments)
+        assert peak_bytes(partial(in_place, table, *arguments)) < table.nbytes / 100
+        assert (table == expected).all()
+
+
+def test_a_small_out_inside_a_large_input_copies_only_the_result():
+    table = np.arange(800_000.0).reshape(-1, 8)
+    expected = table[[99_999, 0, 1]]
+    call = partial(sw.index_select, table, 0, [99_999, 0, 1], out=table[:3])
+    assert peak_bytes(call) < table.nbytes / 100
+    assert_same(table[:3], expected)

@@ -1,5 +1,6 @@
 """Threads, forks, exits and memory caps. Whatever could hang or crash runs in its own process."""
 
+import ctypes
 import os
 import subprocess
 import sys
@@ -187,6 +188,7 @@ def test_running_out_of_memory_changes_nothing():
     limits = resource.getrlimit(resource.RLIMIT_AS)
     for call in calls:
         target[...] = 1
+        sw.empty_cache()  # or the call might need no new memory
         for failures, room in enumerate(range(1 << 18, 1 << 30, 1 << 19)):
             resource.setrlimit(resource.RLIMIT_AS, (used() + room, limits[1]))
             try:
@@ -262,3 +264,57 @@ def test_the_default_thread_count(environment, count):
     print(stridewise.get_num_threads())
     """
     assert run(code, prelude="", **environment) == count
+
+
+TORCH_PRELUDE = """
+import os, sys, torch
+torch.set_num_threads(3)
+table, index = torch.arange(64_000.0).view(1000, 64), torch.arange(20_000) * 7 % 1000
+expected = table[index].numpy()
+def threads_started_by_a_call(kind=lambda tensor: tensor):
+    import stridewise as sw
+    sw.set_num_threads(3)
+    before = len(os.listdir("/proc/self/task"))
+    assert (sw.index_select(kind(table), 0, index).__array__() == expected).all()
+    return len(os.listdir("/proc/self/task")) - before
+def in_a_child():
+    if (child := os.fork()) == 0:
+        print(threads_started_by_a_call(), flush=True)
+        os._exit(0)
+    assert os.waitpid(child, 0)[1] == 0
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_torch_tensors_run_on_torchs_threads_except_after_a_fork():
+    pytest.importorskip("torch")
+    code = """
+    in_a_child()  # which imports stridewise only after the fork
+    print(threads_started_by_a_call(), flush=True)
+    in_a_child()
+    print(threads_started_by_a_call(torch.Tensor.numpy))
+    """
+    assert run(code, prelude=TORCH_PRELUDE).split() == ["2", "0", "2", "2"]
+
+
+@pytest.mark.parametrize(("ours", "offered", "used"), [(8, 3, 3), (2, 5, 2), (1, 5, None)])
+def test_borrowed_threads_are_used_up_to_both_counts(ours, offered, used):
+    Run = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p)
+    asked = []
+
+    @ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * 3, Run, ctypes.c_void_p)
+    def parallel_for(first, last, grain, run, context):
+        asked.append(last - first)
+        for seat in reversed(range(first, last)):
+            run(seat, seat + 1, context)
+        return 0
+
+    table, index = np.arange(64_000.0).reshape(1000, 64), np.arange(20_000) * 7 % 1000
+    with machine("baseline", ours):
+        address = ctypes.cast(parallel_for, ctypes.c_void_p).value
+        before = BUILDS["baseline"].borrow_threads(address, offered)
+        try:
+            assert (sw.index_select(table, 0, index) == table[index]).all()
+        finally:
+            BUILDS["baseline"].borrow_threads(*before)
+    assert max(asked, default=None) == used

@@ -1,5 +1,6 @@
 """The public functions, each of which only names a primitive and its operands."""
 
+from .._native.reuse import empty_cache
 from .._native.threads import get_num_threads, set_num_threads
 from .by_group import aggregate, group_softmax
 from .by_index import (
@@ -27,6 +28,7 @@ __all__ = [
     "Groups",
     "aggregate",
     "contiguous",
+    "empty_cache",
     "gather",
     "get_num_threads",
     "group_softmax",

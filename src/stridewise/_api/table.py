@@ -9,6 +9,7 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar, cast
 from .._errors import StridewiseError
 from .._hosts.untraced import COMPILER, DOORS, may_be_traced, untraced
 from .._listening import claim, listeners, report
+from .._native.reuse import empty_cache
 from .._primitives.primitive import Primitive
 from .result_types import Function
 
@@ -40,6 +41,9 @@ def entry(primitive: Primitive | None) -> Callable[[F], F]:
                 return function(*args, **kwargs) if kwargs else function(*args)
             except StridewiseError as error:
                 claim(error, name)
+                raise
+            except MemoryError:
+                empty_cache()
                 raise
 
         DOORS.add(cast(FunctionType, call).__code__)

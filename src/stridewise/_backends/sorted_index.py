@@ -50,9 +50,9 @@ class SortedIndex:
     _reordered: "WeakKeyDictionary[SortedIndex, Array]" = field(default_factory=WeakKeyDictionary)
     # The index as a tensor on each device that it has been used on.
     uploads: dict[Any, Any] = field(default_factory=dict)
+    _weights: _SortedWeights = field(default_factory=_SortedWeights)
 
     dtype = INT64
-    _weights: _SortedWeights = field(default_factory=_SortedWeights)
 
     def __post_init__(self) -> None:
         for array in (self.index, self.offsets, self.order):

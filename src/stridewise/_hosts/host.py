@@ -1,6 +1,7 @@
 """What a kind of array must provide for the ops to work on it: memory, and perhaps autograd."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeAlias
 
 from .._primitives.derivative import Derivative
@@ -30,6 +31,10 @@ class Host:
 
     def allocator(self, spec: Spec) -> Allocator:
         raise NotImplementedError
+
+    def threads(self) -> AbstractContextManager[None]:
+        """Within this, the kernels run on the threads that suit this kind of array."""
+        return nullcontext()
 
     def check_operand(self, array: Any) -> None:
         """Refuse an array that carries something which the result would lose."""

@@ -1,11 +1,14 @@
 """NumPy arrays, and everything else that NumPy can read."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .. import _native as native
 from .._errors import DTypeError, StorageError
+from .._native import reuse
 from .._primitives.algebra import Algebra
 from .._primitives.primitive import Spec
 from .._rules.dtypes import Array, DType, widened
@@ -31,10 +34,12 @@ class NumpyHost(Host):
         return borrowed
 
     def allocator(self, spec: Spec) -> Allocator:
-        shape, dtype, empty = spec.shape, spec.dtype, np.empty
+        empty: Callable[[], Array] = partial(np.empty, spec.shape, spec.dtype)
+        if spec.nbytes >= reuse.SMALLEST_KEPT:
+            empty = partial(reuse.empty, spec.shape, spec.dtype)
 
         def allocate() -> tuple[Array, Array]:
-            array = empty(shape, dtype)
+            array = empty()
             return array, array
 
         return allocate

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._errors import DTypeError, IndexRangeError, ShapeError
 from .._listening import named
+from .._native import reuse
 from .._rules.dtypes import Array, DType
 from .._rules.layout import Layout, contiguous_layout, layout_of
 from .._rules.shapes import wrap_dim
@@ -34,7 +35,8 @@ class Core:
     @classmethod
     def _allocate(cls, layout: Layout, dtype: DType, *, zeroed: bool = False) -> Self:
         """A tensor over a new storage. The layout has no gaps."""
-        memory = (np.zeros if zeroed else np.empty)(layout.numel() * dtype.itemsize, uint8)
+        nbytes = layout.numel() * dtype.itemsize
+        memory = np.zeros(nbytes, uint8) if zeroed else reuse.empty((nbytes,), uint8)
         return cls._over(Storage._over(UntypedStorage._over(memory, True), dtype), layout)
 
     @classmethod

@@ -19,6 +19,9 @@ from . import composed, moves, reductions
 from .overlap import check_target
 from .results import Kernel, into_new_arrays, into_target
 
+# A call whose arrays hold fewer bytes is too short to gain from the choice of threads.
+_SURELY_SERIAL = 64 << 10
+
 
 class CpuBackend(Backend):
     def adopt(self, name: str, array: Any, first: Any) -> Array:
@@ -36,8 +39,18 @@ class CpuBackend(Backend):
     def prepare(self, plan: Plan, host: Host, target: Spec | None) -> Execute:
         kernel = _KERNELS[type(plan.primitive)](plan)
         if target is None:
-            return into_new_arrays(plan, host, kernel)
-        return into_target(plan, host, kernel, target)
+            execute = into_new_arrays(plan, host, kernel)
+        else:
+            execute = into_target(plan, host, kernel, target)
+        specs = [*plan.operands.values(), *plan.results]
+        if not host.framework or sum(spec.nbytes for spec in specs) < _SURELY_SERIAL:
+            return execute
+
+        def on_hosts_threads(arrays: Sequence[Any], target: Any) -> tuple[Any, ...]:
+            with host.threads():
+                return execute(arrays, target)
+
+        return on_hosts_threads
 
     def compute(self, primitive: Primitive, *arrays: Any, out: Array | None = None) -> Any:
         """For our own code, which has NumPy arrays and no gradients: the result, or all of them."""
@@ -57,7 +70,7 @@ CPU = CpuBackend()
 _KERNELS: dict[type[Primitive], Callable[[Plan], Kernel]] = {
     Copy: moves.copy,
     Gather: moves.gather,
-    Scatter: reductions.scatter,
+    Scatter: lambda plan: reductions.scatter(plan, CPU.compute),
     Aggregate: reductions.aggregate,
     RowDot: reductions.row_dot,
     GroupSoftmax: lambda plan: composed.group_softmax(plan, CPU.compute),

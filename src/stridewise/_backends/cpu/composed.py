@@ -1,12 +1,13 @@
 """The kernels that are a few others in a row, with NumPy between them."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from ... import _native as native
+from ..._native import reuse
 from ..._primitives.aggregate import AGGREGATE
 from ..._primitives.gather import GATHER
 from ..._primitives.primitive import Plan
@@ -16,10 +17,7 @@ from ..._rules.dtypes import Array, widened
 from ..._rules.reducers import MAX, SUM, Reducer
 from ..._rules.shapes import lying_along, replaced
 from ..sorted_index import unsorted
-from .results import Kernel
-
-# Runs a primitive on NumPy arrays.
-Compute: TypeAlias = Callable[..., Any]
+from .results import Compute, Kernel
 
 # The gradient of a max or min is routed this many elements at a time, to keep temporaries small.
 _SLAB = 1 << 16
@@ -34,7 +32,7 @@ def group_softmax(plan: Plan, compute: Compute) -> Kernel:
     def kernel(result: Array, arrays: Sequence[Any]) -> None:
         src, groups = arrays
         scores, index = src.astype(wide, copy=False), unsorted(groups)
-        work = result if result.dtype == wide else np.empty(shape, wide)
+        work = result if result.dtype == wide else reuse.empty(shape, wide)
 
         def reduced(values: Array, reducer: Reducer, fill: float) -> Array:
             aggregate = AGGREGATE.along(op.dim, reducer=reducer, size=op.size)

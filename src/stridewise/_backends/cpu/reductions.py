@@ -1,19 +1,23 @@
 """The kernels that compute: scatter and aggregate, which are one native reduction, and row_dot."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ... import _native as native
+from ..._native import reuse
 from ..._primitives.entries import lined_up_weight
+from ..._primitives.gather import GATHER
 from ..._primitives.primitive import Plan
 from ..._primitives.scatter import Scatter
 from ..._rules.dtypes import Array, DType, native_dtype, native_order
-from ..._rules.reducers import MAX, SUM, Reducer
+from ..._rules.index_rule import BY_ROW
+from ..._rules.reducers import ASSIGN, MAX, SUM, Reducer
 from ..._rules.shapes import Shape, corner, replaced
 from ..sorted_index import SortedIndex, unsorted
-from .results import Kernel
+from .results import Compute, Kernel
 
 
 def _code(reducer: Reducer, dtype: DType) -> int:
@@ -26,7 +30,7 @@ def _in_native_order(plan: Plan, kernel: Kernel) -> Kernel:
 
     def converting(result: Array, arrays: Sequence[Any]) -> None:
         dtype = native_dtype(result.dtype)
-        work = result if dtype == result.dtype else np.empty(result.shape, dtype)
+        work = result if dtype == result.dtype else reuse.empty(result.shape, dtype)
         converted = [native_order(x) if isinstance(x, np.ndarray) else x for x in arrays]
         kernel(work, converted)
         if work is not result:
@@ -36,7 +40,7 @@ def _in_native_order(plan: Plan, kernel: Kernel) -> Kernel:
     return converting if swapped else kernel
 
 
-def scatter(plan: Plan) -> Kernel:
+def scatter(plan: Plan, compute: Compute) -> Kernel:
     op: Scatter = plan.primitive
     dim, include_self, dtype = op.dim, op.include_self, plan.results[0].dtype
     code = _code(op.reducer, dtype)
@@ -65,7 +69,29 @@ def scatter(plan: Plan) -> Kernel:
     fits = reach == plan.shape("input") and plan.shape("source") in (entries, ())
     plain_index = index_shape and not plan.operands["index"].presorted
     kernel = usual if fits and plain_index and 0 not in index_shape else any_shapes
+    if dtype != native_dtype(dtype) and 0 < math.prod(index_shape) < table[dim]:
+        return _on_named_slices(plan, compute, _in_native_order(plan, kernel))
     return _in_native_order(plan, kernel)
+
+
+def _on_named_slices(plan: Plan, compute: Compute, whole: Kernel) -> Kernel:
+    """In place, a table of the other byte order has only the slices that are named converted."""
+    op: Scatter = plan.primitive
+    select = GATHER.along(op.dim, rule=BY_ROW)
+
+    def kernel(result: Array, arrays: Sequence[Any]) -> None:
+        input, index, source, alpha = arrays
+        if input is not result:
+            return whole(result, arrays)
+        slots, places = np.unique(unsorted(index), return_inverse=True)
+        named = native_order(compute(select, input, slots))
+        reduced = compute(op, named, places.reshape(index.shape), source, alpha)
+        swapped = reduced.astype(input.dtype)
+        native.module.reduce(
+            _code(ASSIGN, input.dtype), op.dim, True, input, swapped, slots, None, None
+        )
+
+    return kernel
 
 
 def _copy_outside(reach: Shape, result: Array, input: Array) -> None:

@@ -3,11 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from ... import _native as native
 from ..._errors import IndexRangeError
 from ..._hosts import Host
+from ..._native import reuse
 from ..._primitives.primitive import Plan, Spec
 from ..._primitives.scatter import Scatter
 from ..._rules.dtypes import Array
@@ -20,6 +19,8 @@ from .overlap import check_target, copied, may_overlap
 # are int32, int64 or sorted. If one is bad it raises IndexError, with the result partly
 # written.
 Kernel: TypeAlias = Callable[[Array, Sequence[Any]], None]
+# Runs another primitive on NumPy arrays.
+Compute: TypeAlias = Callable[..., Any]
 
 _stands_apart = native.module.stands_apart
 
@@ -92,7 +93,7 @@ def into_target(plan: Plan, host: Host, kernel: Kernel, spec: Spec) -> Execute:
             return fill([target, *others], target)
         if not other_byte_order and not any(may_overlap(target, x) for x in arrays):
             return fill(arrays, target)
-        (apart,) = fill(arrays, np.empty(result.shape, result.dtype))
+        (apart,) = fill(arrays, reuse.empty(result.shape, result.dtype))
         native.module.copy(target, apart.astype(target.dtype, copy=False))
         return (target,)
 

@@ -16,6 +16,7 @@ from dask.utils import parse_bytes
 
 from ..._errors import DTypeError, ShapeError
 from ..._hosts import borrow
+from ..._native.reuse import keeping_nothing
 from ..._native.threads import single_threaded
 from ..._rules.dtypes import Array, native_order, same_dtype
 from ..._rules.shapes import Shape
@@ -26,8 +27,8 @@ Node: TypeAlias = Any
 
 
 def _alone(function: Callable[..., Any], *args: Any) -> Any:
-    """Dask already runs one task for each core."""
-    with single_threaded():
+    """Dask already runs one task for each core, and counts on freed memory being free."""
+    with single_threaded(), keeping_nothing():
         return function(*args)
 
 

@@ -19,6 +19,11 @@ is_transforming = torch._C._are_functorch_transforms_active
 empty_on_cpu = torch._C._dynamo.guards._empty_strided_cpu
 
 
+def library_path() -> str:
+    """Of a shared library through which all of torch's C functions can be looked up."""
+    return str(torch._C.__file__)
+
+
 def is_recording_graph() -> bool:
     modes = (_MODES.PROXY, _MODES.FUNCTIONAL)
     return bool(_is_jit_tracing() or any(map(torch._C._get_dispatch_mode, modes)))
@@ -55,6 +60,16 @@ def is_known_zero(tensor: Tensor) -> bool:
 
 def negated_view(tensor: Tensor) -> Tensor:
     return torch._neg_view(tensor)
+
+
+def is_unused(storage: torch.UntypedStorage) -> bool:
+    """Whether nothing but this Python object refers to the storage."""
+    return bool(torch._C._storage_Use_Count(storage._cdata) == 1)
+
+
+def swap_memory(a: torch.UntypedStorage, b: torch.UntypedStorage) -> None:
+    """They must be of one size, or one of them empty."""
+    a._swap_data_ptr_(b)
 
 
 def base_of(tensor: Tensor) -> Tensor:

@@ -4,6 +4,8 @@ Memory is borrowed through DLPack, because `tensor.numpy()` leaves a tensor unab
 after, and refuses bfloat16.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any
 
@@ -15,6 +17,7 @@ from torch.utils.dlpack import to_dlpack
 
 from ... import _native as native
 from ..._errors import DTypeError, StorageError, UnsupportedError
+from ..._native import reuse
 from ..._native.dlpack import DTYPES, from_capsule, to_capsule
 from ..._primitives.derivative import Derivative
 from ..._primitives.primitive import Spec
@@ -23,6 +26,8 @@ from ..._rules.layout import row_major
 from ..host import Allocator, Host, Operands
 from . import private
 from .autograd import add_node
+from .openmp import PARALLEL_FOR
+from .storages import take_part_in_reuse
 
 _CPU = torch.device("cpu")
 _usual = native.module
@@ -100,7 +105,31 @@ class TorchHost(Host):
 
     def allocator(self, spec: Spec) -> Allocator:
         strides, dtype = row_major(spec.shape), torch_dtype(spec.dtype)
-        return partial(_usual.allocate_tensor, spec.shape, strides, dtype)
+        allocate: Allocator = partial(_usual.allocate_tensor, spec.shape, strides, dtype)
+        if spec.nbytes < reuse.SMALLEST_KEPT:
+            return allocate
+
+        def allocate_large() -> tuple[Tensor, Array]:
+            try:
+                tensor, view = allocate()
+            except MemoryError:
+                reuse.empty_cache()
+                tensor, view = allocate()
+            if not reuse.keeps(spec.nbytes):
+                return tensor, view
+            del view  # the tensor may be given other memory
+            take_part_in_reuse(tensor)
+            return tensor, self.borrow(tensor)
+
+        return allocate_large
+
+    @contextmanager
+    def threads(self) -> Iterator[None]:
+        before = native.module.borrow_threads(PARALLEL_FOR, torch.get_num_threads())
+        try:
+            yield
+        finally:
+            native.module.borrow_threads(*before)
 
     def check_operand(self, array: Tensor) -> None:
         if private.in_forward_mode() and forward_ad.unpack_dual(array).tangent is not None:

@@ -1,0 +1,110 @@
+"""The memory that is kept for reuse: how much, who gets it, and giving it back."""
+
+import math
+import os
+import resource
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import PurePosixPath
+
+import numpy as np
+
+from .. import _native as native
+from .._errors import ArgumentError
+from .._rules.dtypes import Array, DType
+from .._rules.shapes import Shape
+
+MOST_KEPT = 1 << 30
+PART_OF_MEMORY = 16
+SMALLEST_KEPT: int = native.module.smallest_kept_block
+
+# Each gives back the idle memory of a host that keeps its own.
+keepers: list[Callable[[], None]] = []
+
+
+def empty_cache() -> None:
+    """Give the memory that is kept for reuse back to the system. Arrays in use are untouched.
+
+    Large results and scratch space are kept once they are freed, since fresh memory is slow to
+    write. The environment variable `STRIDEWISE_CACHE_MB` sets the limit, and 0 turns this off.
+
+    >>> sw.empty_cache()
+    """
+    for give_back in keepers:
+        give_back()
+    native.module.give_back_idle_blocks()
+
+
+def keeps(nbytes: int) -> bool:
+    """Whether a result of this size, made now, should be kept once it is freed."""
+    # A Dask worker spills and pauses by the memory that it sees in use.
+    task = getattr(sys.modules.get("distributed.utils"), "thread_state", None)
+    return bool(native.module.keeps(min(nbytes, sys.maxsize))) and not hasattr(
+        task, "execution_state"
+    )
+
+
+@contextmanager
+def keeping_nothing() -> Iterator[None]:
+    """This thread's calls then neither use kept memory nor add to it."""
+    before = native.module.set_keeping_off(True)
+    try:
+        yield
+    finally:
+        native.module.set_keeping_off(before)
+
+
+def empty(shape: Shape, dtype: DType) -> Array:
+    """`np.empty`, over kept memory if the array is large."""
+    nbytes = math.prod(shape) * dtype.itemsize
+    if nbytes < SMALLEST_KEPT or not keeps(nbytes):
+        return np.empty(shape, dtype)
+    usual = native.module.swap_handler(native.module.block_handler)
+    try:
+        return np.empty(shape, dtype)
+    except MemoryError:
+        empty_cache()
+        return np.empty(shape, dtype)
+    finally:
+        native.module.swap_handler(usual)
+
+
+def _read(path: object) -> str:
+    """Nothing, where the system has no such file."""
+    with suppress(OSError), open(str(path), encoding="utf-8") as file:
+        return file.read()
+    return ""
+
+
+def cgroup_limits(membership: str, root: str = "/sys/fs/cgroup") -> Iterator[int]:
+    """The memory limits of the cgroups that /proc/self/cgroup lists, and of their parents."""
+    for line in membership.splitlines():
+        _, controllers, group = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        name = "memory.limit_in_bytes" if controllers else "memory.max"  # versions 1 and 2
+        own = PurePosixPath(group.lstrip("/"))
+        for folder in (own, *own.parents):
+            if (text := _read(PurePosixPath(root, controllers, folder, name)).strip()).isdecimal():
+                yield int(text)
+
+
+def _default_limit() -> int:
+    if setting := os.environ.get("STRIDEWISE_CACHE_MB", "").strip():
+        if not setting.isdecimal():
+            raise ArgumentError(f"STRIDEWISE_CACHE_MB must be a whole number, not {setting!r}")
+        return min(int(setting) << 20, sys.maxsize)
+    caps = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    usable = min(
+        os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
+        *(cap for cap in caps if cap != resource.RLIM_INFINITY),
+        *cgroup_limits(_read("/proc/self/cgroup")),
+        sys.maxsize,
+    )
+    return min(MOST_KEPT, usable // PART_OF_MEMORY)
+
+
+native.module.set_keep_limit(_default_limit())
+# A child's idle pages are its parent's too, and writing to them would copy each.
+os.register_at_fork(after_in_child=empty_cache)
