@@ -2,7 +2,7 @@
 
 import pickle
 import weakref
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import pytest
@@ -17,6 +17,7 @@ from stridewise._errors import ArgumentError, OutOfRange, UnsupportedError
 from stridewise._primitives.aggregate import AGGREGATE
 from stridewise._primitives.copy import COPY
 from stridewise._primitives.gather import GATHER
+from stridewise._primitives.keyed import KEYED_GATHER, KEYED_SCATTER
 from stridewise._primitives.last_entry import LAST_ENTRY
 from stridewise._primitives.primitive import Primitive, Role
 from stridewise._primitives.row_dot import ROW_DOT
@@ -24,8 +25,10 @@ from stridewise._primitives.scatter import SCATTER
 from stridewise._primitives.softmax import GROUP_SOFTMAX
 from stridewise._primitives.winners import WINNERS
 from stridewise._rules.index_rule import BY_ELEMENT, BY_ROW
-from stridewise._rules.reducers import ASSIGN, REDUCERS, SUM, Slope
+from stridewise._rules.keys import Positions, read_key
+from stridewise._rules.reducers import ASSIGN, MAX, PROD, REDUCERS, SUM, Slope
 from tests import reference
+from tests.keys import by_numpy
 from tests.machines import take_the_device_route
 
 torch = pytest.importorskip("torch")
@@ -42,8 +45,10 @@ class Case:
     loops: object  # gives the results
 
     def __repr__(self):
-        options = vars(self.primitive) | {"dim": None, "in_place": None, "recorded": None}
-        return "-".join(f"{name}={value}" for name, value in options.items() if value)
+        options = {
+            field.name: getattr(self.primitive, field.name) for field in fields(self.primitive)
+        }
+        return "-".join(f"{name}={x}" for name, x in options.items() if x and name != "key")
 
 
 def cases(rows=4):
@@ -79,6 +84,14 @@ def cases(rows=4):
         (table, groups, np.array(5.0), None),
         lambda x, i, s, _: reference.index_scatter(x, 0, i, np.full(source.shape, s)),
     )
+    key = read_key((slice(None), groups), (2, rows), Positions, torch_rules=False)[0]
+    yield Case(KEYED_GATHER.along(0, key=key), (table.T, groups - rows), lambda x, i: x[:, i])
+    for method, reducer in {"set": ASSIGN, "add": SUM, "multiply": PROD, "max": MAX}.items():
+        yield Case(
+            KEYED_SCATTER.along(0, key=key, reducer=reducer),
+            (table.T, source.T, groups - rows),
+            lambda x, v, i, method=method: by_numpy(method, x, (slice(None), i), v),
+        )
     for log in (False, True):
         yield Case(
             GROUP_SOFTMAX.along(0, size=rows, log=log),
@@ -120,7 +133,7 @@ def through_winners(arg, take, table, src, weight):
 
 CASES = list(cases())
 each_case = pytest.mark.parametrize("case", CASES, ids=repr)
-LAZY = (type(GATHER), type(SCATTER), type(AGGREGATE))
+LAZY = (type(GATHER), type(SCATTER), type(AGGREGATE), type(KEYED_GATHER), type(KEYED_SCATTER))
 
 
 def as_tuple(results):
@@ -154,12 +167,14 @@ def execute(request, monkeypatch):
     return on_backend
 
 
+def concrete(kind):
+    return set().union(*map(concrete, kind.__subclasses__())) or {kind}
+
+
 def test_the_cases_cover_every_primitive_and_reducer():
-    assert {type(case.primitive) for case in CASES} == set(Primitive.__subclasses__())
+    assert {type(case.primitive) for case in CASES} == concrete(Primitive)
     assert {reducer.name for reducer in REDUCERS} == set(native.module.reducers)
-    assert {type(op.primitive) for op in OPERATIONS.values() if op.primitive} <= set(
-        Primitive.__subclasses__()
-    )
+    assert {type(op.primitive) for op in OPERATIONS.values() if op.primitive} <= concrete(Primitive)
 
 
 def spoiled(case, name, change):
@@ -172,10 +187,10 @@ def bad_operands(case):
     for (name, role), operand in zip(case.primitive.roles.items(), case.operands, strict=True):
         if operand is not None and role is Role.INDEX:
             yield sw.DTypeError, spoiled(case, name, lambda x: x * 1.0)
-            if case.primitive.name != "last_entry":  # whose index may have any shape
+            if case.primitive.name not in ("last_entry", "at"):  # which take any shape
                 yield sw.ShapeError, spoiled(case, name, lambda x: x[..., None, None])
         elif operand is not None and role is Role.VALUES:
-            yield sw.DTypeError, spoiled(case, name, lambda x: x.astype(np.int64))
+            yield sw.DTypeError, spoiled(case, name, lambda x: x.astype(complex))
             yield sw.ShapeError, spoiled(case, name, lambda x: np.stack([x] * 5, -1))
 
 
@@ -202,7 +217,7 @@ def test_results_ties_and_bad_inputs(case, execute):
     spared = execute.name == "cuda" or (execute.name, primitive.name) == ("torch_ops", "last_entry")
     error = (IndexError, RuntimeError) if execute.name == "torch_ops" else sw.IndexRangeError
     for name in (name for name, role in primitive.roles.items() if role is Role.INDEX):
-        for shift in () if spared else (-9, 9):
+        for shift in () if spared else (-9, 19):
             with pytest.raises(error, match=r"out of (range|bounds|DATA bounds)"):
                 execute(primitive, spoiled(case, name, lambda x, shift=shift: x + shift))
 

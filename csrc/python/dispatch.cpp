@@ -1,6 +1,7 @@
 // The loops over a call's operands that every call makes. In Python they would cost more than a
 // small call's kernel does.
-#include "bytes.h"
+#include <string>
+
 #include "python/bindings.h"
 
 namespace stridewise {
@@ -17,22 +18,19 @@ nb::object if_all_numpy(nb::tuple operands) {
 // Appends numbers in as few bytes as they need, since a key is hashed on every call.
 class Key {
  public:
+  Key() { bytes_.reserve(usual_length); }
   void add(std::uint64_t number) {
-    for (; number >= 0x80; number >>= 7) bytes_[length_++] = char(number | 0x80);
-    bytes_[length_++] = char(number);
+    for (; number >= 0x80; number >>= 7) bytes_ += char(number | 0x80);
+    bytes_ += char(number);
   }
   void add_address(const void* object) {
-    store(bytes_ + length_, object);
-    length_ += sizeof object;
+    bytes_.append(reinterpret_cast<const char*>(&object), sizeof object);
   }
-  nb::bytes bytes() const { return nb::bytes(bytes_, length_); }
-
-  static constexpr int most_arrays = 10;
+  nb::bytes bytes() const { return nb::bytes(bytes_.data(), bytes_.size()); }
 
  private:
-  static constexpr int longest_number = 10;
-  char bytes_[(most_arrays + 1) * (max_dims + 3) * longest_number];
-  std::size_t length_ = 0;
+  static constexpr int usual_length = 120;
+  std::string bytes_;
 };
 
 void add_array(Key& key, nb::handle array) {
@@ -45,7 +43,6 @@ void add_array(Key& key, nb::handle array) {
     return;
   }
   nb::tuple shape(nb::getattr(array, "shape"));
-  require(shape.size() <= max_dims, "too many dims");
   key.add(1);
   key.add_address(Py_TYPE(array.ptr()));
   key.add_address(nb::getattr(array, "dtype").ptr());
@@ -70,7 +67,6 @@ class Items {
 // shape and dtype object. Whoever keeps the bytes must keep those objects alive.
 nb::bytes signature(nb::handle primitive, nb::handle host, nb::handle operands, nb::handle target) {
   Items arrays(operands);
-  require(arrays.size() < Key::most_arrays, "too many operands");
   Key key;
   key.add_address(primitive.ptr());
   key.add_address(host.ptr());

@@ -7,6 +7,7 @@
 #include "compare.h"
 #include "convert.h"
 #include "copy.h"
+#include "flatten.h"
 #include "gather.h"
 #include "index.h"
 #include "last_entry.h"
@@ -161,9 +162,19 @@ void define_kernels(nb::module_& m) {
       "reducer"_a, "dim"_a, "include_self"_a, "target"_a, "source"_a, "index"_a, "start"_a.none(),
       "weight"_a.none(), "take"_a = nb::none(), "offsets"_a = nb::none(), "order"_a = nb::none(),
       "sorted_take"_a = nb::none(), "arg"_a = nb::none(), "sorted_weight"_a = nb::none());
-  m.def("check_index", [](Object index, Size limit) {
+  m.def("check_index", [](Object index, Size limit, bool wraps) {
     Array values = array_of(index);
-    run(work(values), [&] { check_index(values, limit); });
+    run(work(values),
+        [&] { wraps ? check_wrapping_index(values, limit) : check_index(values, limit); });
+  });
+  m.def("flatten_indices", [](Object out, nb::list indices, Object sizes, Object steps,
+                              Size first) {
+    Array slots = array_of(out, writes);
+    std::vector<IndexPart> parts;
+    for (std::size_t k = 0; k < indices.size(); ++k) {
+      parts.push_back({array_of(indices[k]), nb::cast<Size>(sizes[k]), nb::cast<Size>(steps[k])});
+    }
+    run(work(slots), [&] { flatten_indices(slots, parts, first); });
   });
   m.def("same_bytes", [](Object left, Object right) {
     Array x = array_of(left), y = array_of(right);

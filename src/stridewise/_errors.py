@@ -98,7 +98,9 @@ class OutOfRange:
         where = f"[{', '.join(map(str, self.position))}]" if self.position else ""
         lowest = -self.size if self.wraps else 0
         valid = f"valid: {lowest} to {self.size - 1}" if self.size else "no index is valid"
-        hint = "; negative indices do not wrap" if self.value < 0 and not self.wraps else ""
+        hint = ""
+        if self.value < 0 and not self.wraps:
+            hint = "; negative indices do not wrap here, but do in sw.at(x)[index]"
         return (
             f"{self.name}{where} = {self.value} is out of range for dim {self.dim} of size "
             f"{self.size} ({valid}){hint}"

@@ -21,12 +21,14 @@ from .by_index import (
     scatter_reduce,
     scatter_reduce_,
 )
+from .by_key import at
 from .groups import Groups
 from .memory import contiguous, shares_memory
 
 __all__ = [
     "Groups",
     "aggregate",
+    "at",
     "contiguous",
     "empty_cache",
     "gather",

@@ -26,13 +26,11 @@ class Operation(NamedTuple):
 OPERATIONS: dict[str, Operation] = {}
 
 
-def entry(primitive: Primitive | None) -> Callable[[F], F]:
-    """Enter a function in the table. Its errors get its name, a listener sees its calls, and
-    `torch.compile` stays out of it."""
+def door(name: str) -> Callable[[F], F]:
+    """A function's errors get this name, a listener sees it, and `torch.compile` stays out."""
+    modules = sys.modules
 
     def decorate(function: F) -> F:
-        name, modules = function.__name__, sys.modules
-
         @wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:
             if listeners or (COMPILER in modules and may_be_traced()):
@@ -47,8 +45,18 @@ def entry(primitive: Primitive | None) -> Callable[[F], F]:
                 raise
 
         DOORS.add(cast(FunctionType, call).__code__)
-        OPERATIONS[name] = Operation(call, primitive)
         return cast(F, call)
+
+    return decorate
+
+
+def entry(primitive: Primitive | None) -> Callable[[F], F]:
+    """Put a function behind a door, and enter it in the table."""
+
+    def decorate(function: F) -> F:
+        public = door(function.__name__)(function)
+        OPERATIONS[function.__name__] = Operation(public, primitive)
+        return public
 
     return decorate
 

@@ -13,20 +13,25 @@ READ_IN_PLACE = (INT64, INT32)
 
 
 def readable(index: Array) -> Array:
-    """An index as int32 or int64. A uint64 too large for that turns negative, so is still bad."""
+    """An index as int32 or int64. A uint64 too large for that stays out of range."""
     if index.dtype in READ_IN_PLACE:
         return index
     narrow = np.int32 if index.itemsize < 4 else np.int64
-    return np.broadcast_to(distinct(index).astype(narrow), index.shape)
+    values = distinct(index)
+    if index.dtype.kind == "u" and index.itemsize == INT64.itemsize:
+        values = np.minimum(values, np.iinfo(np.int64).max)
+    return np.broadcast_to(values.astype(narrow), index.shape)
 
 
 def first_out_of_range(bounds: Bounds, index: Array) -> OutOfRange | None:
     values = distinct(index)
-    bad = (values < 0) | (values >= bounds.size)
+    bad = (values < (-bounds.size if bounds.wraps else 0)) | (values >= bounds.size)
     if not bad.any():
         return None
     position = tuple(map(int, np.unravel_index(bad.argmax(), bad.shape)))
-    return OutOfRange(bounds.name, position, int(index[position]), bounds.dim, bounds.size)
+    return OutOfRange(
+        bounds.name, position, int(index[position]), bounds.dim, bounds.size, bounds.wraps
+    )
 
 
 def out_of_range(candidates: Iterable[tuple[Bounds, Array]]) -> IndexRangeError:

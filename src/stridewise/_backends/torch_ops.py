@@ -3,6 +3,7 @@
 Torch's rules on order, rounding and bad index values hold here. Nothing waits for the device.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ from .._primitives.aggregate import Aggregate
 from .._primitives.copy import Copy
 from .._primitives.entries import lined_up_weight
 from .._primitives.gather import Gather
+from .._primitives.keyed import Keyed, KeyedGather, KeyedScatter, trimmed
 from .._primitives.last_entry import LastEntry
 from .._primitives.primitive import Plan, Primitive, Role, Spec
 from .._primitives.row_dot import RowDot
@@ -143,6 +145,54 @@ def _scatter(
     return [result]
 
 
+def _keyed_view(op: Keyed, input: Tensor) -> tuple[Tensor, list[int]]:
+    """The key's view with its picked dims side by side, and the dims of it that run backwards.
+    Torch has no negative strides, so those are taken forwards."""
+    forwards = [x[::-1] if isinstance(x, range) and x.step < 0 else x for x in op.key.view]
+    view = input[op.key._replace(view=tuple(forwards)).basic()].permute(op.key.order)
+    kept = [x for x in op.key.view if not isinstance(x, int)]
+    slices = [kept[dim] for dim in op.key.order]
+    return view, [dim for dim, x in enumerate(slices) if x is not None and x.step < 0]
+
+
+def _keyed_gather(plan: Plan, input: Tensor, **indices: Tensor) -> list[Tensor]:
+    op: Keyed = plan.primitive
+    view, backwards = _keyed_view(op, input)
+    shape, count = plan.results[0].shape, len(indices)
+    if not plan.bounds and indices:
+        return [input.new_empty(shape)]
+    picked = view[(*[slice(None)] * op.key.place, *indices.values())]
+    added = picked.ndim - view.ndim
+    flipped = [dim if dim < op.key.place else dim + added for dim in backwards]
+    result = picked.flip(flipped) if flipped or not count else picked  # a flip always copies
+    return [result.contiguous()]
+
+
+def _keyed_scatter(plan: Plan, input: Tensor, values: Tensor, **indices: Tensor) -> list[Tensor]:
+    op: KeyedScatter = plan.primitive
+    result = input if op.in_place else input.clone(memory_format=torch.contiguous_format)
+    key, index_shape = op.key, op.index_shape(plan)
+    if 0 in index_shape:
+        return [result]
+    (view, backwards), slots = _keyed_view(op, result), math.prod(key.picked_sizes)
+    # Picking the slots' numbers has torch check each index array against its own dim.
+    numbers = torch.arange(slots, device=input.device).view(key.picked_sizes)
+    index = numbers[tuple(indices.values())].reshape(-1)
+    named, dim = key.around(index_shape), key.place
+    source = values.reshape(trimmed(plan.shape("values"), len(named))).to(input.dtype, copy=True)
+    source = source.expand(named).reshape(key.around((len(index),)))
+    source = source.flip([d if d < dim else d + 1 - len(indices) for d in backwards])
+    table = view.reshape(key.around((slots,))).clone()
+    if op.reducer is ASSIGN:
+        table.index_copy_(dim, index, source.index_select(dim, _last_along(0, index)))
+    else:
+        table.scatter_reduce_(
+            dim, _expanded(index, dim, source.shape), source, op.reducer.spellings[0]
+        )
+    view.copy_(table.reshape(view.shape))
+    return [result]
+
+
 def _aggregate(
     plan: Plan, src: Tensor, groups: Tensor, take: Tensor | None, weight: Any, fill: Tensor
 ) -> list[Tensor]:
@@ -195,7 +245,7 @@ def _winners(
     entries = arg.clamp(min=0)
     rows = entries if take is None else take[entries]
     if op.weight_shape is not None:  # the flat number of the weight that each element meets
-        numbers = torch.arange(int(np.prod(op.weight_shape)), device=arg.device)
+        numbers = torch.arange(math.prod(op.weight_shape), device=arg.device)
         by_entry = replaced(plan.shape("arg"), op.dim, op.weight_shape[op.dim])
         cells = numbers.view(op.weight_shape).expand(by_entry).gather(op.dim, entries)
     terms = 1 if table is None else widen(table)
@@ -217,6 +267,8 @@ _SPELLINGS: dict[type[Primitive], Callable[..., list[Tensor]]] = {
     Copy: _copy,
     Gather: _gather,
     Scatter: _scatter,
+    KeyedGather: _keyed_gather,
+    KeyedScatter: _keyed_scatter,
     Aggregate: _aggregate,
     GroupSoftmax: _group_softmax,
     RowDot: _row_dot,

@@ -48,6 +48,7 @@ class Bounds(NamedTuple):
     name: str
     dim: int
     size: int
+    wraps: bool = False  # a negative value counts from the end
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,7 @@ class Primitive:
     # In the order of `plan`'s parameters.
     roles: ClassVar[Mapping[str, Role]]
     optional: ClassVar[Names] = frozenset()  # the operands that may be None
+    updates: ClassVar[bool] = False  # the result is the first operand with some changes
     # Makes every check that needs no data, given a `Spec` or None for each operand.
     plan: ClassVar[Callable[..., Plan]]
 

@@ -31,6 +31,7 @@ class Scatter(Primitive):
         "alpha": Role.FACTOR,
     }
     optional: ClassVar = frozenset({"alpha"})
+    updates: ClassVar = True
 
     def name_of(self, operand: str) -> str:
         if operand != "source":

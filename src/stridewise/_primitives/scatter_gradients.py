@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from .._rules.index_rule import BY_ROW, IndexRule
 from .._rules.reducers import ASSIGN, PROD, SUM, Reducer, Slope
 from .._rules.shapes import Shape, corner, lying_along
 from .last_entry import LAST_ENTRY
@@ -32,7 +33,8 @@ def scatter_gradients(
         values["source"] = (
             xp.broadcast_to(source, entries) if op.scalar_source else source[corner(entries)]
         )
-    routes = _Routes(xp, op, values.pop("index"), table, entries)
+    index = values.pop("index")
+    routes = _Routes(xp, op.dim, op.rule, op.reducer, op.include_self, index, table, entries)
 
     needs_tables = op.reducer.averages or op.reducer.slope in (Slope.PRODUCT, Slope.WINNER)
     if needs_tables and "input" not in wanted and routes.is_sparse:
@@ -49,12 +51,25 @@ def scatter_gradients(
     return gradients
 
 
+def gradients_by_row(
+    xp: "Algebra", reducer: Reducer, dim: int, index: Value, values: Values, wanted: Names
+) -> Values:
+    """For a scatter by row whose table has the shape of its entries. `values` has the "grad", and
+    whatever the reducer needs of the "input", "source" and "result"."""
+    shape = tuple(values["grad"].shape)
+    routes = _Routes(xp, dim, BY_ROW, reducer, True, index, shape, shape)
+    return _FORMULAS[reducer.slope](routes, wanted, **values)
+
+
 @dataclass(frozen=True)
 class _Routes:
     """The ways between a scatter's table and its entries."""
 
     xp: "Algebra"
-    op: "Scatter"
+    dim: int
+    rule: IndexRule
+    reducer: Reducer
+    include_self: bool
     index: Value
     table: Shape
     entries: Shape
@@ -66,22 +81,22 @@ class _Routes:
         return any(slots > entries for slots, entries in sizes)
 
     def spread(self, table: Value) -> Value:
-        return self.xp.gather(table, self.op.dim, self.index, self.op.rule)
+        return self.xp.gather(table, self.dim, self.index, self.rule)
 
     def collect(self, start: Value, values: Value, reducer: Reducer = SUM) -> Value:
-        return self.xp.scatter(start, self.op.dim, self.index, values, self.op.rule, reducer)
+        return self.xp.scatter(start, self.dim, self.index, values, self.rule, reducer)
 
     def lying(self, size: int) -> Shape:
-        return lying_along(self.op.dim, len(self.table), size)
+        return lying_along(self.dim, len(self.table), size)
 
     def counts(self) -> Value:
         # By row, the count is the same all along a row, so one column is enough.
-        shape = self.lying(self.table[self.op.dim]) if self.op.rule.by_row else self.table
+        shape = self.lying(self.table[self.dim]) if self.rule.by_row else self.table
         return self.collect(self.xp.full(shape, 0, self.xp.int64), 1)
 
     def last_entries(self) -> Value:
-        dim = 0 if self.op.rule.by_row else self.op.dim
-        return self.xp.run(LAST_ENTRY.along(dim, size=self.table[self.op.dim]), (self.index,))
+        dim = 0 if self.rule.by_row else self.dim
+        return self.xp.run(LAST_ENTRY.along(dim, size=self.table[self.dim]), (self.index,))
 
 
 def _last(routes: _Routes, wanted: Names, grad: Value) -> Values:
@@ -89,21 +104,21 @@ def _last(routes: _Routes, wanted: Names, grad: Value) -> Values:
     if "input" in wanted:
         gradients["input"] = routes.collect(grad, 0, ASSIGN)
     if "source" in wanted:
-        length = routes.entries[routes.op.dim]
+        length = routes.entries[routes.dim]
         numbers, last = xp.arange(length).reshape(routes.lying(length)), routes.last_entries()
-        stays = numbers == (last.reshape(numbers.shape) if routes.op.rule.by_row else last)
+        stays = numbers == (last.reshape(numbers.shape) if routes.rule.by_row else last)
         gradients["source"] = xp.where(stays, routes.spread(grad), 0)
     return gradients
 
 
 def _linear(routes: _Routes, wanted: Names, grad: Value, alpha: Value = None) -> Values:
-    xp, op, gradients = routes.xp, routes.op, {}
-    if op.reducer.averages:
+    xp, gradients = routes.xp, {}
+    if routes.reducer.averages:
         grad, counts = xp.widen(grad), routes.counts()
-        divisors = xp.where(counts == 0, 1, counts + int(op.include_self))
+        divisors = xp.where(counts == 0, 1, counts + int(routes.include_self))
         grad = grad / xp.astype(divisors, grad.dtype)
     if "input" in wanted:
-        gradients["input"] = grad if op.include_self else routes.collect(grad, 0, ASSIGN)
+        gradients["input"] = grad if routes.include_self else routes.collect(grad, 0, ASSIGN)
     if "source" in wanted:
         spread = routes.spread(grad)
         gradients["source"] = spread if alpha is None else spread * alpha.conj().item()
@@ -115,7 +130,7 @@ def _winner(routes: _Routes, wanted: Names, **values: Value) -> Values:
     xp = routes.xp
     grad, input, source, result = _widened(xp, values)
     input_wins = (input == result) | (input != input)
-    if not routes.op.include_self:
+    if not routes.include_self:
         input_wins = xp.broadcast_to(routes.counts() == 0, routes.table)
     source_wins = (source == routes.spread(result)) | (source != source)
     winners = routes.collect(xp.astype(input_wins, xp.int64), xp.astype(source_wins, xp.int64))
@@ -130,7 +145,7 @@ def _winner(routes: _Routes, wanted: Names, **values: Value) -> Values:
 def _product(routes: _Routes, wanted: Names, **values: Value) -> Values:
     xp = routes.xp
     grad, input, source, result = _widened(xp, values)
-    left_out = None if routes.op.include_self else routes.counts() > 0
+    left_out = None if routes.include_self else routes.counts() > 0
     if left_out is not None:
         input = xp.where(left_out, 1, input)
 

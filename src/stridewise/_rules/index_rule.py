@@ -3,7 +3,9 @@
 from typing import NamedTuple
 
 from .._errors import ShapeError
-from .shapes import Shape, check_vector, replaced
+from .shapes import Shape, replaced
+
+_ANY_INDEX = "; sw.at(x)[index] takes an index of any shape, or a tuple of them"
 
 
 class IndexRule(NamedTuple):
@@ -19,7 +21,8 @@ class IndexRule(NamedTuple):
     def entries_shape(self, table: Shape, dim: int, index: Shape) -> Shape:
         """The shape of what the index names in the table, once it is known to fit."""
         if self.by_row:
-            check_vector("index", index or (1,))
+            if len(index) > 1:
+                raise ShapeError(f"index must be 1-D, but has shape {index}{_ANY_INDEX}")
             return replaced(table or (1,), dim, index[0] if index else 1)
         if 0 not in index:  # an empty index names nothing, and need not have the table's rank
             _check_within(index, "input", table, dim)
@@ -34,7 +37,8 @@ class IndexRule(NamedTuple):
         elif (source or (1,)) != entries:
             raise ShapeError(
                 f"source has shape {source}, but {entries[dim]} indices along dim {dim} of an "
-                f"input of shape {table} need {entries}"
+                f"input of shape {table} need {entries}; values broadcast in "
+                "sw.at(x)[index].add(values) and the like"
             )
 
 
@@ -47,7 +51,7 @@ def _check_within(index: Shape, name: str, other: Shape, dim: int | None) -> Non
     if (len(index) or 1) != (len(other) or 1):
         raise ShapeError(
             f"index has {len(index)} dims but {name} has {len(other)} (shapes {index} and "
-            f"{other}); they must match, as nothing is broadcast"
+            f"{other}); they must match, as nothing is broadcast{_ANY_INDEX * (dim is not None)}"
         )
     for d, size in enumerate(index or (1,)):
         if d != dim and size > (other[d] if other else 1):

@@ -4,17 +4,21 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any, Self
 
-import numpy as np
-
+from .._api.by_key import read_in_memory
 from .._backends.cpu import copy_into
-from .._backends.cpu.overlap import check_target
+from .._dispatch import run
 from .._errors import DTypeError
 from .._listening import observed
+from .._primitives.keyed import KEYED_GATHER, KEYED_SCATTER, trimmed
 from .._rules.dtypes import Array
-from .arguments import Ints
+from .._rules.keys import Key, KeyTypeError, Mask, Positions, read_key
+from .._rules.layout import checked_shape
+from .._rules.shapes import Shape
+from . import restriding
+from .arguments import integer
 from .copies import Copies, broadcast
-from .keys import picked_shape, split_key
-from .user_data import read
+from .promotion import int64
+from .user_data import NESTED, read
 
 
 class Brackets(Copies):
@@ -28,15 +32,15 @@ class Brackets(Copies):
         >>> x[1, ::2], x[x > 3]
         (tensor([3, 5]), tensor([4, 5]))
         """
-        layout, picks = split_key(self._layout, key)
-        view = self._seen_as(layout)
-        if picks is None:
-            return view
-        picked_shape(layout.shape, picks)
-        picked = view._borrow()[picks]
-        if picked.flags.c_contiguous:
-            return self._wrap(picked)
-        return self._copy_of(picked)
+        layout = self._layout
+        if type(key) is int and layout.shape:  # as in every step of an iteration
+            return self._seen_as(restriding.selected(layout, 0, integer("index", key), 0))
+        parts, indices = _read(key, layout.shape)
+        if not indices:
+            return self._seen_as(restriding.keyed(layout, parts))
+        checked_shape(parts.around(parts.index_shape([index.shape for index in indices])))
+        picked = run(KEYED_GATHER.along(0, key=parts), (self._seen_as(layout), *indices))
+        return self._over(picked._storage, picked._layout)
 
     @partial(observed, op="assignment")
     def __setitem__(self, key: Any, value: Any) -> None:
@@ -47,11 +51,13 @@ class Brackets(Copies):
         >>> x
         tensor([7., 0., 7., 0.])
         """
-        layout, picks = split_key(self._layout, key)
-        target = self._seen_as(layout)._borrow()
-        if picks is None:
-            copy_into(target, _filling(read(value, self.dtype), target.shape))
-            return
+        layout = self._layout
+        parts, indices = _read(key, layout.shape)
+        if not indices:
+            target = self._seen_as(restriding.keyed(layout, parts))._borrow()
+            values = read(value, self.dtype)
+            values = values.reshape(trimmed(values.shape, target.ndim))
+            return copy_into(target, broadcast(values, target.shape))
         is_array = getattr(value, "ndim", 0) > 0
         values = read(value, None if is_array else self.dtype)
         if values.dtype != self.dtype:
@@ -59,17 +65,29 @@ class Brackets(Copies):
                 f"through an index array, values of {values.dtype} are not cast to "
                 f"{self.dtype}. Convert them with to()."
             )
-        check_target("the tensor", target)
-        if np.may_share_memory(values, target):
-            values = values.copy()
-        target[picks] = _filling(values, picked_shape(layout.shape, picks))
+        run(
+            KEYED_SCATTER.along(0, key=parts, in_place=True),
+            (self._seen_as(layout), values, *indices),
+        )
 
     def __iter__(self) -> Iterator[Self]:
         return map(self.__getitem__, range(len(self)))
 
 
-def _filling(values: Array, shape: Ints) -> Array:
-    """Like `broadcast`, but an assignment may also drop leading dims of size 1."""
-    while values.ndim > len(shape) and len(values) == 1:
-        values = values[0, ...]
-    return broadcast(values, shape)
+def _read(key: Any, shape: Shape) -> tuple[Key, list[Array]]:
+    """A Tensor refuses any integer past 64 bits, here as elsewhere."""
+    for item in key if isinstance(key, tuple) else (key,):
+        if isinstance(item, int) and not isinstance(item, bool):
+            integer("index", item)
+        elif isinstance(item, slice) and isinstance(item.step, int):
+            integer("a slice's step", item.step)
+    return read_key(key, shape, _read_array, torch_rules=True)
+
+
+def _read_array(item: Any) -> Positions | Mask | bool | int:
+    if not isinstance(item, NESTED) and not hasattr(item, "__array__"):
+        raise KeyTypeError(f"a {type(item).__name__} is not an index")
+    array = read(item)
+    return read_in_memory(
+        array.astype(int64) if isinstance(item, NESTED) and not array.size else array
+    )

@@ -4,6 +4,7 @@ from functools import lru_cache
 from typing import Any
 
 from .._errors import ArgumentError, IndexRangeError, ShapeError
+from .._rules.keys import Key, position_out_of_range
 from .._rules.layout import LIMIT, Layout, checked_shape
 from .._rules.shapes import wrap_dim
 from .arguments import Ints, integer
@@ -114,18 +115,28 @@ def narrowed(layout: Layout, dim: Any, start: Any, length: Any) -> Layout:
     return sliced(layout, dim, first, length)
 
 
-def out_of_range(what: str, dim: int, size: int) -> IndexRangeError:
-    valid = f"valid: {-size} to {size - 1}" if size else "it is empty"
-    return IndexRangeError(f"{what} is out of range for dim {dim} of size {size} ({valid})")
-
-
 def selected(layout: Layout, dim: int, index: int, named_dim: int) -> Layout:
     """One position of `dim`, which the user knows as `named_dim`."""
     shape, strides, offset = layout
     size = shape[dim]
     if not -size <= index < size:
-        raise out_of_range(f"index {index}", named_dim, size)
+        raise position_out_of_range(f"index {index}", named_dim, size)
     return Layout(_put(shape, dim), _put(strides, dim), offset + index % size * strides[dim])
+
+
+def keyed(layout: Layout, key: Key) -> Layout:
+    """The view that a key's integers, slices and Nones make."""
+    dim = 0
+    for kept in key.view:
+        if isinstance(kept, int):
+            layout = selected(layout, dim, kept, dim)
+            continue
+        if kept is None:
+            layout = unsqueezed(layout, dim)
+        elif kept.step != 1 or len(kept) != layout.shape[dim] or kept.start:
+            layout = sliced(layout, dim, kept.start, len(kept), kept.step)
+        dim += 1
+    return layout
 
 
 def unfolded(layout: Layout, dimension: Any, size: Any, step: Any) -> Layout:

@@ -10,11 +10,11 @@ from .._backends.cpu import copy_into
 from .._errors import StorageError, UnsupportedError
 from .._listening import named
 from .._rules.dtypes import Array, DType
+from .._rules.keys import position_out_of_range
 from .arguments import integer
 from .pickling import fields_of, state_of
 from .printing import format_storage
 from .promotion import as_dtype, uint8
-from .restriding import out_of_range
 
 
 class _Elements:
@@ -72,7 +72,7 @@ class _Elements:
     def __getitem__(self, index: int) -> Any:
         flat, index = self._flat(), integer("index", index)
         if not -flat.size <= index < flat.size:
-            raise out_of_range(f"index {index}", 0, flat.size)
+            raise position_out_of_range(f"index {index}", 0, flat.size)
         return flat.item(index)
 
 

@@ -7,6 +7,7 @@ from ..._hosts import HOSTS, NUMPY, Host
 from ..._primitives.aggregate import Aggregate
 from ..._primitives.copy import COPY, Copy
 from ..._primitives.gather import Gather
+from ..._primitives.keyed import KeyedGather, KeyedScatter
 from ..._primitives.last_entry import LastEntry
 from ..._primitives.primitive import Plan, Primitive, Spec
 from ..._primitives.row_dot import RowDot
@@ -15,7 +16,7 @@ from ..._primitives.softmax import GroupSoftmax
 from ..._primitives.winners import Winners
 from ..._rules.dtypes import Array
 from ..backend import Backend, Execute
-from . import composed, moves, reductions
+from . import composed, keyed_blocks, moves, reductions
 from .overlap import check_target
 from .results import Kernel, into_new_arrays, into_target
 
@@ -71,6 +72,8 @@ _KERNELS: dict[type[Primitive], Callable[[Plan], Kernel]] = {
     Copy: moves.copy,
     Gather: moves.gather,
     Scatter: lambda plan: reductions.scatter(plan, CPU.compute),
+    KeyedGather: keyed_blocks.gather,
+    KeyedScatter: keyed_blocks.scatter,
     Aggregate: reductions.aggregate,
     RowDot: reductions.row_dot,
     GroupSoftmax: lambda plan: composed.group_softmax(plan, CPU.compute),

@@ -20,7 +20,7 @@ from ..sorted_index import SortedIndex, unsorted
 from .results import Compute, Kernel
 
 
-def _code(reducer: Reducer, dtype: DType) -> int:
+def reducer_code(reducer: Reducer, dtype: DType) -> int:
     code: int = native.module.reducers[(dtype.kind == "b" and reducer.on_bools) or reducer.name]
     return code
 
@@ -43,7 +43,7 @@ def _in_native_order(plan: Plan, kernel: Kernel) -> Kernel:
 def scatter(plan: Plan, compute: Compute) -> Kernel:
     op: Scatter = plan.primitive
     dim, include_self, dtype = op.dim, op.include_self, plan.results[0].dtype
-    code = _code(op.reducer, dtype)
+    code = reducer_code(op.reducer, dtype)
     table, index_shape = plan.shape("input") or (1,), plan.shape("index")
     entries = op.rule.entries_shape(table, dim, index_shape)
     # By element, a smaller index reaches only the leading corner of the input.
@@ -88,7 +88,7 @@ def _on_named_slices(plan: Plan, compute: Compute, whole: Kernel) -> Kernel:
         reduced = compute(op, named, places.reshape(index.shape), source, alpha)
         swapped = reduced.astype(input.dtype)
         native.module.reduce(
-            _code(ASSIGN, input.dtype), op.dim, True, input, swapped, slots, None, None
+            reducer_code(ASSIGN, input.dtype), op.dim, True, input, swapped, slots, None, None
         )
 
     return kernel
@@ -130,7 +130,7 @@ def _changes_nothing(fill: Array, reducer: Reducer) -> bool:
 
 def aggregate(plan: Plan) -> Kernel:
     op, (shape, dtype, _) = plan.primitive, plan.results[0]
-    code = _code(op.reducer, dtype)
+    code = reducer_code(op.reducer, dtype)
     weight_shape = lined_up_weight(plan) if "weight" in plan.operands else ()
     leading = (None,) * (len(shape) - len(plan.shape("fill")))
 

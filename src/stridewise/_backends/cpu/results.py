@@ -8,7 +8,6 @@ from ..._errors import IndexRangeError
 from ..._hosts import Host
 from ..._native import reuse
 from ..._primitives.primitive import Plan, Spec
-from ..._primitives.scatter import Scatter
 from ..._rules.dtypes import Array
 from ..backend import Execute
 from ..index_values import READ_IN_PLACE, out_of_range, readable
@@ -31,7 +30,11 @@ def _place_of(plan: Plan, operand: str) -> int:
 
 def _bad_index(plan: Plan, arrays: Sequence[Any]) -> IndexRangeError:
     return out_of_range(
-        (each, unsorted(arrays[_place_of(plan, each.name)])) for each in plan.bounds
+        (
+            each._replace(name=plan.primitive.name_of(each.name)),
+            unsorted(arrays[_place_of(plan, each.name)]),
+        )
+        for each in plan.bounds
     )
 
 
@@ -66,18 +69,20 @@ def into_target(plan: Plan, host: Host, kernel: Kernel, spec: Spec) -> Execute:
     """The target is the user's, so every index is checked in a pass of its own before any write."""
     kernel, result = _reading_any_index(plan, kernel), plan.results[0]
     # A scatter can update its input where it lies. Any other operand must stay as it is.
-    can_update = isinstance(plan.primitive, Scatter)
+    can_update = plan.primitive.updates
     other_byte_order = spec.dtype != result.dtype
     checks = [
-        (_place_of(plan, each.name), each.size, _is_plain(plan.operands[each.name]))
+        (_place_of(plan, each.name), each.size, each.wraps, _is_plain(plan.operands[each.name]))
         for each in plan.bounds
     ]
 
     def fill(arrays: Sequence[Any], target: Array) -> tuple[Any, ...]:
         try:
-            for place, size, plain in checks:
+            for place, size, wraps, plain in checks:
                 index = arrays[place]
-                native.module.check_index(index if plain else readable(unsorted(index)), size)
+                native.module.check_index(
+                    index if plain else readable(unsorted(index)), size, wraps
+                )
             kernel(target, arrays)
         except IndexError:
             raise _bad_index(plan, arrays) from None

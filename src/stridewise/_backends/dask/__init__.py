@@ -6,6 +6,7 @@ A scatter reduces each chunk to one value a slot, and routes those to the chunks
 A gather routes requests for slots the same way, and the replies back.
 
     lazy_forms                    the backend, which hands a plan to one of
+    keyed_graph                   which restates a key as an index for
     gather_graph, scatter_graph   which lay out the tasks of each column, with
     routing                       the all-to-all exchange, in stages
     index_tasks                   the tasks that read an index

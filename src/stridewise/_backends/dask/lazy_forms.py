@@ -10,16 +10,19 @@ from ..._errors import UnsupportedError
 from ..._hosts import Host, borrow
 from ..._primitives.aggregate import Aggregate
 from ..._primitives.gather import Gather
+from ..._primitives.keyed import KeyedGather, KeyedScatter
 from ..._primitives.primitive import Plan, Primitive, Spec
 from ..._primitives.scatter import Scatter
 from ..backend import Backend, Execute
 from ..sorted_index import unsorted
-from . import gather_graph, scatter_graph
+from . import gather_graph, keyed_graph, scatter_graph
 from .chunks import is_lazy
 
 _LAZY_FORMS: dict[type[Primitive], Callable[..., list[Any]]] = {
     Gather: gather_graph.gather,
     Scatter: scatter_graph.scatter,
+    KeyedGather: keyed_graph.gather,
+    KeyedScatter: keyed_graph.scatter,
     Aggregate: scatter_graph.aggregate,
 }
 

@@ -103,7 +103,7 @@ class Addressing:
         """A chunk of the index as the kernels take it. It starts at `origin` in the whole index."""
         index = chunk.reshape(-1) if self.by_row else chunk
         try:
-            native.module.check_index(readable(index), self.size)
+            native.module.check_index(readable(index), self.size, False)
         except IndexError:
             problem = out_of_range([(self.bounds, index)]).problem
             position = tuple(start + k for start, k in zip(origin, problem.position, strict=False))

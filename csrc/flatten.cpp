@@ -1,0 +1,84 @@
+#include "flatten.h"
+
+#include "index.h"
+#include "plan.h"
+
+namespace stridewise {
+namespace {
+
+enum Operand { to, by };
+
+// Calls use(k, position) for a run of an index, with no branch, so that the loop vectorises. The
+// positions are only good if it does not then throw.
+template <class Index, class Use>
+inline void for_each_position(const char* index, Size step, Size length, Size size, Use use) {
+  std::uint64_t outside = 0;
+  auto loop = [&](auto index_step) {
+    for (Size k = 0; k < length; ++k) {
+      Size value = load<Index>(index + k * index_step);
+      std::uint64_t position = std::uint64_t(value) + (value < 0 ? size : 0);
+      outside |= position | (std::uint64_t(size) - 1 - position);  // sets the sign bit
+      use(k, position);
+    }
+  };
+  step == size_of<Index> ? loop(std::integral_constant<Size, size_of<Index>>{}) : loop(step);
+  if (outside >> 63) throw_bad_index();
+}
+
+template <class Index, bool Starts>
+void add_part(const Array& slots, const IndexPart& part, std::uint64_t first) {
+  Axes axes;
+  for (int d = 0; d < slots.ndim; ++d) {
+    axes.push_back({slots.shape[d], {slots.strides[d], part.index.strides[d]}});
+  }
+  simplify(axes);
+  Runs runs(axes, slots.itemsize);
+  runs.for_each(axes.count() * 2 * slots.itemsize, [&](const Size* offset, Size length) {
+    auto add = [&](auto out_step) {
+      for_each_position<Index>(
+          part.index.data + offset[by], runs.along.step[by], length, part.size,
+          [=, out = slots.data + offset[to], step = part.step](Size k, std::uint64_t position) {
+            std::uint64_t held = Starts ? first : load<std::uint64_t>(out + k * out_step);
+            store(out + k * out_step, held + position * step);
+          });
+    };
+    Size out_step = runs.along.step[to];
+    out_step == size_of<Size> ? add(std::integral_constant<Size, size_of<Size>>{}) : add(out_step);
+  });
+}
+
+}  // namespace
+
+void flatten_indices(const Array& slots, const std::vector<IndexPart>& parts, Size first) {
+  require(slots.dtype == DType::int64 && (!parts.empty() || slots.ndim == 0), "flatten: mismatch");
+  if (parts.empty()) return store(slots.data, first);
+  for (const IndexPart& part : parts) {
+    require(part.index.ndim == slots.ndim &&
+                std::equal(slots.shape, slots.shape + slots.ndim, part.index.shape),
+            "flatten: shapes differ");
+    if (slots.size() == 0) continue;
+    with_index_type(part.index.dtype, [&](auto type) {
+      using Index = decltype(type);
+      &part == &parts[0] ? add_part<Index, true>(slots, part, first)
+                         : add_part<Index, false>(slots, part, first);
+    });
+  }
+}
+
+void check_wrapping_index(const Array& index, Size size) {
+  if (index.size() == 0) return;
+  Axes axes;
+  for (int d = 0; d < index.ndim; ++d) {
+    if (index.strides[d] != 0) axes.push_back({index.shape[d], {index.strides[d]}});
+  }
+  simplify(axes);
+  Runs runs(axes, index.itemsize);
+  with_index_type(index.dtype, [&](auto type) {
+    runs.for_each(axes.count() * index.itemsize, [&](const Size* offset, Size length) {
+      for_each_position<decltype(type)>(index.data + offset[0], runs.along.step[0], length, size,
+                                        [](Size, std::uint64_t) {});
+    });
+  });
+}
+
+}  // namespace stridewise

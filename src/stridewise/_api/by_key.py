@@ -1,0 +1,210 @@
+"""`at(x)[key]`: indexing as NumPy writes it, on every kind of array."""
+
+from typing import Any, Generic, TypeVar, overload
+
+import numpy as np
+
+from .._dispatch import run
+from .._errors import UnsupportedError
+from .._hosts import NUMPY, host_of
+from .._primitives.keyed import KEYED_GATHER, KEYED_SCATTER
+from .._rules.dtypes import Array
+from .._rules.keys import Key, KeyTypeError, Mask, Positions, read_key
+from .._rules.literals import LITERALS, as_array, as_index
+from .._rules.reducers import ASSIGN, MAX, MIN, PROD, SUM, Reducer
+from .result_types import SameKind
+from .table import door
+
+T = TypeVar("T")
+
+
+def _read_array(item: Any) -> Positions | Mask | bool | int:
+    host = host_of(item)
+    if host.lazy or host.off_cpu(item):
+        if str(item.dtype).rpartition(".")[2] != "bool":
+            return Positions(item)  # the plan refuses it if it holds no integers
+        if host.lazy:
+            raise UnsupportedError("a mask cannot be a Dask array; compute it first")
+        return Mask(tuple(item.shape), item.nonzero(as_tuple=True)) if item.ndim else bool(item)
+    if isinstance(item, list | tuple | range):
+        item = as_array("an index", item)
+        item = as_index("an index", item.tolist()) if item.dtype == object else item
+        return read_in_memory(item if item.size or item.dtype == bool else item.astype(np.int64))
+    if host is NUMPY and not hasattr(item, "__array__") and hasattr(item, "__index__"):
+        return int(item.__index__())
+    if host is NUMPY and not hasattr(item, "__array__"):
+        raise KeyTypeError(f"a {type(item).__name__} is not an index")
+    found = read_in_memory(host.borrow(item))
+    # A framework watches its own tensors for changes until the backward pass, which spares a copy.
+    return Positions(item) if isinstance(found, Positions) and host.framework else found
+
+
+def read_in_memory(array: Array) -> Positions | Mask | bool | int:
+    if array.dtype.kind not in "biu":
+        raise KeyTypeError(f"an index must hold integers or bools, not {array.dtype}")
+    if not array.ndim:
+        number: bool | int = array.item()
+        return number
+    return Mask(array.shape, array.nonzero()) if array.dtype == bool else Positions(array)
+
+
+class Selection(Generic[T]):
+    """`at(x)[key]`. It only holds the two: each method reads them when it is called.
+
+    The methods that take `values` give a new array, and those that end in `_` change `x` and
+    return it. `values` broadcast to the shape of `x[key]`, and are cast if NumPy calls that safe.
+    Every repeat in the key counts, in C order. A bad key raises, and changes nothing.
+    """
+
+    __slots__ = ("_key", "_x")
+
+    def __init__(self, x: Any, key: Any) -> None:
+        self._x, self._key = x, key
+
+    def _read(self) -> tuple[Key, list[Any]]:
+        x, host = self._x, host_of(self._x)
+        if isinstance(x, LITERALS):
+            x = as_array("x", x)
+        shape = (x if host.lazy or host.off_cpu(x) else host.footprint(x)).shape
+        if host.lazy and np.isnan(shape).any():
+            raise UnsupportedError("x has unknown chunk sizes; call compute_chunk_sizes() first")
+        return read_key(self._key, tuple(shape), _read_array, torch_rules=False)
+
+    def _update(self, reducer: Reducer, values: Any, in_place: bool = False) -> T:
+        key, indices = self._read()
+        primitive = KEYED_SCATTER.along(0, key=key, reducer=reducer, in_place=in_place)
+        result: T = run(primitive, (self._x, values, *indices))
+        return result
+
+    @door("at.get")
+    def get(self) -> T:
+        """`x[key]`, always as a new array.
+
+        >>> sw.at(np.arange(6).reshape(2, 3))[[0, -1], [2, 0]].get()
+        array([2, 3])
+        """
+        key, indices = self._read()
+        result: T = run(KEYED_GATHER.along(0, key=key), (self._x, *indices))
+        return result
+
+    @door("at.set")
+    def set(self, values: Any) -> T:
+        """`x[key] = values`. The last of a repeat wins.
+
+        >>> sw.at([2, 2, 2])[[1, 1]].set([5, 7])
+        array([2, 7, 2])
+        """
+        return self._update(ASSIGN, values)
+
+    @door("at.set_")
+    def set_(self, values: Any) -> T:
+        """`set` in place.
+
+        >>> sw.at(np.full(3, 2))[[1, 1]].set_([5, 7])
+        array([2, 7, 2])
+        """
+        return self._update(ASSIGN, values, in_place=True)
+
+    @door("at.add")
+    def add(self, values: Any) -> T:
+        """`x[key] += values`, with every repeat counted, as by `np.add.at`.
+
+        >>> sw.at([2, 2, 2])[[1, 1]].add([5, 7])
+        array([ 2, 14,  2])
+        """
+        return self._update(SUM, values)
+
+    @door("at.add_")
+    def add_(self, values: Any) -> T:
+        """`add` in place.
+
+        >>> sw.at(np.full(3, 2))[[1, 1]].add_([5, 7])
+        array([ 2, 14,  2])
+        """
+        return self._update(SUM, values, in_place=True)
+
+    @door("at.multiply")
+    def multiply(self, values: Any) -> T:
+        """`x[key] *= values`, with every repeat counted.
+
+        >>> sw.at([2, 2, 2])[[1, 1]].multiply([5, 7])
+        array([ 2, 70,  2])
+        """
+        return self._update(PROD, values)
+
+    @door("at.multiply_")
+    def multiply_(self, values: Any) -> T:
+        """`multiply` in place.
+
+        >>> sw.at(np.full(3, 2))[[1, 1]].multiply_([5, 7])
+        array([ 2, 70,  2])
+        """
+        return self._update(PROD, values, in_place=True)
+
+    @door("at.min")
+    def min(self, values: Any) -> T:
+        """The least of `x[key]` and `values`. NaN propagates.
+
+        >>> sw.at([2, 2, 2])[[0, -1]].min([1, 7])
+        array([1, 2, 2])
+        """
+        return self._update(MIN, values)
+
+    @door("at.min_")
+    def min_(self, values: Any) -> T:
+        """`min` in place.
+
+        >>> sw.at(np.full(3, 2))[[0, -1]].min_([1, 7])
+        array([1, 2, 2])
+        """
+        return self._update(MIN, values, in_place=True)
+
+    @door("at.max")
+    def max(self, values: Any) -> T:
+        """The greatest of `x[key]` and `values`. NaN propagates.
+
+        >>> sw.at([2, 2, 2])[[0, -1]].max([1, 7])
+        array([2, 2, 7])
+        """
+        return self._update(MAX, values)
+
+    @door("at.max_")
+    def max_(self, values: Any) -> T:
+        """`max` in place.
+
+        >>> sw.at(np.full(3, 2))[[0, -1]].max_([1, 7])
+        array([2, 2, 7])
+        """
+        return self._update(MAX, values, in_place=True)
+
+
+class Indexer(Generic[T]):
+    """`at(x)`, which waits for its key."""
+
+    __slots__ = ("_x",)
+    __iter__ = None  # or Python would try the keys 0, 1, 2, ... for ever
+
+    def __init__(self, x: Any) -> None:
+        self._x = x
+
+    def __getitem__(self, key: Any) -> Selection[T]:
+        return Selection(self._x, key)
+
+
+@overload
+def at(x: SameKind) -> Indexer[SameKind]: ...  # type: ignore[overload-overlap]
+@overload
+def at(x: object) -> Indexer[Array]: ...
+def at(x: Any) -> Indexer[Any]:
+    """`at(x)[key]` has `get`, `set`, `add`, `multiply`, `min` and `max`, and their in-place forms.
+
+    The key follows NumPy on every kind of array: integers, slices, None, `...`, masks, and index
+    arrays that broadcast together. A negative index counts from the end, and one that is out of
+    range raises `IndexRangeError`.
+
+    >>> grid = np.zeros((2, 3))
+    >>> sw.at(grid)[[0, 1, 1], [2, -1, -1]].add_(1)
+    array([[0., 0., 1.],
+           [0., 0., 2.]])
+    """
+    return Indexer(x)

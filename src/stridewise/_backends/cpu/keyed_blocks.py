@@ -1,0 +1,196 @@
+"""A gather or a scatter by a whole key, as the plain kernel on one block of entries at a time.
+
+A block's index arrays are combined into one flat index, which is short enough to stay in cache.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from ... import _native as native
+from ..._primitives.keyed import Keyed, KeyedScatter, trimmed
+from ..._primitives.primitive import Plan
+from ..._rules.dtypes import Array, native_dtype
+from ..._rules.keys import Key
+from ..._rules.shapes import Shape
+from .reductions import reducer_code
+from .results import Kernel
+
+BLOCK_ENTRIES = 1 << 17
+# Values that must be cast, or that broadcast unevenly, are written out this many bytes at a time.
+BLOCK_BYTES = 1 << 21
+
+Box = tuple[slice, ...]
+
+
+def _part(array: Array, dim: int, items: Sequence[Any]) -> Array:
+    """`array[:, ..., *items]`, with the items from `dim` on."""
+    key: Any = (*[slice(None)] * dim, *items, ...)
+    part: Array = array[key]
+    return part
+
+
+def _boxes(shape: Shape, most: int) -> Iterator[Box]:
+    """Parts of at most `most` entries that cover a shape, each the next stretch in C order."""
+    inner = math.prod(shape[1:])
+    if math.prod(shape) <= most:
+        yield (slice(None),) * len(shape)
+    elif inner <= most:
+        for start in range(0, shape[0], most // inner):
+            yield slice(start, start + most // inner), *[slice(None)] * (len(shape) - 1)
+    else:
+        for start in range(shape[0]):
+            yield from ((slice(start, start + 1), *box) for box in _boxes(shape[1:], most))
+
+
+def _merged_stride(array: Array, first: int, count: int) -> int | None:
+    """The stride of `count` dims from `first` on, if they can be viewed as one."""
+    dims = zip(array.shape[first : first + count], array.strides[first:], strict=False)
+    stride, length = 0, 1
+    for size, step in reversed([dim for dim in dims if dim[0] != 1]):
+        if length > 1 and step != stride * length:
+            return None
+        stride, length = step if length == 1 else stride, length * size
+    return stride
+
+
+def _as_one_dim(array: Array, first: int, count: int) -> Array:
+    """A view if the dims can merge, and otherwise a copy."""
+    shape = array.shape
+    return array.reshape(
+        *shape[:first], math.prod(shape[first : first + count]), *shape[first + count :]
+    )
+
+
+class _Entries:
+    """The index arrays of one call, and the flat index that they make."""
+
+    def __init__(self, key: Key, shape: Shape, indices: Sequence[Array]) -> None:
+        self.sizes, self.shape = key.picked_sizes, shape
+        self.indices = [x if x.shape == shape else np.broadcast_to(x, shape) for x in indices]
+        self.steps = [math.prod(self.sizes[k + 1 :]) for k in range(len(self.sizes))]
+        self.first_slot = 0
+
+    def is_flat(self) -> bool:
+        """Whether it is one index that a plain kernel can take, unless some value is negative."""
+        return (
+            len(self.indices) == 1
+            and self.steps == [1]
+            and _merged_stride(self.indices[0], 0, len(self.shape)) is not None
+        )
+
+    def flat(self, box: Box) -> Array:
+        parts = [_part(index, 0, box) for index in self.indices]
+        slots = np.empty(parts[0].shape if parts else (), np.int64)
+        native.module.flatten_indices(slots, parts, self.sizes, self.steps, self.first_slot)
+        return slots.reshape(-1)
+
+
+def _lined_up(key: Key, array: Array) -> Array:
+    """The key's view of an array, with the picked dims side by side."""
+    return _part(array, 0, key.basic()[:-1]).transpose(key.order)
+
+
+def _with_gaps(view: Array, key: Key, entries: _Entries) -> Array:
+    """For picked dims that do not merge: one dim whose slots cover all their addresses, and others
+    between. It is only fit to be read. The entries learn the slot of each position."""
+    first, end = key.place, key.place + len(key.picks)
+    strides = [
+        step if size > 1 else 0
+        for size, step in zip(entries.sizes, view.strides[first:end], strict=True)
+    ]
+    unit = math.gcd(*strides) or 1
+    entries.steps = [stride // unit for stride in strides]
+    reaches = [(size - 1) * step for size, step in zip(entries.sizes, entries.steps, strict=True)]
+    entries.first_slot = -sum(reach for reach in reaches if reach < 0)
+    lowest = _part(view, first, [-1 if step < 0 else 0 for step in strides])
+    shape = key.around((sum(map(abs, reaches)) + 1,))
+    return as_strided(lowest, shape, (*view.strides[:first], unit, *view.strides[end:]))
+
+
+def gather(plan: Plan) -> Kernel:
+    op: Keyed = plan.primitive
+    key, shape = op.key, op.index_shape(plan)
+    dim, count = key.place, len(key.picks)
+
+    def kernel(result: Array, arrays: Sequence[Any]) -> None:
+        if 0 in shape:
+            return
+        view, entries = _lined_up(key, arrays[0]), _Entries(key, shape, arrays[1:])
+        if view.size == 0 or _merged_stride(view, dim, count) is not None:
+            table = _as_one_dim(view, dim, count)
+        else:
+            table = _with_gaps(view, key, entries)
+        if entries.is_flat():
+            with suppress(IndexError):  # which may only be for a negative value
+                index = entries.indices[0].reshape(-1)
+                native.module.gather(_as_one_dim(result, dim, len(shape)), table, dim, index)
+                return
+        for box in _boxes(shape, BLOCK_ENTRIES):
+            part = _as_one_dim(_part(result, dim, box), dim, len(shape))
+            native.module.gather(part, table, dim, entries.flat(box))
+
+    return kernel
+
+
+def scatter(plan: Plan) -> Kernel:
+    op: KeyedScatter = plan.primitive
+    key, shape, given_dtype = op.key, op.index_shape(plan), plan.results[0].dtype
+    dim, count, dtype = key.place, len(key.picks), native_dtype(given_dtype)
+    code, named = reducer_code(op.reducer, dtype), key.around(shape)
+    values_shape = trimmed(plan.shape("values"), len(named))
+    row_bytes = max(math.prod(key.around(())) * dtype.itemsize, 1)
+    # A sum in half precision is rounded once, so all its entries must come in one block.
+    in_one_block = op.reducer.accumulator(dtype) != dtype
+
+    def reduce(table: Array, index: Array, values: Array) -> None:
+        source = _as_one_dim(values, dim, len(shape)).astype(dtype, copy=False)
+        native.module.reduce(code, dim, True, table, source, index, None, None)
+
+    def reduce_by_blocks(table: Array, entries: _Entries, values: Array) -> None:
+        as_they_lie = values.dtype == dtype and _merged_stride(values, dim, len(shape)) is not None
+        if as_they_lie and entries.is_flat() and _none_negative(entries):
+            return reduce(table, entries.indices[0].reshape(-1), values)
+        most = BLOCK_ENTRIES if as_they_lie else min(BLOCK_ENTRIES, BLOCK_BYTES // row_bytes + 1)
+        for box in _boxes(shape, math.prod(shape) if in_one_block else most):
+            reduce(table, entries.flat(box), _part(values, dim, box))
+
+    def kernel(result: Array, arrays: Sequence[Any]) -> None:
+        input, values, *indices = arrays
+        if input is not result:
+            native.module.copy(result, input)
+        if 0 in shape:
+            return
+        view, entries = _lined_up(key, result), _Entries(key, shape, indices)
+        values = values.reshape(values_shape)
+        if values.nbytes < BLOCK_BYTES:  # so that a row that is repeated is cast once
+            values = values.astype(dtype, copy=False)
+        values = np.broadcast_to(values, named)
+        if given_dtype == dtype and _merged_stride(view, dim, count) is not None:
+            reduce_by_blocks(_as_one_dim(view, dim, count), entries, values)
+        elif math.prod(shape) < math.prod(entries.sizes):  # work on a copy of the named slots
+            slots, places = np.unique(
+                entries.flat((slice(None),) * len(shape)), return_inverse=True
+            )
+            where: Any = (*[slice(None)] * dim, *np.unravel_index(slots, entries.sizes))
+            table = view[where].astype(dtype, copy=False)
+            reduce(table, places, values)
+            view[where] = table
+        else:  # or of all the slots, which are fewer than the entries
+            table = view.astype(dtype, order="C")
+            reduce_by_blocks(_as_one_dim(table, dim, count), entries, values)
+            view[...] = table
+
+    return kernel
+
+
+def _none_negative(entries: _Entries) -> bool:
+    try:
+        native.module.check_index(entries.indices[0], entries.sizes[0], False)
+    except IndexError:
+        return False
+    return True
