@@ -9,8 +9,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+
 import stridewise as sw
-from stridewise.compat import paddle, torch_scatter
+from stridewise.compat import numpy, paddle, torch_scatter
 
 HERE = Path(__file__).parent
 MODULES = {"sw": sw, "paddle": paddle, "torch_scatter": torch_scatter}
@@ -24,11 +26,19 @@ def public():
             if inspect.isclass(value) and not issubclass(value, Exception):
                 for member in (member for member in dir(value) if not member.startswith("_")):
                     yield f"{prefix}.{name}.{member}", getattr(value, member)
+    selection = type(sw.at([0])[0])
+    for method in (method for method in dir(selection) if not method.startswith("_")):
+        yield f"sw.at[key].{method}", getattr(selection, method)
+    for name, value in sorted(vars(numpy).items()):  # its other names are NumPy's own
+        if not name.startswith("_") and value is not getattr(np, name):
+            yield f"numpy.{name}", value
 
 
 def described(name, value):
     if inspect.isclass(value) and issubclass(value, Exception):
         return f"{name}({', '.join(base.__name__ for base in value.__bases__)})"
+    if isinstance(value, np.ufunc):
+        return f"{name}.at"
     if not callable(value) or name in ("sw.Explanation", "sw.Step"):  # made only by explain
         return name
     parameters = inspect.signature(value).parameters.values()
@@ -70,6 +80,7 @@ def use(x: NDArray[np.float32], t: sw.Tensor) -> None:
     assert_type(sw.aggregate(x, [0], "mean", size=3), NDArray[np.float32])
     assert_type(sw.contiguous([1.0]), NDArray[Any])
     assert_type(sw.scatter_(t, 0, [0], 1), sw.Tensor)
+    assert_type(sw.at(x)[[0], 1:].add(1), NDArray[np.float32])
     assert_type(sw.zeros(3).view(3, 1), sw.Tensor)
     sw.gather(x, "rows", [0])  # type: ignore[call-overload]
 """

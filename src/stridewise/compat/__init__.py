@@ -1,1 +1,1 @@
-"""Other libraries' spellings of the ops: `paddle` and `torch_scatter`."""
+"""Other libraries' spellings of the ops: `numpy`, `paddle` and `torch_scatter`."""
