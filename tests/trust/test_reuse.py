@@ -145,6 +145,20 @@ def test_a_weak_reference_does_not_lead_to_reused_memory():
     assert (ours(), torchs.expired()) == (None, True)
 
 
+def test_a_storage_that_another_finalizer_brings_back_keeps_its_memory():
+    saved = []
+
+    class Cycle:
+        def __del__(self):
+            saved.append(self.storage)
+
+    cycle = Cycle()
+    cycle.storage, cycle.itself = result(pytest.importorskip("torch"), 1).untyped_storage(), cycle
+    del cycle
+    gc.collect()
+    assert (saved[0].nbytes(), idle()) == (5 * MB, 0)
+
+
 def test_numpy_results_are_ordinary():
     result(np, 9)
     x = result(np, 1)

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import PurePosixPath
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,12 +16,14 @@ from .._errors import ArgumentError
 from .._rules.dtypes import Array, DType
 from .._rules.shapes import Shape
 
+T = TypeVar("T")
+
 MOST_KEPT = 1 << 30
 PART_OF_MEMORY = 16
 SMALLEST_KEPT: int = native.module.smallest_kept_block
 
 # Each gives back the idle memory of a host that keeps its own.
-keepers: list[Callable[[], None]] = []
+on_empty_cache: list[Callable[[], None]] = []
 
 
 def empty_cache() -> None:
@@ -31,7 +34,7 @@ def empty_cache() -> None:
 
     >>> sw.empty_cache()
     """
-    for give_back in keepers:
+    for give_back in on_empty_cache:
         give_back()
     native.module.give_back_idle_blocks()
 
@@ -55,6 +58,15 @@ def keeping_nothing() -> Iterator[None]:
         native.module.set_keeping_off(before)
 
 
+def retrying(allocate: Callable[[], T]) -> T:
+    """If there is no memory, once more after all that is idle has been given back."""
+    try:
+        return allocate()
+    except MemoryError:
+        empty_cache()
+        return allocate()
+
+
 def empty(shape: Shape, dtype: DType) -> Array:
     """`np.empty`, over kept memory if the array is large."""
     nbytes = math.prod(shape) * dtype.itemsize
@@ -62,10 +74,7 @@ def empty(shape: Shape, dtype: DType) -> Array:
         return np.empty(shape, dtype)
     usual = native.module.swap_handler(native.module.block_handler)
     try:
-        return np.empty(shape, dtype)
-    except MemoryError:
-        empty_cache()
-        return np.empty(shape, dtype)
+        return retrying(lambda: np.empty(shape, dtype))
     finally:
         native.module.swap_handler(usual)
 

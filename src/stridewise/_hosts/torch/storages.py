@@ -26,6 +26,18 @@ _idle: list[UntypedStorage] = []
 _ours: set[int] = set()
 
 
+class _Probe:
+    """Finds how many references a finalizer sees to an object that has no others."""
+
+    references_at_death = 0
+
+    def __del__(self) -> None:
+        _Probe.references_at_death = sys.getrefcount(self)
+
+
+_Probe()
+
+
 def _finalize(
     storage: UntypedStorage, ours: set[int] = _ours, exiting: Any = sys.is_finalizing
 ) -> None:
@@ -33,6 +45,9 @@ def _finalize(
     if id(storage) not in ours or exiting():
         return
     ours.discard(id(storage))
+    # The cycle collector also finalizes what others still refer to, and might yet bring back.
+    if sys.getrefcount(storage) > _Probe.references_at_death:
+        return
     # Memory that was shared, or lent to NumPy for good, belongs to a storage that cannot grow.
     movable = storage.resizable() and not storage.is_shared() and private.is_unused(storage)
     if movable and reuse.keeps(storage.nbytes()):
@@ -80,4 +95,4 @@ def take_part_in_reuse(fresh: Tensor) -> None:
     _ours.add(id(own))
 
 
-reuse.keepers.append(_give_back_all)
+reuse.on_empty_cache.append(_give_back_all)
