@@ -214,3 +214,26 @@ def test_backward_allocates_nothing_of_the_tables_size_for_a_source_alone(width)
             torch.autograd.grad(result, source, table)
         events = profile.profiler.kineto_results.events()
         assert 0 < max(event.nbytes() for event in events if event.name() == "[memory]") < 1000
+
+
+@pytest.mark.parametrize("shape", [(), (3,)])
+@pytest.mark.parametrize(
+    "through",
+    [
+        lambda x: sw.index_add(x, 0, [0], torch.ones(1)),
+        lambda x: sw.scatter_add(x, 0, [], []),
+        lambda x: sw.at(x)[...].add(1),
+    ],
+)
+def test_leaves_that_get_the_same_gradient_do_not_share_its_memory(through, shape):
+    x, z = (torch.ones(shape, requires_grad=True) for _ in "xz")
+    for _ in range(2):
+        ((through(x) + through(z)) * 2).sum().backward()
+    assert x.grad.tolist() == z.grad.tolist() == torch.full(shape, 4).tolist()
+
+
+def test_the_gradient_of_no_weights_can_be_differentiated_again():
+    src, weight = strided(2, 2).requires_grad_(), strided(0).requires_grad_()
+    result = sw.aggregate(src, [], take=[], weight=weight, size=2)
+    (first,) = torch.autograd.grad(result.square().sum(), weight, create_graph=True)
+    assert not torch.autograd.grad(first.sum(), src)[0].any()

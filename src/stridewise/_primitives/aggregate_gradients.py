@@ -30,9 +30,9 @@ def aggregate_gradients(
 ) -> Values:
     edges = _Edges(xp, plan, saved["groups"], saved.get("take"))
     factors = wanted - {"fill"}
-    if edges.count and factors:
-        formula = _FORMULAS[plan.primitive.reducer.slope]
-        gradients = dict(formula(edges, grad, saved, factors))
+    slope = plan.primitive.reducer.slope
+    if factors and (edges.count or slope is Slope.LINEAR):
+        gradients = dict(_FORMULAS[slope](edges, grad, saved, factors))
     else:
         gradients = {name: xp.zeros(plan.shape(name), grad.dtype) for name in factors}
     if "fill" in wanted:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import TypeAlias
 
+from .._rules.shapes import Shape
 from .algebra import Algebra, Run
 from .primitive import Plan, Primitive, Role, Value
 
@@ -48,9 +49,14 @@ class Derivative:
         saved = dict(zip(self.saved + self.constants, kept, strict=True))
         found = self.primitive.gradients(algebra(self._run), self.plan, grad, saved, self._wanted)
         return [
-            found[name].reshape(self.plan.shape(name)) if name in self._wanted else None
+            _shaped(found[name], self.plan.shape(name)) if name in self._wanted else None
             for name in self.inputs
         ]
+
+
+def _shaped(gradient: Value, shape: Shape) -> Value:
+    """Torch would take a new view of the incoming gradient for its own, and later add to it."""
+    return gradient if tuple(gradient.shape) == shape else gradient.reshape(shape)
 
 
 def _picker(names: list[str], picked: list[str]) -> Picker:

@@ -44,6 +44,8 @@ def scatter_gradients(
         routes = replace(routes, index=routes.last_entries(), table=entries)
 
     gradients = dict(_FORMULAS[op.reducer.slope](routes, wanted, **values))
+    if gradients.get("input") is values["grad"]:  # itself, and not the view that a 0-D one has
+        gradients["input"] = grad
     if "source" in wanted and op.scalar_source:
         gradients["source"] = xp.sum_to(xp.widen(gradients["source"]), ())
     elif "source" in wanted and entries != (source_shape or (1,)):

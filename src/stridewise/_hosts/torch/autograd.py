@@ -79,9 +79,10 @@ class Node(torch.autograd.Function):  # type: ignore[misc]
     def forward(ctx: Any, *arguments: Any) -> Any:
         derivative, values, results = arguments[-1]
         saved = derivative.saved_among(values)
-        for tensor in saved:
+        for tensor in saved:  # a plain loop, since `any` would cost more than the test does
             if tensor.is_inference():
                 saved = _savable(saved)
+                break
         ctx.to_save = saved  # all that `save_for_backward` does
         ctx.derivative = derivative
         if derivative.constants:
