@@ -151,8 +151,9 @@ def index_copy_(input: Any, dim: int, index: Any, source: Any) -> Any:
 def index_fill(input: Any, dim: int, index: Any, value: Any, *, out: Any = None) -> Any:
     """Fill slices of a copy of `input` with one number; for `dim=0`, `result[index[i]] = value`.
 
-    `value` is a scalar or a 0-D array, which may need a gradient. A value that does not fit the
-    input's dtype raises `DTypeError`, and a negative index `IndexRangeError`.
+    `value` is a scalar or a 0-D array, and must fit the input's dtype, or `DTypeError` is raised.
+    One that needs a gradient, or is off the CPU or lazy, must have that very dtype. A negative
+    index raises `IndexRangeError`.
 
     >>> sw.index_fill([[1, 2, 3], [4, 5, 6]], 1, [0, 2], -1)
     array([[-1,  2, -1],

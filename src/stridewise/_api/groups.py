@@ -19,7 +19,7 @@ _PICKLE_VERSION = 1
 
 def _in_memory(name: str, index: Any) -> Array:
     """A 1-D index of any kind, as a NumPy array."""
-    if not isinstance(index, LITERALS):
+    if not (index is None or isinstance(index, LITERALS)):
         host = host_of(index)
         index = host.borrow(index.cpu() if host.off_cpu(index) else index)
     array = as_index(name, index)
