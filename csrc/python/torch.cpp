@@ -1,6 +1,5 @@
 // What the usual call does with torch's tensors, which in Python would cost more than torch's own
 // op. It links to nothing: Python hands it torch's functions, and DLPack describes the tensors.
-#include "bytes.h"
 #include "python/bindings.h"
 
 namespace stridewise {
@@ -20,7 +19,7 @@ struct Torch {
   nb::object grad_enabled;  // a function, as is the next
   nb::object empty;
   nb::object dtypes;
-  dlpack::Exchange* exchange;
+  dlpack::Exchange* exchange;  // null if this torch has none
 
   nb::object is_neg = plain_types[0].attr("is_neg"), is_conj = plain_types[0].attr("is_conj");
   nb::object untyped_storage = plain_types[0].attr("untyped_storage");
@@ -28,6 +27,7 @@ struct Torch {
   nb::object requires_grad = nb::steal(PyUnicode_InternFromString("requires_grad"));
 
   dlpack::Tensor described(nb::handle tensor) const {
+    require(exchange, "this torch has no table of DLPack functions");
     dlpack::Tensor description;
     if (exchange->describe(tensor.ptr(), &description) != 0) throw nb::python_error();
     return description;
@@ -62,6 +62,7 @@ struct Torch {
 
   // A view of each operand, with None for None. If any is not plain CPU memory, just None.
   nb::object borrow_all(nb::tuple operands) const {
+    if (!exchange) return nb::none();
     for (nb::handle operand : operands) {
       if (!operand.is_none() && !is_plain_type(operand)) return nb::none();
     }
@@ -100,7 +101,7 @@ struct Torch {
     return any && grad_enabled().ptr() == Py_True ? flags : new_tuple(0);
   }
 
-  // A new tensor with any contents, and a view of it.
+  // A new small tensor with any contents, and a view of it.
   nb::tuple allocate(nb::handle shape, nb::handle strides, nb::handle dtype) const {
     nb::object tensor;
     try {
@@ -110,9 +111,7 @@ struct Torch {
       nb::raise_from(error, PyExc_MemoryError, "cannot allocate a %s tensor of shape %s",
                      nb::str(dtype).c_str(), nb::str(shape).c_str());
     }
-    nb::object array = view(described(tensor), tensor, -1);
-    advise_huge_pages(PyArray_BYTES(as_numpy(array)), PyArray_NBYTES(as_numpy(array)));
-    return nb::make_tuple(tensor, array);
+    return nb::make_tuple(tensor, view(described(tensor), tensor, -1));
   }
 
   static nb::object new_tuple(std::size_t length) {
@@ -130,14 +129,17 @@ const Torch& connected() {
   return *torch;
 }
 
-void connect(nb::tuple plain_types, nb::object storage_type, nb::tuple interceptors,
+// Returns whether tensors can be borrowed and allocated here.
+bool connect(nb::tuple plain_types, nb::object storage_type, nb::tuple interceptors,
              nb::object grad_enabled, nb::object empty, nb::object dtypes) {
-  nb::object table = plain_types[0].attr("__dlpack_c_exchange_api__");
-  auto* exchange =
-      static_cast<dlpack::Exchange*>(PyCapsule_GetPointer(table.ptr(), "dlpack_exchange_api"));
-  if (!exchange) throw nb::python_error();
-  require(exchange->major_version == 1 && exchange->describe, "unknown DLPack version");
+  nb::object table = nb::getattr(plain_types[0], "__dlpack_c_exchange_api__", nb::none());
+  dlpack::Exchange* exchange = nullptr;
+  if (const char* name = "dlpack_exchange_api"; PyCapsule_IsValid(table.ptr(), name)) {
+    exchange = static_cast<dlpack::Exchange*>(PyCapsule_GetPointer(table.ptr(), name));
+    if (exchange->major_version != 1 || !exchange->describe) exchange = nullptr;
+  }
   torch = new Torch{plain_types, storage_type, interceptors, grad_enabled, empty, dtypes, exchange};
+  return exchange;
 }
 
 }  // namespace

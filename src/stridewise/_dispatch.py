@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _native as native
-from ._backends.backend import Backend, Program
+from ._backends.backend import Backend, Program, signature
 from ._backends.cpu import CPU, copy_into
 from ._backends.cpu.overlap import check_target
 from ._errors import UnsupportedError
@@ -16,8 +15,6 @@ from ._hosts.host import Operands
 from ._primitives.derivative import Derivative
 from ._primitives.primitive import Primitive, Spec
 from ._rules.dtypes import INT64, Array, native_dtype
-
-_signature = native.module.signature
 
 
 def run(primitive: Primitive, operands: Operands, out: Any = None) -> Any:
@@ -30,9 +27,12 @@ def run(primitive: Primitive, operands: Operands, out: Any = None) -> Any:
     if arrays is None:
         host, backend = _choose(primitive, host, operands, out)
         arrays, target = _read(primitive, backend, operands, out)
-        for owner in {host, HOSTS[type(out)]}:
-            owner.check_result(backend is not CPU, bool(owner.tracked(operands)))
-        if backend is not CPU:  # the framework differentiates any move to the device
+        if backend is CPU:
+            for owner in {host, HOSTS[type(out)]}:
+                owner.check_result()
+        elif host.is_rewriting():
+            return backend.unrecorded(primitive, host, arrays, target)
+        else:  # the framework differentiates any move to the device
             operands = tuple(arrays)
     if primitive.in_place:
         out, target = operands[0], arrays[0]
@@ -42,8 +42,8 @@ def run(primitive: Primitive, operands: Operands, out: Any = None) -> Any:
     tracked = host.framework and host.tracked(operands)
     if tracked:
         primitive = primitive.recorded
-    key = _signature(primitive, host, arrays, target)
-    program = backend.programs.get(key) or backend.program(primitive, host, arrays, target)
+    key = signature(primitive, host, arrays, target)
+    program = backend.programs.get(key) or backend.add_program(key, primitive, host, arrays, target)
     if not tracked:
         results = program.execute(arrays, target)
         if out is not target:  # the target is a view of it
@@ -66,8 +66,10 @@ def _choose(primitive: Primitive, host: Host, operands: Operands, out: Any) -> t
     named = dict(zip(primitive.roles, operands, strict=True), out=out)
     owners = {name: HOSTS[type(operand)] for name, operand in named.items()}
     host = next((owner for owner in owners.values() if owner.lazy), host)
+    off_cpu = host.off_cpu(operands[0])
     for name, owner in owners.items():
-        owner.check_operand(named[name])
+        if owner is not host or not off_cpu:
+            owner.check_operand(named[name])
         if (
             owner.framework
             and (owner is not host or name == "out")
@@ -82,7 +84,7 @@ def _choose(primitive: Primitive, host: Host, operands: Operands, out: Any) -> t
     # Each of these imports its library, so it waits until that has been seen.
     if host.lazy:
         return host, import_module("._backends.dask.lazy_forms", __package__).DASK
-    if host.off_cpu(operands[0]):
+    if off_cpu:
         return host, import_module("._backends.torch_ops", __package__).TORCH_OPS
     return host, CPU
 

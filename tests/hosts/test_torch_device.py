@@ -124,3 +124,51 @@ def test_a_sized_call_copies_nothing_from_the_cpu_but_its_groups_once(reduce):
         for _ in range(3):
             sw.aggregate(src, groups, reduce, size=5, take=groups, fill=2).sum().backward()
     assert [x.tolist() for _, x in watching.calls if torch.is_tensor(x) and x.is_cpu] == [ROWS]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_torch_transforms_and_traces_the_route_by_itself(monkeypatch):
+    take_the_device_route(monkeypatch)
+    rows = torch.tensor(ROWS)
+
+    def ours(x):
+        picked = sw.index_select(x, 0, rows)
+        return sw.index_add(x, 0, rows, picked) + sw.aggregate(picked, rows, "amax", size=3) ** 2
+
+    def plain(x):
+        return x.index_add(0, rows, x[rows]) + (x * torch.tensor([[1], [0], [1]])) ** 2
+
+    def with_gradient(y):
+        return y, *torch.autograd.grad(y.sum(), x)
+
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            return ours(x)
+
+    x = torch.randn(3, 2, requires_grad=True)
+    for transform in [
+        lambda f: torch.vmap(f)(torch.stack([x, x * 2])),
+        lambda f: torch.func.grad(lambda y: f(y).sum())(x),
+        lambda f: torch.func.jvp(f, (x,), (x.cos(),))[1],
+        lambda f: torch.jit.trace(f, x)(x),
+        lambda f: (torch.export.export(Model(), (x,)).module() if f is ours else f)(x),
+    ]:
+        torch.testing.assert_close(with_gradient(transform(ours)), with_gradient(transform(plain)))
+    jacobians = (
+        torch.autograd.functional.jacobian(f, x, vectorize=True)
+        for f in (lambda y: sw.index_select(y, 0, rows), lambda y: y[rows])
+    )
+    torch.testing.assert_close(*jacobians)
+
+
+def test_an_export_off_the_cpu_keeps_its_sizes_free():
+    class Model(torch.nn.Module):
+        def forward(self, x, rows):
+            return sw.aggregate(sw.index_select(x, 0, rows), rows, "amax", size=3)
+
+    def operands(nodes, edges):
+        return torch.ones(nodes, 2, device="meta"), torch.zeros(edges, dtype=int, device="meta")
+
+    free = [{0: torch.export.Dim.DYNAMIC}] * 2
+    program = torch.export.export(Model(), operands(5, 7), dynamic_shapes=free)
+    assert program.module()(*operands(6, 9)).shape == (3, 2)

@@ -318,3 +318,26 @@ def test_borrowed_threads_are_used_up_to_both_counts(ours, offered, used):
         finally:
             BUILDS["baseline"].borrow_threads(*before)
     assert max(asked, default=None) == used
+
+
+def test_a_torch_without_the_dlpack_table_works_through_capsules():
+    pytest.importorskip("torch")
+    code = """
+    torch.Tensor.__dlpack_c_exchange_api__ = None
+    import stridewise as sw
+    sw.index_select(table.requires_grad_(), 0, index[:3]).sum().backward()
+    print(int(table.grad.sum()), (sw.index_select(table, 0, index) == table[index]).all().item())
+    """
+    assert run(code, prelude=TORCH_PRELUDE) == "192 True"
+
+
+def test_the_first_call_under_torch_compile_gives_no_warning():
+    pytest.importorskip("torch")
+    code = """
+    import warnings, stridewise as sw
+    model = torch.compile(lambda x: sw.index_select(x * 2, 0, index) + 1, backend="eager")
+    with warnings.catch_warnings(record=True) as caught:
+        model(table)
+    print([str(w.message) for w in caught if w.category is UserWarning])
+    """
+    assert run(code, prelude=TORCH_PRELUDE) == "[]"

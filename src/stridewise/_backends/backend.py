@@ -22,7 +22,7 @@ MOST_PROGRAMS = 1024
 # Gives the results, of the caller's kind, with that array itself as the first if there is one.
 Execute: TypeAlias = Callable[[Sequence[Any], Any], tuple[Any, ...]]
 
-_signature = native.module.signature
+signature = native.module.signature
 
 
 @dataclass(slots=True)
@@ -79,38 +79,42 @@ class Backend:
                 arrays.append(self.adopt(name, fit(name, value, self.dtype_of(like)), operands[0]))
         return arrays
 
-    def program(
-        self, primitive: Primitive, host: Host, arrays: Sequence[Any], target: Any = None
+    def unrecorded(
+        self, primitive: Primitive, host: Host, arrays: Sequence[Any], target: Any
+    ) -> Any:
+        """A whole call in the framework's own ops, for it to trace and differentiate by itself."""
+        raise NotImplementedError
+
+    def add_program(
+        self, key: bytes, primitive: Primitive, host: Host, arrays: Sequence[Any], target: Any
     ) -> Program:
-        key = _signature(primitive, host, arrays, target)
-        program = self.programs.get(key)
-        if program is None:
-            program = self._planned(primitive, host, arrays, target)
-            if len(self.programs) >= MOST_PROGRAMS:
-                self.programs.clear()
-            self.programs[key] = program
+        """For a `signature` that is not among the `programs`."""
+        plan, out = self._plan(primitive, arrays, target)
+        for result in plan.results:
+            check_size(result.shape, result.dtype.itemsize)
+        program = Program(plan, self.prepare(plan, host, out), (primitive, out))
+        if len(self.programs) >= MOST_PROGRAMS:
+            self.programs.clear()
+        self.programs[key] = program
         return program
 
-    def _planned(
-        self, primitive: Primitive, host: Host, arrays: Sequence[Any], target: Any
-    ) -> Program:
+    def _plan(
+        self, primitive: Primitive, arrays: Sequence[Any], target: Any
+    ) -> tuple[Plan, Spec | None]:
         *specs, out = map(self._spec_of, [*arrays, target])
         for name, spec in zip(primitive.roles, specs, strict=True):
             if spec is None and name not in primitive.optional:
                 raise _not_an_array(primitive.name_of(name))
         plan = primitive.plan(*specs)
-        for result in plan.results:
-            check_size(result.shape, result.dtype.itemsize)
         if out is not None:
             check_out(out, plan.results[0])
-        return Program(plan, self.prepare(plan, host, out), (primitive, out))
+        return plan, out
 
     def _spec_of(self, array: Any) -> Spec | None:
         if array is None:
             return None
-        shape = tuple(map(int, array.shape))
-        return Spec(shape, self.dtype_of(array), isinstance(array, SortedIndex))
+        return Spec(tuple(array.shape), self.dtype_of(array), isinstance(array, SortedIndex))
 
 
 def _not_an_array(name: str) -> DTypeError:
-    return DTypeError(f"{name} must be a number, nested lists or an array, not NoneType")
+    return DTypeError(f"{name} must be a number or an array, not NoneType")

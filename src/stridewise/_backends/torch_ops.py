@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from .._errors import UnsupportedError
-from .._hosts import Host, borrow
+from .._hosts import HOSTS, Host, borrow
 from .._hosts.torch.autograd import widen
 from .._hosts.torch.tensors import numpy_dtype, torch_dtype
 from .._primitives.aggregate import Aggregate
@@ -45,21 +45,21 @@ class TorchOpsBackend(Backend):
         return numpy_dtype(array.dtype) if isinstance(array, Tensor) else super().dtype_of(array)
 
     def prepare(self, plan: Plan, host: Host, target: Spec | None) -> Execute:
-        spelling = _SPELLINGS[type(plan.primitive)]
-        indices = {name for name, role in plan.primitive.roles.items() if role is Role.INDEX}
-
         def execute(arrays: Sequence[Any], target: Tensor | None) -> tuple[Tensor, ...]:
-            operands = {
-                name: _as_int64(x, arrays[0].device) if name in indices and x is not None else x
-                for name, x in zip(plan.primitive.roles, arrays, strict=True)
-            }
             with torch.no_grad():  # the gradients are ours
-                result, *others = spelling(plan, **operands)
-                if target is None or plan.primitive.in_place:
-                    return (result if target is None else target), *others
-                return target.copy_(result), *others
+                return _spelled(plan, arrays, target)
 
         return execute
+
+    def unrecorded(
+        self, primitive: Primitive, host: Host, arrays: Sequence[Any], target: Any
+    ) -> Any:
+        """Its plan is not cached, since a tracer's sizes may be symbols."""
+        # A max or min finds its winners, so that the first of a tie still takes the gradient.
+        variant = primitive.recorded if isinstance(primitive, Aggregate) else primitive
+        plan, _ = self._plan(variant, arrays, target)
+        results = _spelled(plan, arrays, target)
+        return results[0] if len(results) == 1 else results
 
     def adopt_target(self, out: Any) -> Tensor:
         if not isinstance(out, Tensor):
@@ -68,6 +68,18 @@ class TorchOpsBackend(Backend):
 
 
 TORCH_OPS = TorchOpsBackend()
+
+
+def _spelled(plan: Plan, arrays: Sequence[Any], target: Tensor | None) -> tuple[Tensor, ...]:
+    primitive, device = plan.primitive, arrays[0].device
+    operands = [
+        _as_int64(x, device) if role is Role.INDEX and x is not None else x
+        for role, x in zip(primitive.roles.values(), arrays, strict=True)
+    ]
+    result, *others = _SPELLINGS[type(primitive)](plan, *operands)
+    if primitive.in_place:
+        return arrays[0], *others
+    return result if target is None else target.copy_(result), *others
 
 
 def _uploaded(array: Array, device: torch.device) -> Tensor:
@@ -123,26 +135,32 @@ def _scatter(
     plan: Plan, input: Tensor, index: Tensor, source: Tensor, alpha: Array | None
 ) -> list[Tensor]:
     op: Scatter = plan.primitive
-    result = input if op.in_place else input.clone(memory_format=torch.contiguous_format)
     if not index.numel():
-        return [result]
-    table, index = torch.atleast_1d(result, index)
+        return [input] if op.in_place else _copy(plan, input)
+    table, index = (x if x.ndim else x.unsqueeze(0) for x in (input, index))
     dim, by_row = op.dim, op.rule.by_row
     entries = op.rule.entries_shape(tuple(table.shape), dim, tuple(index.shape))
-    source = source[corner(entries)] if source.ndim else source.expand(entries)
+    if source.shape != entries:
+        source = source[corner(entries)] if source.ndim else source.expand(entries)
     if op.in_order and not op.scalar_source:  # all that overwrite a slot bring the last one's value
         last = _last_along(0 if by_row else dim, index)
         source = (source.index_select if by_row else source.gather)(dim, last)
 
+    def method(name: str) -> Callable[..., Tensor]:
+        found: Callable[..., Tensor] = getattr(table, f"{name}_" if op.in_place else name)
+        return found
+
     if op.reducer is ASSIGN:
-        (table.index_copy_ if by_row else table.scatter_)(dim, index, source)
+        result = method("index_copy" if by_row else "scatter")(dim, index, source)
     elif op.reducer is SUM and by_row and op.include_self:
-        table.index_add_(dim, index, source, alpha=1 if alpha is None else alpha.item())
+        result = method("index_add")(dim, index, source, alpha=1 if alpha is None else alpha.item())
     else:
         index = _expanded(index, dim, entries) if by_row else index
         reduce = op.reducer.spellings[0]
-        table.scatter_reduce_(dim, index, source, reduce, include_self=op.include_self)
-    return [result]
+        result = method("scatter_reduce")(dim, index, source, reduce, include_self=op.include_self)
+    if op.in_place:
+        return [input]
+    return [result.contiguous() if input.ndim else result.reshape(()).clone()]
 
 
 def _keyed_view(op: Keyed, input: Tensor) -> tuple[Tensor, list[int]]:
@@ -155,20 +173,20 @@ def _keyed_view(op: Keyed, input: Tensor) -> tuple[Tensor, list[int]]:
     return view, [dim for dim, x in enumerate(slices) if x is not None and x.step < 0]
 
 
-def _keyed_gather(plan: Plan, input: Tensor, **indices: Tensor) -> list[Tensor]:
+def _keyed_gather(plan: Plan, input: Tensor, *indices: Tensor) -> list[Tensor]:
     op: Keyed = plan.primitive
     view, backwards = _keyed_view(op, input)
     shape, count = plan.results[0].shape, len(indices)
     if not plan.bounds and indices:
         return [input.new_empty(shape)]
-    picked = view[(*[slice(None)] * op.key.place, *indices.values())]
+    picked = view[(*[slice(None)] * op.key.place, *indices)]
     added = picked.ndim - view.ndim
     flipped = [dim if dim < op.key.place else dim + added for dim in backwards]
     result = picked.flip(flipped) if flipped or not count else picked  # a flip always copies
     return [result.contiguous()]
 
 
-def _keyed_scatter(plan: Plan, input: Tensor, values: Tensor, **indices: Tensor) -> list[Tensor]:
+def _keyed_scatter(plan: Plan, input: Tensor, values: Tensor, *indices: Tensor) -> list[Tensor]:
     op: KeyedScatter = plan.primitive
     result = input if op.in_place else input.clone(memory_format=torch.contiguous_format)
     key, index_shape = op.key, op.index_shape(plan)
@@ -177,7 +195,7 @@ def _keyed_scatter(plan: Plan, input: Tensor, values: Tensor, **indices: Tensor)
     (view, backwards), slots = _keyed_view(op, result), math.prod(key.picked_sizes)
     # Picking the slots' numbers has torch check each index array against its own dim.
     numbers = torch.arange(slots, device=input.device).view(key.picked_sizes)
-    index = numbers[tuple(indices.values())].reshape(-1)
+    index = numbers[indices].reshape(-1)
     named, dim = key.around(index_shape), key.place
     source = values.reshape(trimmed(plan.shape("values"), len(named))).to(input.dtype, copy=True)
     source = source.expand(named).reshape(key.around((len(index),)))
@@ -205,20 +223,22 @@ def _aggregate(
     if not op.return_arg:
         return [result]
 
-    count = len(groups)
+    count = groups.shape[0]
     wins = (terms == result.index_select(op.dim, groups)) | (terms != terms)
     # Apple's GPUs have no minimum of int64.
     dtype = torch.int32 if count < 2**31 else torch.int64
     numbers = _expanded(torch.arange(count, dtype=dtype, device=src.device), op.dim, terms.shape)
     nobody = numbers.new_full((), -1).expand(shape)
     arg = _reduced(nobody, op.dim, groups, numbers.where(wins, count), MIN)
+    if count and HOSTS[Tensor].is_rewriting():  # torch would share its own gradient among ties
+        result = terms.gather(op.dim, arg.clamp(min=0).long()).where(arg >= 0, fill)
     return [result, arg.to(torch_dtype(plan.results[1].dtype)).contiguous()]
 
 
 def _group_softmax(plan: Plan, src: Tensor, groups: Tensor) -> list[Tensor]:
     op, scores = plan.primitive, widen(src)
     zeros = scores.new_zeros(()).expand(replaced(plan.shape("src"), op.dim, op.size))
-    peaks = _reduced(zeros, op.dim, groups, scores, MAX)
+    peaks = _reduced(zeros, op.dim, groups, scores.detach(), MAX)
     shifted = scores - peaks.where(peaks != -np.inf, 0).index_select(op.dim, groups)
     powers = shifted.exp()
     totals = _reduced(zeros, op.dim, groups, powers, SUM)

@@ -39,8 +39,12 @@ class Host:
     def check_operand(self, array: Any) -> None:
         """Refuse an array that carries something which the result would lose."""
 
-    def check_result(self, off_cpu: bool, tracked: bool) -> None:
-        """Refuse to make or fill an array of this kind, if the framework is in no state for it."""
+    def is_rewriting(self) -> bool:
+        """Whether a tracer or a transform is at work, which must see the framework's own ops."""
+        return False
+
+    def check_result(self) -> None:
+        """Refuse to have a kernel fill an array of this kind, if the framework would miss that."""
 
     def check_writable(self, array: Any) -> None:
         """Refuse a target for what its borrowed view does not show."""

@@ -45,6 +45,5 @@ def _close_doors() -> None:
 
     compiler = sys.modules["torch"].compiler
     shield = compiler.disable(_call)
-    for code in (*DOORS, untraced.__code__):
-        never_compile(code)
+    shield(never_compile, *DOORS, untraced.__code__)
     _shield, _is_tracing = shield, compiler.is_dynamo_compiling

@@ -12,7 +12,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Copy(Primitive):
+    out_name: str = "out"  # what its messages call the array that it writes to
+
     roles: ClassVar = {"input": Role.TABLE}
+
+    def name_of(self, operand: str) -> str:
+        return self.out_name if operand == "out" else operand
 
     def plan(self, input: Spec) -> Plan:
         check_movable(input.dtype)

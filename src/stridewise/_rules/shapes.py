@@ -50,10 +50,10 @@ def broadcast_shape(shapes: Sequence[Shape]) -> Shape | None:
     """The shape that all of these expand to, if there is one. (NumPy's stops at 32 dims.)"""
     common = []
     for sizes in zip_longest(*map(reversed, shapes), fillvalue=1):
-        longer = set(sizes) - {1}
-        if len(longer) > 1:
+        longer = [size for size in sizes if size != 1] or [1]
+        if any(size != longer[0] for size in longer[1:]):
             return None
-        common.append(max(longer, default=1))
+        common.append(longer[0])
     return tuple(common[::-1])
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..._hosts import HOSTS, NUMPY, Host
 from ..._primitives.aggregate import Aggregate
-from ..._primitives.copy import COPY, Copy
+from ..._primitives.copy import Copy
 from ..._primitives.gather import Gather
 from ..._primitives.keyed import KeyedGather, KeyedScatter
 from ..._primitives.last_entry import LastEntry
@@ -15,7 +15,7 @@ from ..._primitives.scatter import Scatter
 from ..._primitives.softmax import GroupSoftmax
 from ..._primitives.winners import Winners
 from ..._rules.dtypes import Array
-from ..backend import Backend, Execute
+from ..backend import Backend, Execute, signature
 from . import composed, keyed_blocks, moves, reductions
 from .overlap import check_target
 from .results import Kernel, into_new_arrays, into_target
@@ -55,7 +55,9 @@ class CpuBackend(Backend):
 
     def compute(self, primitive: Primitive, *arrays: Any, out: Array | None = None) -> Any:
         """For our own code, which has NumPy arrays and no gradients: the result, or all of them."""
-        results: Sequence[Array] = self.program(primitive, NUMPY, arrays, out).execute(arrays, out)
+        key = signature(primitive, NUMPY, arrays, out)
+        program = self.programs.get(key) or self.add_program(key, primitive, NUMPY, arrays, out)
+        results = program.execute(arrays, out)
         return results[0] if len(results) == 1 else results
 
 
@@ -82,6 +84,9 @@ _KERNELS: dict[type[Primitive], Callable[[Plan], Kernel]] = {
 }
 
 
+_OVERWRITE = Copy(out_name="the target")
+
+
 def copy_into(target: Array, source: Array) -> None:
     """Overwrite `target` with a `source` of the same shape and dtype."""
-    CPU.compute(COPY, source, out=target)
+    CPU.compute(_OVERWRITE, source, out=target)

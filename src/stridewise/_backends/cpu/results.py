@@ -92,7 +92,7 @@ def into_target(plan: Plan, host: Host, kernel: Kernel, spec: Spec) -> Execute:
         updates = can_update and target is arrays[0]
         if not other_byte_order and _stands_apart(target, arrays, updates):
             return fill(arrays, target)
-        check_target("input" if plan.primitive.in_place else "out", target)
+        check_target("input" if plan.primitive.in_place else plan.primitive.name_of("out"), target)
         if updates:
             others = [copied(x) if may_overlap(target, x) else x for x in arrays[1:]]
             return fill([target, *others], target)

@@ -26,7 +26,8 @@ def library_path() -> str:
 
 def is_recording_graph() -> bool:
     modes = (_MODES.PROXY, _MODES.FUNCTIONAL)
-    return bool(_is_jit_tracing() or any(map(torch._C._get_dispatch_mode, modes)))
+    exporting = torch._ops._get_dispatch_mode_pre_dispatch(_MODES.PROXY)
+    return bool(_is_jit_tracing() or exporting or any(map(torch._C._get_dispatch_mode, modes)))
 
 
 def is_faking() -> bool:
@@ -67,6 +68,9 @@ def is_unused(storage: torch.UntypedStorage) -> bool:
     return bool(torch._C._storage_Use_Count(storage._cdata) == 1)
 
 
+CAN_SWAP_MEMORY = hasattr(torch.UntypedStorage, "_swap_data_ptr_")
+
+
 def swap_memory(a: torch.UntypedStorage, b: torch.UntypedStorage) -> None:
     """They must be of one size, or one of them empty."""
     a._swap_data_ptr_(b)
@@ -84,11 +88,12 @@ def is_unwritable_view(tensor: Tensor) -> bool:
     )
 
 
-def never_compile(code: CodeType) -> None:
-    """Have the compiler pass over this code's frames, and over all that they call."""
+def never_compile(*codes: CodeType) -> None:
+    """Have the compiler pass over these functions' frames, and over all that they call."""
     frames = torch._C._dynamo.eval_frame
-    skip = frames._FrameAction.SKIP
-    frames.set_code_exec_strategy(code, frames._FrameExecStrategy(skip, skip))
+    for code in codes if hasattr(frames, "set_code_exec_strategy") else ():
+        skip = frames._FrameAction.SKIP
+        frames.set_code_exec_strategy(code, frames._FrameExecStrategy(skip, skip))
 
 
 def bare_apply(function: Any) -> Callable[..., Any]:

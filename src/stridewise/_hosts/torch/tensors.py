@@ -30,8 +30,10 @@ from .openmp import PARALLEL_FOR
 from .storages import take_part_in_reuse
 
 _CPU = torch.device("cpu")
-_usual = native.module
-_usual.connect_torch(
+# The build of the native module that is told of torch. An older torch has no table of DLPack
+# functions, and its tensors are then borrowed one by one, through capsules.
+_connected = native.module
+_HAS_EXCHANGE: bool = _connected.connect_torch(
     (Tensor, torch.nn.Parameter),
     torch.UntypedStorage,
     private.INTERCEPTORS,
@@ -81,8 +83,8 @@ class TorchHost(Host):
     name = "torch"
     framework = True
     records_in_place = True
-    borrow_own = staticmethod(_usual.borrow_tensors)
-    tracked = staticmethod(_usual.tracked_tensors)
+    borrow_own = staticmethod(_connected.borrow_tensors)
+    tracked = staticmethod(_connected.tracked_tensors)
 
     def borrow(self, array: Tensor) -> Array:
         try:
@@ -104,24 +106,26 @@ class TorchHost(Host):
         raise UnsupportedError(_obstacle(array))
 
     def allocator(self, spec: Spec) -> Allocator:
-        strides, dtype = row_major(spec.shape), torch_dtype(spec.dtype)
-        allocate: Allocator = partial(_usual.allocate_tensor, spec.shape, strides, dtype)
-        if spec.nbytes < reuse.SMALLEST_KEPT:
-            return allocate
+        arguments = spec.shape, row_major(spec.shape), torch_dtype(spec.dtype)
+        if _HAS_EXCHANGE and spec.nbytes < reuse.SMALLEST_KEPT:
+            return partial(_connected.allocate_tensor, *arguments)
 
-        def allocate_large() -> tuple[Tensor, Array]:
+        def empty() -> Tensor:
             try:
-                tensor, view = allocate()
-            except MemoryError:
-                reuse.empty_cache()
-                tensor, view = allocate()
-            if not reuse.keeps(spec.nbytes):
-                return tensor, view
-            del view  # the tensor may be given other memory
-            take_part_in_reuse(tensor)
-            return tensor, self.borrow(tensor)
+                return private.empty_on_cpu(*arguments)
+            except RuntimeError as error:
+                what = f"a {spec.dtype} tensor of shape {spec.shape}"
+                raise MemoryError(f"cannot allocate {what}") from error
 
-        return allocate_large
+        def allocate() -> tuple[Tensor, Array]:
+            tensor = reuse.retrying(empty)
+            if private.CAN_SWAP_MEMORY and reuse.keeps(spec.nbytes):
+                take_part_in_reuse(tensor)
+            borrowed = self.borrow(tensor)
+            native.module.advise_huge_pages(borrowed)
+            return tensor, borrowed
+
+        return allocate
 
     @contextmanager
     def threads(self) -> Iterator[None]:
@@ -135,11 +139,16 @@ class TorchHost(Host):
         if private.in_forward_mode() and forward_ad.unpack_dual(array).tangent is not None:
             raise UnsupportedError("forward-mode gradients are not supported")
 
-    def check_result(self, off_cpu: bool, tracked: bool) -> None:
+    def is_rewriting(self) -> bool:
+        return (
+            private.is_recording_graph() or private.is_transforming() or private.in_forward_mode()
+        )
+
+    def check_result(self) -> None:
         # A tracer sees none of our writes, so its graph would return uninitialised memory.
-        if not off_cpu and (private.is_recording_graph() or private.is_faking()):
+        if private.is_recording_graph() or private.is_faking():
             raise UnsupportedError("stridewise ops cannot be traced or exported; use torch.compile")
-        if (tracked or not off_cpu) and private.is_transforming():
+        if private.is_transforming():
             raise UnsupportedError("vmap and the other torch.func transforms are not supported")
 
     def check_writable(self, array: Tensor) -> None:
