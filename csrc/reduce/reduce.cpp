@@ -10,6 +10,10 @@ namespace {
 // line's table is at least 1/64 of the cache budget.
 constexpr Size smallest_tables_per_cache = 64;
 
+// It also needs the table to span at most this many times its bytes, in both the start and the
+// target. Otherwise other lines would fetch the same cache lines again.
+constexpr Size sparsest_table = 4;
+
 // With this many lines a thread, whole lines share out evenly enough.
 constexpr Size lines_per_thread = 4;
 

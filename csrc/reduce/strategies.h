@@ -18,10 +18,6 @@ enum class Strategy {
 // The strategy for a line that this many threads could share.
 Strategy choose_strategy(const LineStack& stack, int threads);
 
-// A part of the start is copied on its own only if it spans at most this many times its bytes, in
-// both the start and the target. Otherwise the other parts would fetch the same cache lines again.
-constexpr Size sparsest_table = 4;
-
 using Windows = PerThread<Window>;
 
 // The entries are first dealt into buckets of neighbouring slots, each of which fits in cache,

@@ -81,9 +81,7 @@ class Strips {
   }
 
   void reduce_in_place(const Line& line, Size length) {
-    Table table{line.target, stack_.along[of::target], lanes_.step[of::target]};
-    if (line.start) fill(table, line, length);
-    stream(table, line, length);
+    stream({line.target, stack_.along[of::target], lanes_.step[of::target]}, line, length);
   }
 
   void reduce_packed(const Line& line, Size length) {
@@ -228,21 +226,14 @@ bool try_strips(LineStack& stack) {
                      stack.entries >= least_entries_to_pack &&
                      stack.slots <= dense_slots_per_entry * stack.entries + spare_slots;
   bool pack = must_pack || (affordable && helps_cache);
-  // A strip that lies together in memory is started just before its entries, and so is in cache.
-  auto lies_together = [&](int operand) {
-    return stack.along[operand] == stack.itemsize &&
-           std::abs(lanes.step[operand]) <= sparsest_table * stack.slots * stack.itemsize;
-  };
-  bool starts_late =
-      pack || (stack.first.start && lies_together(of::target) && lies_together(of::start));
-  if (!starts_late) breadth = broadest;
+  if (!pack) breadth = broadest;
   note(Event::strips);
   note(Event::visit, stack.lines.count() * stack.entries);
   strips.insert(axis, stretches_of(lanes, breadth));  // keeps the order of the target in memory
   threads = int(std::min<Size>(threads, strips.count()));
   PerThread<Strips> workers(threads, stack, lanes, lanes_inner, breadth, pack);
-  if (!starts_late) stack.start_in_place();
-  if (stack.first.start && lanes_inner) touch_pages(stack.reduction.target);
+  if (!pack) stack.start_in_place();
+  if (stack.first.start) touch_pages(stack.reduction.target);
 
   parallel_ranges(strips.count(), threads, [&](Size begin, Size end) {
     Strips& worker = workers.local();
