@@ -51,6 +51,16 @@ struct Prod {
   }
 };
 
+// GCC keeps a float that came through memcpy in an integer register, where max takes four
+// instructions rather than one.
+template <class T>
+inline T in_float_register(T value) {
+#ifdef __x86_64__
+  asm("" : "+x"(value));
+#endif
+  return value;
+}
+
 // NaN beats every number, and of two equals the one held stays.
 template <class T, bool Largest>
 struct Extreme {
@@ -63,6 +73,8 @@ struct Extreme {
   template <class V>
   static V apply(V held, V x) {
     if constexpr (std::is_floating_point_v<V>) {
+      x = in_float_register(x);
+      held = in_float_register(held);
       // A branch on NaN alone is predictable. Left to itself, GCC would branch on the order too.
       if (__builtin_expect(x != x, 0)) {
         asm volatile("");
