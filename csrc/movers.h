@@ -73,4 +73,21 @@ void with_mover(Size width, Body&& body) {
   body(MoveLong{width});
 }
 
+struct MoveNothing {
+  static constexpr Size width = 0;
+  void operator()(char*, const char*) const {}
+};
+
+// The same for the width of a number, or 0, which compiles to fewer loops.
+template <class Body>
+void with_word_mover(Size width, Body&& body) {
+  if (width == 0) return body(MoveNothing{});
+  if (width == 1) return body(MoveExactly<1>{});
+  if (width == 2) return body(MoveExactly<2>{});
+  if (width == 4) return body(MoveExactly<4>{});
+  if (width == 8) return body(MoveExactly<8>{});
+  require(width == 16, "no word has this width");
+  body(MoveExactly<16>{});
+}
+
 }  // namespace stridewise

@@ -20,6 +20,7 @@ enum class Event {
   side_by_side,
   fused_start,
   bucket_sort,
+  carried,
   streamed,
   packed_rows,
   channels,

@@ -193,6 +193,7 @@ void define_kernels(nb::module_& m) {
                                    {"packed_rows", Event::packed_rows},
                                    {"channels", Event::channels},
                                    {"next_table", Event::next_table},
+                                   {"carried", Event::carried},
                                    {"visit", Event::visit}});
   // Turns the tally on or off, and returns each event's count since the last call.
   m.def("swap_tally", [](bool on) {

@@ -59,21 +59,16 @@ Buckets::Buckets(const LineStack& stack, int threads)
       records_(stack.entries),
       rows_(stack.entries * row_width_),
       weights_(stack.entries * weight_width_),
+      places_(threads, count_),
       sorters_(sorts_ ? threads : 0, Size(1) << bits_,
                std::min(stack.entries, chunk_ + chunk_ / 2)) {}
 
 Line Buckets::deal(const Line& line, int threads) {
   Line dealt = line;
-  const char*& rows = line.take.data ? dealt.take.data : dealt.source;
-  Size& row_step = line.take.data ? dealt.take.step : dealt.source_step;
-  parallel_each(chunks_, threads, [&](Size chunk) {
-    deal_chunk(line, chunk);
-    if (row_width_) carry(rows_.data(), rows, row_step, row_width_, chunk);
-    if (weight_width_) carry(weights_.data(), line.weight, line.weight_step, weight_width_, chunk);
-  });
+  parallel_each(chunks_, threads, [&](Size chunk) { deal_chunk(line, chunk); });
   if (row_width_) {
-    rows = rows_.data();
-    row_step = row_width_;
+    (line.take.data ? dealt.take.data : dealt.source) = rows_.data();
+    (line.take.data ? dealt.take.step : dealt.source_step) = row_width_;
   }
   if (weight_width_) {
     dealt.weight = weights_.data();
@@ -84,42 +79,55 @@ Line Buckets::deal(const Line& line, int threads) {
 
 void Buckets::deal_chunk(const Line& line, Size chunk) {
   const Size first = chunk * chunk_, length = std::min(chunk_, stack_.entries - first);
-  const Indices indices = stack_.indices(line);
-  auto for_each_slot = [&](auto body) {
-    with_index_type(indices.dtype, [&, length](auto type) {
-      const Indices from = indices.advanced(first * indices.step);
+  const Indices indices = stack_.indices(line).advanced(first * stack_.along[of::index]);
+  const int bits = bits_;
+  const Size mask = first_slot(1) - 1;
+  std::uint32_t *starts = &starts_[chunk * (count_ + 1)], *next = places_.local().data();
+  std::uint32_t* records = records_.data() + first;
+
+  std::fill_n(starts, count_ + 1, 0);
+  for_each_block(indices, 0, length, [=](Size, const Size* slots, Size count) {
 #pragma GCC unroll 4
-      for (Size k = 0; k < length; ++k) {
-        body(k, checked<decltype(type)>(from.data + k * from.step, from.limit));
+    for (Size k = 0; k < count; ++k) ++starts[slots[k] >> bits];
+  });
+  sum_before(starts, count_ + 1);
+  std::copy_n(starts, count_, next);
+
+  // Calls put(place, k, slot in its bucket) for the chunk's kth entry.
+  auto place_entries = [&](auto put) {
+    for_each_block(indices, 0, length, [=](Size done, const Size* slots, Size count) {
+      for (Size k = 0; k < count; ++k) {
+        Size slot = slots[k], place = next[slot >> bits]++;
+        if (place >= length) throw_bad_index();
+        put(place, done + k, std::uint32_t(slot & mask));
       }
     });
   };
-  std::uint32_t *next = &starts_[chunk * (count_ + 1) + 1], *records = records_.data() + first;
-  const int bits = bits_;
-  std::fill_n(next, count_, 0);
-  for_each_slot([=](Size, Size slot) { ++next[slot >> bits]; });
-  sum_before(next, count_);
-  // If the index changes between the two passes, the records may be anything. Whatever reads them
-  // still stays in bounds.
-  for_each_slot([=](Size k, Size slot) {
-    std::uint32_t place = next[slot >> bits]++;
-    if (place >= length) throw_bad_index();
-    records[place] = std::uint32_t(k << bits | (slot & ((1u << bits) - 1)));
-  });
-  if (!std::is_sorted(next, next + count_)) throw_bad_index();
-}
+  if (row_width_ == 0) {
+    place_entries([=](Size place, Size k, std::uint32_t slot) {
+      records[place] = std::uint32_t(k << bits) | slot;
+    });
+  } else {
+    const Size step = line.take.data ? line.take.step : line.source_step;
+    const char* from = (line.take.data ? line.take.data : line.source) + first * step;
+    char* rows = rows_.data() + first * row_width_;
 
-void Buckets::carry(char* copy, const char* operand, Size step, Size width, Size chunk) const {
-  const Size first = chunk * chunk_, length = std::min(chunk_, stack_.entries - first);
-  const std::uint32_t* records = records_.data() + first;
-  const char* from = operand + first * step;
-  if (0 < step && step <= cache_line) prefetch_bytes(from, 0, length * step);
-  with_mover(width, [=, to = copy + first * width, bits = bits_](auto move) {
-#pragma GCC unroll 4
-    for (Size k = 0; k < length; ++k) {
-      move(to + k * move.width, from + std::min<Size>(records[k] >> bits, length - 1) * step);
-    }
-  });
+    const Size weight_step = line.weight_step;
+    const char* weight = line.weight + first * weight_step;
+    char* weights = weights_.data() + first * weight_width_;
+    with_word_mover(row_width_, [&](auto move_row) {
+      with_word_mover(weight_width_, [&](auto move_weight) {
+        place_entries([=](Size place, Size k, std::uint32_t slot) {
+          records[place] = slot;
+
+          move_row(rows + place * move_row.width, from + k * step);
+          move_weight(weights + place * move_weight.width, weight + k * weight_step);
+        });
+      });
+    });
+  }
+  // If the index changed between the two passes, some places were never filled.
+  if (!std::equal(next, next + count_, starts + 1)) throw_bad_index();
 }
 
 // Calls body(length, entry_at) for each chunk's run of a bucket's entries, in order.
@@ -127,7 +135,7 @@ template <class Body>
 void Buckets::for_each_run(Size bucket, Size first_chunk, Size end_chunk, Body body) const {
   for (Size chunk = first_chunk; chunk < end_chunk; ++chunk) {
     const std::uint32_t* start = &starts_[chunk * (count_ + 1) + bucket];
-    const Size first = chunk * chunk_, place = first + start[0], last = stack_.entries - 1;
+    const Size first = chunk * chunk_, place = first + start[0];
     const Size base = first_slot(bucket), mask = first_slot(1) - 1, length = start[1] - start[0];
     const std::uint32_t* run = records_.data() + place;
     if (chunk + chunks_ahead < chunks_) {
@@ -139,10 +147,10 @@ void Buckets::for_each_run(Size bucket, Size first_chunk, Size end_chunk, Body b
       prefetch_bytes(weights_.data(), at * weight_width_, count * weight_width_);
     }
     if (row_width_) {
-      body(length, [=](Size k) { return Entry{base + (run[k] & mask), place + k}; });
+      body(length, [=](Size k) { return Entry{base + run[k], place + k}; });
     } else {
       body(length, [=, bits = bits_](Size k) {
-        return Entry{base + (run[k] & mask), std::min(first + (run[k] >> bits), last)};
+        return Entry{base + (run[k] & mask), first + (run[k] >> bits)};
       });
     }
   }
@@ -202,6 +210,16 @@ void Buckets::reduce(Size bucket, Size first, Size end, const Line& dealt, Windo
   if (sorts_) {
     window.open_sorted(dealt, first, end);
     offer_sorted(bucket, window);
+  } else if (stack_.streamable && row_width_ && first == first_slot(bucket) &&
+             end == std::min(first_slot(bucket + 1), stack_.slots)) {
+    note(Event::carried);
+    window.open(dealt, first, end);
+    for_each_run(bucket, 0, chunks_, [&](Size length, auto entry_at) {
+      if (length == 0) return;
+      Size place = entry_at(0).number;
+      auto slots = reinterpret_cast<const std::int32_t*>(records_.data() + place);
+      window.offer_consecutive(indices_at(slots, end - first), place, length);
+    });
   } else {
     window.open(dealt, first, end);
     for_each_run(bucket, 0, chunks_, [&](Size length, auto at) { window.offer(length, at); });

@@ -5,7 +5,7 @@
 //
 // A bucket's entries are spread all over the operands, so each would cost a cache miss in each.
 // Where all that an entry needs is a word or two (its `take` and its weight, or a source of single
-// elements), those are carried along into the buckets' order, while their chunk is in cache.
+// elements), those are carried along into the buckets' order, and its record is only its slot.
 #pragma once
 
 #include "reduce/window.h"
@@ -35,7 +35,6 @@ class Buckets {
   };
 
   void deal_chunk(const Line& line, Size chunk);
-  void carry(char* copy, const char* operand, Size step, Size width, Size chunk) const;
   template <class Body>
   void for_each_run(Size bucket, Size first_chunk, Size end_chunk, Body body) const;
   void offer_sorted(Size bucket, Window& window) const;
@@ -48,6 +47,7 @@ class Buckets {
   std::vector<std::uint32_t> starts_;
   Scratch<std::uint32_t> records_;
   Scratch<char> rows_, weights_;
+  PerThread<Scratch<std::uint32_t>> places_;  // where each bucket's next entry goes
   PerThread<Sorter> sorters_;
 };
 

@@ -29,11 +29,6 @@ bool needs_no_order(const LineStack& stack) {
          (stack.along[of::weight] == 0 || has_plain_weights(stack));
 }
 
-struct MoveNothing {
-  static constexpr Size width = 0;
-  void operator()(char*, const char*) const {}
-};
-
 }  // namespace
 
 Size SortedEntries::most_parts(const LineStack& stack) {
@@ -122,7 +117,7 @@ void SortedEntries::sort_part(Size part) {
       }();
     });
   };
-  weight_width_ ? with_mover(weight_width_, place_entries) : place_entries(MoveNothing{});
+  with_word_mover(weight_width_, place_entries);
 
   SortedPart& sorted = parts_[part];
   sorted = {0, end, indices_at(offsets, entries + 1), {}, {}, weight_width_ ? weights : nullptr};

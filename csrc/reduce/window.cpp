@@ -108,6 +108,12 @@ void Window::offer_all() {
   }
 }
 
+void Window::offer_consecutive(const Indices& slots, Size first, Size count) {
+  stack_.arithmetic.stream(
+      table_, {slots, line_.source + first * line_.source_step, line_.source_step, count,
+               line_.width, line_.weight, far_table_});
+}
+
 void Window::flush() {
   Size count = std::exchange(pending_, 0);
   if (line_.take.data) line_.take.pick(entries_, count, taken_);
@@ -119,7 +125,15 @@ void Window::flush() {
 // Counts the first `count` of slots_, and begins those that are met for the first time.
 void Window::begin_new_slots(Size count) {
   Size *counts = counts_.data(), *touched = touched_.data(), seen = touched_count_, all = seen;
-  if (new_slots_are_rare_) {
+  if (new_slots_are_rare_ && stack_.reduction.reducer != Reducer::mean) {
+    // Only a mean needs true counts, and a loop that just reads them is faster.
+#pragma GCC unroll 4
+    for (Size k = 0; k < count; ++k) {
+      if (__builtin_expect(counts[slots_[k]] != 0, 1)) continue;
+      touched[all++] = slots_[k];
+      counts[slots_[k]] = 1;
+    }
+  } else if (new_slots_are_rare_) {
 #pragma GCC unroll 4
     for (Size k = 0; k < count; ++k) {
       if (__builtin_expect(counts[slots_[k]]++ == 0, 0)) touched[all++] = slots_[k];

@@ -39,6 +39,10 @@ class Window {
   // Offers every entry of the line, to a window that has all of its slots.
   void offer_all();
 
+  // Offers the entries from `first` on, whose slots are counted from our first. Only for a
+  // streamable stack.
+  void offer_consecutive(const Indices& slots, Size first, Size count);
+
   // For entries sorted by slot: opens the window, which must then be offered at least one part.
   void open_sorted(const Line& line, Size first_slot, Size end_slot);
   void offer_sorted(const SortedPart& part);

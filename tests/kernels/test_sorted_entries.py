@@ -1,5 +1,8 @@
 """Entries sorted by slot, by a Groups or by the kernel, against the plain loops."""
 
+import threading
+from contextlib import suppress
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -77,7 +80,7 @@ def test_the_start_is_not_copied_first():
     with machine(list(BUILDS)[-1], 1), tally() as seen:
         result = sw.aggregate(np.ones((50, 16), np.float32), groups, "amax", fill=7)
     assert "fused_start" in seen
-    assert (result.T == np.where(groups.counts, 1, 7)).all()
+    assert (np.where(groups.counts, 1, 7) == result.T).all()
 
 
 def test_remembered_weights_are_compared_in_full():
@@ -90,3 +93,32 @@ def test_remembered_weights_are_compared_in_full():
             weight[changed] += 1
         expected = sw.index_add(np.zeros_like(src), 0, groups, src[take] * weight[:, None])
         assert_same(sw.aggregate(src, by, take=taken, weight=weight), expected)
+
+
+@pytest.mark.parametrize("sharing", [2, 1 << 10], ids=["in buckets", "sorted first"])
+@pytest.mark.parametrize("build", BUILDS)
+def test_an_index_that_changes_while_it_is_sorted_stays_inside_the_buffers(build, sharing):
+    guard = 1e9
+    memory = np.full((2, 3, 500, 16), guard, np.float32)
+    table, out = memory[:, 1]
+    table[...], index = 1, np.arange(20_000) % 500
+    states, done = [index.copy(), index[::-1].copy(), index * 0], threading.Event()
+
+    def change():
+        while not done.is_set():
+            for state in states:
+                sw.contiguous(state, out=index)
+
+    changer = threading.Thread(target=change)
+    with machine(build, 2, 1 << 12, 1 << 11, sharing):
+        changer.start()
+        try:
+            for reduce in ("sum", "mean", "amax") * 20:
+                with suppress(sw.IndexRangeError):
+                    sw.aggregate(table, index, reduce, take=index, size=500, out=out)
+                    assert out.max() < guard
+                out[...] = 0
+        finally:
+            done.set()
+            changer.join()
+    assert (memory[:, [0, 2]] == guard).all()

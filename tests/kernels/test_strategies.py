@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import stridewise as sw
+from tests import reference
+from tests.arrays import assert_same
 from tests.machines import BUILDS, machine, tally
 
 
@@ -30,6 +32,29 @@ def test_each_strategy_is_reached(build, strategy):
     with machine(build, 2), tally() as seen:
         STRATEGIES[strategy]()
     assert seen.keys() & STRATEGIES.keys() == {strategy}
+
+
+@pytest.mark.parametrize(
+    ("event", "slots", "width"), [("carried", 9000, 1), ("bucket_sort", 900, 16)]
+)
+def test_each_way_through_a_bucket_is_reached(event, slots, width):
+    index = spread(slots, 5000)
+    rows = np.random.default_rng(0).normal(size=(len(index), width)).astype(np.float32)
+    expected = ones(slots, width)
+    np.add.at(expected, index, rows)
+    for each in (machine(build, 3, 1 << 8, 1 << 11, sharing=4) for build in BUILDS):
+        with each, tally() as seen:
+            assert_same(sw.index_add(ones(slots, width), 0, index, rows), expected)
+        assert event in seen
+
+
+@pytest.mark.parametrize("reduce", ["sum", "mean", "amax"])
+def test_a_slot_that_is_first_met_late_is_begun(reduce):
+    index = np.r_[spread(3, 3000), 4, spread(5, 2000)]
+    values = np.random.default_rng(0).normal(size=len(index))
+    for size in (5, 6):
+        expected, _ = reference.aggregate(values, index, reduce, 0, size, None, None, 9)
+        assert_same(sw.aggregate(values, index, reduce, size=size, fill=9), expected)
 
 
 def zipf(limit, count):
