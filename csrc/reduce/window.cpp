@@ -10,6 +10,10 @@ namespace {
 // Rows and weights are packed this many bytes at a time, so that they stay in the innermost cache.
 constexpr Size packing_bytes = 8 << 10;
 
+// Single elements in order are taken this many at a time. In a longer batch, the passes that wait
+// for memory and those that compute no longer overlap.
+constexpr Size elements_at_once = 128;
+
 // If fewer than one entry in this many meets a new slot, a branch on that is well predicted.
 constexpr Size entries_per_rare_slot = 64;
 
@@ -76,8 +80,9 @@ void Window::offer_all() {
   Size step = line_.width == 1 ? line_.source_step : stack.row.step[of::source];
   bool streams = stack.unweighted_in_order() &&
                  (stack.packed || (!line_.weight && line_.source_step == line_.width * step));
-  for (Size first = 0, most = streams ? std::min(rows_at_once_, batch) : batch;
-       first < stack.entries; first += most) {
+  Size most = stack.direct && line_.width == 1 ? elements_at_once : batch;
+  if (streams) most = std::min(most, rows_at_once_);
+  for (Size first = 0; first < stack.entries; first += most) {
     // Once every slot has begun, only a mean has any use for more counting.
     if (touched_count_ == size_ && stack.reduction.reducer != Reducer::mean) counts = false;
     Size count = std::min(most, stack.entries - first);
