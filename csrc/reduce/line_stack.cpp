@@ -49,11 +49,15 @@ int row_axis(const Axes& axes, const Offsets& along) {
 constexpr Size least_line_elements = 128, long_row = 8;
 
 // Whether a row is better taken apart, so that many lines of single elements can run as strips.
-bool is_too_small(const Reduction& r, const Axes& axes, int row, Size entries) {
+bool is_too_small(const LineStack& stack, const Axis& row) {
+  const Reduction& r = stack.reduction;
   if (r.take || r.weight || r.arg || r.offsets) return false;
+  // These would have to copy every slot of a strip.
+  bool packs = stack.arithmetic.widens || r.reducer == Reducer::mean;
+  if (packs && stack.slots >= least_line_elements) return false;
   auto many = [](const Axis& axis) { return axis.size >= many_lines; };
-  return axes[row].size < long_row && axes[row].size * entries < least_line_elements &&
-         std::any_of(axes.begin(), axes.end(), many);
+  return row.size < long_row && row.size * stack.entries < least_line_elements &&
+         std::any_of(stack.lines.begin(), stack.lines.end(), many);
 }
 
 // An axis that goes on where the row ends in every operand but the weight: [E, H] on [N, H, D].
@@ -101,7 +105,7 @@ LineStack::LineStack(const Reduction& r)
   simplify(lines);
 
   int axis = row_axis(lines, along);
-  row = lines.take(axis >= 0 && is_too_small(r, lines, axis, entries) ? -1 : axis);
+  row = lines.take(axis >= 0 && is_too_small(*this, lines[axis]) ? -1 : axis);
   span = row.step[of::weight] == 0 ? 0 : 1;
   Size longest = std::max<Size>(1, settings.cache / least_rows_per_cache / arithmetic.size);
   if (int a = heads_axis(lines, row); a >= 0 && lines[a].size * row.size <= longest) {
