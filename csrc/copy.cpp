@@ -13,10 +13,10 @@ namespace {
 enum Operand { to, from };
 
 void copy_bytes(char* target, const char* source, Size bytes) {
-  bool streams = worth_streaming(bytes, bytes);
+  bool uncached = bypass_pays(bytes, bytes);
   parallel_ranges(bytes, threads_for(bytes), [&](Size begin, Size end) {
-    StreamingFence fence(streams);
-    if (streams) return stream_bytes(target + begin, source + begin, end - begin);
+    UncachedFence fence(uncached);
+    if (uncached) return store_uncached(target + begin, source + begin, end - begin);
     std::memcpy(target + begin, source + begin, end - begin);
   });
 }
@@ -53,9 +53,9 @@ void copy_runs(char* target, const char* source, const Axes& axes, Size width) {
       }
     });
   };
-  runs.streams =
-      streams_elements(target, axes, runs.along, width, distinct_positions(axes, from) * width);
-  runs.streams ? move_runs(MoveStreaming{width}) : with_mover(width, move_runs);
+  runs.uncached =
+      moves_uncached(target, axes, runs.along, width, distinct_positions(axes, from) * width);
+  runs.uncached ? move_runs(MoveUncached{width}) : with_mover(width, move_runs);
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 //
 // Elements are loaded one by one in the output's order, since gather instructions are no faster on
 // most processors. A large table is prefetched pick by pick. Along a leading dim, a narrow strip of
-// its columns is packed into a buffer that stays in cache.
+// its columns is packed into a buffer that stays in cache. So are the rows of a column-major table.
 #include "gather.h"
 
 #include "copy.h"
@@ -127,8 +127,8 @@ void gather_runs(Pointers start, const Axes& axes, Table table, Move move) {
   };
   if constexpr (word_width<Move> == 0) {
     Size source_bytes = table.size * distinct_positions(axes, from) * move.width;
-    runs.streams = streams_elements(start.out, axes, runs.along, move.width, source_bytes);
-    if (runs.streams) return pick_runs(MoveStreaming{move.width});
+    runs.uncached = moves_uncached(start.out, axes, runs.along, move.width, source_bytes);
+    if (runs.uncached) return pick_runs(MoveUncached{move.width});
   } else if (near && has_table_a_run(runs, table)) {
     return gather_from_many_tables<Index>(start, runs, table, move, bytes);
   }

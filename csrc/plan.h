@@ -3,7 +3,7 @@
 
 #include "axes.h"
 #include "pool.h"
-#include "streaming.h"
+#include "uncached.h"
 
 namespace stridewise {
 
@@ -33,7 +33,7 @@ struct Runs {
   template <class Body>
   void for_each(Size bytes, const Body& body) const {
     parallel_ranges(around.count(), threads_for(bytes), [&](Size begin, Size end) {
-      StreamingFence fence(streams);
+      UncachedFence fence(uncached);
       Cursor cursor(around, begin);
       for (Size run = begin; run < end; ++run, cursor.next()) {
         body(cursor.offset.data(), std::min(longest, along.size - cursor.offset.back()));
@@ -44,7 +44,7 @@ struct Runs {
   Axis along;
   Size longest;
   Axes around;
-  bool streams = false;  // to be set if the body makes streaming stores
+  bool uncached = false;  // to be set if the body makes uncached stores
 };
 
 // Calls body(k, offset) with one operand's offset at each of `count` positions from `first` on.

@@ -16,15 +16,15 @@ enum class Event {
   sort_first,
   strips,
   // At least one for each call that runs the loop.
-  segments,
-  side_by_side,
-  fused_start,
-  bucket_sort,
-  carried,
-  streamed,
-  packed_rows,
-  channels,
-  next_table,
+  segments,      // sorted entries, combined in registers
+  side_by_side,  // the same, of single elements that lie in order
+  fused_start,   // the same, with no pass to copy the start
+  bucket_sort,   // a bucket is sorted by slot
+  carried,       // a bucket's values are streamed from their carried copy
+  uncached,      // stores bypass the cache
+  packed_rows,   // a gather transposes its table first
+  channels,      // a copy shuffles 2 to 8 channels
+  next_table,    // a gather prefetches the table of its next run
   // One for each entry, each time that a reduction partitions it, passes over it or applies it.
   visit,
 };

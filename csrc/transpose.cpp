@@ -110,12 +110,12 @@ void transpose_tiles(char* target, const char* source, const Axes& down, const A
 
   const Size all_bytes = stack.count() * all_rows * all_columns * width;
   int threads = threads_for(2 * all_bytes);
-  // Short columns can be streamed only if each takes up where the one before it ends.
+  // Short columns can bypass the cache only if each takes up where the one before it ends.
   bool whole_units = tall == all_rows && across[0].step[to] == tall * width &&
                      is_aligned(target, across, tall * width) &&
                      is_aligned(target, stack, tall * width);
-  bool streams = worth_streaming(all_bytes, all_bytes) &&
-                 (tall * width >= shortest_streamed_run || whole_units);
+  bool uncached =
+      bypass_pays(all_bytes, all_bytes) && (tall * width >= shortest_uncached_run || whole_units);
   PerThread<Scratch<char>> buffers(threads, (broad + 16) * pitch);
   parallel_ranges(tiles.count(), threads, [&](Size begin, Size end) {
     char* buffer = buffers.local().data();
@@ -125,7 +125,7 @@ void transpose_tiles(char* target, const char* source, const Axes& down, const A
           down, from, tile[first_row], length,
           [list, corner = source + tile[from]](Size r, Size offset) { list[r] = corner + offset; });
     };
-    StreamingFence fence(streams);
+    UncachedFence fence(uncached);
     Cursor cursor(tiles, begin);
     for (Size t = begin; t < end; ++t) {
       Offsets tile = cursor.offset;
@@ -140,12 +140,12 @@ void transpose_tiles(char* target, const char* source, const Axes& down, const A
              [=](Size c, Size offset) { move_line(corner + offset, buffer + c * pitch); });
       };
       const Size bytes = height * width;
-      if (!streams) {
+      if (!uncached) {
         with_mover(bytes, write_lines);
       } else if (whole_units) {
-        write_lines(MoveStreaming{bytes});
+        write_lines(MoveUncached{bytes});
       } else {
-        write_lines([bytes](char* out, const char* in) { stream_bytes(out, in, bytes); });
+        write_lines([bytes](char* out, const char* in) { store_uncached(out, in, bytes); });
       }
     }
   });

@@ -189,7 +189,7 @@ void define_kernels(nb::module_& m) {
                                    {"side_by_side", Event::side_by_side},
                                    {"fused_start", Event::fused_start},
                                    {"bucket_sort", Event::bucket_sort},
-                                   {"streamed", Event::streamed},
+                                   {"uncached", Event::uncached},
                                    {"packed_rows", Event::packed_rows},
                                    {"channels", Event::channels},
                                    {"next_table", Event::next_table},

@@ -29,24 +29,24 @@ def check(expected, function, *args):
     return seen
 
 
-needs_streaming = pytest.mark.skipif("avx2" not in BUILDS, reason="only x86 streams its stores")
+needs_x86 = pytest.mark.skipif("avx2" not in BUILDS, reason="only x86 has uncached stores")
 
 
-@needs_streaming
+@needs_x86
 @pytest.mark.parametrize(
     ("shape", "order"),
     [((9001,), (0,)), ((301, 70), (1, 0)), ((3, 20, 333), (0, 2, 1)), ((9, 40, 20), (1, 0, 2))],
 )
-def test_a_large_copy_is_streamed(rng, shape, order):
+def test_a_large_copy_bypasses_the_cache(rng, shape, order):
     array = random_values(rng, shape, "i4").transpose(order)
-    assert "streamed" in check(array.copy(), sw.contiguous, array)
+    assert "uncached" in check(array.copy(), sw.contiguous, array)
 
 
-@needs_streaming
+@needs_x86
 @pytest.mark.parametrize("width", [16, 20, 300])
-def test_a_large_selection_is_streamed(rng, width):
+def test_a_large_selection_bypasses_the_cache(rng, width):
     table, index = random_values(rng, (50, width), "i4"), rng.integers(50, size=700)
-    assert "streamed" in check(table[index], sw.index_select, table, 0, index)
+    assert "uncached" in check(table[index], sw.index_select, table, 0, index)
 
 
 @pytest.mark.parametrize("dtype", WORDS)
