@@ -24,7 +24,7 @@ template <class T, class R, Scaling scaling, Size Lanes, int Count>
   const Segments s = given;
   const char* source = s.rows.data + column * size_of<T>;
   const Size last = Lanes == 1 || scaling == Scaling::by_head ? (Count - 1) * Lanes : width - Lanes;
-  auto place = [last](int p) { return p == Count - 1 ? last : p * Lanes; };
+  auto place = [=](int p) { return p == Count - 1 ? last : p * Lanes; };
   Size head_of[Count] = {};
   for (int p = 0; scaling == Scaling::by_head && p < Count; ++p) {
     head_of[p] = (column + place(p)) * s.heads / s.rows.width;
