@@ -44,19 +44,20 @@ int row_axis(const Axes& axes, const Offsets& along) {
   return -1;
 }
 
-// A line with fewer elements than this in all costs more to start than to run, unless its rows are
-// at least this long.
-constexpr Size least_line_elements = 128, long_row = 8;
+// Starting a line costs about as much as applying this many single elements.
+constexpr Size elements_per_line_start = 24;
 
-// Whether a row is better taken apart, so that many lines of single elements can run as strips.
-bool is_too_small(const LineStack& stack, const Axis& row) {
+// Whether a row is better taken apart, so that many short lines of single elements run as strips.
+bool is_better_apart(const LineStack& stack, const Axis& row) {
   const Reduction& r = stack.reduction;
-  if (r.take || r.weight || r.arg || r.offsets) return false;
+  if (r.take || r.weight || r.arg || r.offsets || stack.entries >= short_line) return false;
   // These would have to copy every slot of a strip.
   bool packs = stack.arithmetic.widens || r.reducer == Reducer::mean;
-  if (packs && stack.slots >= least_line_elements) return false;
+  if (packs && stack.slots >= short_line) return false;
+  // A row that is not packed in the target would be copied out and back for its few entries.
+  bool spread_out = !packs && r.include_self && row.step[of::target] != stack.itemsize;
   auto many = [](const Axis& axis) { return axis.size >= many_lines; };
-  return row.size < long_row && row.size * stack.entries < least_line_elements &&
+  return (spread_out || (row.size - 1) * stack.entries < elements_per_line_start) &&
          std::any_of(stack.lines.begin(), stack.lines.end(), many);
 }
 
@@ -105,7 +106,7 @@ LineStack::LineStack(const Reduction& r)
   simplify(lines);
 
   int axis = row_axis(lines, along);
-  row = lines.take(axis >= 0 && is_too_small(*this, lines[axis]) ? -1 : axis);
+  row = lines.take(axis >= 0 && is_better_apart(*this, lines[axis]) ? -1 : axis);
   span = row.step[of::weight] == 0 ? 0 : 1;
   Size longest = std::max<Size>(1, settings.cache / least_rows_per_cache / arithmetic.size);
   if (int a = heads_axis(lines, row); a >= 0 && lines[a].size * row.size <= longest) {

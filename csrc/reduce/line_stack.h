@@ -21,8 +21,9 @@ constexpr Size counting_bytes = 2 * size_of<Size>;
 // entry.
 constexpr int most_window_bits = 15;
 
-// This many short lines along one axis are worth a loop across them.
-constexpr Size many_lines = 32;
+// Lines with fewer entries than this cost less as a strip than one by one, if there are this many
+// along one axis.
+constexpr Size short_line = 128, many_lines = 32;
 
 // Where each operand begins. Null for one left out.
 struct Line {

@@ -19,9 +19,6 @@ constexpr Size lane_group = 8;
 // lanes, beyond which longer loops gain nothing.
 constexpr Size least_strip_bytes = 2 * cache_line, most_lanes = 512;
 
-// Lines with fewer entries than this cost less as a strip than one by one, if there are many.
-constexpr Size short_line = 128;
-
 // Fewer entries than this are not worth a loop, so the inner loop runs across the lanes instead.
 constexpr Size shortest_inner_loop = 4;
 
