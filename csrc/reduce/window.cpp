@@ -10,6 +10,10 @@ namespace {
 // Rows and weights are packed this many bytes at a time, so that they stay in the innermost cache.
 constexpr Size packing_bytes = 8 << 10;
 
+// Single elements in order are taken this many at a time. In a longer batch, the passes that wait
+// for memory and those that compute no longer overlap.
+constexpr Size elements_at_once = 128;
+
 // If fewer than one entry in this many meets a new slot, a branch on that is well predicted.
 constexpr Size entries_per_rare_slot = 64;
 
@@ -76,8 +80,9 @@ void Window::offer_all() {
   Size step = line_.width == 1 ? line_.source_step : stack.row.step[of::source];
   bool streams = stack.unweighted_in_order() &&
                  (stack.packed || (!line_.weight && line_.source_step == line_.width * step));
-  for (Size first = 0, most = streams ? std::min(rows_at_once_, batch) : batch;
-       first < stack.entries; first += most) {
+  Size most = stack.direct && line_.width == 1 ? elements_at_once : batch;
+  if (streams) most = std::min(most, rows_at_once_);
+  for (Size first = 0; first < stack.entries; first += most) {
     // Once every slot has begun, only a mean has any use for more counting.
     if (touched_count_ == size_ && stack.reduction.reducer != Reducer::mean) counts = false;
     Size count = std::min(most, stack.entries - first);
@@ -108,6 +113,12 @@ void Window::offer_all() {
   }
 }
 
+void Window::offer_consecutive(const Indices& slots, Size first, Size count) {
+  stack_.arithmetic.stream(
+      table_, {slots, line_.source + first * line_.source_step, line_.source_step, count,
+               line_.width, line_.weight, far_table_});
+}
+
 void Window::flush() {
   Size count = std::exchange(pending_, 0);
   if (line_.take.data) line_.take.pick(entries_, count, taken_);
@@ -119,7 +130,15 @@ void Window::flush() {
 // Counts the first `count` of slots_, and begins those that are met for the first time.
 void Window::begin_new_slots(Size count) {
   Size *counts = counts_.data(), *touched = touched_.data(), seen = touched_count_, all = seen;
-  if (new_slots_are_rare_) {
+  if (new_slots_are_rare_ && stack_.reduction.reducer != Reducer::mean) {
+    // Only a mean needs true counts, and a loop that just reads them is faster.
+#pragma GCC unroll 4
+    for (Size k = 0; k < count; ++k) {
+      if (__builtin_expect(counts[slots_[k]] != 0, 1)) continue;
+      touched[all++] = slots_[k];
+      counts[slots_[k]] = 1;
+    }
+  } else if (new_slots_are_rare_) {
 #pragma GCC unroll 4
     for (Size k = 0; k < count; ++k) {
       if (__builtin_expect(counts[slots_[k]]++ == 0, 0)) touched[all++] = slots_[k];
