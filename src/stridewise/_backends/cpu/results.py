@@ -76,7 +76,10 @@ def into_target(plan: Plan, host: Host, kernel: Kernel, spec: Spec) -> Execute:
         for each in plan.bounds
     ]
 
-    def fill(arrays: Sequence[Any], target: Array) -> tuple[Any, ...]:
+    def execute(arrays: Sequence[Any], target: Array, safe: bool = False) -> tuple[Any, ...]:
+        updates = can_update and target is arrays[0]
+        if not safe and (other_byte_order or not _stands_apart(target, arrays, updates)):
+            return after_a_closer_look(arrays, target, updates)
         try:
             for place, size, wraps, plain in checks:
                 index = arrays[place]
@@ -88,17 +91,14 @@ def into_target(plan: Plan, host: Host, kernel: Kernel, spec: Spec) -> Execute:
             raise _bad_index(plan, arrays) from None
         return (target,)
 
-    def execute(arrays: Sequence[Any], target: Array) -> tuple[Any, ...]:
-        updates = can_update and target is arrays[0]
-        if not other_byte_order and _stands_apart(target, arrays, updates):
-            return fill(arrays, target)
+    def after_a_closer_look(arrays: Sequence[Any], target: Array, updates: bool) -> tuple[Any, ...]:
         check_target("input" if plan.primitive.in_place else plan.primitive.name_of("out"), target)
         if updates:
             others = [copied(x) if may_overlap(target, x) else x for x in arrays[1:]]
-            return fill([target, *others], target)
+            return execute([target, *others], target, safe=True)
         if not other_byte_order and not any(may_overlap(target, x) for x in arrays):
-            return fill(arrays, target)
-        (apart,) = fill(arrays, reuse.empty(result.shape, result.dtype))
+            return execute(arrays, target, safe=True)
+        (apart,) = execute(arrays, reuse.empty(result.shape, result.dtype), safe=True)
         native.module.copy(target, apart.astype(target.dtype, copy=False))
         return (target,)
 
