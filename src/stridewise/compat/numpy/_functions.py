@@ -65,7 +65,13 @@ def _take(a: Array, indices: Array, axis: Any, out: Any, mode: Any) -> Array | N
         indices = wide.clip(0, size - 1) if mode == "clip" else wide % size
     if out is not None:  # which only a plain index can fill with no temporary
         return _api.index_select(a, axis, indices, out=out) if indices.ndim == 1 else None
-    return _api.at(a)[(*[slice(None)] * (axis % a.ndim), indices)].get()
+    axis %= a.ndim
+    with suppress(IndexError):  # this costs less than reading a key, but takes no negative index
+        rows = _api.index_select(a, axis, indices.reshape(-1))
+        if indices.ndim == 1:
+            return rows
+        return rows.reshape(*a.shape[:axis], *indices.shape, *a.shape[axis + 1 :])
+    return _api.at(a)[(*[slice(None)] * axis, indices)].get()
 
 
 def _along_axis(arr: Any, indices: Any, axis: Any) -> tuple[int, Array] | None:
@@ -77,12 +83,15 @@ def _along_axis(arr: Any, indices: Any, axis: Any) -> tuple[int, Array] | None:
     axis = wrap_dim(axis, arr.ndim)
     shape = replaced(arr.shape, axis, indices.shape[axis])
     fits = all(size in (1, full) for size, full in zip(indices.shape, shape, strict=True))
-    fewest = FEWEST_AGAINST_TIGHT_LOOP if arr.ndim == 1 else FEWEST_AGAINST_GENERAL_LOOP
-    return (axis, np.broadcast_to(indices, shape)) if fits and math.prod(shape) >= fewest else None
+    large = math.prod(shape) >= FEWEST_AGAINST_GENERAL_LOOP
+    return (axis, np.broadcast_to(indices, shape)) if fits and large else None
 
 
 def _is_large(indices: Any) -> bool:
-    return type(indices) is ndarray and indices.size >= FEWEST_AGAINST_GENERAL_LOOP
+    if type(indices) is not ndarray:
+        return False
+    fewest = FEWEST_AGAINST_TIGHT_LOOP if indices.ndim == 1 else FEWEST_AGAINST_GENERAL_LOOP
+    return indices.size >= fewest
 
 
 def _key_along(axis: int, indices: Array) -> tuple[Array, ...]:
