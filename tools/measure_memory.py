@@ -20,6 +20,7 @@ def status(field: str) -> int:
 
 def report(name: str, entries: int, call: Callable[[], Any]) -> None:
     call()  # loads the code and starts the threads
+    sw.empty_cache()  # or the memory that the first call left would hide the second's
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before, results = status("VmRSS"), call()
