@@ -67,11 +67,7 @@ void flatten_indices(const Array& slots, const std::vector<IndexPart>& parts, Si
 
 void check_wrapping_index(const Array& index, Size size) {
   if (index.size() == 0) return;
-  Axes axes;
-  for (int d = 0; d < index.ndim; ++d) {
-    if (index.strides[d] != 0) axes.push_back({index.shape[d], {index.strides[d]}});
-  }
-  simplify(axes);
+  Axes axes = distinct_axes(index);
   Runs runs(axes, index.itemsize);
   with_index_type(index.dtype, [&](auto type) {
     runs.for_each(axes.count() * index.itemsize, [&](const Size* offset, Size length) {

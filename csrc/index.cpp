@@ -103,11 +103,7 @@ Indices indices_of(const Array& one_dim, Size limit) {
 
 void check_index(const Array& index, Size limit) {
   if (index.size() == 0) return;
-  Axes axes;
-  for (int d = 0; d < index.ndim; ++d) {
-    if (index.strides[d] != 0) axes.push_back({index.shape[d], {index.strides[d]}});
-  }
-  simplify(axes);
+  Axes axes = distinct_axes(index);
   Runs runs(axes, index.itemsize);
   runs.for_each(axes.count() * index.itemsize, [&](const Size* offset, Size length) {
     Indices run{index.data + offset[0], runs.along.step[0], index.dtype, limit};

@@ -43,6 +43,15 @@ int fastest_axis(const Axes& axes, int operand) {
   return best;
 }
 
+Axes distinct_axes(const Array& array) {
+  Axes axes;
+  for (int d = 0; d < array.ndim; ++d) {
+    if (array.strides[d] != 0) axes.push_back({array.shape[d], {array.strides[d]}});
+  }
+  simplify(axes);
+  return axes;
+}
+
 Size distinct_positions(const Axes& axes, int operand) {
   Size count = 1;
   for (const Axis& axis : axes) count *= axis.step[operand] == 0 ? 1 : axis.size;

@@ -15,6 +15,9 @@ void simplify(Axes& axes);
 // The axis along which an operand moves least without standing still, or -1.
 int fastest_axis(const Axes& axes, int operand);
 
+// Simplified loops over one array, leaving out the axes along which its stride is 0.
+Axes distinct_axes(const Array& array);
+
 // How many positions an operand takes in the loops, leaving out those along which its stride is 0.
 Size distinct_positions(const Axes& axes, int operand);
 
