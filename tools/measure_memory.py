@@ -40,7 +40,7 @@ def main() -> None:
         report(f"index_add of {count:,} rows", count, lambda a=arguments: [sw.index_add(*a)])
 
     groups, take = torch.randint(NODES, (2, EDGES))
-    src, weight = torch.rand(NODES, 64, requires_grad=True), torch.rand(EDGES, requires_grad=True)
+    src, weight = ((torch.rand(shape) + 0.5).requires_grad_() for shape in [(NODES, 64), EDGES])
     grad = torch.ones(NODES, 64)
 
     def step(reduce: str, *leaves: torch.Tensor) -> list[torch.Tensor]:
@@ -51,6 +51,8 @@ def main() -> None:
     report("aggregate and backward: weighted sum", EDGES, lambda: step("sum", src, weight))
     for reduce in ("sum", "mean", "amax", "prod"):
         report(f"aggregate and backward: {reduce}", EDGES, lambda r=reduce: step(r, src))
+    src.detach()[take[0]] = 0
+    report("aggregate and backward: prod, with a zero", EDGES, lambda: step("prod", src))
 
 
 if __name__ == "__main__":
