@@ -8,25 +8,29 @@ namespace {
 
 enum Operand { to, by };
 
-// Calls use(k, position) for a run of an index, with no branch, so that the loop vectorises. The
-// positions are only good if it does not then throw.
-template <class Index, class Use>
-inline void for_each_position(const char* index, Size step, Size length, Size size, Use use) {
+// Calls use(k, position, skipped) for a run of an index, with no branch, so that the loop
+// vectorises. `skipped` has all its bits set for an ignored value. The positions are only good if
+// it does not then throw.
+template <class L, class Use>
+inline void for_each_position(L locator, const char* index, Size step, Size length, Size size,
+                              Use use) {
+  using Index = typename L::Index;
   std::uint64_t outside = 0;
   auto loop = [&](auto index_step) {
     for (Size k = 0; k < length; ++k) {
       Size value = load<Index>(index + k * index_step);
       std::uint64_t position = std::uint64_t(value) + (value < 0 ? size : 0);
-      outside |= position | (std::uint64_t(size) - 1 - position);  // sets the sign bit
-      use(k, position);
+      std::uint64_t skipped = -std::uint64_t(L::ignores && value == locator.ignored);
+      outside |= (position | (std::uint64_t(size) - 1 - position)) & ~skipped;  // sets the sign bit
+      use(k, position, skipped);
     }
   };
   step == size_of<Index> ? loop(std::integral_constant<Size, size_of<Index>>{}) : loop(step);
   if (outside >> 63) throw_bad_index();
 }
 
-template <class Index, bool Starts>
-void add_part(const Array& slots, const IndexPart& part, std::uint64_t first) {
+template <bool Starts, class L>
+void add_part(L locator, const Array& slots, const IndexPart& part, Size first) {
   Axes axes;
   for (int d = 0; d < slots.ndim; ++d) {
     axes.push_back({slots.shape[d], {slots.strides[d], part.index.strides[d]}});
@@ -35,11 +39,13 @@ void add_part(const Array& slots, const IndexPart& part, std::uint64_t first) {
   Runs runs(axes, slots.itemsize);
   runs.for_each(axes.count() * 2 * slots.itemsize, [&](const Size* offset, Size length) {
     auto add = [&](auto out_step) {
-      for_each_position<Index>(
-          part.index.data + offset[by], runs.along.step[by], length, part.size,
-          [=, out = slots.data + offset[to], step = part.step](Size k, std::uint64_t position) {
-            std::uint64_t held = Starts ? first : load<std::uint64_t>(out + k * out_step);
-            store(out + k * out_step, held + position * step);
+      char* out = slots.data + offset[to];
+      for_each_position(
+          locator, part.index.data + offset[by], runs.along.step[by], length, part.size,
+          [=, step = part.step](Size k, std::uint64_t position, std::uint64_t skipped) {
+            Size held = Starts ? first : load<Size>(out + k * out_step);
+            skipped |= -std::uint64_t(held < 0);  // by an earlier part
+            store(out + k * out_step, (held + position * step) | skipped);
           });
     };
     Size out_step = runs.along.step[to];
@@ -57,22 +63,21 @@ void flatten_indices(const Array& slots, const std::vector<IndexPart>& parts, Si
                 std::equal(slots.shape, slots.shape + slots.ndim, part.index.shape),
             "flatten: shapes differ");
     if (slots.size() == 0) continue;
-    with_index_type(part.index.dtype, [&](auto type) {
-      using Index = decltype(type);
-      &part == &parts[0] ? add_part<Index, true>(slots, part, first)
-                         : add_part<Index, false>(slots, part, first);
+    with_locator(part.index.dtype, part.ignored, [&](auto locator) {
+      &part == &parts[0] ? add_part<true>(locator, slots, part, first)
+                         : add_part<false>(locator, slots, part, first);
     });
   }
 }
 
-void check_wrapping_index(const Array& index, Size size) {
+void check_wrapping_index(const Array& index, Size size, Ignored ignored) {
   if (index.size() == 0) return;
   Axes axes = distinct_axes(index);
   Runs runs(axes, index.itemsize);
-  with_index_type(index.dtype, [&](auto type) {
+  with_locator(index.dtype, ignored, [&](auto locator) {
     runs.for_each(axes.count() * index.itemsize, [&](const Size* offset, Size length) {
-      for_each_position<decltype(type)>(index.data + offset[0], runs.along.step[0], length, size,
-                                        [](Size, std::uint64_t) {});
+      for_each_position(locator, index.data + offset[0], runs.along.step[0], length, size,
+                        [](Size, std::uint64_t, std::uint64_t) {});
     });
   });
 }

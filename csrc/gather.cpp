@@ -19,6 +19,19 @@ struct Table {
   Size size, step;
 };
 
+// How an index is read, and the element that an ignored entry gets.
+struct Picking {
+  DType index_type;
+  Ignored ignored;
+  const char* fill;
+};
+
+// The same inside the loops, where the fill is as wide as what they move.
+template <class L>
+struct Picker : L {
+  const char* fill;
+};
+
 struct Pointers {
   char* out;
   const char* in;
@@ -30,16 +43,16 @@ struct Pointers {
 };
 
 // Prefetches `ahead` picks in advance, for the first `foreseen` picks. The steps may be constants.
-template <class Index, class Move, class Steps>
-inline void pick_run(Pointers at, Steps step, Size length, Size limit, Move move, Size ahead,
-                     Size foreseen) {
+template <class P, class Move, class Steps>
+inline void pick_run(P picker, Pointers at, Steps step, Size length, Size limit, Move move,
+                     Size ahead, Size foreseen) {
   auto pick = [&](Size k) {
-    Size row = checked<Index>(at.index + k * step.index, limit);
-    move(at.out + k * step.out, at.in + k * step.in + row * step.row);
+    move(at.out + k * step.out,
+         picker.row(at.index + k * step.index, limit, at.in + k * step.in, step.row, picker.fill));
   };
   Size k = 0;
   for (; k < foreseen; ++k) {
-    std::uint64_t later = load<Index>(at.index + (k + ahead) * step.index);
+    std::uint64_t later = load<typename P::Index>(at.index + (k + ahead) * step.index);
     later = later * step.row + (k + ahead) * step.in;
     move.width <= 8 ? prefetch(at.in, later)
                     : prefetch_bytes(at.in, later, std::min<Size>(move.width, 512));
@@ -58,21 +71,22 @@ struct PackedSteps {
   static constexpr Size out = Width, in = 0, index = sizeof(Index), row = Width;
 };
 
-template <class Index, class Move>
-inline void gather_run(Pointers at, const Offsets& step, Size length, Table table, Move move,
-                       Size ahead = 0, Size foreseen = 0) {
+template <class P, class Move>
+inline void gather_run(P picker, Pointers at, const Offsets& step, Size length, Table table,
+                       Move move, Size ahead = 0, Size foreseen = 0) {
+  using Index = typename P::Index;
   if constexpr (constexpr Size word = word_width<Move>; word != 0) {
     if (step[to] == word && step[from] == 0 && step[by] == size_of<Index> && table.step == word) {
-      return pick_run<Index>(at, PackedSteps<Index, word>{}, length, table.size, move, ahead,
-                             foreseen);
+      return pick_run(picker, at, PackedSteps<Index, word>{}, length, table.size, move, ahead,
+                      foreseen);
     }
   }
   if (step[by] == 0 && move.width < cache_line) {  // one pick, of a row that is not packed
-    const char* row = at.in + checked<Index>(at.index, table.size) * table.step;
-    return move_run(at.out, step[to], row, step[from], length, move);
+    const char* row = picker.row(at.index, table.size, at.in, table.step, picker.fill);
+    return move_run(at.out, step[to], row, row == picker.fill ? 0 : step[from], length, move);
   }
   AnySteps steps{step[to], step[from], step[by], table.step};
-  pick_run<Index>(at, steps, length, table.size, move, ahead, foreseen);
+  pick_run(picker, at, steps, length, table.size, move, ahead, foreseen);
 }
 
 // Shorter tables than this are followed well enough by the hardware.
@@ -92,8 +106,9 @@ bool has_table_a_run(const Runs& runs, Table table) {
 }
 
 // Picks in random order would fetch each table slowly, so a run prefetches the next one in order.
-template <class Index, class Move>
-void gather_from_many_tables(Pointers start, const Runs& runs, Table table, Move move, Size bytes) {
+template <class P, class Move>
+void gather_from_many_tables(P picker, Pointers start, const Runs& runs, Table table, Move move,
+                             Size bytes) {
   note(Event::next_table);
   const Offsets& step = runs.along.step;
   const Size parts = ceil_div(runs.along.size, picks_between_prefetches);
@@ -103,26 +118,26 @@ void gather_from_many_tables(Pointers start, const Runs& runs, Table table, Move
     for (Size part = 0; part < parts; ++part) {
       Size first = part * picks_between_prefetches;
       prefetch_bytes(at.in, runs.around[0].step[from] + part * part_bytes, part_bytes);
-      gather_run<Index>({at.out + first * step[to], at.in, at.index + first * step[by]}, step,
-                        std::min(picks_between_prefetches, length - first), table, move);
+      gather_run(picker, {at.out + first * step[to], at.in, at.index + first * step[by]}, step,
+                 std::min(picks_between_prefetches, length - first), table, move);
     }
   });
 }
 
-template <class Index, class Move>
-void gather_runs(Pointers start, const Axes& axes, Table table, Move move) {
+template <class P, class Move>
+void gather_runs(P picker, Pointers start, const Axes& axes, Table table, Move move) {
   bool far = table.size * std::abs(table.step) > settings.cache;
   // Prefetching needs runs much longer than its lead.
   Runs runs(axes, move.width, -1, far && !axes.empty() && axes[0].step[by] != 0 ? 128 : 12);
   // A run that picks from one small table, or sweeps through neighbouring ones, needs no help.
   bool near = !far && std::abs(runs.along.step[from]) <= cache_line;
   Size ahead = near ? 0 : std::clamp<Size>(4096 / move.width, 4, 64);
-  Size bytes = axes.count() * (move.width + size_of<Index>);
+  Size bytes = axes.count() * (move.width + size_of<typename P::Index>);
   auto pick_runs = [&](auto mover) {
     runs.for_each(bytes, [&](const Size* offset, Size length) {
       Size left = runs.along.size - offset[max_operands - 1];
-      gather_run<Index>(start.advanced(offset), runs.along.step, length, table, mover, ahead,
-                        ahead ? std::min(length, left - ahead) : 0);
+      gather_run(picker, start.advanced(offset), runs.along.step, length, table, mover, ahead,
+                 ahead ? std::min(length, left - ahead) : 0);
     });
   };
   if constexpr (word_width<Move> == 0) {
@@ -130,7 +145,7 @@ void gather_runs(Pointers start, const Axes& axes, Table table, Move move) {
     runs.uncached = moves_uncached(start.out, axes, runs.along, move.width, source_bytes);
     if (runs.uncached) return pick_runs(MoveUncached{move.width});
   } else if (near && has_table_a_run(runs, table)) {
-    return gather_from_many_tables<Index>(start, runs, table, move, bytes);
+    return gather_from_many_tables(picker, start, runs, table, move, bytes);
   }
   pick_runs(move);
 }
@@ -148,10 +163,10 @@ Size strip_columns(const Axes& axes, Table table, Size width) {
   return columns * table.size * width <= settings.shared_cache / 2 ? columns : 0;
 }
 
-template <class Index, class Move>
-void gather_strips(const Array& out, Pointers start, Axes axes, Table table, Move move,
+template <class P, class Move>
+void gather_strips(P picker, const Array& out, Pointers start, Axes axes, Table table, Move move,
                    Size columns) {
-  Size bytes = axes.count() * (move.width + size_of<Index>);
+  Size bytes = axes.count() * (move.width + size_of<typename P::Index>);
   Axis across = axes.take(0);
   Axes picks, strips{stretches_of(across, columns)};
   for (const Axis& axis : axes) (axis.step[from] == 0 ? picks : strips).push_back(axis);
@@ -176,23 +191,27 @@ void gather_strips(const Array& out, Pointers start, Axes axes, Table table, Mov
       for (Size p = picks.count(); p > 0; --p, pick.next()) {
         Pointers at = corner.advanced(pick.offset.data());
         for (Size d = 0; d < down.size; ++d, at = at.advanced(down.step.data())) {
-          prefetch_bytes(at.index, 8 * down.step[by], length * size_of<Index>);
+          prefetch_bytes(at.index, 8 * down.step[by], length * size_of<typename P::Index>);
           prefetch_bytes(at.out, 8 * down.step[to], length * move.width);
-          gather_run<Index>(at, step, length, packed, move);
+          gather_run(picker, at, step, length, packed, move);
         }
       }
     }
   });
 }
 
-void gather_axes(const Array& out, Pointers start, Axes axes, Table table, DType index_type) {
+void gather_axes(const Array& out, Pointers start, Axes axes, Table table, Picking picking) {
   Size width = take_wide_element(axes, out.itemsize);
   Size columns = strip_columns(axes, table, width);
-  with_index_type(index_type, [&](auto type) {
+  Scratch<char> fill(picking.ignored ? width : 0);
+  if (picking.ignored) {
+    copy(fill.data(), picking.fill, {{width / out.itemsize, {out.itemsize, 0}}}, out.itemsize);
+  }
+  with_locator(picking.index_type, picking.ignored, [&](auto locator) {
+    Picker<decltype(locator)> picker{locator, fill.data()};
     with_mover(width, [&](auto move) {
-      if (columns != 0)
-        return gather_strips<decltype(type)>(out, start, axes, table, move, columns);
-      gather_runs<decltype(type)>(start, axes, table, move);
+      if (columns != 0) return gather_strips(picker, out, start, axes, table, move, columns);
+      gather_runs(picker, start, axes, table, move);
     });
   });
 }
@@ -207,7 +226,7 @@ constexpr Size least_packed_bytes = 32;
 // As many columns as fit in the shared cache are transposed at a time, and picked from there.
 // Does nothing and returns false for any other gather.
 bool try_packing_rows(const Array& out, Pointers start, const Axes& axes, Table table,
-                      DType index_type) {
+                      Picking how) {
   if (axes.empty() || axes[0].step[by] != 0 || axes[0].step[to] != out.itemsize ||
       std::abs(axes[0].step[from]) <= std::max(std::abs(table.step), cache_line) ||
       out.itemsize >= cache_line) {
@@ -218,7 +237,7 @@ bool try_packing_rows(const Array& out, Pointers start, const Axes& axes, Table 
     if (axis.step[from] != 0 && axis.step[by] != 0) return false;
     (axis.step[from] == 0 ? picks : row).push_back(axis);
   }
-  if (table.size == 0 || picks.count() * most_rows_per_pick < table.size) return false;
+  if (picks.count() * most_rows_per_pick < table.size) return false;
   const Axis outermost = row.take(row.size() - 1);
   const Size inner_bytes = row.count() * out.itemsize;
   Size most = std::min(2 * settings.shared_cache / table.size / inner_bytes, outermost.size);
@@ -240,14 +259,16 @@ bool try_packing_rows(const Array& out, Pointers start, const Axes& axes, Table 
     copy(buffer.data(), start.in + first * outermost.step[from], packing, out.itemsize);
     simplify(picking);
     Pointers corner{start.out + first * outermost.step[to], buffer.data(), start.index};
-    gather_axes(out, corner, picking, packed, index_type);
+    gather_axes(out, corner, picking, packed, how);
   }
   return true;
 }
 
 }  // namespace
 
-void gather(const Array& out, const Array& input, int dim, const Array& index) {
+void gather(const Array& out, const Array& input, int dim, const Array& index, Ignored ignored,
+            const Array& fill) {
+  require(!ignored || (fill && fill.ndim == 0 && fill.itemsize == out.itemsize), "gather: fill");
   require(out.ndim == input.ndim && out.itemsize == input.itemsize && 0 <= dim && dim < out.ndim &&
               (index.ndim == 1 || index.ndim == out.ndim),
           "gather: mismatch");
@@ -259,12 +280,18 @@ void gather(const Array& out, const Array& input, int dim, const Array& index) {
         {indexed, {out.strides[d], d == dim ? 0 : input.strides[d], index_step(index, d, dim)}});
   }
   Table table{input.shape[dim], input.strides[dim]};
-  if (out.size() == 0 || out.itemsize == 0) return check_index(index, table.size);
+  if (out.size() == 0 || out.itemsize == 0) return check_index(index, table.size, ignored);
+  if (table.size == 0) {  // only ignored entries can be right
+    check_index(index, 0, ignored);
+    for (int a = 0; a < axes.size(); ++a) axes[a].step = {axes[a].step[to], 0};
+    return copy(out.data, fill.data, axes, out.itemsize);
+  }
 
   simplify(axes);
   Pointers start{out.data, input.data, index.data};
-  if (try_packing_rows(out, start, axes, table, index.dtype)) return;
-  gather_axes(out, start, axes, table, index.dtype);
+  Picking picking{index.dtype, ignored, fill.data};
+  if (try_packing_rows(out, start, axes, table, picking)) return;
+  gather_axes(out, start, axes, table, picking);
 }
 
 }  // namespace stridewise

@@ -52,10 +52,14 @@ inline Vector<std::uint64_t> load_as_words(const char* from) {
 }
 
 // Loads and checks packed values in one pass, a cache line at a time, and gives each to use(k, v).
-template <class Index, class Use>
-inline void scan_packed(const char* from, Size count, Size limit, Use use) {
+// Returns how many it took, which leaves less than a line.
+template <class Index, bool Ignores, class Use>
+inline Size scan_packed(const Indices& indices, Size count, Use use) {
   constexpr Size lanes = vector_bytes / size_of<Size>, per_line = cache_line / size_of<Index>;
   using Words = Vector<std::uint64_t>;
+  const char* from = indices.data;
+  const std::uint64_t last = indices.limit - 1, stand_in = indices.stand_in;
+  const std::uint64_t ignored = indices.ignored.value_or(0);
   Words bad{};
   Size k = 0;
   for (; k + per_line <= count; k += per_line) {
@@ -63,14 +67,34 @@ inline void scan_packed(const char* from, Size count, Size limit, Use use) {
 #pragma GCC unroll 8
     for (Size j = 0; j < per_line; j += lanes) {
       Words values = load_as_words<Index>(from + (k + j) * size_of<Index>);
-      bad |= values | (std::uint64_t(limit) - 1 - values);
-      use(k + j, values);
+      Words skipped = Ignores ? Words(values == ignored) : Words{};
+      bad |= (values | (last - values)) & ~skipped;
+      use(k + j, (values & ~skipped) | (stand_in & skipped));
     }
   }
   std::uint64_t any = 0;
   for (Size j = 0; j < lanes; ++j) any |= bad[j];
-  for (; k < count; ++k) use(k, checked<Index>(from + k * size_of<Index>, limit));
   if (any >> 63) throw_bad_index();
+  return k;
+}
+
+// The same for all of the values, at any step.
+template <class Use>
+inline void scan(const Indices given, Size count, Use use) {
+  with_locator(given.dtype, given.ignored, [=](auto locator) {
+    using Index = typename decltype(locator)::Index;
+    constexpr bool ignores = decltype(locator)::ignores;
+    Size k = given.step == size_of<Index> ? scan_packed<Index, ignores>(given, count, use) : 0;
+    std::uint64_t bad = 0;
+    for (; k < count; ++k) {
+      Size value = load<Index>(given.data + k * given.step);
+      asm("" : "+r"(value));
+      Size skipped = -Size(ignores && value == locator.ignored);
+      bad |= outside(value, given.limit) & ~skipped;
+      use(k, (value & ~skipped) | (given.stand_in & skipped));
+    }
+    if (bad >> 63) throw_bad_index();
+  });
 }
 
 }  // namespace
@@ -78,15 +102,7 @@ inline void scan_packed(const char* from, Size count, Size limit, Use use) {
 void throw_bad_index() { throw std::out_of_range("an index is out of range"); }
 
 void Indices::read(Size first, Size count, Size* __restrict values) const {
-  const char* from = data + first * step;
-  with_index_type(dtype, [&, count, step = step](auto type) {
-    using Index = decltype(type);
-    if (step == size_of<Index>) {
-      return scan_packed<Index>(from, count, limit, [=](Size k, auto x) { store(values + k, x); });
-    }
-    for (Size k = 0; k < count; ++k) values[k] = load<Index>(from + k * step);
-    check_values(values, count, limit);
-  });
+  scan(advanced(first * step), count, [=](Size k, auto x) { store(values + k, x); });
 }
 
 void Indices::pick(const Size* positions, Size count, Size* values) const {
@@ -101,38 +117,38 @@ Indices indices_of(const Array& one_dim, Size limit) {
   return {one_dim.data, one_dim.strides[0], one_dim.dtype, limit};
 }
 
-void check_index(const Array& index, Size limit) {
+void check_index(const Array& index, Size limit, Ignored ignored) {
   if (index.size() == 0) return;
   Axes axes = distinct_axes(index);
   Runs runs(axes, index.itemsize);
   runs.for_each(axes.count() * index.itemsize, [&](const Size* offset, Size length) {
-    Indices run{index.data + offset[0], runs.along.step[0], index.dtype, limit};
-    if (run.step != index.itemsize) return for_each_value(run, length, [](Size, Size) {});
-    with_index_type(run.dtype, [&](auto type) {
-      scan_packed<decltype(type)>(run.data, length, limit, [](Size, auto) {});
-    });
+    Indices run{index.data + offset[0], runs.along.step[0], index.dtype, limit, ignored};
+    scan(run, length, [](Size, auto) {});
   });
 }
 
-void sort_index(const Array& index, const Array& offsets, const Array& order) {
+void sort_index(const Array& index, const Array& offsets, const Array& order, Ignored ignored) {
   for (const Array* result : {&offsets, &order}) {
     require(result->dtype == DType::int64 && result->is_contiguous(), "need contiguous int64");
   }
   Size groups = offsets.size() - 1, entries = index.size();
   require(groups >= 0 && order.size() == entries, "offsets or order has the wrong length");
-  Indices indices = indices_of(index, groups);
+  Indices indices = indices_of(index, groups).ignoring(ignored);
   Size* sorted = reinterpret_cast<Size*>(order.data);
   Size* starts = reinterpret_cast<Size*>(offsets.data);
 
   // next[g] goes from group g's count to its start to its end, which is the start of g + 1.
+  // Ignored entries are read as -1, and so borrow the first offset.
   Size* next = starts + 1;
   std::fill_n(starts, groups + 1, 0);
   for_each_value(indices, entries, [&](Size, Size group) { ++next[group]; });
   sum_before(next, groups);
+  starts[0] = entries - starts[0];
   for_each_value(indices, entries, [&](Size entry, Size group) {
     if (next[group] == entries) throw_bad_index();
     sorted[next[group]++] = entry;
   });
+  starts[0] = 0;
 }
 
 }  // namespace stridewise

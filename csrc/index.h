@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 #include <stdexcept>
 #include <utility>
 
@@ -28,14 +29,60 @@ void with_index_type(DType dtype, Body&& body) {
   body(std::int64_t{});
 }
 
-// A 1-D run of indices, each of which must lie in [0, limit).
+// The value, if there is one, that marks the entries which take no part.
+using Ignored = std::optional<Size>;
+
+// Ignored entries come in no order that a processor can predict, so they must not be branched on.
+template <class T>
+inline T either(bool takes_first, T first, T second) {
+  asm("" : "+r"(first), "+r"(second));  // or GCC puts the work for each behind a branch
+  return __builtin_expect_with_probability(takes_first, true, 0.5) ? first : second;
+}
+
+// Turns an index value into the address of its row, for the loops that read an index as they go.
+template <class IndexType, bool Ignores>
+struct Locator {
+  using Index = IndexType;
+  static constexpr bool ignores = Ignores;
+  Size ignored;
+
+  // An ignored entry gets `otherwise`. The limit must be at least 1.
+  template <class Byte>
+  [[gnu::always_inline]] Byte* row(const char* at, Size limit, Byte* table, Size step,
+                                   Byte* otherwise) const {
+    if constexpr (!Ignores) return table + checked<Index>(at, limit) * step;
+    Size value = load<Index>(at);
+    asm("" : "+r"(value));
+    Size slot = either<Size>(value == ignored, 0, value);
+    if (std::uint64_t(slot) >= std::uint64_t(limit)) throw_bad_index();
+    asm("" : "+r"(value));  // or GCC makes one branch of the two equal tests
+    return either(value == ignored, otherwise, table + slot * step);
+  }
+};
+
+template <class Body>
+void with_locator(DType dtype, Ignored ignored, Body&& body) {
+  with_index_type(dtype, [&](auto type) {
+    if (ignored) return body(Locator<decltype(type), true>{*ignored});
+    body(Locator<decltype(type), false>{});
+  });
+}
+
+// A 1-D run of indices, each of which must lie in [0, limit) or be the ignored value.
 struct Indices {
   const char* data;
   Size step;
   DType dtype;
   Size limit;
+  Ignored ignored = {};
+  Size stand_in = -1;  // what an ignored value is read as
 
-  Indices advanced(Size bytes) const { return {data + bytes, step, dtype, limit}; }
+  Indices advanced(Size bytes) const {
+    return {data + bytes, step, dtype, limit, ignored, stand_in};
+  }
+  Indices ignoring(Ignored value, Size read_as = -1) const {
+    return {data, step, dtype, limit, value, read_as};
+  }
   // One value, checked.
   Size operator[](Size k) const {
     Size value;
@@ -44,7 +91,7 @@ struct Indices {
   }
   // values[k] = this[first + k], checked.
   void read(Size first, Size count, Size* values) const;
-  // values[k] = this[positions[k]], checked.
+  // values[k] = this[positions[k]], checked. None of these may be ignored.
   void pick(const Size* positions, Size count, Size* values) const;
 };
 
@@ -58,8 +105,9 @@ Indices indices_at(const Index* values, Size limit) {
 constexpr Size index_block = 256;
 
 // Calls body(position, values, count) for blocks of checked values that cover [first, end).
-template <class Body>
-void for_each_block(const Indices& indices, Size first, Size end, Body body) {
+// They come from Indices, or from anything else with the same `read`.
+template <class Readable, class Body>
+void for_each_block(const Readable& indices, Size first, Size end, Body body) {
   Size values[index_block];
   for (; first < end; first += index_block) {
     Size count = std::min(index_block, end - first);
@@ -76,7 +124,7 @@ inline Size index_step(const Array& index, int axis, int dim) {
   return index.strides[axis];
 }
 
-void check_index(const Array& index, Size limit);
+void check_index(const Array& index, Size limit, Ignored ignored = {});
 
 // The middle step of a counting sort: turns each count into the sum of those before it, which is
 // where its group starts. Filling the group then moves that to its end, the next group's start.
@@ -85,7 +133,8 @@ void sum_before(Count* counts, Size length, Count total = 0) {
   for (Size k = 0; k < length; ++k) total += std::exchange(counts[k], total);
 }
 
-// A stable counting sort: group g's entries are order[offsets[g] : offsets[g + 1]].
-void sort_index(const Array& index, const Array& offsets, const Array& order);
+// A stable counting sort: group g's entries are order[offsets[g] : offsets[g + 1]]. The ignored
+// ones come after the last group's.
+void sort_index(const Array& index, const Array& offsets, const Array& order, Ignored ignored);
 
 }  // namespace stridewise

@@ -43,7 +43,7 @@ class FirstSeen {
 
 }  // namespace
 
-void last_entry(const Array& out, const Array& index, int dim, Size slots) {
+void last_entry(const Array& out, const Array& index, int dim, Size slots, Ignored ignored) {
   require(out.ndim == index.ndim && out.dtype == DType::int64 && 0 <= dim && dim < out.ndim,
           "last_entry: mismatch");
   Axes lines;
@@ -56,19 +56,21 @@ void last_entry(const Array& out, const Array& index, int dim, Size slots) {
   Size entries = out.shape[dim];
   int threads = int(std::min<Size>(threads_for(out.size() * 2 * out.itemsize), lines.count()));
   PerThread<FirstSeen> tables(threads, entries, slots);
-  with_index_type(index.dtype, [&](auto type) {
-    parallel_ranges(lines.count(), threads, [&](Size begin, Size end) {
-      FirstSeen& seen = tables.local();
-      Cursor line(lines, begin);
-      for (Size l = begin; l < end; ++l, line.next()) {
-        seen.clear();
-        for (Size e = entries - 1; e >= 0; --e) {
-          const char* at = index.data + line.offset[by] + e * index.strides[dim];
-          Size last = seen.first_of(checked<decltype(type)>(at, slots), e);
-          store(out.data + line.offset[to] + e * out.strides[dim], last);
+  parallel_ranges(lines.count(), threads, [&](Size begin, Size end) {
+    FirstSeen& seen = tables.local();
+    Cursor line(lines, begin);
+    for (Size l = begin; l < end; ++l, line.next()) {
+      seen.clear();
+      const Size step = index.strides[dim], out_step = out.strides[dim], last = entries - 1;
+      Indices backwards{index.data + line.offset[by] + last * step, -step, index.dtype, slots,
+                        ignored};
+      for_each_block(backwards, 0, entries, [&](Size done, const Size* slot, Size count) {
+        for (Size k = 0, e = last - done; k < count; ++k, --e) {
+          Size found = slot[k] < 0 ? -1 : seen.first_of(slot[k], e);
+          store(out.data + line.offset[to] + e * out_step, found);
         }
-      }
-    });
+      });
+    }
   });
 }
 

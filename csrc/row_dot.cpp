@@ -65,7 +65,8 @@ void dot_entry(char* out, const char* a, const char* b, const Loops& loops) {
 }  // namespace
 
 void row_dot(const Array& out, int dim, const Array& left, const Array& left_index,
-             const Array& right, const Array& right_index) {
+             const Array& right, const Array& right_index, Ignored left_ignored,
+             Ignored right_ignored) {
   require(left.ndim == out.ndim && right.ndim == out.ndim && left.dtype == out.dtype &&
               right.dtype == out.dtype && 0 <= dim && dim < out.ndim &&
               left_index.size() == out.shape[dim] && right_index.size() == out.shape[dim],
@@ -91,8 +92,8 @@ void row_dot(const Array& out, int dim, const Array& left, const Array& left_ind
     if constexpr (!std::is_integral_v<decltype(zero)>) return dot_entry<decltype(zero)>;
     throw std::invalid_argument("row_dot: integers have no gradient");
   });
-  Indices lefts = indices_of(left_index, left.shape[dim]);
-  Indices rights = indices_of(right_index, right.shape[dim]);
+  Indices lefts = indices_of(left_index, left.shape[dim]).ignoring(left_ignored);
+  Indices rights = indices_of(right_index, right.shape[dim]).ignoring(right_ignored);
   parallel_ranges(entries, threads_for(2 * entries * row_bytes), [&](Size begin, Size end) {
     constexpr Size block = 512, ahead = 8;
     Size a[block], b[block], warm = std::min<Size>(row_bytes, 512);
@@ -108,8 +109,13 @@ void row_dot(const Array& out, int dim, const Array& left, const Array& left_ind
             prefetch_bytes(x, a[k + ahead] * left.strides[dim], warm);
             prefetch_bytes(y, b[k + ahead] * right.strides[dim], warm);
           }
-          dot_one(out.data + outer.offset[result] + (start + k) * out.strides[dim],
-                  x + a[k] * left.strides[dim], y + b[k] * right.strides[dim], loops);
+          char* to = out.data + outer.offset[result] + (start + k) * out.strides[dim];
+          if (a[k] >= 0 && b[k] >= 0) {
+            dot_one(to, x + a[k] * left.strides[dim], y + b[k] * right.strides[dim], loops);
+            continue;
+          }
+          for (Size j = 0; j < loops.kept.size; ++j)
+            std::memset(to + j * loops.kept.step[result], 0, out.itemsize);
         }
       }
     }

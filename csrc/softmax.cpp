@@ -1,6 +1,7 @@
 #include "softmax.h"
 
 #include <cmath>
+#include <limits>
 
 #include "index.h"
 #include "movers.h"
@@ -27,22 +28,34 @@ inline float exp_of_nonpositive(float x) {
   return vanishes ? 0.0f : result;
 }
 
+// Lists the places of the ignored entries, which are given row 0 to work on. Returns their number.
+Size set_aside(Size* rows, Size length, Size* places) {
+  Size count = 0;
+  for (Size k = 0; k < length; ++k) {
+    places[count] = k;
+    count += rows[k] < 0;
+    rows[k] = std::max<Size>(rows[k], 0);
+  }
+  return count;
+}
+
 template <class T, class Step>
 void apply(const Array& out, const Array& scores, const Array& table, const Array& index,
-           Step step) {
+           Ignored ignored, T if_ignored, Step step) {
   if (out.size() == 0) return;
   constexpr Size longest = 256;
   Size entries = out.shape[1], inner = out.shape[2], row_bytes = inner * size_of<T>;
   Size block = std::clamp<Size>(4096 / row_bytes, 1, longest), blocks = ceil_div(entries, block);
-  Indices groups = indices_of(index, table.shape[1]);
+  Indices groups = indices_of(index, table.shape[1]).ignoring(ignored);
   int threads = threads_for(2 * out.size() * size_of<T>);
   parallel_ranges(out.shape[0] * blocks, threads, [&](Size begin, Size end) {
     Scratch<char> scratch(block * row_bytes);
     char* spread = scratch.data();
     for (Size b = begin; b < end; ++b) {
       Size outer = b / blocks, first = b % blocks * block;
-      Size length = std::min(block, entries - first), rows[longest];
+      Size length = std::min(block, entries - first), rows[longest], aside[longest];
       groups.read(first, length, rows);
+      Size ignored_count = ignored ? set_aside(rows, length, aside) : 0;
       const char* plane = table.data + outer * table.shape[1] * row_bytes;
       with_mover(row_bytes, [&](auto move) {
         for (Size k = 0; k < length; ++k)
@@ -53,6 +66,10 @@ void apply(const Array& out, const Array& scores, const Array& table, const Arra
       for (Size at = 0; at < bytes; at += size_of<T>) {
         store(spread + at, step(load<T>(in + at), load<T>(spread + at)));
       }
+      for (Size k = 0; k < ignored_count; ++k) {
+        for (Size j = 0; j < inner; ++j)
+          store(spread + (aside[k] * inner + j) * size_of<T>, if_ignored);
+      }
       std::memcpy(out.data + offset, spread, bytes);
     }
   });
@@ -61,7 +78,8 @@ void apply(const Array& out, const Array& scores, const Array& table, const Arra
 }  // namespace
 
 void softmax_step(const Array& out, const Array& scores, const Array& table, const Array& index,
-                  SoftmaxStep step) {
+                  Ignored ignored, SoftmaxStep step) {
+  require(table.size() > 0 || out.size() == 0, "softmax: no groups");
   for (const Array* array : {&out, &scores, &table}) {
     require(array->ndim == 3 && array->is_contiguous() && array->dtype == out.dtype &&
                 array->shape[0] == out.shape[0] && array->shape[2] == out.shape[2] &&
@@ -70,14 +88,16 @@ void softmax_step(const Array& out, const Array& scores, const Array& table, con
   }
   auto run = [&](auto zero) {
     using T = decltype(zero);
-    auto with = [&](auto function) { apply<T>(out, scores, table, index, function); };
+    auto with = [&](T if_ignored, auto function) {
+      apply<T>(out, scores, table, index, ignored, if_ignored, function);
+    };
     switch (step) {
       case SoftmaxStep::subtract:
-        return with([](T x, T y) { return x - y; });
+        return with(-std::numeric_limits<T>::infinity(), [](T x, T y) { return x - y; });
       case SoftmaxStep::subtract_and_exp:
-        return with([](T x, T y) { return exp_of_nonpositive(x - y); });
+        return with(0, [](T x, T y) { return exp_of_nonpositive(x - y); });
       case SoftmaxStep::divide:
-        return with([](T x, T y) { return x / y; });
+        return with(0, [](T x, T y) { return x / y; });
     }
     throw std::invalid_argument("softmax: unknown step");
   };

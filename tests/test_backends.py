@@ -30,6 +30,7 @@ from stridewise._rules.reducers import ASSIGN, MAX, PROD, REDUCERS, SUM, Slope
 from tests import reference
 from tests.keys import by_numpy
 from tests.machines import take_the_device_route
+from tests.padding import to_spare, with_spare
 
 torch = pytest.importorskip("torch")
 da = pytest.importorskip("dask.array")
@@ -112,6 +113,55 @@ def cases(rows=4):
             (arg, take, *factors.values()),
             through_winners,
         )
+    yield from cases_with_padding(table, source, weight, groups, take, cells)
+
+
+def cases_with_padding(table, source, weight, groups, take, cells):
+    """One value is negative and one is in range. The loops see only the entries that are left."""
+    rows, fill = len(table), np.array(7.0)
+    for ignored in (-100, 1):
+        g, t, c = (np.where(x == 1, ignored, x) for x in (groups, take, cells))
+        for rule, index in [(BY_ROW.ignoring(ignored), g), (BY_ELEMENT.ignoring(ignored), c)]:
+            spare = to_spare(index, ignored, rows)
+            picks = reference.index_select if rule.by_row else reference.gather
+            yield Case(
+                GATHER.along(0, rule=rule),
+                (table, index, fill),
+                lambda x, i, f, loop=picks, spare=spare: loop(with_spare(x, 0, f), 0, spare),
+            )
+            for reducer in REDUCERS if ignored < 0 else [ASSIGN]:
+                loop = reference.index_scatter if rule.by_row else reference.scatter
+                yield Case(
+                    SCATTER.along(0, rule=rule, reducer=reducer),
+                    (table, index, source, None),
+                    lambda x, i, s, _, loop=loop, r=reducer, spare=spare: loop(
+                        with_spare(x, 0), 0, spare, s, *r.spellings[:1]
+                    )[:-1],
+                )
+        used = (g != ignored) & (t != ignored)
+        for reducer in REDUCERS[1:] if ignored < 0 else [SUM]:
+            yield Case(
+                AGGREGATE.along(
+                    0, reducer=reducer, size=rows, ignored_group=ignored, ignored_take=ignored
+                ),
+                (table, g, t, weight, fill),
+                lambda x, g, t, w, f, r=reducer.spellings[0], used=used: reference.aggregate(
+                    x, g[used], r, 0, rows, t[used], w[used], f
+                )[0],
+            )
+    key = read_key((groups,), table.shape, Positions, torch_rules=False)[0]
+    for ignored in (-100, -3):
+        index, spare = np.where(groups == 1, ignored, groups), to_spare(groups, 1, rows)
+        yield Case(
+            KEYED_GATHER.along(0, key=key, ignored=ignored),
+            (table, index, fill),
+            lambda x, i, f, spare=spare: with_spare(x, 0, f)[spare],
+        )
+        yield Case(
+            KEYED_SCATTER.along(0, key=key, ignored=ignored, reducer=PROD),
+            (table, source, index),
+            lambda x, v, i, spare=spare: by_numpy("multiply", with_spare(x, 0), spare, v)[:-1],
+        )
 
 
 def last_entries(index):
@@ -157,6 +207,8 @@ def execute(request, monkeypatch):
             return as_tuple(run(primitive, operands))
         if request.param == "dask":
             lazy = tuple(x if x is None else da.from_array(x, 3) for x in operands)
+            if "fill" in primitive.roles and operands[-1].ndim == 0:  # a gather's is a number
+                lazy = (*lazy[:-1], operands[-1])
             return da.compute(*as_tuple(run(primitive, lazy)), scheduler="sync")
         # Only a recorded overwrite promises which write wins on a device.
         primitive = primitive.recorded if isinstance(primitive, type(SCATTER)) else primitive
@@ -229,6 +281,7 @@ def gradients(case, only=None, make=tensors, order=2):
         x.requires_grad_()
         for name, x in operands.items()
         if x is not None and x.is_floating_point() and only in (None, name)
+        if name != "fill" or isinstance(case.primitive, type(AGGREGATE))  # a gather's is a number
     ]
     results = as_tuple(run(case.primitive, tuple(operands.values())))[:1]
     found = []

@@ -1,4 +1,6 @@
 // The kernels, as functions of NumPy arrays.
+#include <nanobind/stl/optional.h>
+
 #include <chrono>
 #include <exception>
 #include <thread>
@@ -135,17 +137,25 @@ void define_kernels(nb::module_& m) {
   });
   m.def("gather", [](Object out, Object input, int dim, Object index) {
     Array to = array_of(out, writes), from = array_of(input), by = array_of(index);
-    run(work(to), [&] { gather(to, from, dim, by); });
+    run(work(to), [&] { gather(to, from, dim, by, {}, Array()); });
   });
+  m.def("gather_or_fill",
+        [](Object out, Object input, int dim, Object index, Size ignored, Object fill) {
+          Array to = array_of(out, writes), from = array_of(input), by = array_of(index);
+          Array otherwise = array_of(fill);
+          run(work(to), [&] { gather(to, from, dim, by, ignored, otherwise); });
+        });
   m.def(
       "reduce",
       [](int reducer, int dim, bool include_self, Object target, Object source, Object index,
-         Object start, Object weight, Object take, Object offsets, Object order, Object sorted_take,
-         Object arg, Object sorted_weight) {
+         Object start, Object weight, Ignored ignored, Ignored ignored_take, Object take,
+         Object offsets, Object order, Object sorted_take, Object arg, Object sorted_weight) {
         Reduction r;
         r.reducer = Reducer(reducer);
         r.dim = dim;
         r.include_self = include_self;
+        r.ignored = ignored;
+        r.ignored_take = ignored_take;
         describe(r.target, target, writes);
         describe(r.arg, arg, writes);
         describe(r.source, source);
@@ -160,46 +170,67 @@ void define_kernels(nb::module_& m) {
         run(std::max({work(r.target), work(r.source), work(r.index)}), [&] { reduce(r); });
       },
       "reducer"_a, "dim"_a, "include_self"_a, "target"_a, "source"_a, "index"_a, "start"_a.none(),
-      "weight"_a.none(), "take"_a = nb::none(), "offsets"_a = nb::none(), "order"_a = nb::none(),
+      "weight"_a.none(), "ignored"_a = nb::none(), "ignored_take"_a = nb::none(),
+      "take"_a = nb::none(), "offsets"_a = nb::none(), "order"_a = nb::none(),
       "sorted_take"_a = nb::none(), "arg"_a = nb::none(), "sorted_weight"_a = nb::none());
-  m.def("check_index", [](Object index, Size limit, bool wraps) {
-    Array values = array_of(index);
-    run(work(values),
-        [&] { wraps ? check_wrapping_index(values, limit) : check_index(values, limit); });
-  });
-  m.def("flatten_indices", [](Object out, nb::list indices, Object sizes, Object steps,
-                              Size first) {
-    Array slots = array_of(out, writes);
-    std::vector<IndexPart> parts;
-    for (std::size_t k = 0; k < indices.size(); ++k) {
-      parts.push_back({array_of(indices[k]), nb::cast<Size>(sizes[k]), nb::cast<Size>(steps[k])});
-    }
-    run(work(slots), [&] { flatten_indices(slots, parts, first); });
-  });
+  m.def(
+      "check_index",
+      [](Object index, Size limit, bool wraps, Ignored ignored) {
+        Array values = array_of(index);
+        run(work(values),
+            [&] { (wraps ? check_wrapping_index : check_index)(values, limit, ignored); });
+      },
+      "index"_a, "limit"_a, "wraps"_a, "ignored"_a = nb::none());
+  m.def("flatten_indices",
+        [](Object out, nb::list indices, Object sizes, Object steps, Object ignored, Size first) {
+          Array slots = array_of(out, writes);
+          std::vector<IndexPart> parts;
+          for (std::size_t k = 0; k < indices.size(); ++k) {
+            parts.push_back({array_of(indices[k]), nb::cast<Size>(sizes[k]),
+                             nb::cast<Size>(steps[k]), nb::cast<Ignored>(ignored[k])});
+          }
+          run(work(slots), [&] { flatten_indices(slots, parts, first); });
+        });
   m.def("same_bytes", [](Object left, Object right) {
     Array x = array_of(left), y = array_of(right);
     bool same = false;
     run(work(x), [&] { same = same_bytes(x, y); });
     return same;
   });
-  m.def("sort_index", [](Object index, Object offsets, Object order) {
-    Array by = array_of(index), starts = array_of(offsets, writes), to = array_of(order, writes);
-    run(std::max(work(by), work(starts)), [&] { sort_index(by, starts, to); });
-  });
-  m.def("last_entry", [](Object out, Object index, int dim, Size slots) {
-    Array to = array_of(out, writes), by = array_of(index);
-    run(work(to), [&] { last_entry(to, by, dim, slots); });
-  });
-  m.def("softmax_step", [](Object out, Object scores, Object table, Object index, int step) {
-    Array to = array_of(out, writes), x = array_of(scores), y = array_of(table);
-    Array by = array_of(index);
-    run(work(to), [&] { softmax_step(to, x, y, by, SoftmaxStep(step)); });
-  });
-  m.def("row_dot", [](Object out, int dim, Object left, Object lefts, Object right, Object rights) {
-    Array to = array_of(out, writes), x = array_of(left), y = array_of(right);
-    Array xs = array_of(lefts), ys = array_of(rights);
-    run(std::max(work(to), work(x)), [&] { row_dot(to, dim, x, xs, y, ys); });
-  });
+  m.def(
+      "sort_index",
+      [](Object index, Object offsets, Object order, Ignored ignored) {
+        Array by = array_of(index), starts = array_of(offsets, writes),
+              to = array_of(order, writes);
+        run(std::max(work(by), work(starts)), [&] { sort_index(by, starts, to, ignored); });
+      },
+      "index"_a, "offsets"_a, "order"_a, "ignored"_a = nb::none());
+  m.def(
+      "last_entry",
+      [](Object out, Object index, int dim, Size slots, Ignored ignored) {
+        Array to = array_of(out, writes), by = array_of(index);
+        run(work(to), [&] { last_entry(to, by, dim, slots, ignored); });
+      },
+      "out"_a, "index"_a, "dim"_a, "slots"_a, "ignored"_a = nb::none());
+  m.def(
+      "softmax_step",
+      [](Object out, Object scores, Object table, Object index, int step, Ignored ignored) {
+        Array to = array_of(out, writes), x = array_of(scores), y = array_of(table);
+        Array by = array_of(index);
+        run(work(to), [&] { softmax_step(to, x, y, by, ignored, SoftmaxStep(step)); });
+      },
+      "out"_a, "scores"_a, "table"_a, "index"_a, "step"_a, "ignored"_a = nb::none());
+  m.def(
+      "row_dot",
+      [](Object out, int dim, Object left, Object lefts, Object right, Object rights,
+         Ignored left_ignored, Ignored right_ignored) {
+        Array to = array_of(out, writes), x = array_of(left), y = array_of(right);
+        Array xs = array_of(lefts), ys = array_of(rights);
+        run(std::max(work(to), work(x)),
+            [&] { row_dot(to, dim, x, xs, y, ys, left_ignored, right_ignored); });
+      },
+      "out"_a, "dim"_a, "left"_a, "lefts"_a, "right"_a, "rights"_a, "left_ignored"_a = nb::none(),
+      "right_ignored"_a = nb::none());
 
   m.attr("events") = codes<Event>({{"serial", Event::serial},
                                    {"buckets", Event::buckets},

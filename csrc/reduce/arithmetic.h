@@ -58,6 +58,7 @@ struct Grid {
   };
   const char *source, *index;
   DType index_type;
+  Ignored ignored;
   Size slots;
   Loop inner, outer;
 };

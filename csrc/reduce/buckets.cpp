@@ -59,7 +59,7 @@ Buckets::Buckets(const LineStack& stack, int threads)
       records_(stack.entries),
       rows_(stack.entries * row_width_),
       weights_(stack.entries * weight_width_),
-      places_(threads, count_),
+      places_(threads, count_ + 1),
       sorters_(sorts_ ? threads : 0, Size(1) << bits_,
                std::min(stack.entries, chunk_ + chunk_ / 2)) {}
 
@@ -79,27 +79,28 @@ Line Buckets::deal(const Line& line, int threads) {
 
 void Buckets::deal_chunk(const Line& line, Size chunk) {
   const Size first = chunk * chunk_, length = std::min(chunk_, stack_.entries - first);
-  const Indices indices = stack_.indices(line).advanced(first * stack_.along[of::index]);
+  // Ignored entries go to a bucket after the last, which nothing reads.
+  const EntrySlots indices = stack_.entry_slots(line, first_slot(count_));
   const int bits = bits_;
   const Size mask = first_slot(1) - 1;
   std::uint32_t *starts = &starts_[chunk * (count_ + 1)], *next = places_.local().data();
   std::uint32_t* records = records_.data() + first;
 
   std::fill_n(starts, count_ + 1, 0);
-  for_each_block(indices, 0, length, [=](Size, const Size* slots, Size count) {
+  for_each_block(indices, first, first + length, [=](Size, const Size* slots, Size count) {
 #pragma GCC unroll 4
     for (Size k = 0; k < count; ++k) ++starts[slots[k] >> bits];
   });
   sum_before(starts, count_ + 1);
-  std::copy_n(starts, count_, next);
+  std::copy_n(starts, count_ + 1, next);
 
   // Calls put(place, k, slot in its bucket) for the chunk's kth entry.
   auto place_entries = [&](auto put) {
-    for_each_block(indices, 0, length, [=](Size done, const Size* slots, Size count) {
+    for_each_block(indices, first, first + length, [=](Size entry, const Size* slots, Size count) {
       for (Size k = 0; k < count; ++k) {
         Size slot = slots[k], place = next[slot >> bits]++;
         if (place >= length) throw_bad_index();
-        put(place, done + k, std::uint32_t(slot & mask));
+        put(place, entry - first + k, std::uint32_t(slot & mask));
       }
     });
   };

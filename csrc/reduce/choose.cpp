@@ -40,7 +40,8 @@ bool sweeps_table(const LineStack& stack) {
   Size near = Size(1) << stack.window_bits, jumps = 0;
   for (Size pair = 0; pair < sampled_pairs; ++pair) {
     Size entry = (stack.entries - 1) / sampled_pairs * pair;
-    jumps += std::abs(index[entry + 1] - index[entry]) > near / 2;
+    Size from = index[entry], to = index[entry + 1];
+    jumps += from >= 0 && to >= 0 && std::abs(to - from) > near / 2;
   }
   return jumps <= 1;
 }

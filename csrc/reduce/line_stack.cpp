@@ -75,6 +75,15 @@ int heads_axis(const Axes& axes, const Axis& row) {
 
 }  // namespace
 
+void EntrySlots::read(Size first, Size count, Size* slots) const {
+  index.read(first, count, slots);
+  if (!take.data) return;
+  Size rows[index_block];
+  take.read(first, count, rows);
+  for (Size k = 0, stand_in = index.stand_in; k < count; ++k)
+    slots[k] = rows[k] < 0 ? stand_in : slots[k];
+}
+
 LineStack::LineStack(const Reduction& r)
     : reduction(r),
       arithmetic(arithmetic_for(r.target.dtype, unit_of(r), r.reducer)),

@@ -36,14 +36,29 @@ struct Line {
   Size source_step, weight_step;
 };
 
+// The slots of a line's entries. An entry that takes no part is read as the index's stand-in.
+struct EntrySlots {
+  Indices index;
+  Indices take;  // has no data unless it must be read too
+
+  // At most index_block at a time.
+  void read(Size first, Size count, Size* slots) const;
+};
+
 struct LineStack {
   explicit LineStack(const Reduction& reduction);
 
   // The line at a position of `lines`.
   Line line(const Offsets& offset) const;
   Indices indices(const Line& line) const {
-    return {line.index, along[of::index], reduction.index.dtype, slots};
+    return {line.index, along[of::index], reduction.index.dtype, slots, reduction.ignored};
   }
+  EntrySlots entry_slots(const Line& line, Size stand_in) const {
+    // The take of an ignored entry is never used, and must be checked all the same.
+    return {indices(line).ignoring(reduction.ignored, stand_in),
+            ignores() ? line.take.ignoring(reduction.ignored_take) : Indices{}};
+  }
+  bool ignores() const { return reduction.ignored || reduction.ignored_take; }
   // A whole line as it lies, for a streamable stack.
   Stream stream(const Line& line) const {
     bool far = is_far(slots * row_bytes());

@@ -57,8 +57,8 @@ void stream_lines(const LineStack& stack, int threads) {
 void reduce(const Reduction& r) {
   check_known(r.reducer);
   if (r.target.size() == 0 || r.target.itemsize == 0) {
-    if (r.take) check_index(r.take, r.source.shape[r.dim]);
-    return check_index(r.index, r.target.shape[r.dim]);
+    if (r.take) check_index(r.take, r.source.shape[r.dim], r.ignored_take);
+    return check_index(r.index, r.target.shape[r.dim], r.ignored);
   }
   LineStack stack(r);
   if (stack.entries == 0) return stack.start_in_place();

@@ -19,7 +19,7 @@
 // sorted by slot come as Segments in place of a Batch.
 #pragma once
 
-#include "array.h"
+#include "index.h"
 
 namespace stridewise {
 
@@ -55,6 +55,9 @@ struct Reduction {
   Array sorted_take;     // take[order], to spare a cache miss for each entry
   Array sorted_weight;   // weight[order], likewise, if there is one weight an entry
   Array arg;             // int32 or int64, filled with -1; gets the winning entry of max or min
+  // An entry takes no part if its index or its take has this value. A sort must already have left
+  // out all such entries, and checked their takes.
+  Ignored ignored, ignored_take;
 };
 
 // Throws std::out_of_range on a bad index, with the target partly written. Any other exception

@@ -42,7 +42,7 @@ SortedEntries::SortedEntries(const LineStack& stack, int threads)
                         ? stack.itemsize
                         : 0),
       sorts_take_(needs_no_order(stack)),
-      offsets_(stack.reduction.offsets ? 0 : parts_.size() * (stack.slots + 1)),
+      offsets_(stack.reduction.offsets ? 0 : parts_.size() * (stack.slots + 2)),
       numbers_(stack.reduction.offsets ? 0 : stack.entries),
       weights_(stack.entries * weight_width_) {
   if (stack.reduction.offsets) {
@@ -65,9 +65,10 @@ void SortedEntries::adopt() {
   require(!weights || (weights.size() == stack_.entries && weights.is_contiguous() &&
                        weights.itemsize == stack_.itemsize),
           "reduce: the sorted weights do not match");
+  const Indices offsets = indices_of(r.offsets, stack_.entries + 1);
   parts_[0] = {0,
-               stack_.entries,
-               indices_of(r.offsets, stack_.entries + 1),
+               offsets[stack_.slots],
+               offsets,
                one_an_entry(r.order, stack_.entries),
                one_an_entry(r.sorted_take, stack_.first.take.limit),
                has_plain_weights(stack_) ? weights.data : nullptr};
@@ -77,17 +78,19 @@ void SortedEntries::sort_part(Size part) {
   const Line line = stack_.first;
   const Size parts = parts_.size(), entries = stack_.entries, slots = stack_.slots;
   const Size first = entries * part / parts, end = entries * (part + 1) / parts;
-  const Indices index = stack_.indices(line);
-  std::int32_t *offsets = offsets_.data() + part * (slots + 1), *next = offsets + 1;
+  // Ignored entries are sorted into a slot after the last.
+  const EntrySlots index = stack_.entry_slots(line, slots);
+  const Indices take = line.take.ignoring(stack_.reduction.ignored_take);
+  std::int32_t *offsets = offsets_.data() + part * (slots + 2), *next = offsets + 1;
   std::int32_t* numbers = numbers_.data();
   char* weights = weights_.data();
 
-  std::fill_n(next, slots, 0);
+  std::fill_n(next, slots + 1, 0);
   for_each_block(index, first, end, [&](Size, const Size* slot, Size count) {
     for (Size k = 0; k < count; ++k) ++next[slot[k]];
   });
   offsets[0] = std::int32_t(first);
-  sum_before(next, slots, offsets[0]);
+  sum_before(next, slots + 1, offsets[0]);
 
   // If the index changes between the two passes, the results may be anything. They are read as
   // indices are, with a check on each, so whatever reads them still stays in bounds.
@@ -96,7 +99,7 @@ void SortedEntries::sort_part(Size part) {
     for_each_block(index, first, end, [&](Size entry, const Size* slot, Size count) {
       Size values[index_block];
       if (sorts_take_) {
-        line.take.read(entry, count, values);
+        take.read(entry, count, values);
       } else {
         std::iota(values, values + count, entry);
       }
@@ -120,7 +123,12 @@ void SortedEntries::sort_part(Size part) {
   with_word_mover(weight_width_, place_entries);
 
   SortedPart& sorted = parts_[part];
-  sorted = {0, end, indices_at(offsets, entries + 1), {}, {}, weight_width_ ? weights : nullptr};
+  sorted = {0,
+            offsets[slots],
+            indices_at(offsets, entries + 1),
+            {},
+            {},
+            weight_width_ ? weights : nullptr};
   if (sorts_take_) {
     sorted.taken = indices_at(numbers, line.take.limit);
   } else {

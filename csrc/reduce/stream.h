@@ -17,20 +17,29 @@ constexpr Size least_row_bytes_to_prefetch = 16;
 // up to this many elements.
 constexpr Size grid_loops_ahead = 8, most_elements_prefetched = 128;
 
+// Where ignored entries are combined, which for a short row costs less than a branch round it.
+struct Sink {
+  static constexpr Size bytes = 2 * cache_line;
+  alignas(cache_line) char row[bytes]{};
+};
+
 template <class R>
 void stream(Table table, const Stream& entries) {
   constexpr Size size = size_of<typename R::Value>;
-  with_index_type(entries.index.dtype, [&](auto type) {
-    using Index = decltype(type);
+  with_locator(entries.index.dtype, entries.index.ignored, [&](const auto locator) {
+    using Index = typename decltype(locator)::Index;
     with_row_combiner<R>(entries.width, entries.scale, [&](auto combine_one, auto width) {
       const Stream s = entries;
       char* base = table.data;
       Size k = 0, row_bytes = width * size, slot_step = table.slot_step;
-      auto apply = [&](Size at, auto index_step, auto source_step, auto slot_step)
-                       __attribute__((always_inline)) {
-                         Size slot = checked<Index>(s.index.data + at * index_step, s.index.limit);
-                         combine_one(base + slot * slot_step, s.source + at * source_step, s.scale);
-                       };
+      Sink sink;
+      auto apply = [&](Size at, auto index_step, auto source_step,
+                       auto slot_step) __attribute__((always_inline)) {
+        char* held =
+            locator.row(s.index.data + at * index_step, s.index.limit, base, slot_step, sink.row);
+        if (locator.ignores && row_bytes > Sink::bytes && held == sink.row) return;
+        combine_one(held, s.source + at * source_step, s.scale);
+      };
       Lookahead ahead(row_bytes);
       auto warm_slot = [&](Size at) __attribute__((always_inline)) {
         std::uint64_t slot = load<Index>(s.index.data + at * s.index.step);
@@ -74,10 +83,11 @@ void stream(Table table, const Stream& entries) {
 template <class R>
 void stream_grid(Table table, const Grid& given) {
   constexpr Size size = size_of<typename R::Value>;
-  with_index_type(given.index_type, [&](auto type) {
-    using Index = decltype(type);
+  with_locator(given.index_type, given.ignored, [&](const auto locator) {
+    using Index = typename decltype(locator)::Index;
     auto loops = [&](auto table_step, auto source_step, auto index_step, auto slot_step) {
       const Grid grid = given;
+      Sink sink;
       const Size warm = std::min(grid.inner.size, most_elements_prefetched);
       bool apart = std::abs(grid.outer.index_step) > grid.inner.size * std::abs(index_step) &&
                    std::abs(index_step) <= size_of<Index>;
@@ -90,9 +100,9 @@ void stream_grid(Table table, const Grid& given) {
           prefetch_bytes(source, grid_loops_ahead * grid.outer.source_step, warm * size);
         }
         auto apply = [&](Size k) __attribute__((always_inline)) {
-          Size slot = checked<Index>(index + k * index_step, grid.slots);
-          combine_short_row<R, false, 1>(held + k * table_step + slot * slot_step,
-                                         source + k * source_step, nullptr);
+          char* cell = locator.row(index + k * index_step, grid.slots, held + k * table_step,
+                                   slot_step, sink.row);
+          combine_short_row<R, false, 1>(cell, source + k * source_step, nullptr);
         };
         Size k = 0;
         for (; k + 4 <= grid.inner.size; k += 4) {

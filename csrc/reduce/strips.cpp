@@ -127,6 +127,7 @@ class Strips {
     return {line.source,
             line.index,
             stack_.reduction.index.dtype,
+            stack_.reduction.ignored,
             stack_.slots,
             lanes_inner_ ? across : along,
             lanes_inner_ ? along : across};
@@ -173,17 +174,19 @@ class Strips {
     const Size slot_step = table.slot_step / stack_.itemsize;
     const Grid grid =
         grid_of({nullptr, slot_step, table.column_step / stack_.itemsize}, line, length);
-    with_index_type(grid.index_type, [&](auto type) {
-      for (Size o = 0; o < grid.outer.size; ++o) {
-        const char* index = grid.index + o * grid.outer.index_step;
-        Size cell = o * grid.outer.table_step, offset = o * grid.outer.source_step;
-        window_->offer(grid.inner.size, [=, inner = grid.inner, slots = grid.slots](Size k) {
-          Size slot = checked<decltype(type)>(index + k * inner.index_step, slots);
-          return Entry{cell + k * inner.table_step + slot * slot_step,
-                       offset + k * inner.source_step};
+    for (Size o = 0; o < grid.outer.size; ++o) {
+      const Grid::Loop inner = grid.inner;
+      const Indices index{grid.index + o * grid.outer.index_step, inner.index_step, grid.index_type,
+                          grid.slots, grid.ignored};
+      for_each_block(index, 0, inner.size, [&](Size first, const Size* slots, Size count) {
+        Size cell = o * grid.outer.table_step + first * inner.table_step;
+        Size offset = o * grid.outer.source_step + first * inner.source_step;
+        window_->offer(count, [=](Size k) {
+          Size own = cell + k * inner.table_step + slots[k] * slot_step;
+          return Entry{either<Size>(slots[k] < 0, -1, own), offset + k * inner.source_step};
         });
-      }
-    });
+      });
+    }
     window_->close();
   }
 

@@ -35,7 +35,7 @@ Window::Window(const LineStack& stack, Size most_slots, bool sorted)
                    ? weights_at_once_ * stack.heads(stack.widest) * stack.arithmetic.size
                    : 0),
       accumulators_(stack.direct ? 0 : most_slots * stack.row_bytes()),
-      counts_(stack.counted ? most_slots : 0),
+      counts_(stack.counted ? most_slots + 1 : 0),
       touched_(stack.counted ? most_slots + 1 : 0) {}
 
 void Window::open(const Line& line, Size first_slot, Size end_slot) {
@@ -65,9 +65,20 @@ void Window::open(const Line& line, Size first_slot, Size end_slot) {
 
 void Window::offer_all() {
   const LineStack& stack = stack_;
-  Indices indices = stack.indices(line_);
+  Indices indices = stack.indices(line_).ignoring(stack.reduction.ignored, size_);
   Stream stream = stack.stream(line_);
   if (stack.streamable) return stack.arithmetic.stream(table_, stream);
+
+  // Rows that follow one another can be widened as one, and streamed from there.
+  Size step = line_.width == 1 ? line_.source_step : stack.row.step[of::source];
+  bool streams = stack.unweighted_in_order() &&
+                 (stack.packed || (!line_.weight && line_.source_step == line_.width * step));
+  if (stack.ignores() && !streams) {
+    return for_each_block(stack.entry_slots(line_, -1), 0, stack.entries,
+                          [&](Size first, const Size* slots, Size count) {
+                            offer(count, [=](Size k) { return Entry{slots[k], first + k}; });
+                          });
+  }
 
   // With more entries than slots, beginning them all is cheaper than finding which have entries.
   bool counts = stack.counts_matter() || stack.entries < size_;
@@ -76,10 +87,8 @@ void Window::offer_all() {
     touched_count_ = size_;
     stack.arithmetic.begin(table_, target_, touched_.data(), size_, line_.width, true);
   }
-  // Rows that follow one another can be widened as one, and streamed from there.
-  Size step = line_.width == 1 ? line_.source_step : stack.row.step[of::source];
-  bool streams = stack.unweighted_in_order() &&
-                 (stack.packed || (!line_.weight && line_.source_step == line_.width * step));
+  // Ignored entries are counted past the last slot, in a cell that never looks new.
+  if (stack.counted) counts_[size_] = 1;
   Size most = stack.direct && line_.width == 1 ? elements_at_once : batch;
   if (streams) most = std::min(most, rows_at_once_);
   for (Size first = 0; first < stack.entries; first += most) {
@@ -90,6 +99,7 @@ void Window::offer_all() {
     if (!streams || (stack.counted && counts)) {
       indices.read(first, count, slots_);
       stream.index = indices_at(slots_, size_);
+      if (stack.ignores()) stream.index.ignored = size_;
     }
     if (stack.counted && counts) begin_new_slots(count);
     if (streams) {
@@ -111,6 +121,7 @@ void Window::offer_all() {
               weight_rows(first, nullptr, count));
     }
   }
+  if (stack.counted) counts_[size_] = 0;
 }
 
 void Window::offer_consecutive(const Indices& slots, Size first, Size count) {

@@ -101,6 +101,7 @@ class OutOfRange:
         hint = ""
         if self.value < 0 and not self.wraps:
             hint = "; negative indices do not wrap here, but do in sw.at(x)[index]"
+            hint += f"; to skip padding, pass ignore_index={self.value}"
         return (
             f"{self.name}{where} = {self.value} is out of range for dim {self.dim} of size "
             f"{self.size} ({valid}){hint}"

@@ -1,22 +1,26 @@
 """The public gather and scatter families.
 
 Each takes any kind of array and returns the first argument's kind. The in-place forms return their
-first argument, and a call with `out=` returns `out`.
+first argument, and a call with `out=` returns `out`. An entry whose index equals `ignore_index`
+takes no part, and gets a zero gradient.
 """
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from .._dispatch import run
-from .._errors import DTypeError, UnsupportedError
+from .._errors import DTypeError
 from .._hosts import host_of
 from .._primitives.gather import GATHER, Gather
 from .._primitives.scatter import SCATTER, Scatter
 from .._rules.index_rule import BY_ROW
 from .._rules.literals import is_scalar
-from .._rules.options import as_flag, refuse_lazy
+from .._rules.options import as_flag, as_ignored
 from .._rules.reducers import SUM, reducer_named
+from .scalars import number
 from .table import operation
+
+ByIndex = TypeVar("ByIndex", Gather, Scatter)
 
 INDEX_SELECT = Gather("index_select", rule=BY_ROW)
 INDEX_ADD = Scatter("index_add", rule=BY_ROW, reducer=SUM)
@@ -35,15 +39,10 @@ SCATTER_ADD_ = replace(SCATTER_ADD, in_place=True)
 SCATTER_REDUCE_ = replace(SCATTER_REDUCE, in_place=True)
 
 
-def _number(name: str, value: Any) -> Any:
-    """A 0-D array of any kind as a scalar."""
-    refuse_lazy(name, value)
-    if is_scalar(value) or getattr(value, "ndim", None) != 0:
-        return value
-    host = host_of(value)
-    if host.tracked((value,)):
-        raise UnsupportedError("a scalar argument has no gradient; make it part of the source")
-    return value.item() if host.framework else host.borrow(value)[()]
+def _ignoring(primitive: ByIndex, ignore_index: Any) -> ByIndex:
+    if ignore_index is None:
+        return primitive
+    return primitive.along(0, rule=primitive.rule.ignoring(as_ignored(ignore_index)))
 
 
 def _factor(alpha: Any) -> Any:
@@ -52,7 +51,7 @@ def _factor(alpha: Any) -> Any:
         return None if alpha == 1 else alpha
     if alpha is None:
         raise DTypeError("alpha must be a number, not None")
-    alpha = _number("alpha", alpha)
+    alpha = number("alpha", alpha)
     return None if is_scalar(alpha) and alpha == 1 else alpha
 
 
@@ -61,7 +60,7 @@ def _fill_value(value: Any) -> Any:
     drop its gradient, wait for a device or compute a graph."""
     host = host_of(value)
     kept = host.lazy or host.off_cpu(value) or host.tracked((value,))
-    return value if kept else _number("value", value)
+    return value if kept else number("value", value)
 
 
 def _reducing(reduce: str, include_self: bool) -> dict[str, Any]:
@@ -75,58 +74,109 @@ def _by_element(primitive: Scatter, dim: int, src: Any, **options: Any) -> Scatt
 def _src_or_value(src: Any, value: Any) -> Any:
     if (src is None) == (value is None):
         raise DTypeError("takes exactly one of 'src' and 'value'")
-    return src if value is None else _number("value", value)
+    return src if value is None else number("value", value)
 
 
 @operation(GATHER)
-def gather(input: Any, dim: int, index: Any, *, out: Any = None) -> Any:
+def gather(
+    input: Any,
+    dim: int,
+    index: Any,
+    *,
+    ignore_index: int | None = None,
+    fill: Any = 0,
+    out: Any = None,
+) -> Any:
     """Pick elements along `dim`. The result has the index's shape; for `dim=1`:
 
         result[i][j] = input[i][index[i][j]]
+
+    Where the index equals `ignore_index`, the result is `fill`, a scalar.
 
     >>> sw.gather([[1, 2], [3, 4]], 1, [[0, 0], [1, 0]])
     array([[1, 1],
            [4, 3]])
     """
-    return run(GATHER.along(dim), (input, index), out)
+    if ignore_index is None:
+        return run(GATHER.along(dim), (input, index), out)
+    primitive = _ignoring(GATHER, ignore_index).along(dim)
+    return run(primitive, (input, index, number("fill", fill)), out)
 
 
 @operation(INDEX_SELECT)
-def index_select(input: Any, dim: int, index: Any, *, out: Any = None) -> Any:
+def index_select(
+    input: Any,
+    dim: int,
+    index: Any,
+    *,
+    ignore_index: int | None = None,
+    fill: Any = 0,
+    out: Any = None,
+) -> Any:
     """Pick whole slices along `dim` by a 1-D index; for `dim=0`, `result[i] = input[index[i]]`.
+
+    Where the index equals `ignore_index`, the slice is all `fill`, a scalar.
 
     >>> sw.index_select([[1, 2], [3, 4]], 0, [1, 1, 0])
     array([[3, 4],
            [3, 4],
            [1, 2]])
     """
-    return run(INDEX_SELECT.along(dim), (input, index), out)
+    if ignore_index is None:
+        return run(INDEX_SELECT.along(dim), (input, index), out)
+    primitive = _ignoring(INDEX_SELECT, ignore_index).along(dim)
+    return run(primitive, (input, index, number("fill", fill)), out)
 
 
 @operation(INDEX_ADD)
 def index_add(
-    input: Any, dim: int, index: Any, source: Any, *, alpha: Any = 1, out: Any = None
+    input: Any,
+    dim: int,
+    index: Any,
+    source: Any,
+    *,
+    alpha: Any = 1,
+    ignore_index: int | None = None,
+    out: Any = None,
 ) -> Any:
     """Add slices into a copy of `input`; for `dim=0`, `result[index[i]] += alpha * source[i]`.
 
     >>> sw.index_add([0, 0, 0], 0, [2, 0, 2], [1, 10, 100])
     array([ 10,   0, 101])
     """
-    return run(INDEX_ADD.along(dim), (input, index, source, _factor(alpha)), out)
+    primitive = _ignoring(INDEX_ADD, ignore_index).along(dim)
+    return run(primitive, (input, index, source, _factor(alpha)), out)
 
 
 @operation(INDEX_ADD_)
-def index_add_(input: Any, dim: int, index: Any, source: Any, *, alpha: Any = 1) -> Any:
+def index_add_(
+    input: Any,
+    dim: int,
+    index: Any,
+    source: Any,
+    *,
+    alpha: Any = 1,
+    ignore_index: int | None = None,
+) -> Any:
     """`index_add` in place.
 
     >>> sw.index_add_(np.zeros(3), 0, [2, 2], [1, 2], alpha=0.5)
     array([0. , 0. , 1.5])
     """
-    return run(INDEX_ADD_.along(dim), (input, index, source, _factor(alpha)))
+    primitive = _ignoring(INDEX_ADD_, ignore_index).along(dim)
+    return run(primitive, (input, index, source, _factor(alpha)))
 
 
 @operation(INDEX_COPY)
-def index_copy(input: Any, dim: int, index: Any, source: Any, *, out: Any = None) -> Any:
+def index_copy(
+    input: Any,
+    dim: int,
+    index: Any,
+    source: Any,
+    *,
+    ignore_index: int | None = None,
+    out: Any = None,
+) -> Any:
     """Write slices into a copy of `input`; for `dim=0`, `result[index[i]] = source[i]`.
 
     Of several slices with one index, the last wins.
@@ -134,21 +184,33 @@ def index_copy(input: Any, dim: int, index: Any, source: Any, *, out: Any = None
     >>> sw.index_copy([0, 0, 0], 0, [2, 0, 2], [1, 2, 3])
     array([2, 0, 3])
     """
-    return run(INDEX_COPY.along(dim), (input, index, source, None), out)
+    primitive = _ignoring(INDEX_COPY, ignore_index).along(dim)
+    return run(primitive, (input, index, source, None), out)
 
 
 @operation(INDEX_COPY_)
-def index_copy_(input: Any, dim: int, index: Any, source: Any) -> Any:
+def index_copy_(
+    input: Any, dim: int, index: Any, source: Any, *, ignore_index: int | None = None
+) -> Any:
     """`index_copy` in place.
 
     >>> sw.index_copy_(np.zeros(3), 0, [1], [7])
     array([0., 7., 0.])
     """
-    return run(INDEX_COPY_.along(dim), (input, index, source, None))
+    primitive = _ignoring(INDEX_COPY_, ignore_index).along(dim)
+    return run(primitive, (input, index, source, None))
 
 
 @operation(INDEX_FILL)
-def index_fill(input: Any, dim: int, index: Any, value: Any, *, out: Any = None) -> Any:
+def index_fill(
+    input: Any,
+    dim: int,
+    index: Any,
+    value: Any,
+    *,
+    ignore_index: int | None = None,
+    out: Any = None,
+) -> Any:
     """Fill slices of a copy of `input` with one number; for `dim=0`, `result[index[i]] = value`.
 
     `value` is a scalar or a 0-D array, and must fit the input's dtype, or `DTypeError` is raised.
@@ -159,17 +221,21 @@ def index_fill(input: Any, dim: int, index: Any, value: Any, *, out: Any = None)
     array([[-1,  2, -1],
            [-1,  5, -1]])
     """
-    return run(INDEX_FILL.along(dim), (input, index, _fill_value(value), None), out)
+    primitive = _ignoring(INDEX_FILL, ignore_index).along(dim)
+    return run(primitive, (input, index, _fill_value(value), None), out)
 
 
 @operation(INDEX_FILL_)
-def index_fill_(input: Any, dim: int, index: Any, value: Any) -> Any:
+def index_fill_(
+    input: Any, dim: int, index: Any, value: Any, *, ignore_index: int | None = None
+) -> Any:
     """`index_fill` in place.
 
     >>> sw.index_fill_(np.zeros(3), 0, [1], 7)
     array([0., 7., 0.])
     """
-    return run(INDEX_FILL_.along(dim), (input, index, _fill_value(value), None))
+    primitive = _ignoring(INDEX_FILL_, ignore_index).along(dim)
+    return run(primitive, (input, index, _fill_value(value), None))
 
 
 @operation(INDEX_REDUCE)
@@ -181,6 +247,7 @@ def index_reduce(
     reduce: str,
     *,
     include_self: bool = True,
+    ignore_index: int | None = None,
     out: Any = None,
 ) -> Any:
     """Like `index_add`, by `sum`, `prod`, `mean`, `amax` or `amin`.
@@ -190,26 +257,40 @@ def index_reduce(
     >>> sw.index_reduce([9.0, 9.0], 0, [0, 0], [1.0, 2.0], "mean", include_self=False)
     array([1.5, 9. ])
     """
-    primitive = INDEX_REDUCE.along(dim, **_reducing(reduce, include_self))
+    primitive = _ignoring(INDEX_REDUCE, ignore_index).along(dim, **_reducing(reduce, include_self))
     return run(primitive, (input, index, source, None), out)
 
 
 @operation(INDEX_REDUCE_)
 def index_reduce_(
-    input: Any, dim: int, index: Any, source: Any, reduce: str, *, include_self: bool = True
+    input: Any,
+    dim: int,
+    index: Any,
+    source: Any,
+    reduce: str,
+    *,
+    include_self: bool = True,
+    ignore_index: int | None = None,
 ) -> Any:
     """`index_reduce` in place.
 
     >>> sw.index_reduce_(np.ones(2), 0, [0, 0], [2, 3], "prod")
     array([6., 1.])
     """
-    primitive = INDEX_REDUCE_.along(dim, **_reducing(reduce, include_self))
+    primitive = _ignoring(INDEX_REDUCE_, ignore_index).along(dim, **_reducing(reduce, include_self))
     return run(primitive, (input, index, source, None))
 
 
 @operation(SCATTER)
 def scatter(
-    input: Any, dim: int, index: Any, src: Any = None, *, value: Any = None, out: Any = None
+    input: Any,
+    dim: int,
+    index: Any,
+    src: Any = None,
+    *,
+    value: Any = None,
+    ignore_index: int | None = None,
+    out: Any = None,
 ) -> Any:
     """Write elements into a copy of `input`; for `dim=1`, `result[i][index[i][j]] = src[i][j]`.
 
@@ -221,39 +302,55 @@ def scatter(
            [1, 0, 0]])
     """
     src = _src_or_value(src, value)
-    return run(_by_element(SCATTER, dim, src), (input, index, src, None), out)
+    primitive = _by_element(_ignoring(SCATTER, ignore_index), dim, src)
+    return run(primitive, (input, index, src, None), out)
 
 
 @operation(SCATTER_)
-def scatter_(input: Any, dim: int, index: Any, src: Any = None, *, value: Any = None) -> Any:
+def scatter_(
+    input: Any,
+    dim: int,
+    index: Any,
+    src: Any = None,
+    *,
+    value: Any = None,
+    ignore_index: int | None = None,
+) -> Any:
     """`scatter` in place.
 
     >>> sw.scatter_(np.zeros(3), 0, [2, 0], [5, 6])
     array([6., 0., 5.])
     """
     src = _src_or_value(src, value)
-    return run(_by_element(SCATTER_, dim, src), (input, index, src, None))
+    primitive = _by_element(_ignoring(SCATTER_, ignore_index), dim, src)
+    return run(primitive, (input, index, src, None))
 
 
 @operation(SCATTER_ADD)
-def scatter_add(input: Any, dim: int, index: Any, src: Any, *, out: Any = None) -> Any:
+def scatter_add(
+    input: Any, dim: int, index: Any, src: Any, *, ignore_index: int | None = None, out: Any = None
+) -> Any:
     """Add elements into a copy of `input`; for `dim=1`, `result[i][index[i][j]] += src[i][j]`.
 
     >>> sw.scatter_add([[0, 0], [0, 0]], 1, [[1, 1], [0, 1]], [[1, 2], [3, 4]])
     array([[0, 3],
            [3, 4]])
     """
-    return run(_by_element(SCATTER_ADD, dim, src), (input, index, src, None), out)
+    primitive = _by_element(_ignoring(SCATTER_ADD, ignore_index), dim, src)
+    return run(primitive, (input, index, src, None), out)
 
 
 @operation(SCATTER_ADD_)
-def scatter_add_(input: Any, dim: int, index: Any, src: Any) -> Any:
+def scatter_add_(
+    input: Any, dim: int, index: Any, src: Any, *, ignore_index: int | None = None
+) -> Any:
     """`scatter_add` in place.
 
     >>> sw.scatter_add_(np.zeros(2), 0, [1, 1], [2, 3])
     array([0., 5.])
     """
-    return run(_by_element(SCATTER_ADD_, dim, src), (input, index, src, None))
+    primitive = _by_element(_ignoring(SCATTER_ADD_, ignore_index), dim, src)
+    return run(primitive, (input, index, src, None))
 
 
 @operation(SCATTER_REDUCE)
@@ -265,6 +362,7 @@ def scatter_reduce(
     reduce: str,
     *,
     include_self: bool = True,
+    ignore_index: int | None = None,
     out: Any = None,
 ) -> Any:
     """Like `scatter_add`, by `sum`, `prod`, `mean`, `amax` or `amin`.
@@ -274,18 +372,29 @@ def scatter_reduce(
     >>> sw.scatter_reduce([0, 0], 0, [0, 0], [-3, -2], "amax", include_self=False)
     array([-2,  0])
     """
-    primitive = _by_element(SCATTER_REDUCE, dim, src, **_reducing(reduce, include_self))
+    primitive = _by_element(
+        _ignoring(SCATTER_REDUCE, ignore_index), dim, src, **_reducing(reduce, include_self)
+    )
     return run(primitive, (input, index, src, None), out)
 
 
 @operation(SCATTER_REDUCE_)
 def scatter_reduce_(
-    input: Any, dim: int, index: Any, src: Any, reduce: str, *, include_self: bool = True
+    input: Any,
+    dim: int,
+    index: Any,
+    src: Any,
+    reduce: str,
+    *,
+    include_self: bool = True,
+    ignore_index: int | None = None,
 ) -> Any:
     """`scatter_reduce` in place.
 
     >>> sw.scatter_reduce_(np.zeros(2), 0, [0, 1], [-3, 2], "amin")
     array([-3.,  0.])
     """
-    primitive = _by_element(SCATTER_REDUCE_, dim, src, **_reducing(reduce, include_self))
+    primitive = _by_element(
+        _ignoring(SCATTER_REDUCE_, ignore_index), dim, src, **_reducing(reduce, include_self)
+    )
     return run(primitive, (input, index, src, None))

@@ -1,5 +1,6 @@
 """`at(x)[key]`: indexing as NumPy writes it, on every kind of array."""
 
+from functools import partial
 from typing import Any, Generic, TypeVar, overload
 
 import numpy as np
@@ -10,15 +11,17 @@ from .._hosts import NUMPY, host_of
 from .._primitives.keyed import KEYED_GATHER, KEYED_SCATTER
 from .._rules.dtypes import Array
 from .._rules.keys import Key, KeyTypeError, Mask, Positions, read_key
-from .._rules.literals import LITERALS, as_array, as_index
+from .._rules.literals import LITERALS, as_array, as_index, is_scalar
+from .._rules.options import as_ignored
 from .._rules.reducers import ASSIGN, MAX, MIN, PROD, SUM, Reducer
 from .result_types import SameKind
+from .scalars import number
 from .table import door
 
 T = TypeVar("T")
 
 
-def _read_array(item: Any) -> Positions | Mask | bool | int:
+def _read_array(item: Any, ignoring: bool) -> Positions | Mask | bool | int:
     host = host_of(item)
     if host.lazy or host.off_cpu(item):
         if str(item.dtype).rpartition(".")[2] != "bool":
@@ -35,6 +38,8 @@ def _read_array(item: Any) -> Positions | Mask | bool | int:
     if host is NUMPY and not hasattr(item, "__array__"):
         raise KeyTypeError(f"a {type(item).__name__} is not an index")
     found = read_in_memory(host.borrow(item))
+    if ignoring and type(found) is int and not is_scalar(item):  # a 0-D array may hold padding
+        found = Positions(host.borrow(item))
     # A framework watches its own tensors for changes until the backward pass, which spares a copy.
     return Positions(item) if isinstance(found, Positions) and host.framework else found
 
@@ -43,8 +48,8 @@ def read_in_memory(array: Array) -> Positions | Mask | bool | int:
     if array.dtype.kind not in "biu":
         raise KeyTypeError(f"an index must hold integers or bools, not {array.dtype}")
     if not array.ndim:
-        number: bool | int = array.item()
-        return number
+        item: bool | int = array.item()
+        return item
     return Mask(array.shape, array.nonzero()) if array.dtype == bool else Positions(array)
 
 
@@ -54,6 +59,9 @@ class Selection(Generic[T]):
     The methods that take `values` give a new array, and those that end in `_` change `x` and
     return it. `values` broadcast to the shape of `x[key]`, and are cast if NumPy calls that safe.
     Every repeat in the key counts, in C order. A bad key raises, and changes nothing.
+
+    An entry takes no part if any of the key's index arrays holds `ignore_index` there. That is
+    looked for before a negative index is counted from the end, and not in plain integers or masks.
     """
 
     __slots__ = ("_key", "_x")
@@ -61,121 +69,131 @@ class Selection(Generic[T]):
     def __init__(self, x: Any, key: Any) -> None:
         self._x, self._key = x, key
 
-    def _read(self) -> tuple[Key, list[Any]]:
+    def _read(self, ignored: int | None) -> tuple[Key, list[Any]]:
         x, host = self._x, host_of(self._x)
         if isinstance(x, LITERALS):
             x = as_array("x", x)
         shape = (x if host.lazy or host.off_cpu(x) else host.footprint(x)).shape
         if host.lazy and np.isnan(shape).any():
             raise UnsupportedError("x has unknown chunk sizes; call compute_chunk_sizes() first")
-        return read_key(self._key, tuple(shape), _read_array, torch_rules=False)
+        read_array = partial(_read_array, ignoring=ignored is not None)
+        return read_key(self._key, tuple(shape), read_array, torch_rules=False)
 
-    def _update(self, reducer: Reducer, values: Any, in_place: bool = False) -> T:
-        key, indices = self._read()
-        primitive = KEYED_SCATTER.along(0, key=key, reducer=reducer, in_place=in_place)
+    def _update(
+        self, reducer: Reducer, values: Any, ignore_index: Any, in_place: bool = False
+    ) -> T:
+        ignored = as_ignored(ignore_index)
+        key, indices = self._read(ignored)
+        primitive = KEYED_SCATTER.along(
+            0, key=key, ignored=ignored, reducer=reducer, in_place=in_place
+        )
         result: T = run(primitive, (self._x, values, *indices))
         return result
 
     @door("at.get")
-    def get(self) -> T:
-        """`x[key]`, always as a new array.
+    def get(self, ignore_index: int | None = None, fill: Any = 0) -> T:
+        """`x[key]`, always as a new array. Ignored entries get `fill`, a scalar.
 
         >>> sw.at(np.arange(6).reshape(2, 3))[[0, -1], [2, 0]].get()
         array([2, 3])
         """
-        key, indices = self._read()
-        result: T = run(KEYED_GATHER.along(0, key=key), (self._x, *indices))
+        ignored = as_ignored(ignore_index)
+        key, indices = self._read(ignored)
+        fills = () if ignored is None else (number("fill", fill),)
+        result: T = run(
+            KEYED_GATHER.along(0, key=key, ignored=ignored), (self._x, *indices, *fills)
+        )
         return result
 
     @door("at.set")
-    def set(self, values: Any) -> T:
+    def set(self, values: Any, *, ignore_index: int | None = None) -> T:
         """`x[key] = values`. The last of a repeat wins.
 
         >>> sw.at([2, 2, 2])[[1, 1]].set([5, 7])
         array([2, 7, 2])
         """
-        return self._update(ASSIGN, values)
+        return self._update(ASSIGN, values, ignore_index)
 
     @door("at.set_")
-    def set_(self, values: Any) -> T:
+    def set_(self, values: Any, *, ignore_index: int | None = None) -> T:
         """`set` in place.
 
         >>> sw.at(np.full(3, 2))[[1, 1]].set_([5, 7])
         array([2, 7, 2])
         """
-        return self._update(ASSIGN, values, in_place=True)
+        return self._update(ASSIGN, values, ignore_index, in_place=True)
 
     @door("at.add")
-    def add(self, values: Any) -> T:
+    def add(self, values: Any, *, ignore_index: int | None = None) -> T:
         """`x[key] += values`, with every repeat counted, as by `np.add.at`.
 
         >>> sw.at([2, 2, 2])[[1, 1]].add([5, 7])
         array([ 2, 14,  2])
         """
-        return self._update(SUM, values)
+        return self._update(SUM, values, ignore_index)
 
     @door("at.add_")
-    def add_(self, values: Any) -> T:
+    def add_(self, values: Any, *, ignore_index: int | None = None) -> T:
         """`add` in place.
 
         >>> sw.at(np.full(3, 2))[[1, 1]].add_([5, 7])
         array([ 2, 14,  2])
         """
-        return self._update(SUM, values, in_place=True)
+        return self._update(SUM, values, ignore_index, in_place=True)
 
     @door("at.multiply")
-    def multiply(self, values: Any) -> T:
+    def multiply(self, values: Any, *, ignore_index: int | None = None) -> T:
         """`x[key] *= values`, with every repeat counted.
 
         >>> sw.at([2, 2, 2])[[1, 1]].multiply([5, 7])
         array([ 2, 70,  2])
         """
-        return self._update(PROD, values)
+        return self._update(PROD, values, ignore_index)
 
     @door("at.multiply_")
-    def multiply_(self, values: Any) -> T:
+    def multiply_(self, values: Any, *, ignore_index: int | None = None) -> T:
         """`multiply` in place.
 
         >>> sw.at(np.full(3, 2))[[1, 1]].multiply_([5, 7])
         array([ 2, 70,  2])
         """
-        return self._update(PROD, values, in_place=True)
+        return self._update(PROD, values, ignore_index, in_place=True)
 
     @door("at.min")
-    def min(self, values: Any) -> T:
+    def min(self, values: Any, *, ignore_index: int | None = None) -> T:
         """The least of `x[key]` and `values`. NaN propagates.
 
         >>> sw.at([2, 2, 2])[[0, -1]].min([1, 7])
         array([1, 2, 2])
         """
-        return self._update(MIN, values)
+        return self._update(MIN, values, ignore_index)
 
     @door("at.min_")
-    def min_(self, values: Any) -> T:
+    def min_(self, values: Any, *, ignore_index: int | None = None) -> T:
         """`min` in place.
 
         >>> sw.at(np.full(3, 2))[[0, -1]].min_([1, 7])
         array([1, 2, 2])
         """
-        return self._update(MIN, values, in_place=True)
+        return self._update(MIN, values, ignore_index, in_place=True)
 
     @door("at.max")
-    def max(self, values: Any) -> T:
+    def max(self, values: Any, *, ignore_index: int | None = None) -> T:
         """The greatest of `x[key]` and `values`. NaN propagates.
 
         >>> sw.at([2, 2, 2])[[0, -1]].max([1, 7])
         array([2, 2, 7])
         """
-        return self._update(MAX, values)
+        return self._update(MAX, values, ignore_index)
 
     @door("at.max_")
-    def max_(self, values: Any) -> T:
+    def max_(self, values: Any, *, ignore_index: int | None = None) -> T:
         """`max` in place.
 
         >>> sw.at(np.full(3, 2))[[0, -1]].max_([1, 7])
         array([2, 2, 7])
         """
-        return self._update(MAX, values, in_place=True)
+        return self._update(MAX, values, ignore_index, in_place=True)
 
 
 class Indexer(Generic[T]):

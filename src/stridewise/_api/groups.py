@@ -12,9 +12,11 @@ from .._listening import named
 from .._primitives.entries import checked_group_count
 from .._rules.dtypes import Array
 from .._rules.literals import LITERALS, as_index
+from .._rules.options import as_ignored
 from .._rules.shapes import check_vector, distinct
 
-_PICKLE_VERSION = 1
+# The second adds "ignore_index". It is written only when needed, so older releases open the rest.
+_PICKLE_VERSIONS = (1, 2)
 
 
 def _in_memory(name: str, index: Any) -> Array:
@@ -27,12 +29,10 @@ def _in_memory(name: str, index: Any) -> Array:
     return array
 
 
-def counted(name: str, groups: Any, size: Any) -> tuple[Any, int]:
-    """The groups, and their number: `size`, else a sorted index's own, else the largest + 1."""
+def counted(name: str, groups: Any, size: Any, ignored: int | None = None) -> tuple[Any, int]:
+    """The groups, and their number: `size`, else the largest + 1."""
     if size is not None:
         return groups, checked_group_count(size)
-    if isinstance(groups, SortedIndex):
-        return groups, groups.size
     host = host_of(groups)
     if host.lazy:
         raise ArgumentError(
@@ -41,16 +41,27 @@ def counted(name: str, groups: Any, size: Any) -> tuple[Any, int]:
         )
     if host.off_cpu(groups):
         # The plan refuses what is not an index, so here that need only give some number.
-        largest = max(int(groups.long().max()), 0) if groups.numel() else -1
-        return groups, checked_group_count(largest + 1)
+        values = groups.long()
+        values = values if ignored is None else values.masked_fill(values == ignored, -1)
+        largest = int(values.max()) if values.numel() else -1
+        return groups, checked_group_count(max(largest + 1, 0))
     index = _in_memory(name, groups)
-    count = int(distinct(index).max(initial=0)) + 1 if index.size else 0
+    count = _largest(distinct(index), ignored) + 1
     return index if isinstance(groups, LITERALS) else groups, checked_group_count(count)
 
 
+def _largest(values: Array, ignored: int | None) -> int:
+    """Of the values that are not ignored, or -1 if there are none. A bad one counts as 0."""
+    largest = int(values.max()) if values.size else -1
+    if values.size and largest == ignored:
+        return _largest(values[values != ignored], None)
+    return max(largest, 0) if values.size else -1
+
+
 @named("Groups")
-def _from_index(index: Any, size: Any) -> SortedIndex:
-    return sort_index(*counted("index", _in_memory("index", index), size))
+def _from_index(index: Any, size: Any, ignore_index: Any) -> SortedIndex:
+    ignored = as_ignored(ignore_index)
+    return sort_index(*counted("index", _in_memory("index", index), size, ignored), ignored)
 
 
 @named("Groups.from_offsets")
@@ -62,7 +73,8 @@ class Groups:
     """An index, checked and sorted once for reuse as `groups` or `take` across layers and epochs.
 
     It owns a copy of its data, cannot be changed, and pickles. `size` defaults to the largest
-    group + 1. Results are the same bits with or without it.
+    group + 1. Entries equal to `ignore_index` are in no group, and take no part in any call.
+    Results are the same bits with or without it.
 
     >>> groups = sw.Groups([2, 0, 2], size=4)
     >>> groups
@@ -75,8 +87,10 @@ class Groups:
     __slots__ = ("_sorted",)
     _sorted: SortedIndex
 
-    def __init__(self, index: Any, size: int | None = None) -> None:
-        self._adopt(untraced(_from_index, index, size))
+    def __init__(
+        self, index: Any, size: int | None = None, *, ignore_index: int | None = None
+    ) -> None:
+        self._adopt(untraced(_from_index, index, size, ignore_index))
 
     def _adopt(self, data: SortedIndex) -> None:
         object.__setattr__(self, "_sorted", data)
@@ -137,16 +151,25 @@ class Groups:
     def __getstate__(self) -> dict[str, Any]:
         """Only built-in types, so that a pickle does not depend on NumPy's own format."""
         index = self._sorted.index.astype("<i8", copy=False).tobytes()
-        return {"version": _PICKLE_VERSION, "size": self.size, "index": index}
+        state = {"version": 1, "size": self.size, "index": index}
+        ignored = self._sorted.ignored
+        return state if ignored is None else state | {"version": 2, "ignore_index": ignored}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["version"] != _PICKLE_VERSION:
+        if state["version"] not in _PICKLE_VERSIONS:
             raise ArgumentError(
                 f"this Groups was pickled in format {state['version']}; upgrade stridewise"
             )
-        self._adopt(_from_index(np.frombuffer(state["index"], "<i8"), state["size"]))
+        index = np.frombuffer(state["index"], "<i8")
+        self._adopt(_from_index(index, state["size"], state.get("ignore_index")))
 
 
-def unwrapped(index: Any) -> Any:
-    """What the backends take for an index that may be a `Groups`."""
-    return index._sorted if isinstance(index, Groups) else index
+def unwrapped(index: Any, ignored: int | None) -> tuple[Any, int | None]:
+    """What the backends take for an index that may be a `Groups`, and the value to ignore in it."""
+    if not isinstance(index, Groups):
+        return index, ignored
+    data = index._sorted
+    if ignored is None or ignored == data.ignored or not 0 <= ignored < data.size:
+        return data, data.ignored
+    # The call leaves out one of the groups, which the sort has not.
+    return np.where(data.index == data.ignored, ignored, data.index), ignored

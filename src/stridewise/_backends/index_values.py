@@ -19,13 +19,16 @@ def readable(index: Array) -> Array:
     narrow = np.int32 if index.itemsize < 4 else np.int64
     values = distinct(index)
     if index.dtype.kind == "u" and index.itemsize == INT64.itemsize:
-        values = np.minimum(values, np.iinfo(np.int64).max)
+        largest = np.iinfo(np.int64).max  # which may be the ignored value, so it is kept apart
+        values = np.where(values > largest, largest - 1, values)
     return np.broadcast_to(values.astype(narrow), index.shape)
 
 
 def first_out_of_range(bounds: Bounds, index: Array) -> OutOfRange | None:
     values = distinct(index)
     bad = (values < (-bounds.size if bounds.wraps else 0)) | (values >= bounds.size)
+    if bounds.ignored is not None:
+        bad &= values != bounds.ignored
     if not bad.any():
         return None
     position = tuple(map(int, np.unravel_index(bad.argmax(), bad.shape)))

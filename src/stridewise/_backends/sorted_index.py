@@ -12,7 +12,7 @@ from .._errors import IndexRangeError, ShapeError
 from .._primitives.primitive import Bounds
 from .._rules.dtypes import INT64, Array
 from .._rules.shapes import Shape, check_size
-from .index_values import out_of_range
+from .index_values import out_of_range, readable
 
 # How many weights are looked at to guess whether they are the last call's.
 _SAMPLED_WEIGHTS = 64
@@ -42,11 +42,14 @@ class _SortedWeights:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SortedIndex:
-    """Group g's entries, in order, are `order[offsets[g] : offsets[g + 1]]`. All are int64."""
+    """Group g's entries, in order, are `order[offsets[g] : offsets[g + 1]]`. All are int64.
+    The entries whose index is the `ignored` value come last, in no group."""
 
     index: Array
     offsets: Array
     order: Array
+    ignored: int | None = None
+    _covered: "WeakKeyDictionary[SortedIndex, bool]" = field(default_factory=WeakKeyDictionary)
     _reordered: "WeakKeyDictionary[SortedIndex, Array]" = field(default_factory=WeakKeyDictionary)
     # The index as a tensor on each device that it has been used on.
     uploads: dict[Any, Any] = field(default_factory=dict)
@@ -69,7 +72,18 @@ class SortedIndex:
     @cached_property
     def in_order(self) -> bool:
         """Whether the index was sorted already, so that `order` is 0, 1, 2, ..."""
-        return bool((self.index[:-1] <= self.index[1:]).all())
+        return bool((self.order[:-1] < self.order[1:]).all())
+
+    @cached_property
+    def left_out(self) -> Array:
+        """The ignored entries."""
+        return self.order[self.offsets[-1] :]
+
+    def leaves_out_all_that(self, take: "SortedIndex") -> bool:
+        """Whether every entry that `take` ignores is ignored here too."""
+        if take not in self._covered:
+            self._covered[take] = bool((self.index[take.left_out] == self.ignored).all())
+        return self._covered[take]
 
     def reorder_weight(self, weight: Array) -> Array | None:
         """`weight[order]` for a contiguous 1-D weight, from the second call in a row with it."""
@@ -85,7 +99,7 @@ class SortedIndex:
         return reordered
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return SortedIndex, (self.index, self.offsets, self.order)
+        return SortedIndex, (self.index, self.offsets, self.order, self.ignored)
 
 
 def unsorted(index: Any) -> Any:
@@ -93,14 +107,14 @@ def unsorted(index: Any) -> Any:
     return index.index if isinstance(index, SortedIndex) else index
 
 
-def sort_index(given: Array, count: int) -> SortedIndex:
-    owned = given.astype(np.int64)
+def sort_index(given: Array, count: int, ignored: int | None = None) -> SortedIndex:
+    owned = readable(given).astype(np.int64)
     offsets, order = np.empty(count + 1, np.int64), np.empty_like(owned)
     try:
-        native.module.sort_index(owned, offsets, order)
+        native.module.sort_index(owned, offsets, order, ignored)
     except IndexError:
-        raise out_of_range([(Bounds("index", 0, count), given)]) from None
-    return SortedIndex(owned, offsets, order)
+        raise out_of_range([(Bounds("index", 0, count, ignored=ignored), given)]) from None
+    return SortedIndex(owned, offsets, order, ignored)
 
 
 def sorted_from_offsets(offsets: Array) -> SortedIndex:

@@ -22,6 +22,9 @@ class Aggregate(Primitive):
     size: int = 0  # the number of groups
     return_arg: bool = False  # also give each element's winning entry, or -1
     narrow_arg: bool = False  # as int32 if that can hold it
+    # An entry takes no part if its group, or its take, has this value.
+    ignored_group: int | None = None
+    ignored_take: int | None = None
 
     roles: ClassVar = {
         "src": Role.TABLE,
@@ -40,13 +43,13 @@ class Aggregate(Primitive):
         dim = entry_dim(src.shape, self.dim)
         self.reducer.check(src.dtype)
         count = entry_count("groups", groups)
-        bounds = [Bounds("groups", dim, self.size)]
+        bounds = [Bounds("groups", dim, self.size, ignored=self.ignored_group)]
         if take is None:
             check_one_group_each(count, src.shape, dim)
         elif entry_count("take", take) != count:
             raise ShapeError(f"groups has {count} entries but take has {take.shape[0]}")
         else:
-            bounds.append(Bounds("take", dim, src.shape[dim]))
+            bounds.append(Bounds("take", dim, src.shape[dim], ignored=self.ignored_take))
         if weight is not None:
             check_matching("weight", weight.dtype, "src", src.dtype)
             lined_up(weight.shape, replaced(src.shape, dim, count), dim)

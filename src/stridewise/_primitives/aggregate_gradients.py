@@ -9,7 +9,8 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from .._rules.reducers import Reducer, Slope
+from .._rules.index_rule import BY_ROW
+from .._rules.reducers import SUM, Reducer, Slope
 from .._rules.shapes import lying_along
 from .entries import lined_up_weight
 from .primitive import Names, Plan, Value, Values
@@ -31,7 +32,8 @@ def aggregate_gradients(
     edges = _Edges(xp, plan, saved["groups"], saved.get("take"))
     factors = wanted - {"fill"}
     slope = plan.primitive.reducer.slope
-    if factors and (edges.count or slope is Slope.LINEAR):
+    has_terms = edges.count and edges.src_rows
+    if factors and (has_terms or slope is Slope.LINEAR):
         gradients = dict(_FORMULAS[slope](edges, grad, saved, factors))
     else:
         gradients = {name: xp.zeros(plan.shape(name), grad.dtype) for name in factors}
@@ -49,6 +51,9 @@ class _Edges:
         self.dim: int = plan.primitive.dim
         self.size: int = plan.primitive.size
         (self.count,) = plan.shape("groups")
+        self.src_rows = plan.shape("src")[self.dim]
+        self.ignored_group: int | None = plan.primitive.ignored_group
+        self.ignored_take: int | None = None if take is None else plan.primitive.ignored_take
 
     @cached_property
     def rows(self) -> Value:
@@ -57,21 +62,73 @@ class _Edges:
 
     @cached_property
     def counts(self) -> Value:
-        ones = self.xp.full((self.count,), 1, self.xp.int64)
-        return self.xp.aggregate(ones, 0, self.size, self.groups)
+        take = None if self.ignored_take is None else self.take
+        ones = self.xp.full((self.count if take is None else self.src_rows,), 1, self.xp.int64)
+        return self.to_groups(ones, 0, take)
 
     def lying(self, vector: Value) -> Value:
         return vector.reshape(lying_along(self.dim, len(self.plan.shape("src")), len(vector)))
 
-    def to_src(self, table: Value, weight: Value = None) -> Value:
+    def to_groups(self, values: Value, dim: int, take: Value, reducer: Reducer = SUM) -> Value:
+        ignored_take = None if take is None else self.ignored_take
+        return self.xp.aggregate(
+            values,
+            dim,
+            self.size,
+            self.groups,
+            take,
+            None,
+            reducer,
+            self.ignored_group,
+            ignored_take,
+        )
+
+    def to_entries(self, table: Value, dim: int) -> Value:
+        return self.xp.gather(table, dim, self.groups, BY_ROW.ignoring(self.ignored_group))
+
+    def to_src(self, table: Value, weight: Value = None, dim: int | None = None) -> Value:
+        dim = self.dim if dim is None else dim
         if self.take is None and weight is None:
-            return self.xp.gather(table, self.dim, self.groups)
-        size = self.plan.shape("src")[self.dim]
-        return self.xp.aggregate(table, self.dim, size, self.rows, self.groups, weight)
+            return self.to_entries(table, dim)
+        return self.xp.aggregate(
+            table,
+            dim,
+            self.src_rows,
+            self.rows,
+            self.groups,
+            weight,
+            ignored_group=self.ignored_take,
+            ignored_take=self.ignored_group,
+        )
 
     def to_weight(self, table: Value, src: Value) -> Value:
-        row_dot = ROW_DOT.along(self.dim, shape=self.plan.shape("weight"))
+        row_dot = ROW_DOT.along(
+            self.dim,
+            shape=self.plan.shape("weight"),
+            ignored_left=self.ignored_group,
+            ignored_right=self.ignored_take,
+        )
         return self.xp.run(row_dot, (table, self.groups, src, self.rows))
+
+    def used_src(self, src: Value) -> Value:
+        """With 1 in the rows that no entry reads. They may hold anything, NaN included."""
+        if self.take is None and self.ignored_group is None:
+            return src
+        readers = self.to_src(self.xp.full((self.size,), 1, self.xp.int64), dim=0)
+        return self.xp.where(self.lying(readers > 0), src, 1)
+
+    def used_weight(self, weight: Value) -> Value:
+        """With 1 for the ignored entries."""
+        for index, size, ignored in [
+            (self.groups, self.size, self.ignored_group),
+            (self.take, self.src_rows, self.ignored_take),
+        ]:
+            if ignored is not None:
+                used = self.xp.takes_part(index, size, ignored)
+                weight = self.xp.where(
+                    used.reshape(lying_along(0, weight.ndim, self.count)), weight, 1
+                )
+        return weight
 
 
 def _linear(edges: _Edges, grad: Value, saved: Values, wanted: Names) -> Values:
@@ -81,7 +138,7 @@ def _linear(edges: _Edges, grad: Value, saved: Values, wanted: Names) -> Values:
         divisors = xp.astype(xp.where(edges.counts == 0, 1, edges.counts), wide.dtype)
         unweighted = "weight" not in edges.plan.operands and wide is grad
         if unweighted and _ELEMENTS_A_WEIGHT * edges.count < math.prod(grad.shape):
-            weight = xp.gather(1 / divisors, 0, edges.groups)
+            weight = edges.to_entries(1 / divisors, 0)
         else:
             grad = xp.astype(wide / edges.lying(divisors), grad.dtype)
     if "src" in wanted:
@@ -95,18 +152,18 @@ def _product(edges: _Edges, grad: Value, saved: Values, wanted: Names) -> Values
     xp, plan = edges.xp, edges.plan
 
     def collect_src(values: Value, reducer: Reducer) -> Value:
-        return xp.aggregate(values, edges.dim, edges.size, edges.groups, edges.take, None, reducer)
+        return edges.to_groups(values, edges.dim, edges.take, reducer)
 
     def collect_weight(values: Value, reducer: Reducer) -> Value:
-        values = values.reshape(lined_up_weight(plan))
-        return xp.aggregate(values, edges.dim, edges.size, edges.groups, reducer=reducer)
+        return edges.to_groups(values.reshape(lined_up_weight(plan)), edges.dim, None, reducer)
 
     def spread_weight(table: Value) -> Value:
         return edges.to_weight(table, xp.full(plan.shape("src"), 1, table.dtype))
 
-    factors = {"src": Factor(xp.widen(saved["src"]), collect_src, edges.to_src)}
+    factors = {"src": Factor(edges.used_src(xp.widen(saved["src"])), collect_src, edges.to_src)}
     if "weight" in saved:
-        factors["weight"] = Factor(xp.widen(saved["weight"]), collect_weight, spread_weight)
+        weight = edges.used_weight(xp.widen(saved["weight"]))
+        factors["weight"] = Factor(weight, collect_weight, spread_weight)
     result = xp.widen(saved["result"])
     gradients = product_gradients(xp, xp.widen(grad), result, list(factors.values()))
     return dict(zip(factors, gradients, strict=True))

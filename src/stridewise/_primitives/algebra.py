@@ -26,7 +26,15 @@ class Algebra(ABC):
         self.run = run
 
     def gather(self, table: Value, dim: int, index: Value, rule: IndexRule = BY_ROW) -> Value:
-        return self.run(GATHER.along(dim, rule=rule), (table, index))
+        """An ignored entry gets 0."""
+        fill = () if rule.ignored is None else (0,)
+        return self.run(GATHER.along(dim, rule=rule), (table, index, *fill))
+
+    def takes_part(self, index: Value, size: int, ignored: int | None) -> Value:
+        """Which entries of a 1-D index are not ignored. A sorted index has no operators to ask."""
+        return (
+            self.gather(self.full((size,), 1, self.int64), 0, index, BY_ROW.ignoring(ignored)) > 0
+        )
 
     def scatter(
         self, start: Value, dim: int, index: Value, source: Value, rule: IndexRule, reducer: Reducer
@@ -45,8 +53,12 @@ class Algebra(ABC):
         take: Value = None,
         weight: Value = None,
         reducer: Reducer = SUM,
+        ignored_group: int | None = None,
+        ignored_take: int | None = None,
     ) -> Value:
-        primitive = AGGREGATE.along(dim, reducer=reducer, size=size)
+        primitive = AGGREGATE.along(
+            dim, reducer=reducer, size=size, ignored_group=ignored_group, ignored_take=ignored_take
+        )
         return self.run(primitive, (src, groups, take, weight, int(reducer is PROD)))
 
     # These are named as in the array API standard.

@@ -1,10 +1,11 @@
 """`result[e] = input[index[e]]` along a dim. Its gradient is a scatter."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from .._errors import ShapeError
-from .._rules.dtypes import check_integers, check_movable
+from .._rules.dtypes import check_integers, check_matching, check_movable
 from .._rules.index_rule import BY_ELEMENT, IndexRule
 from .._rules.reducers import SUM
 from .._rules.shapes import wrap_dim
@@ -18,9 +19,11 @@ if TYPE_CHECKING:
 class Gather(Primitive):
     rule: IndexRule = BY_ELEMENT
 
-    roles: ClassVar = {"input": Role.TABLE, "index": Role.INDEX}
+    @cached_property
+    def roles(self) -> dict[str, Role]:  # type: ignore[override]
+        return {"input": Role.TABLE, "index": Role.INDEX} | fill_role(self.rule.ignored)
 
-    def plan(self, input: Spec, index: Spec) -> Plan:
+    def plan(self, input: Spec, index: Spec, *fill: Spec) -> Plan:
         dim = wrap_dim(self.dim, len(input.shape))
         check_integers("index", index.dtype)
         shape = self.rule.entries_shape(input.shape, dim, index.shape)
@@ -29,8 +32,9 @@ class Gather(Primitive):
                 raise ShapeError(f"a 0-D input takes exactly one index, not {shape[0]}")
             shape = ()
         check_movable(input.dtype)
-        bounds = [Bounds("index", dim, (input.shape or (1,))[dim])]
-        return self._planned(dim, (input, index), Spec(shape, input.dtype), bounds=bounds)
+        check_fill(input, *fill)
+        bounds = [Bounds("index", dim, (input.shape or (1,))[dim], ignored=self.rule.ignored)]
+        return self._planned(dim, (input, index, *fill), Spec(shape, input.dtype), bounds=bounds)
 
     def needs(self, wanted: Names) -> Names:
         return frozenset({"index"})
@@ -43,3 +47,16 @@ class Gather(Primitive):
 
 
 GATHER = Gather("gather")
+
+
+def fill_role(ignored: int | None) -> dict[str, Role]:
+    """A gather that ignores some entries has one more operand, last: the number that they get."""
+    return {} if ignored is None else {"fill": Role.VALUES}
+
+
+def check_fill(input: Spec, fill: Spec | None = None) -> None:
+    if fill is None:
+        return
+    check_matching("fill", fill.dtype, "input", input.dtype)
+    if fill.shape:
+        raise ShapeError(f"fill must be a scalar, but has shape {fill.shape}")

@@ -13,9 +13,11 @@ import numpy as np
 
 from .._errors import DTypeError, ShapeError
 from .._rules.dtypes import check_integers, check_movable, native_dtype
+from .._rules.index_rule import BY_ROW, NOWHERE, nowhere_if
 from .._rules.keys import Key
 from .._rules.reducers import ASSIGN, REDUCERS, SUM, Reducer, Slope, refuse_reducer
 from .._rules.shapes import Shape, broadcast_shape
+from .gather import check_fill, fill_role
 from .last_entry import LAST_ENTRY
 from .primitive import Bounds, Names, Plan, Primitive, Role, Spec, Value, Values
 from .scatter_gradients import gradients_by_row
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, eq=False)
 class Keyed(Primitive):
     key: Key = Key()  # noqa: RUF009 (it is a tuple)
+    ignored: int | None = None  # an entry takes no part if any of its index arrays has this value
 
     leading: ClassVar[dict[str, Role]]  # the operands before the index arrays
 
@@ -35,8 +38,14 @@ class Keyed(Primitive):
         return [f"index {number}" for number in range(len(self.key.picks))]
 
     @cached_property
+    def ignored_each(self) -> list[int | None]:
+        """For each index array."""
+        return [self.ignored if pick.given else None for pick in self.key.picks]
+
+    @cached_property
     def roles(self) -> dict[str, Role]:  # type: ignore[override]
-        return self.leading | dict.fromkeys(self.indices, Role.INDEX)
+        fill = {} if self.updates else fill_role(self.ignored)
+        return self.leading | dict.fromkeys(self.indices, Role.INDEX) | fill
 
     def name_of(self, operand: str) -> str:
         return (
@@ -49,23 +58,30 @@ class Keyed(Primitive):
     def _checked(self, indices: tuple[Spec, ...]) -> tuple[Shape, list[Bounds]]:
         """The shape of what the key names, and the bounds of its index arrays."""
         bounds = []
-        for name, index, pick, size in zip(
-            self.indices, indices, self.key.picks, self.key.picked_sizes, strict=True
+        for name, index, pick, size, ignored in zip(
+            self.indices,
+            indices,
+            self.key.picks,
+            self.key.picked_sizes,
+            self.ignored_each,
+            strict=True,
         ):
             check_integers(pick.name, index.dtype)
-            bounds.append(Bounds(name, pick.named_dim, size, wraps=True))
+            bounds.append(Bounds(name, pick.named_dim, size, wraps=True, ignored=ignored))
         common = self.key.index_shape([index.shape for index in indices])
         # Broadcast to nothing, an index names nothing, and so has no values to be wrong.
         return self.key.around(common), [] if 0 in common else bounds
 
     def _gather(self, xp: "Algebra", table: Value, saved: Values) -> Value:
         indices = (saved[name] for name in self.indices)
-        return xp.run(KEYED_GATHER.along(0, key=self.key), (table, *indices))
+        fill = () if self.ignored is None else (0,)
+        primitive = KEYED_GATHER.along(0, key=self.key, ignored=self.ignored)
+        return xp.run(primitive, (table, *indices, *fill))
 
     def _scatter(
         self, xp: "Algebra", start: Value, values: Value, reducer: Reducer, saved: Values
     ) -> Value:
-        primitive = KEYED_SCATTER.along(0, key=self.key, reducer=reducer)
+        primitive = KEYED_SCATTER.along(0, key=self.key, ignored=self.ignored, reducer=reducer)
         return xp.run(primitive, (start, values, *(saved[name] for name in self.indices)))
 
 
@@ -73,10 +89,12 @@ class Keyed(Primitive):
 class KeyedGather(Keyed):
     leading: ClassVar = {"input": Role.TABLE}
 
-    def plan(self, input: Spec, *indices: Spec) -> Plan:
-        shape, bounds = self._checked(indices)
+    def plan(self, input: Spec, *indices_and_fill: Spec) -> Plan:
+        count = len(self.indices)
+        shape, bounds = self._checked(indices_and_fill[:count])
         check_movable(input.dtype)
-        return self._planned(0, (input, *indices), Spec(shape, input.dtype), bounds=bounds)
+        check_fill(input, *indices_and_fill[count:])
+        return self._planned(0, (input, *indices_and_fill), Spec(shape, input.dtype), bounds=bounds)
 
     def needs(self, wanted: Names) -> Names:
         return frozenset(self.indices)
@@ -142,19 +160,28 @@ class KeyedScatter(Keyed):
             values = saved["values"].reshape(trimmed(plan.shape("values"), len(shape)))
             copies["source"] = xp.broadcast_to(xp.astype(values, grad.dtype), shape).reshape(flat)
 
-        slots: Any = xp.zeros(index_shape, xp.int64)
-        for name, size in zip(self.indices, self.key.picked_sizes, strict=True):
-            slots = slots * size + xp.astype(saved[name], xp.int64) % size
-        last_entry = LAST_ENTRY.along(0, size=math.prod(self.key.picked_sizes))
-        last = xp.run(last_entry, (xp.broadcast_to(slots, index_shape).reshape(-1),))
+        rule = BY_ROW.ignoring(nowhere_if(self.ignored))
+        slot_count = math.prod(self.key.picked_sizes)
+        last_entry = LAST_ENTRY.along(0, size=slot_count, ignored=rule.ignored)
+        last = xp.run(last_entry, (self._slots(xp, index_shape, saved),))
 
         names = frozenset("source" if name == "values" else name for name in wanted)
-        found = gradients_by_row(xp, self.reducer, self.key.place, last, copies, names)
+        found = gradients_by_row(xp, self.reducer, self.key.place, last, rule, copies, names)
         to_input = None
         if "input" in wanted:  # a slot that the key does not name passes its gradient through
-            named = xp.gather(xp.astype(found["input"], grad.dtype), self.key.place, last)
+            named = xp.gather(xp.astype(found["input"], grad.dtype), self.key.place, last, rule)
             to_input = self._scatter(xp, grad, named.reshape(shape), ASSIGN, saved)
         return to_input, found["source"].reshape(shape) if "values" in wanted else None
+
+    def _slots(self, xp: "Algebra", index_shape: Shape, saved: Values) -> Value:
+        """The index arrays as one flat index."""
+        indices = [xp.astype(saved[name], xp.int64) for name in self.indices]
+        slots: Any = xp.zeros(index_shape, xp.int64)
+        for index, size in zip(indices, self.key.picked_sizes, strict=True):
+            slots = slots * size + index % max(size, 1)
+        for index, ignored in zip(indices, self.ignored_each, strict=True):
+            slots = slots if ignored is None else xp.where(index == ignored, NOWHERE, slots)
+        return xp.broadcast_to(slots, index_shape).reshape(-1)
 
 
 KEYED_GATHER = KeyedGather("at")

@@ -15,13 +15,14 @@ from .primitive import Bounds, Plan, Primitive, Role, Spec
 @dataclass(frozen=True, eq=False)
 class LastEntry(Primitive):
     size: int = 0  # the number of slots
+    ignored: int | None = None  # such an entry gets -1
 
     roles: ClassVar = {"index": Role.INDEX}
 
     def plan(self, index: Spec) -> Plan:
         dim = wrap_dim(self.dim, len(index.shape))
         check_integers("index", index.dtype)
-        bounds = [Bounds("index", dim, self.size)]
+        bounds = [Bounds("index", dim, self.size, ignored=self.ignored)]
         return self._planned(dim, (index,), Spec(index.shape, INT64), bounds=bounds)
 
 

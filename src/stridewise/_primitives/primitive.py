@@ -49,6 +49,7 @@ class Bounds(NamedTuple):
     dim: int
     size: int
     wraps: bool = False  # a negative value counts from the end
+    ignored: int | None = None  # the one other value that it may hold
 
 
 @dataclass(frozen=True)

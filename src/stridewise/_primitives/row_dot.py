@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, eq=False)
 class RowDot(Primitive):
     shape: Shape = ()
+    # An entry gets 0 if either index has its ignored value.
+    ignored_left: int | None = None
+    ignored_right: int | None = None
 
     roles: ClassVar = {
         "left": Role.TABLE,
@@ -32,14 +35,14 @@ class RowDot(Primitive):
         if replaced(left.shape, self.dim, 1) != replaced(right.shape, self.dim, 1):
             raise ShapeError(f"rows of shapes {left.shape} and {right.shape} do not match")
         bounds = []
-        for name, index, table in [
-            ("left_index", left_index, left),
-            ("right_index", right_index, right),
+        for name, index, table, ignored in [
+            ("left_index", left_index, left, self.ignored_left),
+            ("right_index", right_index, right, self.ignored_right),
         ]:
             lined_up(
                 self.shape, replaced(table.shape, self.dim, entry_count(name, index)), self.dim
             )
-            bounds.append(Bounds(name, self.dim, table.shape[self.dim]))
+            bounds.append(Bounds(name, self.dim, table.shape[self.dim], ignored=ignored))
         operands = (left, left_index, right, right_index)
         return self._planned(self.dim, operands, Spec(self.shape, left.dtype), bounds=bounds)
 
@@ -53,10 +56,21 @@ class RowDot(Primitive):
     def gradients(
         self, xp: "Algebra", plan: Plan, grad: Value, saved: Values, wanted: Names
     ) -> Values:
+        ignored = {"left": self.ignored_left, "right": self.ignored_right}
+
         def towards(own: str, other: str) -> Value:
             groups, take = saved[f"{own}_index"], saved[f"{other}_index"]
             size = plan.shape(own)[self.dim]
-            return xp.aggregate(saved[other].conj(), self.dim, size, groups, take, grad)
+            return xp.aggregate(
+                saved[other].conj(),
+                self.dim,
+                size,
+                groups,
+                take,
+                grad,
+                ignored_group=ignored[own],
+                ignored_take=ignored[other],
+            )
 
         pairs = [("left", "right"), ("right", "left")]
         return {own: towards(own, other) for own, other in pairs if own in wanted}

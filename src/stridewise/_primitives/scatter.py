@@ -53,7 +53,7 @@ class Scatter(Primitive):
             raise ShapeError(f"value must be a scalar, but has shape {source.shape}")
         else:
             self.rule.entries_shape(input.shape, dim, index.shape)
-        bounds = [Bounds("index", dim, (input.shape or (1,))[dim])]
+        bounds = [Bounds("index", dim, (input.shape or (1,))[dim], ignored=self.rule.ignored)]
         return self._planned(dim, (input, index, source, alpha), input, bounds=bounds)
 
     @cached_property

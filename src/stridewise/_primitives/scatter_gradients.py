@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from .._rules.index_rule import BY_ROW, IndexRule
+from .._rules.index_rule import IndexRule, nowhere_if
 from .._rules.reducers import ASSIGN, PROD, SUM, Reducer, Slope
 from .._rules.shapes import Shape, corner, lying_along
 from .last_entry import LAST_ENTRY
@@ -41,7 +41,8 @@ def scatter_gradients(
         # Each entry takes a copy of its slot, and entries that share a slot use the last one's.
         for name in values.keys() & {"grad", "input", "result"}:
             values[name] = routes.spread(values[name])
-        routes = replace(routes, index=routes.last_entries(), table=entries)
+        rule = op.rule.ignoring(nowhere_if(op.rule.ignored))
+        routes = replace(routes, rule=rule, index=routes.last_entries(), table=entries)
 
     gradients = dict(_FORMULAS[op.reducer.slope](routes, wanted, **values))
     if gradients.get("input") is values["grad"]:  # itself, and not the view that a 0-D one has
@@ -54,12 +55,18 @@ def scatter_gradients(
 
 
 def gradients_by_row(
-    xp: "Algebra", reducer: Reducer, dim: int, index: Value, values: Values, wanted: Names
+    xp: "Algebra",
+    reducer: Reducer,
+    dim: int,
+    index: Value,
+    rule: IndexRule,
+    values: Values,
+    wanted: Names,
 ) -> Values:
     """For a scatter by row whose table has the shape of its entries. `values` has the "grad", and
     whatever the reducer needs of the "input", "source" and "result"."""
     shape = tuple(values["grad"].shape)
-    routes = _Routes(xp, dim, BY_ROW, reducer, True, index, shape, shape)
+    routes = _Routes(xp, dim, rule, reducer, True, index, shape, shape)
     return _FORMULAS[reducer.slope](routes, wanted, **values)
 
 
@@ -98,7 +105,16 @@ class _Routes:
 
     def last_entries(self) -> Value:
         dim = 0 if self.rule.by_row else self.dim
-        return self.xp.run(LAST_ENTRY.along(dim, size=self.table[self.dim]), (self.index,))
+        last_entry = LAST_ENTRY.along(dim, size=self.table[self.dim], ignored=self.rule.ignored)
+        return self.xp.run(last_entry, (self.index,))
+
+    def used(self, source: Value) -> Value:
+        """With 1 for the ignored entries. They may hold anything, NaN included."""
+        if self.rule.ignored is None:
+            return source
+        used = self.xp.astype(self.index, self.xp.int64) != self.rule.ignored
+        lying = self.lying(self.entries[self.dim])
+        return self.xp.where(used.reshape(lying) if self.rule.by_row else used, source, 1)
 
 
 def _last(routes: _Routes, wanted: Names, grad: Value) -> Values:
@@ -156,7 +172,7 @@ def _product(routes: _Routes, wanted: Names, **values: Value) -> Values:
         return routes.collect(start, values, reducer)
 
     own = Factor(input, lambda values, _: values, lambda table: table)
-    factors = [own, Factor(source, collect, routes.spread)]
+    factors = [own, Factor(routes.used(source), collect, routes.spread)]
     to_input, to_source = product_gradients(xp, grad, result, factors)
     if left_out is not None:
         to_input = xp.where(left_out, 0, to_input)

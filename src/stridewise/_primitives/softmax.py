@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, ClassVar
 
 from .._errors import DTypeError
 from .._rules.dtypes import is_float
+from .._rules.index_rule import BY_ROW
+from .._rules.shapes import lying_along
 from .entries import check_one_group_each, entry_count, entry_dim
 from .primitive import Bounds, Names, Plan, Primitive, Role, Spec, Value, Values
 
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
 class GroupSoftmax(Primitive):
     size: int = 0  # the number of groups
     log: bool = False
+    ignored: int | None = None  # an entry of this group gets a probability of 0
 
     roles: ClassVar = {"src": Role.TABLE, "groups": Role.INDEX}
 
@@ -24,7 +27,8 @@ class GroupSoftmax(Primitive):
         if not is_float(src.dtype):
             raise DTypeError(f"src must hold floats, not {src.dtype}")
         check_one_group_each(entry_count("groups", groups), src.shape, dim)
-        return self._planned(dim, (src, groups), src, bounds=[Bounds("groups", dim, self.size)])
+        bounds = [Bounds("groups", dim, self.size, ignored=self.ignored)]
+        return self._planned(dim, (src, groups), src, bounds=bounds)
 
     def needs(self, wanted: Names) -> Names:
         return frozenset({"groups", "result"})
@@ -33,9 +37,13 @@ class GroupSoftmax(Primitive):
         self, xp: "Algebra", plan: Plan, grad: Value, saved: Values, wanted: Names
     ) -> Values:
         groups, result, grad = saved["groups"], xp.widen(saved["result"]), xp.widen(grad)
+        if self.ignored is not None:
+            lying = lying_along(self.dim, grad.ndim, grad.shape[self.dim])
+            grad = xp.where(xp.takes_part(groups, self.size, self.ignored).reshape(lying), grad, 0)
 
         def group_total(values: Value) -> Value:
-            return xp.gather(xp.aggregate(values, self.dim, self.size, groups), self.dim, groups)
+            totals = xp.aggregate(values, self.dim, self.size, groups, ignored_group=self.ignored)
+            return xp.gather(totals, self.dim, groups, BY_ROW.ignoring(self.ignored))
 
         if self.log:
             return {"src": grad - xp.exp(result) * group_total(grad)}

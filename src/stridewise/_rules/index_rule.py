@@ -5,6 +5,9 @@ from typing import NamedTuple
 from .._errors import ShapeError
 from .shapes import Shape, replaced
 
+# What marks an ignored entry in the indices that we make ourselves.
+NOWHERE = -1
+
 _ANY_INDEX = "; sw.at(x)[index] takes an index of any shape, or a tuple of them"
 
 
@@ -12,6 +15,10 @@ class IndexRule(NamedTuple):
     # By row, the index is 1-D and each value names a whole slice along `dim`, as in `index_add`.
     # By element, it has the table's rank and each value names one element, as in `scatter_add`.
     by_row: bool
+    ignored: int | None = None  # an entry whose index has this value takes no part
+
+    def ignoring(self, value: int | None) -> "IndexRule":
+        return IndexRule(self.by_row, value)
 
     @property
     def source_name(self) -> str:
@@ -44,6 +51,11 @@ class IndexRule(NamedTuple):
 
 BY_ROW = IndexRule(by_row=True)
 BY_ELEMENT = IndexRule(by_row=False)
+
+
+def nowhere_if(ignored: int | None) -> int | None:
+    """What to ignore in an index of ours that was made from one with this ignored value."""
+    return None if ignored is None else NOWHERE
 
 
 def _check_within(index: Shape, name: str, other: Shape, dim: int | None) -> None:

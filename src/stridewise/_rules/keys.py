@@ -24,6 +24,7 @@ class Pick(NamedTuple):
     dim: int  # of the view
     named_dim: int  # as the user counts it, before any dims were dropped or added
     name: str  # for messages
+    given: bool = True  # its values are the user's own, and not the places where a mask is true
 
 
 class Key(NamedTuple):
@@ -124,7 +125,9 @@ def read_key(
             others, in_run = others + len(kept), False
         name = f"key[{number}]" if len(items) > 1 else "index"
         for offset in range(len(indices)):
-            picks.append(Pick(others + len(picks), named_dim + offset, name))
+            picks.append(
+                Pick(others + len(picks), named_dim + offset, name, isinstance(item, Positions))
+            )
         view += kept
         arrays += indices
         named_dim += len(sizes)

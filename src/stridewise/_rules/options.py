@@ -3,7 +3,7 @@
 import operator
 from typing import Any
 
-from .._errors import DTypeError, UnsupportedError
+from .._errors import ArgumentError, DTypeError, UnsupportedError
 
 
 def refuse_lazy(name: str, value: Any) -> None:
@@ -23,6 +23,15 @@ def as_integer(name: str, value: Any) -> int:
     except TypeError:
         pass
     raise DTypeError(f"{name} must be an integer, not {type(value).__name__}")
+
+
+def as_ignored(ignore_index: Any) -> int | None:
+    if ignore_index is None:
+        return None
+    value = as_integer("ignore_index", ignore_index)
+    if not -(2**63) <= value < 2**63:
+        raise ArgumentError("ignore_index must fit in int64")
+    return value
 
 
 def as_flag(name: str, value: Any) -> bool:

@@ -35,7 +35,9 @@ def group_softmax(plan: Plan, compute: Compute) -> Kernel:
         work = result if result.dtype == wide else reuse.empty(shape, wide)
 
         def reduced(values: Array, reducer: Reducer, fill: float) -> Array:
-            aggregate = AGGREGATE.along(op.dim, reducer=reducer, size=op.size)
+            aggregate = AGGREGATE.along(
+                op.dim, reducer=reducer, size=op.size, ignored_group=op.ignored
+            )
             table: Array = compute(aggregate, values, index, None, None, np.array(fill, wide))
             return table
 
@@ -44,10 +46,11 @@ def group_softmax(plan: Plan, compute: Compute) -> Kernel:
                 native.module.copy(work, values)
                 values = work
             operands = [array.reshape(three_dims) for array in (work, values, table)]
-            native.module.softmax_step(*operands, index, steps[name])
+            native.module.softmax_step(*operands, index, steps[name], op.ignored)
 
         peaks = reduced(scores, MAX, -np.inf)
-        if not src.size:
+        if not peaks.size or not src.size:  # so any entries are ignored
+            result[...] = -np.inf if op.log else 0
             return
         # In a group that is wholly masked, these two make every entry 0 rather than NaN.
         peaks[peaks == -np.inf] = 0
@@ -78,7 +81,7 @@ def winners(plan: Plan, compute: Compute) -> Kernel:
         for start in range(0, shape[dim] if result.size else 0, step):
             slab = (*[slice(None)] * dim, slice(start, start + step))
             won, entries = arg[slab] >= 0, np.maximum(arg[slab], 0)
-            rows = entries if take is None else unsorted(take).take(entries)
+            rows = entries if take is None else unsorted(take).take(entries) * won
             terms: Any = dtype.type(1) if table is None else table[slab].astype(dtype, copy=False)
             with np.errstate(all="ignore"):
                 if src is not None:

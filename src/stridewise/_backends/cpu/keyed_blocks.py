@@ -15,9 +15,11 @@ from ... import _native as native
 from ..._primitives.keyed import Keyed, KeyedScatter, trimmed
 from ..._primitives.primitive import Plan
 from ..._rules.dtypes import Array, native_dtype
+from ..._rules.index_rule import nowhere_if
 from ..._rules.keys import Key
 from ..._rules.shapes import Shape
-from .reductions import reducer_code
+from .moves import pick
+from .reductions import named_slots, reducer_code
 from .results import Kernel
 
 BLOCK_ENTRIES = 1 << 17
@@ -69,8 +71,8 @@ def _as_one_dim(array: Array, first: int, count: int) -> Array:
 class _Entries:
     """The index arrays of one call, and the flat index that they make."""
 
-    def __init__(self, key: Key, shape: Shape, indices: Sequence[Array]) -> None:
-        self.sizes, self.shape = key.picked_sizes, shape
+    def __init__(self, op: Keyed, shape: Shape, indices: Sequence[Array]) -> None:
+        self.sizes, self.shape, self.ignored = op.key.picked_sizes, shape, op.ignored_each
         self.indices = [x if x.shape == shape else np.broadcast_to(x, shape) for x in indices]
         self.steps = [math.prod(self.sizes[k + 1 :]) for k in range(len(self.sizes))]
         self.first_slot = 0
@@ -86,7 +88,9 @@ class _Entries:
     def flat(self, box: Box) -> Array:
         parts = [_part(index, 0, box) for index in self.indices]
         slots = np.empty(parts[0].shape if parts else (), np.int64)
-        native.module.flatten_indices(slots, parts, self.sizes, self.steps, self.first_slot)
+        native.module.flatten_indices(
+            slots, parts, self.sizes, self.steps, self.ignored, self.first_slot
+        )
         return slots.reshape(-1)
 
 
@@ -115,12 +119,13 @@ def _with_gaps(view: Array, key: Key, entries: _Entries) -> Array:
 def gather(plan: Plan) -> Kernel:
     op: Keyed = plan.primitive
     key, shape = op.key, op.index_shape(plan)
-    dim, count = key.place, len(key.picks)
+    dim, count, nowhere = key.place, len(key.picks), nowhere_if(op.ignored)
 
     def kernel(result: Array, arrays: Sequence[Any]) -> None:
         if 0 in shape:
             return
-        view, entries = _lined_up(key, arrays[0]), _Entries(key, shape, arrays[1:])
+        view, entries = _lined_up(key, arrays[0]), _Entries(op, shape, arrays[1 : 1 + count])
+        fill = arrays[1 + count :]
         if view.size == 0 or _merged_stride(view, dim, count) is not None:
             table = _as_one_dim(view, dim, count)
         else:
@@ -128,11 +133,11 @@ def gather(plan: Plan) -> Kernel:
         if entries.is_flat():
             with suppress(IndexError):  # which may only be for a negative value
                 index = entries.indices[0].reshape(-1)
-                native.module.gather(_as_one_dim(result, dim, len(shape)), table, dim, index)
-                return
+                whole = _as_one_dim(result, dim, len(shape))
+                return pick(whole, table, dim, index, entries.ignored[0], fill)
         for box in _boxes(shape, BLOCK_ENTRIES):
             part = _as_one_dim(_part(result, dim, box), dim, len(shape))
-            native.module.gather(part, table, dim, entries.flat(box))
+            pick(part, table, dim, entries.flat(box), nowhere, fill)
 
     return kernel
 
@@ -147,14 +152,16 @@ def scatter(plan: Plan) -> Kernel:
     # A sum in half precision is rounded once, so all its entries must come in one block.
     in_one_block = op.reducer.accumulator(dtype) != dtype
 
-    def reduce(table: Array, index: Array, values: Array) -> None:
+    nowhere = nowhere_if(op.ignored)
+
+    def reduce(table: Array, index: Array, values: Array, ignored: int | None = nowhere) -> None:
         source = _as_one_dim(values, dim, len(shape)).astype(dtype, copy=False)
-        native.module.reduce(code, dim, True, table, source, index, None, None)
+        native.module.reduce(code, dim, True, table, source, index, None, None, ignored)
 
     def reduce_by_blocks(table: Array, entries: _Entries, values: Array) -> None:
         as_they_lie = values.dtype == dtype and _merged_stride(values, dim, len(shape)) is not None
         if as_they_lie and entries.is_flat() and _none_negative(entries):
-            return reduce(table, entries.indices[0].reshape(-1), values)
+            return reduce(table, entries.indices[0].reshape(-1), values, entries.ignored[0])
         most = BLOCK_ENTRIES if as_they_lie else min(BLOCK_ENTRIES, BLOCK_BYTES // row_bytes + 1)
         for box in _boxes(shape, math.prod(shape) if in_one_block else most):
             reduce(table, entries.flat(box), _part(values, dim, box))
@@ -165,7 +172,7 @@ def scatter(plan: Plan) -> Kernel:
             native.module.copy(result, input)
         if 0 in shape:
             return
-        view, entries = _lined_up(key, result), _Entries(key, shape, indices)
+        view, entries = _lined_up(key, result), _Entries(op, shape, indices)
         values = values.reshape(values_shape)
         if values.nbytes < BLOCK_BYTES:  # so that a row that is repeated is cast once
             values = values.astype(dtype, copy=False)
@@ -173,9 +180,7 @@ def scatter(plan: Plan) -> Kernel:
         if given_dtype == dtype and _merged_stride(view, dim, count) is not None:
             reduce_by_blocks(_as_one_dim(view, dim, count), entries, values)
         elif math.prod(shape) < math.prod(entries.sizes):  # work on a copy of the named slots
-            slots, places = np.unique(
-                entries.flat((slice(None),) * len(shape)), return_inverse=True
-            )
+            slots, places = named_slots(entries.flat((slice(None),) * len(shape)), nowhere)
             where: Any = (*[slice(None)] * dim, *np.unravel_index(slots, entries.sizes))
             table = view[where].astype(dtype, copy=False)
             reduce(table, places, values)
@@ -190,7 +195,7 @@ def scatter(plan: Plan) -> Kernel:
 
 def _none_negative(entries: _Entries) -> bool:
     try:
-        native.module.check_index(entries.indices[0], entries.sizes[0], False)
+        native.module.check_index(entries.indices[0], entries.sizes[0], False, entries.ignored[0])
     except IndexError:
         return False
     return True

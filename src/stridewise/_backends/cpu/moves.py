@@ -16,22 +16,36 @@ def copy(plan: Plan) -> Kernel:
     return lambda result, arrays: native.module.copy(result, arrays[0])
 
 
+def pick(
+    result: Array, table: Array, dim: int, index: Array, ignored: int | None, fill: Sequence[Array]
+) -> None:
+    """`fill` holds one array if there is an ignored value."""
+    if ignored is None:
+        native.module.gather(result, table, dim, index)
+    else:
+        native.module.gather_or_fill(
+            result, table, dim, index, ignored, fill[0].astype(table.dtype)
+        )
+
+
 def gather(plan: Plan) -> Kernel:
-    dim, spec = plan.primitive.dim, plan.operands["index"]
+    dim, ignored, spec = plan.primitive.dim, plan.primitive.rule.ignored, plan.operands["index"]
 
     def usual(result: Array, arrays: Sequence[Any]) -> None:
         input, index = arrays
         native.module.gather(result, input, dim, index)
 
-    def any_ranks(result: Array, arrays: Sequence[Any]) -> None:
-        input, index = arrays
-        usual(np.atleast_1d(result), np.atleast_1d(input, unsorted(index)))
+    def general(result: Array, arrays: Sequence[Any]) -> None:
+        input, index, *fill = arrays
+        result, input, index = np.atleast_1d(result, input, unsorted(index))
+        pick(result, input, dim, index, ignored, fill)
 
     if 0 in spec.shape:
         return lambda result, arrays: None
-    return usual if plan.shape("input") and spec.shape and not spec.presorted else any_ranks
+    plain = plan.shape("input") and spec.shape and not spec.presorted and ignored is None
+    return usual if plain else general
 
 
 def last_entry(plan: Plan) -> Kernel:
-    dim, size = plan.primitive.dim, plan.primitive.size
-    return lambda result, arrays: native.module.last_entry(result, arrays[0], dim, size)
+    dim, size, ignored = plan.primitive.dim, plan.primitive.size, plan.primitive.ignored
+    return lambda result, arrays: native.module.last_entry(result, arrays[0], dim, size, ignored)

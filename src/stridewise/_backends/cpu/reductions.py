@@ -8,12 +8,13 @@ import numpy as np
 
 from ... import _native as native
 from ..._native import reuse
+from ..._primitives.aggregate import Aggregate
 from ..._primitives.entries import lined_up_weight
 from ..._primitives.gather import GATHER
 from ..._primitives.primitive import Plan
 from ..._primitives.scatter import Scatter
 from ..._rules.dtypes import Array, DType, native_dtype, native_order
-from ..._rules.index_rule import BY_ROW
+from ..._rules.index_rule import BY_ROW, NOWHERE
 from ..._rules.reducers import ASSIGN, MAX, SUM, Reducer
 from ..._rules.shapes import Shape, corner, replaced
 from ..sorted_index import SortedIndex, unsorted
@@ -43,7 +44,7 @@ def _in_native_order(plan: Plan, kernel: Kernel) -> Kernel:
 def scatter(plan: Plan, compute: Compute) -> Kernel:
     op: Scatter = plan.primitive
     dim, include_self, dtype = op.dim, op.include_self, plan.results[0].dtype
-    code = reducer_code(op.reducer, dtype)
+    code, ignored = reducer_code(op.reducer, dtype), op.rule.ignored
     table, index_shape = plan.shape("input") or (1,), plan.shape("index")
     entries = op.rule.entries_shape(table, dim, index_shape)
     # By element, a smaller index reaches only the leading corner of the input.
@@ -52,7 +53,7 @@ def scatter(plan: Plan, compute: Compute) -> Kernel:
     def usual(result: Array, arrays: Sequence[Any]) -> None:
         input, index, source, alpha = arrays
         start = None if input is result else input
-        native.module.reduce(code, dim, include_self, result, source, index, start, alpha)
+        native.module.reduce(code, dim, include_self, result, source, index, start, alpha, ignored)
 
     def any_shapes(result: Array, arrays: Sequence[Any]) -> None:
         input, index, source, alpha = arrays
@@ -74,18 +75,27 @@ def scatter(plan: Plan, compute: Compute) -> Kernel:
     return _in_native_order(plan, kernel)
 
 
+def named_slots(index: Array, ignored: int | None) -> tuple[Array, Array]:
+    """The distinct values that are not ignored, and each entry's place among them or NOWHERE."""
+    used = np.full(index.shape, True) if ignored is None else index != ignored
+    places = np.full(index.shape, NOWHERE)
+    slots, places[used] = np.unique(index[used], return_inverse=True)
+    return slots, places
+
+
 def _on_named_slices(plan: Plan, compute: Compute, whole: Kernel) -> Kernel:
     """In place, a table of the other byte order has only the slices that are named converted."""
     op: Scatter = plan.primitive
     select = GATHER.along(op.dim, rule=BY_ROW)
+    on_places = op.along(op.dim, rule=op.rule.ignoring(NOWHERE))
 
     def kernel(result: Array, arrays: Sequence[Any]) -> None:
         input, index, source, alpha = arrays
         if input is not result:
             return whole(result, arrays)
-        slots, places = np.unique(unsorted(index), return_inverse=True)
+        slots, places = named_slots(unsorted(index), op.rule.ignored)
         named = native_order(compute(select, input, slots))
-        reduced = compute(op, named, places.reshape(index.shape), source, alpha)
+        reduced = compute(on_places, named, places, source, alpha)
         swapped = reduced.astype(input.dtype)
         native.module.reduce(
             reducer_code(ASSIGN, input.dtype), op.dim, True, input, swapped, slots, None, None
@@ -101,22 +111,34 @@ def _copy_outside(reach: Shape, result: Array, input: Array) -> None:
             native.module.copy(result[rest], input[rest])
 
 
-def _sorted_parts(groups: Any, take: Any, size: int) -> tuple[Array | None, ...]:
-    """The offsets, the order and the take in that order, as far as sorted indices have them."""
-    if not isinstance(groups, SortedIndex) or groups.size > size:
-        return None, None, None
-    extra = size - groups.size
+def _can_use_sort(op: Aggregate, groups: Any, take: Any) -> bool:
+    """A sort serves only if it has left out every ignored entry."""
+    if not isinstance(groups, SortedIndex) or groups.size > op.size:
+        return False
+    if take is None or op.ignored_take is None:
+        return True
+    return isinstance(take, SortedIndex) and groups.leaves_out_all_that(take)
+
+
+def _sorted_parts(plan: Plan, groups: Any, take: Any, weight: Any) -> tuple[Array | None, ...]:
+    """The offsets and the order, and the take and the weight in that order, as far as sorted
+    indices have them."""
+    op: Aggregate = plan.primitive
+    if not _can_use_sort(op, groups, take):
+        return None, None, None, None
+    rows, sorted_take = plan.shape("src")[op.dim], isinstance(take, SortedIndex)
+    if take is not None and groups.left_out.size and not (sorted_take and take.size <= rows):
+        # The kernel will not meet the takes of the entries that were left out.
+        native.module.check_index(unsorted(take)[groups.left_out], rows, False, op.ignored_take)
+    extra = op.size - groups.size
     offsets = np.pad(groups.offsets, (0, extra), "edge") if extra else groups.offsets
     order = None if groups.in_order else groups.order
-    return offsets, order, groups.reorder(take) if isinstance(take, SortedIndex) else None
-
-
-def _sorted_weight(groups: Any, take: Any, weight: Array | None) -> Array | None:
-    """The weight in the groups' order, if that spares the kernel from reading the order at all."""
-    if not (isinstance(groups, SortedIndex) and isinstance(take, SortedIndex)) or weight is None:
-        return None
-    one_an_entry = weight.size == len(weight) and weight.flags.c_contiguous
-    return groups.reorder_weight(weight.reshape(-1)) if one_an_entry else None
+    if not sorted_take:
+        return offsets, order, None, None
+    # With the weight sorted too, the kernel need not read the order at all.
+    one_an_entry = weight is not None and weight.size == len(weight) and weight.flags.c_contiguous
+    sorted_weight = groups.reorder_weight(weight.reshape(-1)) if one_an_entry else None
+    return offsets, order, groups.reorder(take), sorted_weight
 
 
 def _changes_nothing(fill: Array, reducer: Reducer) -> bool:
@@ -139,7 +161,7 @@ def aggregate(plan: Plan) -> Kernel:
         arg = arrays[-1] if op.return_arg else None
         if arg is not None:
             native.module.copy(arg, np.broadcast_to(np.array(-1, arg.dtype), shape))
-        offsets, order, sorted_take = _sorted_parts(groups, take, op.size)
+        offsets, order, sorted_take, sorted_weight = _sorted_parts(plan, groups, take, weight)
         native.module.reduce(
             code,
             op.dim,
@@ -149,12 +171,14 @@ def aggregate(plan: Plan) -> Kernel:
             unsorted(groups),
             fill[leading],
             None if weight is None else weight.reshape(weight_shape),
+            op.ignored_group,
+            None if take is None else op.ignored_take,
             unsorted(take),
             offsets,
             order,
             sorted_take,
             arg,
-            _sorted_weight(groups, take, weight),
+            sorted_weight,
         )
 
     return _in_native_order(plan, kernel)
@@ -169,6 +193,15 @@ def row_dot(plan: Plan) -> Kernel:
             result[...] = 0
             return
         padded = result.reshape(op.padded_shape(left.ndim))
-        native.module.row_dot(padded, op.dim, left, unsorted(lefts), right, unsorted(rights))
+        native.module.row_dot(
+            padded,
+            op.dim,
+            left,
+            unsorted(lefts),
+            right,
+            unsorted(rights),
+            op.ignored_left,
+            op.ignored_right,
+        )
 
     return kernel

@@ -72,7 +72,13 @@ def into_target(plan: Plan, host: Host, kernel: Kernel, spec: Spec) -> Execute:
     can_update = plan.primitive.updates
     other_byte_order = spec.dtype != result.dtype
     checks = [
-        (_place_of(plan, each.name), each.size, each.wraps, _is_plain(plan.operands[each.name]))
+        (
+            _place_of(plan, each.name),
+            each.size,
+            each.wraps,
+            each.ignored,
+            _is_plain(plan.operands[each.name]),
+        )
         for each in plan.bounds
     ]
 
@@ -81,10 +87,10 @@ def into_target(plan: Plan, host: Host, kernel: Kernel, spec: Spec) -> Execute:
         if not safe and (other_byte_order or not _stands_apart(target, arrays, updates)):
             return after_a_closer_look(arrays, target, updates)
         try:
-            for place, size, wraps, plain in checks:
+            for place, size, wraps, ignored, plain in checks:
                 index = arrays[place]
                 native.module.check_index(
-                    index if plain else readable(unsorted(index)), size, wraps
+                    index if plain else readable(unsorted(index)), size, wraps, ignored
                 )
             kernel(target, arrays)
         except IndexError:

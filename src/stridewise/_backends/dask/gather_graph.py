@@ -34,16 +34,16 @@ def fetch_named(
     return list(zip(values, (inline(attrgetter("places"), each) for each in located), strict=True))
 
 
-def _pick(into: Addressing, table: Array, index: Array) -> Array:
-    picked: Array = CPU.compute(GATHER.along(into.dim, rule=into.rule), table, index)
+def _pick(into: Addressing, table: Array, index: Array, *fill: Array) -> Array:
+    picked: Array = CPU.compute(GATHER.along(into.dim, rule=into.checked_rule), table, index, *fill)
     return picked
 
 
-def _spread(into: Addressing, values: Array, places: Array, shape: Shape) -> Array:
-    return into.unflat(select(values, into.axis, places), shape)
+def _spread(into: Addressing, values: Array, places: Array, shape: Shape, *fill: Array) -> Array:
+    return into.unflat(select(values, into.axis, places, *fill), shape)
 
 
-def gather(plan: Plan, input: Any, index: Any) -> list[Any]:
+def gather(plan: Plan, input: Any, index: Any, *fill: Array) -> list[Any]:
     op, dim, rule = plan.primitive.name, plan.primitive.dim, plan.primitive.rule
     by_row = rule.by_row
     if not by_row and index.size == 0:  # it reads nothing, and need not have the input's rank
@@ -52,7 +52,7 @@ def gather(plan: Plan, input: Any, index: Any) -> list[Any]:
     rank = input.ndim or 1
     table, picks = Operand("input", input, rank), Operand("index", index, rank, dim * by_row)
     into = Addressing(op, plan.bounds[0], rule)
-    graph = Graph(op, into, [table, picks])
+    graph = Graph(op, (into, [x.tobytes() for x in fill]), [table, picks])
     lookup = Index(graph, picks, into)
 
     shape = plan.results[0].shape or (1,)
@@ -66,10 +66,10 @@ def gather(plan: Plan, input: Any, index: Any) -> list[Any]:
         boxes = [columns.box(column, span) for span in entries]
         if len(owners) == 1:
             whole = graph.read(table, columns.box(column, owners[0]))
-            blocks |= {box: inline(_pick, into, whole, lookup.checked(box)) for box in boxes}
+            blocks |= {box: inline(_pick, into, whole, lookup.checked(box), *fill) for box in boxes}
             continue
         fetched = fetch_named(lookup, table, columns, column, entries)
         for box, (values, places) in zip(boxes, fetched, strict=True):
-            blocks[box] = inline(_spread, into, values, places, shape_of(box))
+            blocks[box] = inline(_spread, into, values, places, shape_of(box), *fill)
     scalar = not plan.results[0].shape
     return [graph.array(blocks, columns.grid_with(entries), input.dtype, scalar=scalar)]

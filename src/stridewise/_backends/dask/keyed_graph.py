@@ -12,43 +12,54 @@ from ..._primitives.keyed import Keyed, KeyedScatter, trimmed
 from ..._primitives.primitive import Plan, Primitive, Spec
 from ..._primitives.scatter import SCATTER
 from ..._rules.dtypes import INT64, Array
-from ..._rules.index_rule import BY_ROW
+from ..._rules.index_rule import BY_ROW, NOWHERE, nowhere_if
 from ..index_values import readable
 from . import gather_graph, scatter_graph
 from .chunks import is_lazy
 
 
-def _from_the_end(index: Array, size: int) -> Array:
+def _ignored_after_wrapping(op: Keyed) -> int | None:
+    """An ignored value that is in range could be mistaken for a wrapped one, so it is replaced."""
+    (ignored,), (size,) = op.ignored_each, op.key.picked_sizes
+    if ignored is None:
+        return nowhere_if(op.ignored)
+    return NOWHERE if -size <= ignored < size else ignored
+
+
+def _from_the_end(index: Array, size: int, ignored: int | None, stand_in: int) -> Array:
     # A value below -size stays as it is, so that the error quotes what the user wrote.
     wide = readable(index).astype(INT64, copy=False)
-    return np.where((-size <= wide) & (wide < 0), wide + size, wide)
+    wrapped = np.where((-size <= wide) & (wide < 0), wide + size, wide)
+    return wrapped if ignored is None else np.where(wide == ignored, stand_in, wrapped)
 
 
 def _view_and_index(op: Keyed, input: Any, indices: tuple[Any, ...]) -> tuple[Any, Any]:
     if len(indices) != 1 or not all(isinstance(kept, range) for kept in op.key.view):
         raise UnsupportedError("only a key of one index array and slices has a lazy form")
-    (index,), (size,) = indices, op.key.picked_sizes
-    flat = index.reshape(-1)
+    flat = indices[0].reshape(-1)
+    how: Any = op.key.picked_sizes[0], op.ignored_each[0], _ignored_after_wrapping(op)
     wrapped = (
-        flat.map_blocks(_from_the_end, size, dtype=INT64)
+        flat.map_blocks(_from_the_end, *how, dtype=INT64)
         if is_lazy(flat)
-        else _from_the_end(flat, size)
+        else _from_the_end(flat, *how)
     )
     return input[op.key.basic()], wrapped
 
 
 def _plain_plan(plan: Plan, primitive: Primitive, *operands: Any) -> Plan:
     op: Keyed = plan.primitive
-    plain = primitive.along(op.key.place, name=op.name, rule=BY_ROW).plan(
+    rule = BY_ROW.ignoring(_ignored_after_wrapping(op))
+    plain = primitive.along(op.key.place, name=op.name, rule=rule).plan(
         *(x if x is None else Spec(x.shape, x.dtype) for x in operands)
     )
     return replace(plain, bounds=(plain.bounds[0]._replace(wraps=True),))
 
 
-def gather(plan: Plan, input: Any, *indices: Any) -> list[Any]:
+def gather(plan: Plan, input: Any, *indices_and_fill: Any) -> list[Any]:
     op: Keyed = plan.primitive
-    view, index = _view_and_index(op, input, indices)
-    (picked,) = gather_graph.gather(_plain_plan(plan, GATHER, view, index), view, index)
+    count = len(op.indices)
+    operands = *_view_and_index(op, input, indices_and_fill[:count]), *indices_and_fill[count:]
+    (picked,) = gather_graph.gather(_plain_plan(plan, GATHER, *operands), *operands)
     return [picked.reshape(plan.results[0].shape)]
 
 

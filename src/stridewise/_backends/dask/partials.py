@@ -13,6 +13,7 @@ from ..._primitives.aggregate import AGGREGATE
 from ..._primitives.gather import GATHER
 from ..._primitives.scatter import SCATTER
 from ..._rules.dtypes import Array
+from ..._rules.index_rule import NOWHERE
 from ..._rules.reducers import ASSIGN, SUM, Reducer
 from ..._rules.shapes import Shape, lying_along, replaced
 from ..cpu import CPU
@@ -48,6 +49,12 @@ class Reduction:
     include_self: bool = False
     alpha: Any = None  # a Python number
     with_arg: bool = False
+    ignores_takes: bool = False
+
+    @property
+    def _ignored(self) -> int | None:
+        """Among the places and the takes."""
+        return NOWHERE if self.ignores_takes else self.target.checked_rule.ignored
 
     def _fold(
         self, located: Located, values: Array, take: Array | None, weight: Array | None
@@ -57,11 +64,21 @@ class Reduction:
         shape = replaced(values.shape, axis, len(slots))
         if self.reducer is ASSIGN:
             blank = np.broadcast_to(np.zeros((), values.dtype), shape)
-            return overwritten(blank, axis, places, values), None
+            return overwritten(blank, axis, places, values, self._ignored), None
         reducer = SUM if self.reducer.averages else self.reducer
-        fold = AGGREGATE.along(axis, reducer=reducer, size=len(slots), return_arg=self.with_arg)
+        fold = AGGREGATE.along(
+            axis,
+            reducer=reducer,
+            size=len(slots),
+            return_arg=self.with_arg,
+            ignored_group=self._ignored,
+            ignored_take=self._ignored,
+        )
         folded = CPU.compute(fold, values, places, take, weight, np.zeros((), values.dtype))
         return folded if self.with_arg else (folded, None)
+
+    def _counts(self, places: Array) -> Array:
+        return np.bincount(places if self._ignored is None else places[places >= 0])
 
     def reduce(
         self,
@@ -73,13 +90,16 @@ class Reduction:
     ) -> Partial:
         """Reduce one chunk of entries."""
         wide, axis = self.reducer.accumulator(source.dtype), self.target.axis
+        if take is not None and self.ignores_takes:  # a slot may then be left with no entries
+            kept = locate(np.where(take < 0, NOWHERE, located.places))
+            located = Located(located.slots[kept.slots], kept.places)
         if weight is not None:
             weight = weight.reshape(weight.shape[axis:]).astype(wide, copy=False)
         elif self.alpha is not None:
             weight = np.broadcast_to(np.array(self.alpha, wide), located.places.shape)
         values = self.target.flat(source).astype(wide, copy=False)
         values, winners = self._fold(located, values, take, weight)
-        counts = np.bincount(located.places) if self.reducer.averages else None
+        counts = self._counts(located.places) if self.reducer.averages else None
         return Partial(
             located.slots, values, counts, None if winners is None else winners + first_entry
         )
@@ -135,7 +155,7 @@ class Reduction:
         """Scatter a column that is one chunk long, just as in memory."""
         scatter = SCATTER.along(
             self.target.dim,
-            rule=self.target.rule,
+            rule=self.target.checked_rule,
             reducer=self.reducer,
             include_self=self.include_self,
         )

@@ -97,12 +97,14 @@ def _taken(
 def aggregate(plan: Plan, src: Any, groups: Any, take: Any, weight: Any, fill: Any) -> list[Any]:
     op, rank = plan.primitive, src.ndim
     dim, size = op.dim, op.size
-    how = Reduction(Addressing(op.name, plan.bounds[0], BY_ROW), op.reducer, with_arg=op.return_arg)
+    into = Addressing(op.name, plan.bounds[0], BY_ROW)
+    ignores_takes = take is not None and op.ignored_take is not None
+    how = Reduction(into, op.reducer, with_arg=op.return_arg, ignores_takes=ignores_takes)
     table, start = Operand("src", src, rank), Operand("fill", fill, rank, rank - fill.ndim)
     given = {"groups": groups, "take": take, "weight": weight}
     by_entry = {name: Operand(name, x, rank, dim) for name, x in given.items() if x is not None}
     operands = [table, start, *by_entry.values()]
-    graph = Graph(op.name, how, operands)
+    graph = Graph(op.name, (how, plan.bounds), operands)
     lookup = Index(graph, by_entry["groups"], how.target)
 
     wide = how.reducer.accumulator(src.dtype)

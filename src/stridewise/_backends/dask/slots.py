@@ -17,21 +17,27 @@ from ..._primitives.gather import GATHER
 from ..._primitives.primitive import Bounds
 from ..._primitives.scatter import SCATTER
 from ..._rules.dtypes import Array
-from ..._rules.index_rule import BY_ROW, IndexRule
+from ..._rules.index_rule import BY_ROW, NOWHERE, IndexRule, nowhere_if
 from ..._rules.shapes import Shape, replaced
 from ..cpu import CPU
 from ..index_values import out_of_range, readable
 
 
 class Located(NamedTuple):
-    """Entry `e` names `slots[places[e]]`. The slots are sorted and distinct."""
+    """Entry `e` names `slots[places[e]]`, or has the place NOWHERE if it is ignored.
+    The slots are sorted and distinct."""
 
     slots: Array
     places: Array
 
 
 def locate(named: Array) -> Located:
+    """Negative values are ignored."""
     low, high = (int(named.min()), int(named.max())) if len(named) else (0, -1)
+    if low < 0:
+        used, places = named >= 0, np.full(len(named), NOWHERE)
+        slots, places[used] = locate(named[used])
+        return Located(slots, places)
     if high - low >= 2 * len(named):  # too sparse for a table, so sort
         return Located(*np.unique(named, return_inverse=True))
     places = named - low
@@ -43,14 +49,19 @@ def locate(named: Array) -> Located:
     return Located(slots, places)
 
 
-def select(table: Array, axis: int, places: Array) -> Array:
-    selected: Array = CPU.compute(GATHER.along(axis, rule=BY_ROW), table, places)
+def select(table: Array, axis: int, places: Array, *fill: Array) -> Array:
+    """Given a `fill`, a place may be NOWHERE."""
+    rule = BY_ROW.ignoring(NOWHERE if fill else None)
+    selected: Array = CPU.compute(GATHER.along(axis, rule=rule), table, places, *fill)
     return selected
 
 
-def overwritten(start: Array, axis: int, places: Array, values: Array) -> Array:
+def overwritten(
+    start: Array, axis: int, places: Array, values: Array, ignored: int | None = None
+) -> Array:
     """A copy of `start` with slices replaced. Of several for one place, the last wins."""
-    result: Array = CPU.compute(SCATTER.along(axis, rule=BY_ROW), start, places, values, None)
+    scatter = SCATTER.along(axis, rule=BY_ROW.ignoring(ignored))
+    result: Array = CPU.compute(scatter, start, places, values, None)
     return result
 
 
@@ -83,6 +94,11 @@ class Addressing:
         return self.rule.by_row
 
     @property
+    def checked_rule(self) -> IndexRule:
+        """The rule for a chunk that has been through `checked`."""
+        return self.rule.ignoring(nowhere_if(self.bounds.ignored))
+
+    @property
     def axis(self) -> int:
         """The axis that slots lie along, in a block that has been through `flat`."""
         return self.dim if self.by_row else 0
@@ -100,15 +116,19 @@ class Addressing:
         return np.moveaxis(values.reshape(shape[self.dim], *others), 0, self.dim)
 
     def checked(self, chunk: Array, origin: Sequence[int]) -> Array:
-        """A chunk of the index as the kernels take it. It starts at `origin` in the whole index."""
+        """A chunk of the index as the kernels take it, with NOWHERE for the ignored value.
+        It starts at `origin` in the whole index."""
+        ignored = self.bounds.ignored
         index = chunk.reshape(-1) if self.by_row else chunk
         try:
-            native.module.check_index(readable(index), self.size, False)
+            native.module.check_index(readable(index), self.size, False, ignored)
         except IndexError:
             problem = out_of_range([(self.bounds, index)]).problem
             position = tuple(start + k for start, k in zip(origin, problem.position, strict=False))
             raise IndexRangeError(replace(problem, position=position), op=self.op) from None
-        return index
+        if ignored is None or ignored == NOWHERE:
+            return index
+        return np.where(index == ignored, NOWHERE, readable(index))
 
     def located(self, index: Array) -> Located:
         """The slots of a checked chunk."""

@@ -1,0 +1,112 @@
+"""The primitives spelled in torch's own ops, for tensors that have no memory on the CPU.
+
+Torch's rules on order, rounding and bad index values hold here. Nothing waits for the device.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..._errors import UnsupportedError
+from ..._hosts import Host, borrow
+from ..._hosts.torch.tensors import numpy_dtype, torch_dtype
+from ..._primitives.aggregate import Aggregate
+from ..._primitives.copy import Copy
+from ..._primitives.gather import Gather
+from ..._primitives.keyed import KeyedGather, KeyedScatter
+from ..._primitives.last_entry import LastEntry
+from ..._primitives.primitive import Plan, Primitive, Role, Spec
+from ..._primitives.row_dot import RowDot
+from ..._primitives.scatter import Scatter
+from ..._primitives.softmax import GroupSoftmax
+from ..._primitives.winners import Winners
+from ..._rules.dtypes import Array, DType, native_order
+from ..._rules.shapes import MAX_DIMS, too_many_dims
+from ..backend import Backend, Execute
+from ..sorted_index import SortedIndex
+from . import by_group, by_index, by_key
+
+
+class TorchOpsBackend(Backend):
+    def adopt(self, name: str, array: Any, first: Tensor) -> Tensor:
+        if isinstance(array, Tensor):
+            if array.ndim > MAX_DIMS:
+                raise too_many_dims(array.ndim)
+            return array.to(first.device)
+        return _uploaded(borrow(array), first.device)
+
+    def dtype_of(self, array: Any) -> DType:
+        return numpy_dtype(array.dtype) if isinstance(array, Tensor) else super().dtype_of(array)
+
+    def prepare(self, plan: Plan, host: Host, target: Spec | None) -> Execute:
+        def execute(arrays: Sequence[Any], target: Tensor | None) -> tuple[Tensor, ...]:
+            with torch.no_grad():  # the gradients are ours
+                return _spelled(plan, arrays, target)
+
+        return execute
+
+    def unrecorded(
+        self, primitive: Primitive, host: Host, arrays: Sequence[Any], target: Any
+    ) -> Any:
+        """Its plan is not cached, since a tracer's sizes may be symbols."""
+        # A max or min finds its winners, so that the first of a tie still takes the gradient.
+        variant = primitive.recorded if isinstance(primitive, Aggregate) else primitive
+        plan, _ = self._plan(variant, arrays, target)
+        results = _spelled(plan, arrays, target)
+        return results[0] if len(results) == 1 else results
+
+    def adopt_target(self, out: Any) -> Tensor:
+        if not isinstance(out, Tensor):
+            raise UnsupportedError("out must be a torch tensor, as the input is off the CPU")
+        return out
+
+
+TORCH_OPS = TorchOpsBackend()
+
+
+def _spelled(plan: Plan, arrays: Sequence[Any], target: Tensor | None) -> tuple[Tensor, ...]:
+    primitive, device = plan.primitive, arrays[0].device
+    operands = [
+        _as_int64(x, device) if role is Role.INDEX and x is not None else x
+        for role, x in zip(primitive.roles.values(), arrays, strict=True)
+    ]
+    result, *others = _SPELLINGS[type(primitive)](plan, *operands)
+    if primitive.in_place:
+        return arrays[0], *others
+    return result if target is None else target.copy_(result), *others
+
+
+def _uploaded(array: Array, device: torch.device) -> Tensor:
+    dtype = torch_dtype(array.dtype.newbyteorder("="))
+    if not array.ndim:  # copying even one number from the CPU's memory would wait for the device
+        return torch.full((), array.item(), dtype=dtype, device=device)
+    # Torch reads neither the dtypes of ml_dtypes nor negative strides.
+    readable = array.astype(np.float32) if array.dtype.kind == "V" else native_order(array).copy()
+    return torch.tensor(readable, dtype=dtype, device=device)
+
+
+def _as_int64(index: Tensor | SortedIndex, device: torch.device) -> Tensor:
+    if not isinstance(index, SortedIndex):
+        return index.long()
+    if (upload := index.uploads.get(device)) is None:
+        upload = _uploaded(index.index, device)
+        if type(upload) is Tensor:  # a fake one is no use outside its own mode
+            index.uploads[device] = upload
+    return upload
+
+
+_SPELLINGS: dict[type[Primitive], Callable[..., list[Tensor]]] = {
+    Copy: by_index.copy,
+    Gather: by_index.gather,
+    Scatter: by_index.scatter,
+    KeyedGather: by_key.gather,
+    KeyedScatter: by_key.scatter,
+    Aggregate: by_group.aggregate,
+    GroupSoftmax: by_group.group_softmax,
+    RowDot: by_group.row_dot,
+    Winners: by_group.winners,
+    LastEntry: by_index.last_entry,
+}

@@ -1,0 +1,51 @@
+"""What the spellings share: reading and writing through an index that may have ignored entries."""
+
+import torch
+from torch import Tensor
+
+from ..._rules.index_rule import IndexRule
+from ..._rules.shapes import Shape, lying_along, replaced
+
+
+def expanded(index: Tensor, dim: int, shape: Shape) -> Tensor:
+    """A 1-D index laid along `dim`, and repeated over the other dims."""
+    return index.reshape(lying_along(dim, len(shape), shape[dim])).expand(shape)
+
+
+def last_along(dim: int, index: Tensor) -> Tensor:
+    lines = index.movedim(dim, -1).contiguous()
+    slots, order = lines.sort(stable=True)
+    return order.gather(-1, torch.searchsorted(slots, lines, right=True) - 1).movedim(-1, dim)
+
+
+def masked(values: Tensor, dim: int, skipped: Tensor, fill: Tensor | float) -> Tensor:
+    """With `fill` for the skipped entries. A 1-D mask lies along `dim`."""
+    if skipped.ndim < values.ndim:
+        skipped = skipped.reshape(lying_along(dim, values.ndim, len(skipped)))
+    return torch.where(skipped, fill, values)
+
+
+def with_spare(table: Tensor, dim: int) -> Tensor:
+    """A copy with one more slice, which the ignored entries are sent to. Dropping those entries
+    instead would make a shape depend on the data, and so wait for the device."""
+    return torch.cat([table, table.new_zeros(replaced(tuple(table.shape), dim, 1))], dim)
+
+
+def to_spare(index: Tensor, skipped: Tensor, size: int) -> Tensor:
+    """A bad index that equals `size` moves on by one, to stay out of range."""
+    return (index + (index == size)).masked_fill(skipped, size)
+
+
+def picked(
+    table: Tensor, dim: int, index: Tensor, rule: IndexRule, fill: Tensor | float = 0
+) -> Tensor:
+    pick = torch.index_select if rule.by_row else torch.gather
+    if rule.ignored is None:
+        return pick(table, dim, index)
+    skipped = index == rule.ignored
+    if table.ndim and not table.shape[dim]:
+        table, index = with_spare(table, dim), to_spare(index, skipped, 0)
+    values = pick(table, dim, index.masked_fill(skipped, 0))
+    return masked(values, dim, skipped.reshape(-1) if rule.by_row else skipped, fill).reshape(
+        values.shape
+    )
