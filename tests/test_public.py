@@ -1,6 +1,5 @@
-"""The public names are a promise. `public.txt` lists them, so that a break shows in a diff.
-
-After adding a name, rewrite the list with `python tests/test_public.py`.
+"""The public names are a promise. `public.txt` lists every signature that was ever made public,
+and only gains lines. After adding a name or a keyword, run `python tests/test_public.py`.
 """
 
 import inspect
@@ -15,6 +14,7 @@ import stridewise as sw
 from stridewise.compat import numpy, paddle, torch_scatter
 
 HERE = Path(__file__).parent
+PROMISES = HERE / "public.txt"
 MODULES = {"sw": sw, "paddle": paddle, "torch_scatter": torch_scatter}
 
 
@@ -34,23 +34,41 @@ def public():
             yield f"numpy.{name}", value
 
 
-def described(name, value):
+def described(name, value, known=None):
+    """Optional keywords are left out unless they are among the `known` words, if any are given."""
     if inspect.isclass(value) and issubclass(value, Exception):
         return f"{name}({', '.join(base.__name__ for base in value.__bases__)})"
     if isinstance(value, np.ufunc):
         return f"{name}.at"
     if not callable(value) or name in ("sw.Explanation", "sw.Step"):  # made only by explain
         return name
-    parameters = inspect.signature(value).parameters.values()
-    return name + str(inspect.Signature([p.replace(annotation=p.empty) for p in parameters]))
+    parameters = [
+        p.replace(annotation=p.empty)
+        for p in inspect.signature(value).parameters.values()
+        if known is None or p.name in known or p.kind is not p.KEYWORD_ONLY or p.default is p.empty
+    ]
+    return name + str(inspect.Signature(parameters))
 
 
-def listing():
-    return "".join(described(*item) + "\n" for item in public())
+def promised():
+    return PROMISES.read_text(encoding="utf-8").splitlines()
 
 
-def test_names_and_signatures_are_as_promised():
-    assert listing() == (HERE / "public.txt").read_text(encoding="utf-8")
+def unlisted():
+    return sorted({described(*item) for item in public()} - set(promised()))
+
+
+def test_every_signature_that_was_promised_still_holds():
+    def holds(line):
+        words = set(re.findall(r"\w+", line))
+        return any(described(n, v, words) == line for n, v in items if line.startswith(n))
+
+    items = list(public())
+    assert [line for line in promised() if not holds(line)] == []
+
+
+def test_every_signature_is_listed():
+    assert unlisted() == []
 
 
 def test_nothing_is_public_by_accident():
@@ -92,4 +110,4 @@ def use(x: NDArray[np.float32], t: sw.Tensor) -> None:
 
 
 if __name__ == "__main__":
-    (HERE / "public.txt").write_text(listing(), encoding="utf-8")
+    PROMISES.write_text("".join(f"{line}\n" for line in promised() + unlisted()), encoding="utf-8")
