@@ -11,7 +11,7 @@ import torch
 
 import stridewise as sw
 
-NODES, EDGES = 169_343, 1_166_243
+NODES, EDGES, POINTS = 169_343, 1_166_243, 4_000_000
 
 
 def status(field: str) -> int:
@@ -38,6 +38,10 @@ def main() -> None:
         rows = np.broadcast_to(table[0], (count, 64))
         arguments = table, 0, rng.integers(NODES, size=count), rows
         report(f"index_add of {count:,} rows", count, lambda a=arguments: [sw.index_add(*a)])
+    for shape in [(512, 512), (64, 64, 64)]:
+        key = tuple(rng.integers(size, size=POINTS) for size in shape)
+        points = sw.at(np.zeros(shape, np.int64))[key]
+        report(f"histogram into {shape}", POINTS, lambda points=points: [points.add(1)])
 
     groups, take = torch.randint(NODES, (2, EDGES))
     src, weight = ((torch.rand(shape) + 0.5).requires_grad_() for shape in [(NODES, 64), EDGES])

@@ -129,6 +129,11 @@ def test_only_substantial_calls_that_are_well_behind_count_as_lost():
     assert found == summary.Summary(5, 4, ["behind"], 0.25, {"tensors": 20})
 
 
+def test_indexing_agrees_with_numpy_on_every_case():
+    printed = bench("--family=indexing")
+    assert all(case in printed for case in ["histogram of 4M", "padding", "compat bincount"])
+
+
 def test_steps_run_on_a_given_graph_when_levelled(tmp_path):
     np.savez(tmp_path / "g.npz", edges=np.array([[0, 1], [1, 5], [5, 5]], np.uint8))
     bench("--family=steps", "--levelled", f"--graph={tmp_path}/g.npz", f"--json={tmp_path}/b.json")

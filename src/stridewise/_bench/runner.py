@@ -16,6 +16,7 @@ from .._native.threads import set_num_threads
 from . import peers
 from .cpu_time import cpu_time_cases
 from .graphs import generated_edges, read_edges
+from .indexing import indexing_cases
 from .overheads import scaling_cases, small_cases
 from .report import loss, sweep_findings, tables
 from .sweep import sweep_cases
@@ -42,6 +43,8 @@ def _cases(
         yield from small_cases("torch" in present)
     if "sweep" in families:
         yield from sweep_cases("torch" in present, quick)
+    if "indexing" in families:
+        yield from indexing_cases(shrink)
     if "steps" in families:
         from .steps import step_cases  # which imports torch
 
@@ -72,7 +75,8 @@ def run_families(
     console = Console(width=None if sys.stdout.isatty() else 140, markup=False, highlight=False)
     warnings.simplefilter("ignore")  # the peers' notices about themselves
     _give_everyone(threads)
-    wanted = ("numpy", "torch") if set(families) <= {"sweep", "steps"} else peers.NAMES
+    few_peers = set(families) <= {"sweep", "indexing", "steps"}
+    wanted = ("numpy", "torch") if few_peers else peers.NAMES
     present = peers.installed(wanted)
     versions = {name: sys.modules[name].__version__ for name in present}
     console.print(f"{threads} threads;", ", ".join(f"{n} {v}" for n, v in versions.items()))

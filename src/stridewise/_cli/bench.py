@@ -11,7 +11,7 @@ from .._errors import StridewiseError
 from .._native.threads import MAX_THREADS, get_num_threads
 
 DEFAULT_FAMILIES = ["copy", "gather", "scatter", "aggregate", "small"]
-ON_REQUEST = ["scaling", "sweep", "steps"]
+ON_REQUEST = ["scaling", "sweep", "indexing", "steps"]
 # Huge pages for all, from one heap that is never given back. Both are read when a process starts.
 LEVELLED = {
     "GLIBC_TUNABLES": (
