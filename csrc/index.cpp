@@ -2,10 +2,7 @@
 
 #include <algorithm>
 
-#ifdef __AVX2__
-#include <immintrin.h>
-#endif
-
+#include "index_words.h"
 #include "plan.h"
 
 namespace stridewise {
@@ -32,49 +29,25 @@ void for_each_value(const Indices& indices, Size count, Body&& body) {
   });
 }
 
-template <class Index>
-inline Vector<std::uint64_t> load_as_words(const char* from) {
-  using Narrow = Vector<Index, vector_bytes / size_of<Size> * size_of<Index>>;
-  auto words = __builtin_convertvector(load<Narrow>(from), Vector<std::uint64_t>);
-#ifdef __AVX2__
-  // GCC would convert the two halves apart.
-  if constexpr (size_of<Index> == 4)
-    words = decltype(words)(_mm256_cvtepi32_epi64(load<__m128i>(from)));
-  asm("" : "+x"(words));  // as in checked(): the values must not be loaded again after their check
-#elif defined(__x86_64__)
-  asm("" : "+x"(words));
-#elif defined(__aarch64__)
-  asm("" : "+w"(words));
-#else
-  asm("" : "+m"(words));
-#endif
-  return words;
-}
-
 // Loads and checks packed values in one pass, a cache line at a time, and gives each to use(k, v).
 // Returns how many it took, which leaves less than a line.
 template <class Index, bool Ignores, class Use>
 inline Size scan_packed(const Indices& indices, Size count, Use use) {
-  constexpr Size lanes = vector_bytes / size_of<Size>, per_line = cache_line / size_of<Index>;
-  using Words = Vector<std::uint64_t>;
+  constexpr Size per_line = cache_line / size_of<Index>;
   const char* from = indices.data;
-  const std::uint64_t last = indices.limit - 1, stand_in = indices.stand_in;
-  const std::uint64_t ignored = indices.ignored.value_or(0);
-  Words bad{};
+  const std::uint64_t stand_in = indices.stand_in;
+  RunningCheck<Ignores> check(indices);
   Size k = 0;
   for (; k + per_line <= count; k += per_line) {
     prefetch(from, k * size_of<Index> + lead_bytes);
 #pragma GCC unroll 8
-    for (Size j = 0; j < per_line; j += lanes) {
+    for (Size j = 0; j < per_line; j += word_lanes) {
       Words values = load_as_words<Index>(from + (k + j) * size_of<Index>);
-      Words skipped = Ignores ? Words(values == ignored) : Words{};
-      bad |= (values | (last - values)) & ~skipped;
+      Words skipped = check.add(values);
       use(k + j, (values & ~skipped) | (stand_in & skipped));
     }
   }
-  std::uint64_t any = 0;
-  for (Size j = 0; j < lanes; ++j) any |= bad[j];
-  if (any >> 63) throw_bad_index();
+  check.throw_if_bad();
   return k;
 }
 

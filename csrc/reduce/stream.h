@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdlib>
+#include <cstring>
 
+#include "index_words.h"
 #include "reduce/rows.h"
 
 namespace stridewise {
@@ -19,9 +21,62 @@ constexpr Size grid_loops_ahead = 8, most_elements_prefetched = 128;
 
 // Where ignored entries are combined, which for a short row costs less than a branch round it.
 struct Sink {
-  static constexpr Size bytes = 2 * cache_line;
+  static constexpr Size bytes = 3 * cache_line;
   alignas(cache_line) char row[bytes]{};
 };
+
+// Short rows of a packed table, by a packed index, so that every step is a constant. It leaves the
+// last few entries, and returns how many it took. The first `foreseen` can warm a later one's slot.
+//
+// With an ignored value, every entry that names no slot goes to the sink, and the index is checked
+// apart. If the ignored value does name a slot, its entries go there, and the row is then put back.
+template <Size RowBytes, Size SourceStep, class L, class Warm, class Combine>
+[[gnu::always_inline]] inline Size stream_packed(L locator, char* table, const Stream& s,
+                                                 Size foreseen, Warm warm_slot, Combine combine) {
+  using Index = typename L::Index;
+  const std::uint64_t limit = s.index.limit;
+  const auto start = reinterpret_cast<std::uintptr_t>(table);
+  Sink sink;
+  static_assert(3 * RowBytes <= Sink::bytes);
+  const std::uint64_t sunk_slot =
+      Size(reinterpret_cast<std::uintptr_t>(sink.row) + RowBytes - start) / RowBytes;
+  RunningCheck<L::ignores> check(s.index);
+  const bool names_slot = L::ignores && std::uint64_t(locator.ignored) < limit;
+  char kept[RowBytes]{};
+  if (names_slot) std::memcpy(kept, table + locator.ignored * RowBytes, RowBytes);
+
+  auto row_of = [&](const char* at) __attribute__((always_inline)) {
+    if constexpr (!L::ignores) return table + checked<Index>(at, limit) * RowBytes;
+    std::uint64_t value = Size(load<Index>(at));
+    asm("" : "+r"(value));
+    if (__builtin_expect_with_probability(value >= limit, true, 0.5)) value = sunk_slot;
+    asm("" : "+r"(value));  // as in `either`, which here would cost two more moves
+    return reinterpret_cast<char*>(start + value * RowBytes);
+  };
+  Size k = 0;
+  auto by_eights = [&](Size end, auto before) __attribute__((always_inline)) {
+    for (; k + 8 <= end; k += 8) {
+      const char* index = s.index.data + k * size_of<Index>;
+      prefetch(index, stream_lead);
+      for (Size line = 0; line < 8 * SourceStep; line += cache_line) {
+        prefetch(s.source, k * SourceStep + stream_lead + line);
+      }
+      for (Size j = 0; L::ignores && j < 8; j += word_lanes) {
+        check.add(load_as_words<Index>(index + j * size_of<Index>));
+      }
+#pragma GCC unroll 8
+      for (Size j = 0; j < 8; ++j) {
+        before(k + j + Lookahead(RowBytes).rows);
+        combine(row_of(index + j * size_of<Index>), s.source + (k + j) * SourceStep, s.scale);
+      }
+    }
+  };
+  by_eights(foreseen, warm_slot);
+  by_eights(s.count, [](Size) {});
+  if (names_slot) std::memcpy(table + locator.ignored * RowBytes, kept, RowBytes);
+  check.throw_if_bad();
+  return k;
+}
 
 template <class R>
 void stream(Table table, const Stream& entries) {
@@ -33,13 +88,6 @@ void stream(Table table, const Stream& entries) {
       char* base = table.data;
       Size k = 0, row_bytes = width * size, slot_step = table.slot_step;
       Sink sink;
-      auto apply = [&](Size at, auto index_step, auto source_step,
-                       auto slot_step) __attribute__((always_inline)) {
-        char* held =
-            locator.row(s.index.data + at * index_step, s.index.limit, base, slot_step, sink.row);
-        if (locator.ignores && row_bytes > Sink::bytes && held == sink.row) return;
-        combine_one(held, s.source + at * source_step, s.scale);
-      };
       Lookahead ahead(row_bytes);
       auto warm_slot = [&](Size at) __attribute__((always_inline)) {
         std::uint64_t slot = load<Index>(s.index.data + at * s.index.step);
@@ -48,24 +96,14 @@ void stream(Table table, const Stream& entries) {
       };
       Size foreseen = s.far_table ? s.count - ahead.rows : 0;
       if constexpr (std::is_class_v<decltype(width)>) {
-        // With everything packed, every step is a constant.
-        if (s.index.step == size_of<Index> && s.source_step == row_bytes &&
-            slot_step == row_bytes) {
-          auto by_eights = [&](Size end, auto before) __attribute__((always_inline)) {
-            for (; k + 8 <= end; k += 8) {
-              prefetch(s.index.data, k * size_of<Index> + stream_lead);
-              for (Size line = 0; line < 8 * row_bytes; line += cache_line) {
-                prefetch(s.source, k * row_bytes + stream_lead + line);
-              }
-#pragma GCC unroll 8
-              for (Size j = 0; j < 8; ++j) {
-                before(k + j + ahead.rows);
-                apply(k + j, size_of<Index>, row_bytes, row_bytes);
-              }
-            }
-          };
-          by_eights(foreseen, warm_slot);
-          by_eights(s.count, [](Size) {});
+        constexpr Size bytes = decltype(width)::value * size_of<typename R::Value>;
+        bool packed = s.index.step == size_of<Index> && slot_step == bytes;
+        if (packed && s.source_step == bytes) {
+          k = stream_packed<bytes, bytes>(locator, base, s, foreseen, warm_slot, combine_one);
+        } else if constexpr (decltype(width)::value == 1) {
+          if (packed && s.source_step == 0) {  // as when counting
+            k = stream_packed<bytes, 0>(locator, base, s, foreseen, warm_slot, combine_one);
+          }
         }
       }
       for (; k < s.count; ++k) {
@@ -74,7 +112,10 @@ void stream(Table table, const Stream& entries) {
           prefetch(s.source, (k + 2 * ahead.rows) * s.source_step + line);
         }
         if (k < foreseen) warm_slot(k + ahead.rows);
-        apply(k, s.index.step, s.source_step, slot_step);
+        char* held =
+            locator.row(s.index.data + k * s.index.step, s.index.limit, base, slot_step, sink.row);
+        if (locator.ignores && row_bytes > Sink::bytes && held == sink.row) continue;
+        combine_one(held, s.source + k * s.source_step, s.scale);
       }
     });
   });

@@ -230,3 +230,20 @@ def test_only_groups_that_ignore_need_format_2():
         assert (groups.index.tolist(), groups.size) == ([2, -100, 0, 2], 4)
         assert sw.aggregate([1, 2, 3, 4], groups).tolist() == [3, 0, 5, 0]
     assert sw.Groups([0]).__getstate__()["version"] == 1
+
+
+@pytest.mark.parametrize("ignored", [-100, 0, 6, 7, 2**40])
+@pytest.mark.parametrize("row", [(), (2,), (3,), (4,)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_padding_among_packed_short_rows(ignored, row, dtype):
+    rng = np.random.default_rng(0)
+    index = np.where(rng.random(203) < 0.3, ignored, rng.integers(7, size=203))
+    used, table = index != ignored, rng.random((7, *row)).astype(dtype)
+    for source in rng.random((203, *row)).astype(dtype), np.broadcast_to(dtype(1), (203, *row)):
+        expected = table.copy()
+        np.add.at(expected, index[used], source[used])
+        assert (sw.index_add(table, 0, index, source, ignore_index=ignored) == expected).all()
+    for place in range(16, 24):
+        bad = np.where(np.arange(203) == place, -3, index)
+        with pytest.raises(sw.IndexRangeError, match=rf"index\[{place}\] = -3"):
+            sw.index_add(table, 0, bad, source, ignore_index=ignored)

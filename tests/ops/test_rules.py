@@ -342,3 +342,17 @@ def test_a_small_out_inside_a_large_input_copies_only_the_result():
     call = partial(sw.index_select, table, 0, [99_999, 0, 1], out=table[:3])
     assert peak_bytes(call) < table.nbytes / 100
     assert_same(table[:3], expected)
+
+
+@pytest.mark.parametrize("place", [0, 50_000, -1])
+@pytest.mark.parametrize("ignore_index", [None, -1, 2])
+def test_a_bad_value_in_a_long_index_leaves_a_small_target_as_it_was(place, ignore_index):
+    index = np.arange(300_000) % 5
+    index[place] = 5
+    grid = np.arange(50.0).reshape(5, 10)[:, ::2]
+    before = grid.copy()
+    with pytest.raises(sw.IndexRangeError, match="= 5 is out of range"):
+        sw.index_add_(grid[0], 0, index, np.ones(len(index)), ignore_index=ignore_index)
+    with pytest.raises(sw.IndexRangeError, match="= 5 is out of range"):
+        sw.at(grid)[index % 2, index].add_(1, ignore_index=ignore_index)
+    assert (grid == before).all()

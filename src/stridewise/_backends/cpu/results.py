@@ -21,6 +21,9 @@ Kernel: TypeAlias = Callable[[Array, Sequence[Any]], None]
 # Runs another primitive on NumPy arrays.
 Compute: TypeAlias = Callable[..., Any]
 
+# Saving a target must spare this many bytes of index to repay its call, and must fit the cache.
+_LEAST_SPARED, _LARGEST_SAVED = 64 << 10, 4 << 20
+
 _stands_apart = native.module.stands_apart
 
 
@@ -66,7 +69,8 @@ def into_new_arrays(plan: Plan, host: Host, kernel: Kernel) -> Execute:
 
 
 def into_target(plan: Plan, host: Host, kernel: Kernel, spec: Spec) -> Execute:
-    """The target is the user's, so every index is checked in a pass of its own before any write."""
+    """The target is the user's, so every index is checked in a pass of its own before any write.
+    If it costs less, the target is saved instead, and put back if the kernel fails."""
     kernel, result = _reading_any_index(plan, kernel), plan.results[0]
     # A scatter can update its input where it lies. Any other operand must stay as it is.
     can_update = plan.primitive.updates
@@ -81,6 +85,10 @@ def into_target(plan: Plan, host: Host, kernel: Kernel, spec: Spec) -> Execute:
         )
         for each in plan.bounds
     ]
+    index_bytes = sum(plan.operands[each.name].nbytes for each in plan.bounds)
+    saves = spec.nbytes <= _LARGEST_SAVED and index_bytes >= _LEAST_SPARED + 4 * spec.nbytes
+    if saves:
+        kernel, checks = _undoing_on_failure(kernel), []
 
     def execute(arrays: Sequence[Any], target: Array, safe: bool = False) -> tuple[Any, ...]:
         updates = can_update and target is arrays[0]
@@ -109,6 +117,19 @@ def into_target(plan: Plan, host: Host, kernel: Kernel, spec: Spec) -> Execute:
         return (target,)
 
     return _with_second_result(plan, host, execute)
+
+
+def _undoing_on_failure(kernel: Kernel) -> Kernel:
+    def undoing(target: Array, arrays: Sequence[Any]) -> None:
+        saved = reuse.empty(target.shape, target.dtype)
+        native.module.copy(saved, target)
+        try:
+            kernel(target, arrays)
+        except BaseException:
+            native.module.copy(target, saved)
+            raise
+
+    return undoing
 
 
 def _with_second_result(plan: Plan, host: Host, execute: Execute) -> Execute:

@@ -36,21 +36,20 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "r
     >>> take([10, 20, 30], [-1, 3], mode="wrap")
     array([30, 10])
     """
-    if type(a) is type(indices) is ndarray and indices.size * a.size >= FEWEST_AGAINST_TIGHT_LOOP:
-        with suppress(StridewiseError):
-            if (taken := _take(a, indices, axis, out, mode)) is not None:
-                return taken
-    return np.take(a, indices, axis, out, mode)
-
-
-def _take(a: Array, indices: Array, axis: Any, out: Any, mode: Any) -> Array | None:
-    if axis is None:
-        row = 1
-    elif type(axis) is int and -a.ndim <= axis < a.ndim:
+    if type(a) is not ndarray or type(indices) is not ndarray:
+        return np.take(a, indices, axis, out, mode)
+    row = 1 if axis is None else 0
+    if type(axis) is int and a.size and -a.ndim <= axis < a.ndim:
         row = a.size // a.shape[axis]
-    else:
-        return None
-    if indices.size * row < FEWEST_AGAINST_TIGHT_LOOP or not (indices.ndim and is_index(indices)):
+    if a.size and indices.size * row >= FEWEST_AGAINST_TIGHT_LOOP:
+        with suppress(StridewiseError):
+            if (taken := _take(a, indices, axis, row, out, mode)) is not None:
+                return taken
+    return a.take(indices, axis, out, mode)  # which is all that `np.take` does with an array
+
+
+def _take(a: Array, indices: Array, axis: Any, row: int, out: Any, mode: Any) -> Array | None:
+    if not (row and indices.ndim and is_index(indices)):
         return None
     if type(mode) is not str or not (out is None or type(out) is ndarray):
         return None
