@@ -6,7 +6,11 @@
 namespace stridewise {
 namespace {
 
-enum Operand { to, by };
+// The slots are the first operand of a pass, and the last is the runs' own.
+constexpr int parts_at_once = max_operands - 2;
+
+// This many slots take every part of a pass before the next do, so that they stay in cache.
+constexpr Size slots_at_once = 512;
 
 // Calls use(k, position, skipped) for a run of an index, with no branch, so that the loop
 // vectorises. `skipped` has all its bits set for an ignored value. The positions are only good if
@@ -29,27 +33,44 @@ inline void for_each_position(L locator, const char* index, Size step, Size leng
   if (outside >> 63) throw_bad_index();
 }
 
-template <bool Starts, class L>
-void add_part(L locator, const Array& slots, const IndexPart& part, Size first) {
+// Adds a part's share to a run of slots. The first part starts them from `first`.
+template <bool Starts>
+void add_part(char* out, Size out_step, const IndexPart& part, const char* index, Size index_step,
+              Size length, Size first) {
+  with_locator(part.index.dtype, part.ignored, [&](auto locator) {
+    auto add = [&](auto spacing) {
+      for_each_position(
+          locator, index, index_step, length, part.size,
+          [=, step = part.step](Size k, std::uint64_t position, std::uint64_t skipped) {
+            Size held = Starts ? first : load<Size>(out + k * spacing);
+            skipped |= -std::uint64_t(held < 0);  // by an earlier part
+            store(out + k * spacing, (held + position * step) | skipped);
+          });
+    };
+    out_step == size_of<Size> ? add(std::integral_constant<Size, size_of<Size>>{}) : add(out_step);
+  });
+}
+
+// One pass over the slots, for `count` parts.
+void add_parts(const Array& slots, const IndexPart* parts, int count, bool starts, Size first) {
   Axes axes;
   for (int d = 0; d < slots.ndim; ++d) {
-    axes.push_back({slots.shape[d], {slots.strides[d], part.index.strides[d]}});
+    Axis axis{slots.shape[d], {slots.strides[d]}};
+    for (int p = 0; p < count; ++p) axis.step[1 + p] = parts[p].index.strides[d];
+    axes.push_back(axis);
   }
   simplify(axes);
   Runs runs(axes, slots.itemsize);
-  runs.for_each(axes.count() * 2 * slots.itemsize, [&](const Size* offset, Size length) {
-    auto add = [&](auto out_step) {
-      char* out = slots.data + offset[to];
-      for_each_position(
-          locator, part.index.data + offset[by], runs.along.step[by], length, part.size,
-          [=, step = part.step](Size k, std::uint64_t position, std::uint64_t skipped) {
-            Size held = Starts ? first : load<Size>(out + k * out_step);
-            skipped |= -std::uint64_t(held < 0);  // by an earlier part
-            store(out + k * out_step, (held + position * step) | skipped);
-          });
-    };
-    Size out_step = runs.along.step[to];
-    out_step == size_of<Size> ? add(std::integral_constant<Size, size_of<Size>>{}) : add(out_step);
+  const Offsets& step = runs.along.step;
+  runs.for_each(axes.count() * (1 + count) * slots.itemsize, [&](const Size* offset, Size length) {
+    for (Size done = 0; done < length; done += slots_at_once) {
+      for (int p = 0; p < count; ++p) {
+        const char* index = parts[p].index.data + offset[1 + p] + done * step[1 + p];
+        auto add = starts && p == 0 ? add_part<true> : add_part<false>;
+        add(slots.data + offset[0] + done * step[0], step[0], parts[p], index, step[1 + p],
+            std::min(slots_at_once, length - done), first);
+      }
+    }
   });
 }
 
@@ -62,11 +83,9 @@ void flatten_indices(const Array& slots, const std::vector<IndexPart>& parts, Si
     require(part.index.ndim == slots.ndim &&
                 std::equal(slots.shape, slots.shape + slots.ndim, part.index.shape),
             "flatten: shapes differ");
-    if (slots.size() == 0) continue;
-    with_locator(part.index.dtype, part.ignored, [&](auto locator) {
-      &part == &parts[0] ? add_part<true>(locator, slots, part, first)
-                         : add_part<false>(locator, slots, part, first);
-    });
+  }
+  for (int p = 0, count = int(parts.size()); p < count && slots.size() != 0; p += parts_at_once) {
+    add_parts(slots, &parts[p], std::min(parts_at_once, count - p), p == 0, first);
   }
 }
 
