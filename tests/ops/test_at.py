@@ -14,7 +14,7 @@ from tests.machines import small_machines
 from tests.reference import HALVES
 
 
-@pytest.fixture(params=[None, 5], ids=["whole", "in blocks"], scope="module")
+@pytest.fixture(params=[None, 5], ids=["whole", "in blocks"], scope="class")  # so, for one test
 def blocks(request):
     with pytest.MonkeyPatch.context() as patch:
         if request.param:

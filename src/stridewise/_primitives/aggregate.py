@@ -8,6 +8,7 @@ from .._errors import ArgumentError, ShapeError
 from .._rules.dtypes import INT32, INT64, DType, check_matching
 from .._rules.reducers import REDUCERS, SUM, Reducer, Slope, refuse_reducer
 from .._rules.shapes import broadcast_shape, replaced
+from .._rules.symbols import surely
 from .aggregate_gradients import aggregate_gradients
 from .entries import check_one_group_each, entry_count, entry_dim, lined_up
 from .primitive import Bounds, Names, Plan, Primitive, Role, Spec, Value, Values
@@ -67,7 +68,7 @@ class Aggregate(Primitive):
             raise ArgumentError(
                 f"return_arg needs reduce to be amax or amin, not {self.reducer.name}"
             )
-        return INT32 if self.narrow_arg and count < 2**31 else INT64
+        return INT32 if self.narrow_arg and surely(count < 2**31) else INT64
 
     @cached_property
     def recorded(self) -> Self:

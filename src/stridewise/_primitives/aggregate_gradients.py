@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 
 from .._rules.index_rule import BY_ROW
 from .._rules.reducers import SUM, Reducer, Slope
-from .._rules.shapes import lying_along
+from .._rules.shapes import is_empty, lying_along
+from .._rules.symbols import surely
 from .entries import lined_up_weight
 from .primitive import Names, Plan, Value, Values
 from .product_rule import Factor, product_gradients
@@ -32,7 +33,7 @@ def aggregate_gradients(
     edges = _Edges(xp, plan, saved["groups"], saved.get("take"))
     factors = wanted - {"fill"}
     slope = plan.primitive.reducer.slope
-    has_terms = edges.count and edges.src_rows
+    has_terms = not is_empty((edges.count, edges.src_rows))
     if factors and (has_terms or slope is Slope.LINEAR):
         gradients = dict(_FORMULAS[slope](edges, grad, saved, factors))
     else:
@@ -67,7 +68,7 @@ class _Edges:
         return self.to_groups(ones, 0, take)
 
     def lying(self, vector: Value) -> Value:
-        return vector.reshape(lying_along(self.dim, len(self.plan.shape("src")), len(vector)))
+        return vector.reshape(lying_along(self.dim, len(self.plan.shape("src")), vector.shape[0]))
 
     def to_groups(self, values: Value, dim: int, take: Value, reducer: Reducer = SUM) -> Value:
         ignored_take = None if take is None else self.ignored_take
@@ -137,7 +138,7 @@ def _linear(edges: _Edges, grad: Value, saved: Values, wanted: Names) -> Values:
         wide = xp.widen(grad)
         divisors = xp.astype(xp.where(edges.counts == 0, 1, edges.counts), wide.dtype)
         unweighted = "weight" not in edges.plan.operands and wide is grad
-        if unweighted and _ELEMENTS_A_WEIGHT * edges.count < math.prod(grad.shape):
+        if unweighted and surely(_ELEMENTS_A_WEIGHT * edges.count < math.prod(grad.shape)):
             weight = edges.to_entries(1 / divisors, 0)
         else:
             grad = xp.astype(wide / edges.lying(divisors), grad.dtype)

@@ -6,6 +6,7 @@ from .._errors import ShapeError
 from .._rules.dtypes import check_integers
 from .._rules.options import as_integer
 from .._rules.shapes import Shape, check_size, check_vector, replaced, wrap_dim
+from .._rules.symbols import is_symbol, surely
 from .primitive import Plan, Spec
 
 
@@ -16,8 +17,8 @@ def entry_dim(src: Shape, dim: int) -> int:
 
 
 def checked_group_count(size: Any) -> int:
-    count = as_integer("size", size)
-    if count < 0:
+    count: int = size if is_symbol(size) else as_integer("size", size)
+    if surely(count < 0):
         raise ShapeError(f"size must not be negative, but is {count}")
     check_size((count + 1,), 8)
     return count
@@ -36,7 +37,10 @@ def lined_up(weight: Shape, entries: Shape, dim: int) -> Shape:
     if (
         weight[:1] != entries[dim : dim + 1]
         or len(padded) != len(entries)
-        or any(size not in (1, full) for size, full in zip(padded, entries, strict=True))
+        or any(
+            not surely(size == 1) and size != full
+            for size, full in zip(padded, entries, strict=True)
+        )
     ):
         raise ShapeError(
             f"weight has shape {weight}, but needs one row for each of the {entries[dim]} "

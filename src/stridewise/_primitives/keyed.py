@@ -16,7 +16,8 @@ from .._rules.dtypes import check_integers, check_movable, native_dtype
 from .._rules.index_rule import BY_ROW, NOWHERE, nowhere_if
 from .._rules.keys import Key
 from .._rules.reducers import ASSIGN, REDUCERS, SUM, Reducer, Slope, refuse_reducer
-from .._rules.shapes import Shape, broadcast_shape
+from .._rules.shapes import Shape, broadcast_shape, is_empty
+from .._rules.symbols import surely
 from .gather import check_fill, fill_role
 from .last_entry import LAST_ENTRY
 from .primitive import Bounds, Names, Plan, Primitive, Role, Spec, Value, Values
@@ -70,7 +71,7 @@ class Keyed(Primitive):
             bounds.append(Bounds(name, pick.named_dim, size, wraps=True, ignored=ignored))
         common = self.key.index_shape([index.shape for index in indices])
         # Broadcast to nothing, an index names nothing, and so has no values to be wrong.
-        return self.key.around(common), [] if 0 in common else bounds
+        return self.key.around(common), [] if is_empty(common) else bounds
 
     def _gather(self, xp: "Algebra", table: Value, saved: Values) -> Value:
         indices = (saved[name] for name in self.indices)
@@ -134,7 +135,7 @@ class KeyedScatter(Keyed):
         self, xp: "Algebra", plan: Plan, grad: Value, saved: Values, wanted: Names
     ) -> Values:
         shape = self.key.around(self.index_shape(plan))
-        if self.reducer.slope is Slope.LINEAR or 0 in shape:
+        if self.reducer.slope is Slope.LINEAR or is_empty(shape):
             to_input = grad
             to_entries = self._gather(xp, grad, saved) if "values" in wanted else None
         else:
@@ -178,7 +179,7 @@ class KeyedScatter(Keyed):
         indices = [xp.astype(saved[name], xp.int64) for name in self.indices]
         slots: Any = xp.zeros(index_shape, xp.int64)
         for index, size in zip(indices, self.key.picked_sizes, strict=True):
-            slots = slots * size + index % max(size, 1)
+            slots = slots * size + index % (1 if surely(size == 0) else size)
         for index, ignored in zip(indices, self.ignored_each, strict=True):
             slots = slots if ignored is None else xp.where(index == ignored, NOWHERE, slots)
         return xp.broadcast_to(slots, index_shape).reshape(-1)

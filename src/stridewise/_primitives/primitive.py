@@ -85,7 +85,10 @@ class Primitive:
         """This primitive along another dim, and with other options if any are given."""
         if type(dim) is not int:
             dim = as_integer("dim", dim)
-        variant: Self = _variant(self, dim, **options) if options else _variant(self, dim)
+        try:
+            variant: Self = _variant(self, dim, **options) if options else _variant(self, dim)
+        except TypeError:  # a tracer's symbol has no hash
+            variant = replace(self, dim=dim, **options)
         return variant
 
     def name_of(self, operand: str) -> str:

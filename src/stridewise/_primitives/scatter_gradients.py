@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 from .._rules.index_rule import IndexRule, nowhere_if
 from .._rules.reducers import ASSIGN, PROD, SUM, Reducer, Slope
-from .._rules.shapes import Shape, corner, lying_along
+from .._rules.shapes import Shape, corner, is_empty, lying_along
+from .._rules.symbols import surely
 from .last_entry import LAST_ENTRY
 from .primitive import Names, Plan, Value, Values
 from .product_rule import Factor, product_gradients
@@ -21,7 +22,7 @@ def scatter_gradients(
 ) -> Values:
     op: Scatter = plan.primitive
     source_shape = plan.shape("source")
-    if 0 in plan.shape("index"):
+    if is_empty(plan.shape("index")):
         return {"input": grad, "source": xp.zeros(source_shape, grad.dtype)}
     table = plan.shape("input") or (1,)
     entries = op.rule.entries_shape(table, op.dim, plan.shape("index"))
@@ -87,7 +88,7 @@ class _Routes:
     def is_sparse(self) -> bool:
         """Whether the index cannot reach all of the table."""
         sizes = zip(self.table, self.entries, strict=True)
-        return any(slots > entries for slots, entries in sizes)
+        return any(surely(slots > entries) for slots, entries in sizes)
 
     def spread(self, table: Value) -> Value:
         return self.xp.gather(table, self.dim, self.index, self.rule)

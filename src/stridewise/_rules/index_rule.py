@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from .._errors import ShapeError
-from .shapes import Shape, replaced
+from .shapes import Shape, is_empty, replaced
 
 # What marks an ignored entry in the indices that we make ourselves.
 NOWHERE = -1
@@ -31,7 +31,7 @@ class IndexRule(NamedTuple):
             if len(index) > 1:
                 raise ShapeError(f"index must be 1-D, but has shape {index}{_ANY_INDEX}")
             return replaced(table or (1,), dim, index[0] if index else 1)
-        if 0 not in index:  # an empty index names nothing, and need not have the table's rank
+        if not is_empty(index):  # an empty index names nothing, and need not have the table's rank
             _check_within(index, "input", table, dim)
         return index or (1,)
 
@@ -39,7 +39,7 @@ class IndexRule(NamedTuple):
         """By row, the source has one slice an index value. By element, it covers the index."""
         entries = self.entries_shape(table, dim, index)
         if not self.by_row:
-            if 0 not in index:
+            if not is_empty(index):
                 _check_within(index, self.source_name, source, None)
         elif (source or (1,)) != entries:
             raise ShapeError(

@@ -8,6 +8,7 @@ import numpy as np
 from .._errors import ArgumentError, DTypeError, IndexRangeError, ShapeError
 from .options import as_integer
 from .shapes import MAX_DIMS, Shape, broadcast_shape, too_many_dims
+from .symbols import is_symbol
 
 
 class KeyTypeError(DTypeError, IndexError):
@@ -27,17 +28,30 @@ class Pick(NamedTuple):
     given: bool = True  # its values are the user's own, and not the places where a mask is true
 
 
+class Span(NamedTuple):
+    """What stands for a `range` if any of its numbers is a tracer's symbol."""
+
+    start: int
+    step: int
+    length: int
+
+
 class Key(NamedTuple):
     """All of a key but the values of its index arrays."""
 
-    # For each dim in turn: the one position to keep, or the positions to keep. None adds a dim.
-    view: tuple[int | range | None, ...] = ()
+    # For each dim in turn: the one position to keep, or a range or span of them. None adds a dim.
+    view: tuple[Any, ...] = ()
     picks: tuple[Pick, ...] = ()
     place: int = 0  # how many of the view's other dims come before the index arrays' in the result
 
     @property
     def view_shape(self) -> Shape:
-        return tuple(1 if x is None else len(x) for x in self.view if not isinstance(x, int))
+        return tuple(1 if x is None else length_of(x) for x in self.kept)
+
+    @property
+    def kept(self) -> list[range | Span | None]:
+        """For each dim of the view."""
+        return [x for x in self.view if x is None or isinstance(x, range | Span)]
 
     @property
     def picked_sizes(self) -> Shape:
@@ -69,6 +83,14 @@ class Key(NamedTuple):
     def basic(self) -> tuple[Any, ...]:
         """The view as a key for NumPy, which then gives an array even if no dims are left."""
         return (*(as_slice(x) if isinstance(x, range) else x for x in self.view), ...)
+
+
+def whole(size: int) -> range | Span:
+    return Span(0, 1, size) if is_symbol(size) else range(size)
+
+
+def length_of(positions: range | Span) -> int:
+    return positions.length if isinstance(positions, Span) else len(positions)
 
 
 def as_slice(positions: range) -> slice:
@@ -103,14 +125,14 @@ def read_key(
     array as another index array, and so puts the dims of `x[0, :, [1, 2]]` the other way round.
     """
     given = key if isinstance(key, tuple) else (key,)
-    items = [x if isinstance(x, _PLAIN) else read_array(x) for x in given]
+    items = [x if isinstance(x, _PLAIN) or is_symbol(x) else read_array(x) for x in given]
     spare = len(shape) - sum(map(_dims_used, items))
     if spare < 0:
         raise IndexRangeError(f"{len(shape) - spare} indices are too many for shape {shape}")
     if (ellipses := sum(item is Ellipsis for item in items)) > 1:
         raise KeyShapeError("an index can hold only one ellipsis (...)")
 
-    view: list[int | range | None] = []
+    view: list[Any] = []
     picks: list[Pick] = []
     arrays: list[Any] = []
     runs: list[int] = []  # for each run of neighbouring picks, how many other dims come before it
@@ -118,10 +140,10 @@ def read_key(
     for number, item in enumerate(items if ellipses else [*items, Ellipsis]):
         sizes = shape[named_dim : named_dim + (spare if item is Ellipsis else _dims_used(item))]
         kept, indices = _applied(item, sizes, named_dim, torch_rules)
-        if indices or (isinstance(item, int) and not torch_rules):
+        if indices or (_is_integer(item) and not torch_rules):
             runs += [] if in_run else [others]
             in_run = True
-        elif not isinstance(item, int) and (kept or not torch_rules):
+        elif not _is_integer(item) and (kept or not torch_rules):
             others, in_run = others + len(kept), False
         name = f"key[{number}]" if len(items) > 1 else "index"
         for offset in range(len(indices)):
@@ -139,6 +161,10 @@ def read_key(
 _PLAIN = (int, slice, type(None), type(Ellipsis))
 
 
+def _is_integer(item: Any) -> bool:
+    return isinstance(item, int) or is_symbol(item)
+
+
 def _dims_used(item: Any) -> int:
     if item is None or item is Ellipsis or isinstance(item, bool):
         return 0
@@ -149,39 +175,59 @@ def _applied(
     item: Any, sizes: Shape, named_dim: int, torch_rules: bool
 ) -> tuple[Sequence[Any], Sequence[Any]]:
     """One part of a key on the dims that it uses: what the view keeps, and its index arrays."""
-    whole = [range(size) for size in sizes]
+    everything = [whole(size) for size in sizes]
     if item is None:
         return [None], []
     if item is Ellipsis:
-        return whole, []
+        return everything, []
     if isinstance(item, bool):
         return [None], [np.zeros(int(item), np.int64)]
-    if isinstance(item, int):
+    if _is_integer(item):
         if not -sizes[0] <= item < sizes[0]:
-            what = f"index {item}" if item.bit_length() <= 64 else "an index past 64 bits"
+            what = f"index {item}" if int(item).bit_length() <= 64 else "an index past 64 bits"
             raise position_out_of_range(what, named_dim, sizes[0])
-        return [int(item) % sizes[0]], []
+        return [item + (sizes[0] if item < 0 else 0)], []
     if isinstance(item, slice):
         return [_sliced(item, sizes[0], torch_rules)], []
     if isinstance(item, Positions):
-        return whole, [item.array]
+        return everything, [item.array]
     if item.shape != sizes:
         raise KeyShapeError(
             f"a mask of shape {item.shape} does not match the sizes {sizes} from dim {named_dim} on"
         )
-    return whole, list(item.nonzero)
+    return everything, list(item.nonzero)
 
 
-def _sliced(item: slice, size: int, torch_rules: bool) -> range:
+def _sliced(item: slice, size: int, torch_rules: bool) -> range | Span:
     step = 1 if item.step is None else as_integer("a slice's step", item.step)
     if torch_rules and step < 1:
         raise ArgumentError(f"a slice's step must be at least 1, not {step}")
     if step == 0:
         raise ArgumentError("a slice's step cannot be 0")
+    if any(map(is_symbol, (size, item.start, item.stop))):
+        return _span(item, size, step)
     try:
         return range(*item.indices(size))
     except TypeError:
         raise DTypeError(f"the bounds of {item} must be integers") from None
+
+
+def _span(item: slice, size: int, step: int) -> Span:
+    """As `slice.indices` does, but only comparing the symbols."""
+    lowest, highest = (0, size) if step > 0 else (-1, size - 1)
+
+    def bound(given: Any, default: int) -> int:
+        if given is None:
+            return default
+        at: int = given if is_symbol(given) else as_integer("a slice's bound", given)
+        return max(at + size, lowest) if at < 0 else min(at, highest)
+
+    start = bound(item.start, lowest if step > 0 else highest)
+    stop = bound(item.stop, highest if step > 0 else lowest)
+    reach = stop - start if step > 0 else start - stop
+    if (item.start is None and item.stop is None) or reach > 0:
+        return Span(start, step, (reach + abs(step) - 1) // abs(step))
+    return Span(0, 1, 0)
 
 
 def position_out_of_range(what: str, dim: int, size: int) -> IndexRangeError:

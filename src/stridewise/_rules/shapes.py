@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, TypeVar
 from .._errors import IndexRangeError, ShapeError
 from .dtypes import Array
 from .options import as_integer
+from .symbols import surely
 
 MAX_DIMS = 64
 
@@ -36,6 +37,10 @@ def lying_along(dim: int, ndim: int, size: int) -> Shape:
     return replaced((1,) * ndim, dim, size)
 
 
+def is_empty(shape: Shape) -> bool:
+    return any(surely(size == 0) for size in shape)
+
+
 def corner(shape: Shape) -> tuple[slice, ...]:
     """The key that takes a leading part of this shape from a larger array."""
     return tuple(map(slice, shape))
@@ -50,7 +55,7 @@ def broadcast_shape(shapes: Sequence[Shape]) -> Shape | None:
     """The shape that all of these expand to, if there is one. (NumPy's stops at 32 dims.)"""
     common = []
     for sizes in zip_longest(*map(reversed, shapes), fillvalue=1):
-        longer = [size for size in sizes if size != 1] or [1]
+        longer = [size for size in sizes if not surely(size == 1)] or [1]
         if any(size != longer[0] for size in longer[1:]):
             return None
         common.append(longer[0])
@@ -58,7 +63,7 @@ def broadcast_shape(shapes: Sequence[Shape]) -> Shape | None:
 
 
 def check_size(shape: Shape, itemsize: int) -> None:
-    if math.prod(filter(None, shape)) * itemsize >= 2**63:
+    if surely(math.prod(size for size in shape if not surely(size == 0)) * itemsize >= 2**63):
         raise ShapeError(f"the size of shape {shape} overflows 64 bits")
 
 

@@ -8,18 +8,27 @@ from torch import Tensor
 
 from ..._primitives.keyed import Keyed, KeyedScatter, trimmed
 from ..._primitives.primitive import Plan
+from ..._rules.keys import Key, Span, length_of
 from ..._rules.reducers import ASSIGN
+from ..._rules.symbols import surely
 from .indices import expanded, last_along, masked, with_spare
 
 
-def _keyed_view(op: Keyed, input: Tensor) -> tuple[Tensor, list[int]]:
+def _forwards(positions: range | Span) -> slice:
+    length, step = length_of(positions), positions.step
+    if surely(length == 0):
+        return slice(0, 0)
+    lowest = positions.start + (length - 1) * min(step, 0)
+    return slice(lowest, lowest + (length - 1) * abs(step) + 1, abs(step))
+
+
+def keyed_view(key: Key, input: Tensor) -> tuple[Tensor, list[int]]:
     """The key's view with its picked dims side by side, and the dims of it that run backwards.
     Torch has no negative strides, so those are taken forwards."""
-    forwards = [x[::-1] if isinstance(x, range) and x.step < 0 else x for x in op.key.view]
-    view = input[op.key._replace(view=tuple(forwards)).basic()].permute(op.key.order)
-    kept = [x for x in op.key.view if not isinstance(x, int)]
-    slices = [kept[dim] for dim in op.key.order]
-    return view, [dim for dim, x in enumerate(slices) if x is not None and x.step < 0]
+    forwards = [_forwards(x) if isinstance(x, range | Span) else x for x in key.view]
+    slices = [key.kept[dim] for dim in key.order]
+    backwards = [dim for dim, x in enumerate(slices) if x is not None and x.step < 0]
+    return input[(*forwards, ...)].permute(key.order), backwards
 
 
 def _without_ignored(
@@ -38,7 +47,7 @@ def _without_ignored(
 def gather(plan: Plan, input: Tensor, *indices_and_fill: Tensor) -> list[Tensor]:
     op: Keyed = plan.primitive
     indices, skipped = _without_ignored(op, indices_and_fill[: len(op.indices)])
-    view, backwards = _keyed_view(op, input)
+    view, backwards = keyed_view(op.key, input)
     shape, count = plan.results[0].shape, len(indices)
     if not plan.bounds and indices:
         return [input.new_empty(shape)]
@@ -61,7 +70,7 @@ def scatter(plan: Plan, input: Tensor, values: Tensor, *indices: Tensor) -> list
     indices, skipped = _without_ignored(op, indices)
     if 0 in index_shape or (skipped is not None and 0 in key.picked_sizes):
         return [result]
-    (view, backwards), slots = _keyed_view(op, result), math.prod(key.picked_sizes)
+    (view, backwards), slots = keyed_view(op.key, result), math.prod(key.picked_sizes)
     # Picking the slots' numbers has torch check each index array against its own dim.
     numbers = torch.arange(slots, device=input.device).view(key.picked_sizes)
     index = numbers[indices].reshape(-1)
