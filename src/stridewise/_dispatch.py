@@ -1,6 +1,7 @@
 """One call's path: describe the operands once, find the cached plan, execute it, record it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from ._backends.backend import Backend, Program, signature
 from ._backends.cpu import CPU, copy_into
 from ._backends.cpu.overlap import check_target
-from ._errors import UnsupportedError
+from ._errors import StridewiseError, UnsupportedError
 from ._hosts import HOSTS, Host
 from ._hosts.host import Operands
 from ._primitives.derivative import Derivative
@@ -26,11 +27,13 @@ def run(primitive: Primitive, operands: Operands, out: Any = None) -> Any:
     arrays = own = host.borrow_own(operands) if out is None else None
     if arrays is None:
         host, backend = _choose(primitive, host, operands, out)
+        if out is None and not primitive.in_place:
+            operands = host.promoted(operands) or operands
         arrays, target = _read(primitive, backend, operands, out)
         if backend is CPU:
             for owner in {host, HOSTS[type(out)]}:
                 owner.check_result()
-        elif host.is_rewriting():
+        elif backend.is_recorded_by(host):
             return backend.unrecorded(primitive, host, arrays, target)
         else:  # the framework differentiates any move to the device
             operands = tuple(arrays)
@@ -43,12 +46,18 @@ def run(primitive: Primitive, operands: Operands, out: Any = None) -> Any:
     if tracked:
         primitive = primitive.recorded
     key = signature(primitive, host, arrays, target)
-    program = backend.programs.get(key) or backend.add_program(key, primitive, host, arrays, target)
+    program = backend.programs.get(key)
+    if program is None:
+        if own and out is None and (promoted := host.promoted(operands)):
+            return run(primitive, promoted)
+        program = backend.add_program(key, primitive, host, arrays, target)
+    if own is None and (labelled := host.labelled(primitive.name, program.execute)):
+        program = replace(program, execute=labelled)
     if not tracked:
-        results = program.execute(arrays, target)
-        if out is not target:  # the target is a view of it
-            HOSTS[type(out)].wrote(out, target)
-            results = (out, *results[1:])
+        if out is target:
+            results = program.execute(arrays, target)
+        else:  # the target is a view of it
+            results = (out, *_write(program, arrays, out, target)[1:])
         return results[0] if len(results) == 1 else results
 
     if out is not None and not primitive.in_place:
@@ -67,8 +76,9 @@ def _choose(primitive: Primitive, host: Host, operands: Operands, out: Any) -> t
     owners = {name: HOSTS[type(operand)] for name, operand in named.items()}
     host = next((owner for owner in owners.values() if owner.lazy), host)
     off_cpu = host.off_cpu(operands[0])
+    registered = host.wants_registered_op(operands) and (out is None or owners["out"] is host)
     for name, owner in owners.items():
-        if owner is not host or not off_cpu:
+        if owner is not host or not (off_cpu or registered):
             owner.check_operand(named[name])
         if (
             owner.framework
@@ -84,6 +94,8 @@ def _choose(primitive: Primitive, host: Host, operands: Operands, out: Any) -> t
     # Each of these imports its library, so it waits until that has been seen.
     if host.lazy:
         return host, import_module("._backends.dask.lazy_forms", __package__).DASK
+    if registered:
+        return host, import_module("._backends.registered", __package__).REGISTERED
     if off_cpu:
         return host, import_module("._backends.torch_ops", __package__).TORCH_OPS
     return host, CPU
@@ -106,6 +118,19 @@ def _read(
     if out is operands[0]:
         arrays[0] = target
     return arrays, target
+
+
+def _write(program: Program, arrays: Sequence[Any], out: Any, borrowed: Array) -> tuple[Any, ...]:
+    wrote = HOSTS[type(out)].wrote
+    try:
+        results = program.execute(arrays, borrowed)
+        wrote(out, borrowed)
+    except (StridewiseError, MemoryError):  # which change nothing
+        raise
+    except BaseException:  # Ctrl-C may come at any point, and the host must still hear of a write
+        wrote(out, borrowed)
+        raise
+    return results
 
 
 def _derivative(program: Program, tracked: tuple[bool, ...]) -> Derivative:
@@ -141,9 +166,10 @@ def _record_in_place(
         # The gradient reads the old values, and any operand may be a view of them.
         operands = tuple(host.clone(x) if HOSTS[type(x)] is host else x for x in operands)
     elif host.records_in_place:
-        program.execute(arrays, arrays[0])
-        if target is not arrays[0]:
-            host.wrote(target, arrays[0])
+        if target is arrays[0]:
+            program.execute(arrays, target)
+        else:
+            _write(program, arrays, target, arrays[0])
         return host.record(derivative, operands, (target,))
     host.assign(target, run(primitive.along(primitive.dim, in_place=False), operands))
     return target

@@ -1,6 +1,7 @@
 """Borrowing torch's memory: each trap, as a test."""
 
 import logging
+import sys
 
 import numpy as np
 import pytest
@@ -174,11 +175,8 @@ def test_tensors_that_are_not_plain_memory_get_a_clear_error():
         "quantised": lambda f: f(torch.quantize_per_tensor(x, 0.1, 0, torch.quint8)),
         "nested": lambda f: f(torch.nested.nested_tensor([x, x[:1]])),
         "nested tensor": lambda f: f(torch.nested.nested_tensor([x, x[:1]], layout=torch.jagged)),
-        "vmap": lambda f: torch.vmap(f)(x),
-        "torch.func": lambda f: torch.func.grad(lambda y: f(y).sum())(x),
         "traced": lambda f: torch.jit.trace(f, x),
-        "be traced": lambda f: torch.fx.experimental.proxy_tensor.make_fx(f)(x),
-        "transforms": lambda f: torch.func.functionalize(lambda y: y * f(x))(x),
+        "both be torch": lambda f: torch.vmap(lambda y: sw.gather(x, 0, [[0]], out=np.ones(3)))(x),
         "on meta": lambda f: sw.index_add(x, 0, INDEX, x.to("meta")),
     }
     for cause, apply in cases.items():
@@ -188,6 +186,77 @@ def test_tensors_that_are_not_plain_memory_get_a_clear_error():
         sw.index_add(x.clone().requires_grad_(), 0, INDEX, x.to_sparse())
     with pytest.raises(sw.StridewiseError, match="nested"):
         sw.index_select(torch.nested.nested_tensor([x, x[:1]], requires_grad=True), 0, INDEX)
+
+
+def test_pygs_index_classes_are_read_like_any_index():
+    pyg = pytest.importorskip("torch_geometric")
+    edges = pyg.EdgeIndex([[0, 1, 2], [2, 0, 2]], sparse_size=(3, 3))
+    x = torch.tensor([1.0, 2.0, 4.0], requires_grad=True)
+
+    def model(x, edges):
+        return sw.aggregate(x, edges[1], take=edges[0], size=3)
+
+    for result in [
+        model(x, edges),
+        sw.aggregate(x, sw.Groups(edges[1]), take=edges[0]),
+        sw.at(torch.zeros(3))[edges[1]].add(sw.at(x)[edges[0]].get()),
+        torch.compile(model, backend="aot_eager", fullgraph=True)(x, edges),
+    ]:
+        assert (type(result), result.tolist()) == (torch.Tensor, [2, 0, 5])
+        assert torch.autograd.grad(result[2], x)[0].tolist() == [1, 0, 1]
+    with pytest.raises(sw.StridewiseError, match="Index is not supported"):
+        sw.index_fill_(edges[0], 0, [0], 1)
+
+
+def test_autocast_promotes_as_the_unfused_expression_does():
+    x, weight = torch.randn(3, 4).bfloat16().requires_grad_(), torch.rand(3, requires_grad=True)
+
+    def ours(x, weight):
+        return sw.aggregate(x, INDEX, take=INDEX, weight=weight, size=3)
+
+    with torch.autocast("cpu"):
+        expected = torch.zeros(3, 4).index_add(0, INDEX, x[INDEX] * weight[:, None])
+        for function in (ours, torch.compile(ours, backend="aot_eager", fullgraph=True)):
+            torch.testing.assert_close(result := function(x, weight), expected)
+            torch.testing.assert_close(
+                *(
+                    torch.autograd.grad(y.sum(), (x, weight), retain_graph=True)
+                    for y in (result, expected)
+                )
+            )
+        with pytest.raises(sw.DTypeError):
+            sw.index_add_(x.detach(), 0, INDEX, torch.ones(3, 4))
+    with pytest.raises(sw.DTypeError):
+        ours(x, weight)
+
+
+@pytest.mark.parametrize("tracked", [False, True])
+def test_backward_raises_after_a_write_that_ctrl_c_cut_short(tracked):
+    """Python sees the signal once the kernel has returned, which a trace function can mimic."""
+    y = torch.ones(3, requires_grad=True).exp()
+    loss = y.sum()
+
+    def interrupt(frame, event, argument):
+        if event == "return" and frame.f_code.co_name == "execute":
+            raise KeyboardInterrupt
+
+    sys.setprofile(interrupt)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            sw.index_add_(y if tracked else y.detach(), 0, INDEX, torch.ones(3))
+    finally:
+        sys.setprofile(None)
+    assert y[0] > 3
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+def test_the_profiler_names_our_ops():
+    x = torch.ones(3, requires_grad=True)
+    with torch.profiler.profile() as profile:
+        sw.index_add(x, 0, INDEX, sw.aggregate(x, INDEX)).sum().backward()
+    names = {event.name for event in profile.events()}
+    assert {"stridewise::index_add", "stridewise::aggregate", "StridewiseIndexAddBackward"} <= names
 
 
 def test_a_tensor_whose_storage_has_shrunk_is_refused():

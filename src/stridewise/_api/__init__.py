@@ -24,6 +24,9 @@ from .by_index import (
 from .by_key import at
 from .groups import Groups
 from .memory import contiguous, shares_memory
+from .saved_files import make_loadable
+
+make_loadable()
 
 __all__ = [
     "Groups",

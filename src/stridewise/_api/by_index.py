@@ -59,7 +59,7 @@ def _fill_value(value: Any) -> Any:
     """A 0-D array counts as a number, and so takes the input's dtype, unless reading it would
     drop its gradient, wait for a device or compute a graph."""
     host = host_of(value)
-    kept = host.lazy or host.off_cpu(value) or host.tracked((value,))
+    kept = host.lazy or host.is_opaque(value) or host.tracked((value,))
     return value if kept else number("value", value)
 
 

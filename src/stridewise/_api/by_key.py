@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 def _read_array(item: Any, ignoring: bool) -> Positions | Mask | bool | int:
     host = host_of(item)
-    if host.lazy or host.off_cpu(item):
+    if host.lazy or host.is_opaque(item):
         if str(item.dtype).rpartition(".")[2] != "bool":
             return Positions(item)  # the plan refuses it if it holds no integers
         if host.lazy:
@@ -73,7 +73,7 @@ class Selection(Generic[T]):
         x, host = self._x, host_of(self._x)
         if isinstance(x, LITERALS):
             x = as_array("x", x)
-        shape = (x if host.lazy or host.off_cpu(x) else host.footprint(x)).shape
+        shape = (x if host.lazy or host.is_opaque(x) else host.footprint(x)).shape
         if host.lazy and np.isnan(shape).any():
             raise UnsupportedError("x has unknown chunk sizes; call compute_chunk_sizes() first")
         read_array = partial(_read_array, ignoring=ignored is not None)

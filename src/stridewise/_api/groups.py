@@ -1,5 +1,6 @@
 """`Groups`: an index that is checked and sorted once."""
 
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
@@ -13,7 +14,7 @@ from .._primitives.entries import checked_group_count
 from .._rules.dtypes import Array
 from .._rules.literals import LITERALS, as_index
 from .._rules.options import as_ignored
-from .._rules.shapes import check_vector, distinct
+from .._rules.shapes import check_vector, distinct, is_empty
 
 # The second adds "ignore_index". It is written only when needed, so older releases open the rest.
 _PICKLE_VERSIONS = (1, 2)
@@ -39,12 +40,12 @@ def counted(name: str, groups: Any, size: Any, ignored: int | None = None) -> tu
             f"pass size= when {name} is a Dask array; finding the largest group would compute it, "
             f"as in size=int({name}.max().compute()) + 1"
         )
-    if host.off_cpu(groups):
+    if host.is_opaque(groups):
         # The plan refuses what is not an index, so here that need only give some number.
         values = groups.long()
         values = values if ignored is None else values.masked_fill(values == ignored, -1)
-        largest = int(values.max()) if values.numel() else -1
-        return groups, checked_group_count(max(largest + 1, 0))
+        count = 0 if is_empty(values.shape) else (values.max() + 1).clamp(min=0).item()
+        return groups, checked_group_count(count)
     index = _in_memory(name, groups)
     count = _largest(distinct(index), ignored) + 1
     return index if isinstance(groups, LITERALS) else groups, checked_group_count(count)
@@ -164,12 +165,33 @@ class Groups:
         self._adopt(_from_index(index, state["size"], state.get("ignore_index")))
 
 
+def from_sorted(data: SortedIndex) -> Groups:
+    groups = Groups.__new__(Groups)
+    groups._adopt(data)
+    return groups
+
+
+@dataclass(frozen=True)
+class TracedGroups:
+    """What a compiled graph has of a `Groups`."""
+
+    index: Any  # a tensor
+    size: int
+    ignored: int | None
+
+
+def size_of(groups: Any) -> int | None:
+    return groups.size if isinstance(groups, Groups | TracedGroups) else None
+
+
 def unwrapped(index: Any, ignored: int | None) -> tuple[Any, int | None]:
     """What the backends take for an index that may be a `Groups`, and the value to ignore in it."""
-    if not isinstance(index, Groups):
+    if not isinstance(index, (Groups, TracedGroups)):
         return index, ignored
-    data = index._sorted
+    data = index._sorted if isinstance(index, Groups) else index
     if ignored is None or ignored == data.ignored or not 0 <= ignored < data.size:
-        return data, data.ignored
+        return data.index if data is index else data, data.ignored
     # The call leaves out one of the groups, which the sort has not.
-    return np.where(data.index == data.ignored, ignored, data.index), ignored
+    if data.ignored is None:
+        return data.index, ignored
+    return data.index + (data.index == data.ignored) * (ignored - data.index), ignored

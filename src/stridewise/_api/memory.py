@@ -26,7 +26,7 @@ def contiguous(input: Any, *, out: Any = None) -> Any:
     host = host_of(input)
     if host is NUMPY and not isinstance(input, np.ndarray):
         input = as_array("input", input)
-    if out is None and host.off_cpu(input):
+    if out is None and host.is_opaque(input):
         if input.is_contiguous():
             return input
     elif out is None:

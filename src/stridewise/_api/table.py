@@ -7,8 +7,8 @@ from types import FunctionType
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar, cast
 
 from .._errors import StridewiseError
-from .._hosts.untraced import COMPILER, DOORS, may_be_traced, untraced
-from .._listening import claim, listeners, report
+from .._hosts.untraced import COMPILER, DOORS, is_being_traced, may_be_traced, untraced
+from .._listening import claim, listeners, named, report
 from .._native.reuse import empty_cache
 from .._primitives.primitive import Primitive
 from .result_types import Function
@@ -26,15 +26,44 @@ class Operation(NamedTuple):
 OPERATIONS: dict[str, Operation] = {}
 
 
-def door(name: str) -> Callable[[F], F]:
-    """A function's errors get this name, a listener sees it, and `torch.compile` stays out."""
-    modules = sys.modules
+class Guarded(NamedTuple):
+    """What lies behind a door."""
+
+    function: Callable[..., Any]
+    name: str
+    watched: bool
+
+    def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if self.watched:
+            return report(self.function, self.name, args, kwargs)
+        return named(self.name)(self.function)(*args, **kwargs)
+
+
+# By qualified name, since a compiled graph can hold only tensors and literals.
+GUARDED: dict[str, Guarded] = {}
+
+
+def run_guarded(key: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return GUARDED[key].run(args, kwargs)
+
+
+def door(name: str, *, watched: bool = True) -> Callable[[F], F]:
+    """A function's errors get this name, and `torch.compile` takes a call of it as a whole.
+    A listener sees that call if it is `watched`, and otherwise the calls that it makes."""
 
     def decorate(function: F) -> F:
+        key = f"{function.__module__}.{function.__qualname__}"
+        GUARDED[key] = Guarded(function, name, watched)
+
         @wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:
-            if listeners or (COMPILER in modules and may_be_traced()):
-                return untraced(report, function, name, args, kwargs)
+            if listeners or (COMPILER in sys.modules and may_be_traced()):
+                if COMPILER in sys.modules and is_being_traced():
+                    # The compiler really runs an import, which is how it comes to know our ops.
+                    from .capture import captured
+
+                    return captured(key, args, kwargs)
+                return untraced(run_guarded, key, args, kwargs)
             try:
                 return function(*args, **kwargs) if kwargs else function(*args)
             except StridewiseError as error:

@@ -79,6 +79,10 @@ class Backend:
                 arrays.append(self.adopt(name, fit(name, value, self.dtype_of(like)), operands[0]))
         return arrays
 
+    def is_recorded_by(self, host: Host) -> bool:
+        """Whether a call must now be `unrecorded`."""
+        return False
+
     def unrecorded(
         self, primitive: Primitive, host: Host, arrays: Sequence[Any], target: Any
     ) -> Any:
@@ -89,7 +93,7 @@ class Backend:
         self, key: bytes, primitive: Primitive, host: Host, arrays: Sequence[Any], target: Any
     ) -> Program:
         """For a `signature` that is not among the `programs`."""
-        plan, out = self._plan(primitive, arrays, target)
+        plan, out = self.plan(primitive, arrays, target)
         for result in plan.results:
             check_size(result.shape, result.dtype.itemsize)
         program = Program(plan, self.prepare(plan, host, out), (primitive, out))
@@ -98,7 +102,7 @@ class Backend:
         self.programs[key] = program
         return program
 
-    def _plan(
+    def plan(
         self, primitive: Primitive, arrays: Sequence[Any], target: Any
     ) -> tuple[Plan, Spec | None]:
         *specs, out = map(self._spec_of, [*arrays, target])

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
 
@@ -55,19 +55,22 @@ class SortedIndex:
     uploads: dict[Any, Any] = field(default_factory=dict)
     _weights: _SortedWeights = field(default_factory=_SortedWeights)
 
+    size: int = field(init=False)  # the number of groups
+    # For a tensor to share, and never to write to. Torch has no read-only tensors.
+    writable_index: Array = field(init=False)
+
     dtype = INT64
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "size", len(self.offsets) - 1)
+        object.__setattr__(self, "writable_index", self.index.view())
+        _BY_ADDRESS[self.index.ctypes.data] = self
         for array in (self.index, self.offsets, self.order):
             array.flags.writeable = False
 
     @property
     def shape(self) -> Shape:
         return self.index.shape
-
-    @property
-    def size(self) -> int:
-        return len(self.offsets) - 1
 
     @cached_property
     def in_order(self) -> bool:
@@ -100,6 +103,19 @@ class SortedIndex:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SortedIndex, (self.index, self.offsets, self.order, self.ignored)
+
+
+_BY_ADDRESS: "WeakValueDictionary[int, SortedIndex]" = WeakValueDictionary()
+
+
+def sorted_again(index: Array | None, ignored: int | None) -> Array | SortedIndex | None:
+    """The sort that an index belongs to, or else the index. A graph can carry only the index."""
+    found = None if index is None else _BY_ADDRESS.get(index.ctypes.data)
+    if index is None or found is None or found.ignored != ignored:
+        return index
+    own = found.index
+    same = (index.shape, index.strides, index.dtype) == (own.shape, own.strides, own.dtype)
+    return found if same else index
 
 
 def unsorted(index: Any) -> Any:

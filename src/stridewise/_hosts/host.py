@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from .._primitives.derivative import Derivative
 from .._primitives.primitive import Spec
@@ -11,6 +11,7 @@ from .._rules.dtypes import Array
 # Makes a new C-order array with any contents, and a NumPy view of it.
 Allocator: TypeAlias = Callable[[], tuple[Any, Array]]
 Operands: TypeAlias = tuple[Any, ...]
+R = TypeVar("R")
 
 
 class Host:
@@ -59,6 +60,22 @@ class Host:
     def off_cpu(self, array: Any) -> bool:
         """Whether the framework's own ops must do the work."""
         return False
+
+    def is_opaque(self, array: Any) -> bool:
+        """Whether its values are out of our reach: off the CPU, or under a tracer or transform."""
+        return False
+
+    def wants_registered_op(self, operands: Operands) -> bool:
+        """Whether something is watching the framework's ops, and must see ours among them."""
+        return False
+
+    def promoted(self, operands: Operands) -> Operands | None:
+        """The operands in one float dtype, if they are mixed and autocast is on."""
+        return None
+
+    def labelled(self, name: str, function: Callable[..., R]) -> Callable[..., R] | None:
+        """The function as the framework's profiler should see it, if that is running."""
+        return None
 
     def tracked(self, operands: Operands) -> tuple[bool, ...]:
         """Which operands a result computed now needs gradients for. Empty if none."""

@@ -1,8 +1,8 @@
 """Keeps `torch.compile` out of our code, where it would turn the NumPy views into tensors.
 
 The compiler meets a function in two ways: it follows a call into it while tracing the caller, or
-it is handed the function's frame as that starts. A *door* breaks the graph in the first case, and
-in the second has the compiler pass over its frame and all below.
+it is handed the function's frame as that starts. In the first case a *door* offers it the whole
+call as one node, or breaks the graph. In the second, the compiler passes over it and all below.
 """
 
 import sys
@@ -17,12 +17,16 @@ COMPILER = "torch._dynamo"
 
 DOORS: set[CodeType] = set()
 _shield: Any = None
-_is_tracing: Callable[[], bool] | None = None
+
+
+def is_being_traced() -> bool:
+    """Whether the compiler is reading this very call, given that it is loaded."""
+    return sys.modules["torch"].compiler.is_dynamo_compiling()  # type: ignore[no-any-return]
 
 
 def may_be_traced() -> bool:
     """Whether a door must go through `untraced`, given that the compiler is loaded."""
-    return _is_tracing is None or _is_tracing()
+    return is_being_traced() or _shield is None
 
 
 def _call(function: Callable[..., R], *args: Any) -> R:
@@ -34,16 +38,15 @@ def untraced(function: Callable[..., R], *args: Any) -> R:
     if COMPILER not in sys.modules or not may_be_traced():
         return function(*args)
     if _shield is None:
-        _close_doors()
+        close_doors()
     result: R = _shield(function, *args)
     return result
 
 
-def _close_doors() -> None:
-    global _shield, _is_tracing
+def close_doors() -> None:
+    global _shield
     from .torch.private import never_compile
 
-    compiler = sys.modules["torch"].compiler
-    shield = compiler.disable(_call)
+    shield = sys.modules["torch"].compiler.disable(_call)
     shield(never_compile, *DOORS, untraced.__code__)
-    _shield, _is_tracing = shield, compiler.is_dynamo_compiling
+    _shield = shield

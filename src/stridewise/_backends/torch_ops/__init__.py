@@ -48,13 +48,16 @@ class TorchOpsBackend(Backend):
 
         return execute
 
+    def is_recorded_by(self, host: Host) -> bool:
+        return host.is_rewriting()
+
     def unrecorded(
         self, primitive: Primitive, host: Host, arrays: Sequence[Any], target: Any
     ) -> Any:
         """Its plan is not cached, since a tracer's sizes may be symbols."""
         # A max or min finds its winners, so that the first of a tie still takes the gradient.
         variant = primitive.recorded if isinstance(primitive, Aggregate) else primitive
-        plan, _ = self._plan(variant, arrays, target)
+        plan, _ = self.plan(variant, arrays, target)
         results = _spelled(plan, arrays, target)
         return results[0] if len(results) == 1 else results
 

@@ -1,6 +1,7 @@
 """Our ops as nodes of torch's autograd graph. Gradients are made of ops that torch can
 differentiate again, our own among them."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -53,7 +54,7 @@ class TorchAlgebra(Algebra):
         return widen(x)
 
     def may_hold_zero(self, x: Tensor) -> bool:
-        return not x.is_cpu or private.is_fake(x) or not x.all()
+        return not x.is_cpu or private.hides_values(x) or not x.all()
 
 
 def widen(tensor: Tensor) -> Tensor:
@@ -100,4 +101,13 @@ class Node(torch.autograd.Function):  # type: ignore[misc]
         return untraced(_backward, ctx, grad)
 
 
-add_node = private.bare_apply(Node)
+class _ByName(dict[str, Callable[..., Any]]):
+    """Torch shows a node by its class's name, in `grad_fn` and in the profiler."""
+
+    def __missing__(self, op: str) -> Callable[..., Any]:
+        name = "Stridewise" + op.title().replace("_", "")
+        add = self[op] = private.bare_apply(type(name, (Node,), {}))
+        return add
+
+
+ADD_NODE = _ByName()

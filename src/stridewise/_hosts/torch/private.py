@@ -6,14 +6,20 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._functorch.utils import enable_single_level_autograd_function
 from torch._subclasses.fake_tensor import FakeTensor
 from torch.autograd import forward_ad
 
 _MODES = torch._C._TorchDispatchModeKey
 _PLAIN_DISPATCH = Tensor.__torch_dispatch__
-_is_jit_tracing = torch._C._is_tracing
+is_jit_tracing = torch._C._is_tracing
 _mode_count = torch._C._len_torch_dispatch_stack
 is_transforming = torch._C._are_functorch_transforms_active
+is_profiling = torch._C._autograd._profiler_enabled
+
+# Within these, a registered op's autograd kernel runs the op, and adds its node to the graph.
+below_autograd = torch._C._AutoDispatchBelowAutograd
+at_this_transforms_level = enable_single_level_autograd_function
 
 # Takes a shape, strides and a dtype, in half the time that `torch.empty` does.
 empty_on_cpu = torch._C._dynamo.guards._empty_strided_cpu
@@ -27,7 +33,7 @@ def library_path() -> str:
 def is_recording_graph() -> bool:
     modes = (_MODES.PROXY, _MODES.FUNCTIONAL)
     exporting = torch._ops._get_dispatch_mode_pre_dispatch(_MODES.PROXY)
-    return bool(_is_jit_tracing() or exporting or any(map(torch._C._get_dispatch_mode, modes)))
+    return bool(is_jit_tracing() or exporting or any(map(torch._C._get_dispatch_mode, modes)))
 
 
 def is_faking() -> bool:
@@ -38,12 +44,29 @@ def in_forward_mode() -> bool:
     return forward_ad._current_level >= 0  # type: ignore[no-any-return]
 
 
-# Each says whether a kind of tracer, mode or transform is at work.
-INTERCEPTORS = (_is_jit_tracing, _mode_count, is_transforming, in_forward_mode)
+def in_dispatch_mode() -> bool:
+    return bool(_mode_count())
 
 
-def is_fake(tensor: Tensor) -> bool:
-    return isinstance(tensor, FakeTensor)
+# Each says whether a kind of tracer, mode, transform or profiler is at work.
+INTERCEPTORS = (is_jit_tracing, _mode_count, is_transforming, in_forward_mode, is_profiling)
+
+
+def hides_values(tensor: Tensor) -> bool:
+    """Whether the tensor has no values, or a tracer or transform would miss our reading them."""
+    return (
+        is_transforming()
+        or isinstance(tensor, FakeTensor)
+        or torch._C._functorch.is_legacy_batchedtensor(tensor)
+        or (in_dispatch_mode() and (is_faking() or is_recording_graph()))
+    )
+
+
+def allow_unreturned_sizes() -> None:
+    """The compiler expects each size that a call reads from the data to show in its result."""
+    sizes = getattr(torch._guards.detect_fake_mode(), "shape_env", None)
+    if sizes is not None:
+        sizes.ignorable_fresh_unbacked_symbols.extend(sizes.pending_fresh_unbacked_symbols)
 
 
 def is_transformed(tensor: Tensor) -> bool:

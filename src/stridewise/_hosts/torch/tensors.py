@@ -4,9 +4,9 @@ Memory is borrowed through DLPack, because `tensor.numpy()` leaves a tensor unab
 after, and refuses bfloat16.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -23,9 +23,9 @@ from ..._primitives.derivative import Derivative
 from ..._primitives.primitive import Spec
 from ..._rules.dtypes import Array, DType, extended_float
 from ..._rules.layout import row_major
-from ..host import Allocator, Host, Operands
+from ..host import Allocator, Host, Operands, R
 from . import private
-from .autograd import add_node
+from .autograd import ADD_NODE
 from .openmp import PARALLEL_FOR
 from .storages import take_part_in_reuse
 
@@ -79,6 +79,19 @@ def _obstacle(tensor: Tensor) -> str | None:
     return None
 
 
+def _autocasts(device: str) -> bool:
+    return bool(torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device))
+
+
+def _wraps_an_index(tensor: Tensor) -> bool:
+    """A subclass that only adds what it knows of its integers, as PyG's `EdgeIndex` does."""
+    plain = tensor.is_cpu and tensor.layout == torch.strided and not tensor.is_nested
+    integers = tensor.dtype in (torch.int64, torch.int32)
+    return (
+        plain and integers and private.has_own_dispatch(tensor) and not private.hides_values(tensor)
+    )
+
+
 class TorchHost(Host):
     name = "torch"
     framework = True
@@ -103,6 +116,10 @@ class TorchHost(Host):
                 raise UnsupportedError(
                     f"cannot borrow this {array.dtype} tensor: {error}"
                 ) from None
+        if _wraps_an_index(array):
+            return self.borrow(
+                torch.empty(array.shape, dtype=array.dtype, device=_CPU).copy_(array)
+            )
         raise UnsupportedError(_obstacle(array))
 
     def allocator(self, spec: Spec) -> Allocator:
@@ -146,10 +163,12 @@ class TorchHost(Host):
 
     def check_result(self) -> None:
         # A tracer sees none of our writes, so its graph would return uninitialised memory.
-        if private.is_recording_graph() or private.is_faking():
-            raise UnsupportedError("stridewise ops cannot be traced or exported; use torch.compile")
-        if private.is_transforming():
-            raise UnsupportedError("vmap and the other torch.func transforms are not supported")
+        if private.is_jit_tracing():
+            raise UnsupportedError("stridewise ops cannot be traced by torch.jit; use torch.export")
+        if private.is_recording_graph() or private.is_faking() or private.is_transforming():
+            raise UnsupportedError(
+                "under a tracer or transform, the first argument and out must both be torch tensors"
+            )
 
     def check_writable(self, array: Tensor) -> None:
         if array.is_inference() and not torch.is_inference_mode_enabled():
@@ -162,16 +181,54 @@ class TorchHost(Host):
             torch.autograd.graph.increment_version(array)
 
     def footprint(self, array: Tensor) -> Array:
+        if private.has_own_dispatch(array):  # it may be borrowed, but only as a copy
+            raise UnsupportedError(_obstacle(array))
         if array.is_conj():
             array = array.conj()
         return self.borrow(private.negated_view(array) if array.is_neg() else array)
 
     def off_cpu(self, array: Tensor) -> bool:
-        """A fake tensor has no memory either. A graph of torch's ops would not keep our rules."""
-        return not array.is_cpu or (private.is_fake(array) and not private.is_recording_graph())
+        return not array.is_cpu
+
+    def check_on_cpu(self, array: Tensor) -> None:
+        if not array.is_cpu:
+            raise UnsupportedError(_obstacle(array))
+
+    def is_opaque(self, array: Tensor) -> bool:
+        return self.off_cpu(array) or private.hides_values(array)
+
+    def wants_registered_op(self, operands: Operands) -> bool:
+        if private.is_jit_tracing():
+            return False
+        if self.off_cpu(operands[0]):
+            # A program that is exported for a device should not need us to run.
+            compiling = private.is_faking() or private.is_recording_graph()
+            return compiling and torch.compiler.is_compiling() and not torch.compiler.is_exporting()
+        tensors = (x for x in operands if isinstance(x, Tensor))
+        return private.in_dispatch_mode() or any(map(private.hides_values, tensors))
+
+    def promoted(self, operands: Operands) -> Operands | None:
+        floats = [x for x in operands if isinstance(x, Tensor) and x.is_floating_point()]
+        if len({x.dtype for x in floats}) < 2 or not _autocasts(floats[0].device.type):
+            return None
+        # As everywhere in torch, a 0-D tensor has no say beside a larger one.
+        dtype = reduce(
+            torch.promote_types, [x.dtype for x in floats if x.ndim] or [floats[0].dtype]
+        )
+        return tuple(x.to(dtype) if any(x is each for each in floats) else x for x in operands)
+
+    def labelled(self, name: str, function: Callable[..., R]) -> Callable[..., R] | None:
+        if not private.is_profiling():
+            return None
+
+        def labelled(*args: Any) -> R:
+            with torch.profiler.record_function(f"stridewise::{name}"):
+                return function(*args)
+
+        return labelled
 
     def record(self, derivative: Derivative, operands: Operands, results: Operands) -> Any:
-        return add_node(
+        return ADD_NODE[derivative.primitive.name](
             *derivative.inputs_among(operands), (derivative, operands + results, results)
         )
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from ... import _api as ops
 from ..._errors import (
     ArgumentError,
     DTypeError,
@@ -13,6 +14,7 @@ from ..._errors import (
     ShapeError,
     StorageError,
 )
+from ..._hosts.torch import private
 from ..._hosts.torch.tensors import numpy_dtype
 from ..._primitives.primitive import Spec, check_out
 from ..._rules.shapes import replaced
@@ -65,16 +67,24 @@ def check_reduce(reduce: str, known: Sequence[str]) -> None:
         raise ArgumentError(f"reduce must be one of {', '.join(known)}, not {reduce!r}")
 
 
+def is_readable(tensor: Tensor) -> bool:
+    return not tensor.is_meta and not private.hides_values(tensor)
+
+
 def first_true(mask: Tensor) -> tuple[int, ...] | None:
-    """A meta tensor has no values, and so none that are wrong."""
-    if mask.is_meta or not mask.any():
+    if not is_readable(mask) or not mask.any():
         return None
     return tuple(mask.nonzero()[0].tolist())
 
 
-def check_range(index: Tensor, dim: int, size: int) -> None:
+def in_range(index: Tensor, dim: int, size: int) -> Tensor:
+    """The index itself, or an error. In a graph, that has to come from an op."""
+    if not is_readable(index):
+        numbers = torch.arange(size, device=index.device)
+        return ops.index_select(numbers, 0, index.reshape(-1)).reshape(index.shape)
     if (at := first_true((index < 0) | (index >= size))) is not None:
         raise IndexRangeError(OutOfRange("index", at, int(index[at]), dim, size))
+    return index
 
 
 def checked_length(out: Tensor, src: Tensor, dim: int, length: int | None = None) -> int:
@@ -82,7 +92,7 @@ def checked_length(out: Tensor, src: Tensor, dim: int, length: int | None = None
     check_tensor("out", out)
     if out.ndim != src.ndim:
         raise ShapeError(f"out has {out.ndim} dims but src has {src.ndim}")
-    length = int(out.shape[dim]) if length is None else length
+    length = out.shape[dim] if length is None else length
     result = Spec(replaced(src.shape, dim, length), numpy_dtype(src.dtype))
     check_out(Spec(tuple(out.shape), numpy_dtype(out.dtype)), result)
     if out.device != src.device:

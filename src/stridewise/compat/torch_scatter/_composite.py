@@ -5,12 +5,12 @@ import math
 import torch
 from torch import Tensor
 
-from ..._listening import named
+from ..._api.table import door
 from ._checks import check_floats, check_tensor
 from ._entries import Entries, widened
 
 
-@named("scatter_softmax")
+@door("scatter_softmax", watched=False)
 def scatter_softmax(
     src: Tensor, index: Tensor, dim: int = -1, dim_size: int | None = None
 ) -> Tensor:
@@ -26,7 +26,7 @@ def scatter_softmax(
     return entries.unfold(entries.softmax(log=False), entries.length)
 
 
-@named("scatter_log_softmax")
+@door("scatter_log_softmax", watched=False)
 def scatter_log_softmax(
     src: Tensor, index: Tensor, dim: int = -1, eps: float = 1e-12, dim_size: int | None = None
 ) -> Tensor:
@@ -47,7 +47,7 @@ def scatter_log_softmax(
     return entries.unfold(logs, entries.length)
 
 
-@named("scatter_logsumexp")
+@door("scatter_logsumexp", watched=False)
 def scatter_logsumexp(
     src: Tensor,
     index: Tensor,
@@ -77,7 +77,7 @@ def scatter_logsumexp(
     return entries.deliver((totals + eps).where(totals != 0, 1).log() + shifts)
 
 
-@named("scatter_std")
+@door("scatter_std", watched=False)
 def scatter_std(
     src: Tensor,
     index: Tensor,

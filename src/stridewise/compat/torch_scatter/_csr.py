@@ -8,17 +8,18 @@ import torch
 from torch import Tensor
 
 from ... import _api as ops
+from ..._api.table import door
 from ..._errors import IndexRangeError, ShapeError
-from ..._listening import named
 from ..._rules.shapes import replaced
 from ._checks import SEGMENT_REDUCERS, check_reduce, checked_length, first_true, segment_dim
 from ._coo import gathered
-from ._entries import Entries, written
+from ._entries import Entries, count_up_to, written
 from ._reductions import reduced, reduced_with_arg
 
 
 def _segment_count(indptr: Tensor) -> int:
-    return max(int(indptr.shape[-1]) - 1, 0)
+    count: int = max(indptr.shape[-1] - 1, 0)
+    return count
 
 
 def _padded_index(indptr: Tensor, length: int) -> Tensor:
@@ -26,13 +27,17 @@ def _padded_index(indptr: Tensor, length: int) -> Tensor:
     indptr = indptr.long()
     falls = indptr < torch.cat([indptr[..., :1], indptr[..., :-1]], -1)
     for wrong, rule in [
-        ((indptr < 0) | (indptr > length), f"lie from 0 to {length}, the number of entries"),
+        ((indptr < 0) | (indptr > length), "lie from 0 to {}, the number of entries"),
         (falls, "not decrease"),
     ]:
         if (at := first_true(wrong)) is not None:
-            raise IndexRangeError(f"indptr must {rule}, but indptr{list(at)} = {indptr[at]}")
+            raise IndexRangeError(
+                f"indptr must {rule.format(length)}, but indptr{list(at)} = {indptr[at]}"
+            )
+    # A graph has had no values to check, so there the scatter must refuse a fall.
+    indptr = indptr.masked_fill(falls, -1)
     marks = indptr.new_zeros(*indptr.shape[:-1], length + 1)
-    return ops.scatter_add_(marks, -1, indptr, indptr.new_ones(indptr.shape)).cumsum(-1)[..., :-1]
+    return ops.scatter_add(marks, -1, indptr, indptr.new_ones(indptr.shape)).cumsum(-1)[..., :-1]
 
 
 def _entries(src: Tensor, indptr: Tensor, out: Tensor | None) -> Entries:
@@ -58,7 +63,7 @@ def _values_and_arg(
     return written(_trimmed(table, indptr), out), _trimmed(arg, indptr)
 
 
-@named("segment_csr")
+@door("segment_csr", watched=False)
 def segment_csr(
     src: Tensor, indptr: Tensor, out: Tensor | None = None, reduce: str = "sum"
 ) -> Tensor:
@@ -76,7 +81,7 @@ def segment_csr(
     return _values(src, indptr, out, reduce)
 
 
-@named("segment_sum_csr")
+@door("segment_sum_csr", watched=False)
 def segment_sum_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
     """Each segment's sum. Also spelled `segment_add_csr`.
 
@@ -88,7 +93,7 @@ def segment_sum_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> T
     return _values(src, indptr, out, "sum")
 
 
-@named("segment_mean_csr")
+@door("segment_mean_csr", watched=False)
 def segment_mean_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
     """Each segment's mean, truncated for integers.
 
@@ -100,7 +105,7 @@ def segment_mean_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> 
     return _values(src, indptr, out, "mean")
 
 
-@named("segment_min_csr")
+@door("segment_min_csr", watched=False)
 def segment_min_csr(
     src: Tensor, indptr: Tensor, out: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
@@ -114,7 +119,7 @@ def segment_min_csr(
     return _values_and_arg(src, indptr, out, "min")
 
 
-@named("segment_max_csr")
+@door("segment_max_csr", watched=False)
 def segment_max_csr(
     src: Tensor, indptr: Tensor, out: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
@@ -128,7 +133,7 @@ def segment_max_csr(
     return _values_and_arg(src, indptr, out, "max")
 
 
-@named("gather_csr")
+@door("gather_csr", watched=False)
 def gather_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
     """Repeat each row of `src` over its segment.
 
@@ -146,10 +151,7 @@ def gather_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor
             f"indptr has {count} segments but src of shape {tuple(src.shape)} has "
             f"{src.shape[dim]} along dim {dim}"
         )
-    if out is not None:
-        length = checked_length(out, src, dim)
-    else:
-        length = max(int(indptr.long().max()), 0) if indptr.numel() else 0
+    length = count_up_to(indptr.long(), 0) if out is None else checked_length(out, src, dim)
     index = _padded_index(indptr, length)
     zeros = src.new_zeros(replaced(tuple(src.shape), dim, 1))
     result = gathered(torch.cat([zeros, src, zeros], dim), index)

@@ -13,9 +13,9 @@ from torch import Tensor
 
 from ... import _api as ops
 from ..._primitives.entries import checked_group_count
-from ..._rules.shapes import wrap_dim
+from ..._rules.shapes import corner, is_empty, wrap_dim
 from .._restating import restated
-from ._checks import check_expands, check_operands, check_range, checked_length
+from ._checks import check_expands, check_operands, checked_length, in_range
 
 
 class Entries:
@@ -34,19 +34,18 @@ class Entries:
             size = checked_length(out, src, dim)
         elif size is not None:
             size = checked_group_count(size)
-        self.out, self.length = out, int(src.shape[dim])
+        self.out, self.length = out, src.shape[dim]
 
-        lying = _lined_up(index, src, dim)
+        lying = _without_repeats(_lined_up(index, src, dim))
         batch = [d for d in range(src.ndim) if d != dim and lying.shape[d] != 1]
         self.folded = bool(batch)
         self._dims, self._batch_shape = (*batch, dim), [src.shape[d] for d in batch]
         rows = math.prod(self._batch_shape)
         if self.folded:
             index = index.long()
-            if size is None:
-                size = max(int(index.max()) + 1, 0) if index.numel() else 0
+            size = count_up_to(index, 1) if size is None else size
             # Once folded, a value out of range would land in the next row's groups.
-            check_range(index, dim, size)
+            lying = _lined_up(in_range(index, dim, size), src, dim)[corner(lying.shape)]
             self._total: int | None = checked_group_count(rows * size)
             firsts = torch.arange(rows, device=index.device)[:, None] * size
             by_row = self._fold(lying.long()).reshape(rows, lying.shape[dim])
@@ -83,7 +82,7 @@ class Entries:
 
     def counts(self) -> Tensor:
         """The size of each group, shaped to broadcast against a table."""
-        shape = [len(self.groups) if d == self.axis else 1 for d in range(self.src.ndim)]
+        shape = [self.groups.shape[0] if d == self.axis else 1 for d in range(self.src.ndim)]
         return self.aggregate(self.src.new_ones((), dtype=torch.int64).expand(shape), "sum")
 
     def unfold(self, values: Tensor, length: int | None) -> Tensor:
@@ -107,12 +106,21 @@ class Entries:
         return values.movedim(self._dims, tuple(range(count))).flatten(0, count - 1)
 
 
+def count_up_to(values: Tensor, extra: int) -> Any:
+    """The largest value plus `extra`, and at least 0. Under a tracer it is a symbol."""
+    return 0 if is_empty(values.shape) else (values.max() + extra).clamp(min=0).item()
+
+
 def _lined_up(index: Tensor, src: Tensor, dim: int) -> Tensor:
-    """The index with as many dims as `src`, and size 1 in those that it is only repeated along."""
+    """The index with as many dims as `src`."""
     leading = (1,) * dim if index.ndim == 1 else ()
     sizes = (*leading, *index.shape, *(1,) * (src.ndim - len(leading) - index.ndim))
     check_expands("index", index, sizes, src)
-    lying = index.reshape(sizes)
+    return index.reshape(sizes)
+
+
+def _without_repeats(lying: Tensor) -> Tensor:
+    """With size 1 in the dims that it is only repeated along."""
     return lying[tuple(slice(0, 1 if step == 0 else None) for step in lying.stride())]
 
 

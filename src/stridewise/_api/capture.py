@@ -1,0 +1,99 @@
+"""How a call of ours becomes one node of the graph that `torch.compile` captures.
+
+The compiler reads `captured` as bytecode, and is told not to look inside `in_graph`. It runs that
+on fake tensors instead, where our code takes the route of the registered ops.
+"""
+
+import inspect
+from typing import Any
+
+import torch
+from torch import SymBool, SymFloat, SymInt, Tensor
+
+from .._backends.sorted_index import SortedIndex, sorted_again
+from .._hosts import borrow
+from .._hosts.torch import private
+from .._hosts.torch.tensors import HOST
+from .._hosts.untraced import close_doors, untraced
+from .._listening import listening
+from .by_key import Selection
+from .groups import Groups, TracedGroups, from_sorted
+from .table import GUARDED, run_guarded
+
+# The arguments that may stay symbolic. Any other number is part of the op's choice of kernel.
+_SIZES = ("size", "dim_size")
+_PLAIN = (Tensor, int, float, complex, bool, str, slice, range, type(None), type(Ellipsis))
+_NUMBERS = {SymInt: int, SymFloat: float, SymBool: bool}
+
+# These mark the tuples that stand for our objects, since a graph holds only tensors and literals.
+_GROUPS, _SELECTION = "stridewise.Groups", "stridewise.at"
+
+
+def captured(key: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    values = [*args, *kwargs.values()]
+    if _starts_with_tensor(values) and all(_fits_in_graph(value) for value in values):
+        named = {name: _packed(value) for name, value in kwargs.items()}
+        return in_graph(key, tuple(_packed(value) for value in args), named)
+    return untraced(run_guarded, key, args, kwargs)
+
+
+def _starts_with_tensor(values: list[Any]) -> bool:
+    first = values[0] if values else None
+    return isinstance(first._x if isinstance(first, Selection) else first, Tensor)
+
+
+def _fits_in_graph(value: Any) -> bool:
+    if isinstance(value, Selection):
+        return _fits_in_graph(value._key)
+    if isinstance(value, list | tuple):
+        return all(_fits_in_graph(item) for item in value)
+    return isinstance(value, (*_PLAIN, Groups))
+
+
+def _packed(value: Any) -> Any:
+    if isinstance(value, Groups):
+        data = value._sorted
+        return _GROUPS, torch.from_numpy(data.writable_index), data.size, data.ignored
+    return (_SELECTION, value._x, value._key) if isinstance(value, Selection) else value
+
+
+def _unpacked(value: Any) -> Any:
+    tag = value[0] if isinstance(value, tuple) and value and isinstance(value[0], str) else None
+    if tag == _SELECTION:
+        return Selection(*value[1:])
+    if tag != _GROUPS:
+        return value
+    index, size, ignored = value[1], value[2], _constant(value[3])
+    found = None if HOST.is_opaque(index) else sorted_again(borrow(index), ignored)
+    return (
+        from_sorted(found) if isinstance(found, SortedIndex) else TracedGroups(index, size, ignored)
+    )
+
+
+def _constant(value: Any) -> Any:
+    """A symbol as the number that it is now. The graph is then valid for that number alone."""
+    if isinstance(value, list):
+        return list(map(_constant, value))
+    return _NUMBERS[type(value)](value) if type(value) in _NUMBERS else value
+
+
+@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
+def in_graph(key: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    args, kwargs = tuple(map(_unpacked, args)), {name: _unpacked(x) for name, x in kwargs.items()}
+    if not private.is_faking() and not private.is_recording_graph():
+        return run_guarded(key, args, kwargs)
+    try:
+        call = inspect.signature(GUARDED[key].function).bind(*args, **kwargs)
+        for parameter, value in call.arguments.items():
+            call.arguments[parameter] = value if parameter in _SIZES else _constant(value)
+        with listening(None):
+            result = run_guarded(key, call.args, call.kwargs)
+    except Exception as error:
+        # The compiler answers this class by making the call outside the graph, where a mistake
+        # raises its own error, and a size that depends on the data is no obstacle.
+        raise NotImplementedError(str(error)) from error
+    private.allow_unreturned_sizes()
+    return result
+
+
+close_doors()

@@ -1,0 +1,148 @@
+"""Each primitive as the arguments of a `torch.library` op, and back.
+
+Exported programs store these schemas, so one may only gain arguments that have defaults.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
+from typing import Any, NamedTuple
+
+from ..._hosts.host import Operands
+from ..._primitives.aggregate import AGGREGATE
+from ..._primitives.copy import COPY
+from ..._primitives.gather import GATHER
+from ..._primitives.keyed import KEYED_GATHER, KEYED_SCATTER, Keyed
+from ..._primitives.last_entry import LAST_ENTRY
+from ..._primitives.primitive import Primitive
+from ..._primitives.row_dot import ROW_DOT
+from ..._primitives.scatter import SCATTER
+from ..._primitives.softmax import GROUP_SOFTMAX
+from ..._primitives.winners import WINNERS
+from ..._rules.index_rule import IndexRule
+from ..._rules.keys import Key, Pick, whole
+from ..._rules.reducers import REDUCERS, refuse_reducer
+
+_REDUCERS = {reducer.name: reducer for reducer in REDUCERS}
+
+
+class Schema(NamedTuple):
+    name: str
+    prototype: Primitive
+    parameters: str  # as torch writes them; each is named after an operand or an option
+    returns: str = "Tensor"
+
+    @property
+    def names(self) -> list[str]:
+        return [parameter.split()[1] for parameter in self.parameters.split(", ")]
+
+    def arguments(self, primitive: Any, operands: Operands) -> list[Any]:
+        named = vars(primitive) | dict(zip(primitive.roles, operands, strict=True))
+        if "rule" in named:
+            named |= primitive.rule._asdict()
+        if "reducer" in named:
+            named["reducer"] = primitive.reducer.name
+        if named.get("alpha") is not None:
+            named["alpha"] = named["alpha"].item()
+        if isinstance(primitive, Keyed):
+            named |= _key_arguments(primitive.key)
+            named["indices"] = [named[index] for index in primitive.indices]
+        return [named.get(name) for name in self.names]
+
+    def call(self, arguments: Sequence[Any]) -> tuple[Primitive, Operands]:
+        """The primitive and the operands that these arguments stand for."""
+        named = dict(zip(self.names, arguments, strict=True))
+        if "by_row" in named:
+            named["rule"] = IndexRule(named["by_row"], named["ignored"])
+        if "reducer" in named:
+            named["reducer"] = _REDUCERS.get(named["reducer"]) or refuse_reducer(named["reducer"])
+        if "indices" in named:
+            named["key"] = _key_from(named)
+        options = {
+            field.name: tuple(value) if isinstance(value := named[field.name], list) else value
+            for field in fields(self.prototype)
+            if field.name in named
+        }
+        primitive = self.prototype.along(options.pop("dim", 0), **options)
+        if isinstance(primitive, Keyed):
+            named |= dict(zip(primitive.indices, named["indices"], strict=True))
+        return primitive, tuple(named[operand] for operand in primitive.roles)
+
+
+def _key_arguments(key: Key) -> dict[str, Any]:
+    """The op's input is the key's view, with the picked dims side by side."""
+    return {
+        "place": key.place,
+        "named_dims": [pick.named_dim for pick in key.picks],
+        "names": [pick.name for pick in key.picks],
+        "given": [pick.given for pick in key.picks],
+    }
+
+
+def _key_from(named: Mapping[str, Any]) -> Key:
+    picks = zip(named["named_dims"], named["names"], named["given"], strict=True)
+    return Key(
+        tuple(map(whole, named["input"].shape)),
+        tuple(Pick(named["place"] + number, *pick) for number, pick in enumerate(picks)),
+        named["place"],
+    )
+
+
+_RULE = "int dim, bool by_row, int? ignored"
+_KEY = "int place, int[] named_dims, str[] names, bool[] given, int? ignored"
+_AGGREGATE = (
+    "Tensor src, Tensor groups, Tensor? take, Tensor? weight, Tensor fill, int dim, SymInt size, "
+    "str reducer, int? ignored_group, int? ignored_take"
+)
+
+SCHEMAS = [
+    Schema("copy", COPY, "Tensor input"),
+    Schema("gather", GATHER, f"Tensor input, Tensor index, Tensor? fill, {_RULE}, str name"),
+    Schema(
+        "scatter",
+        SCATTER,
+        f"Tensor input, Tensor index, Tensor source, Scalar? alpha, {_RULE}, str reducer, "
+        "bool include_self, bool scalar_source, bool in_order, str name",
+    ),
+    Schema("keyed_gather", KEYED_GATHER, f"Tensor input, Tensor[] indices, Tensor? fill, {_KEY}"),
+    Schema(
+        "keyed_scatter",
+        KEYED_SCATTER,
+        f"Tensor input, Tensor values, Tensor[] indices, {_KEY}, str reducer",
+    ),
+    Schema("aggregate", AGGREGATE, _AGGREGATE),
+    Schema(
+        "aggregate_with_arg",
+        replace(AGGREGATE, return_arg=True),
+        f"{_AGGREGATE}, bool narrow_arg",
+        "(Tensor, Tensor)",
+    ),
+    Schema(
+        "group_softmax",
+        GROUP_SOFTMAX,
+        "Tensor src, Tensor groups, int dim, SymInt size, bool log, int? ignored",
+    ),
+    Schema(
+        "row_dot",
+        ROW_DOT,
+        "Tensor left, Tensor left_index, Tensor right, Tensor right_index, int dim, "
+        "SymInt[] shape, int? ignored_left, int? ignored_right",
+    ),
+    Schema(
+        "winners",
+        WINNERS,
+        "Tensor arg, Tensor? take, Tensor? table, Tensor? src, Tensor? weight, int dim, "
+        "str towards, SymInt[] src_shape, SymInt[]? weight_shape",
+    ),
+    Schema("last_entry", LAST_ENTRY, "Tensor index, int dim, SymInt size, int? ignored"),
+]
+
+
+def _kind(primitive: Primitive) -> tuple[type, bool]:
+    return type(primitive), getattr(primitive, "return_arg", False)
+
+
+_BY_KIND = {_kind(schema.prototype): schema for schema in SCHEMAS}
+
+
+def schema_of(primitive: Primitive) -> Schema:
+    return _BY_KIND[_kind(primitive)]
