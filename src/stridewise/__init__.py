@@ -3,6 +3,7 @@
 import typing as _typing
 
 from . import _api, _tensor
+from ._accelerate import accelerate
 from ._api import *  # noqa: F403
 from ._errors import DTypeError, IndexRangeError, ShapeError, StorageError, StridewiseError
 from ._rules import dtypes as _dtypes
@@ -21,6 +22,7 @@ __all__ = [
     "StorageError",
     "StridewiseError",
     "Timer",
+    "accelerate",
     "bfloat16",
     "explain",
 ]

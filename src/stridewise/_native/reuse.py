@@ -114,6 +114,7 @@ def _default_limit() -> int:
     return min(MOST_KEPT, usable // PART_OF_MEMORY)
 
 
-native.module.set_keep_limit(_default_limit())
+LIMIT = _default_limit()
+native.module.set_keep_limit(LIMIT)
 # A child's idle pages are its parent's too, and writing to them would copy each.
 os.register_at_fork(after_in_child=empty_cache)

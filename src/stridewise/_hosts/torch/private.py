@@ -1,6 +1,7 @@
 """Every private name of torch's that we use, so that one file says what a new release can break."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from types import CodeType
 from typing import Any
 
@@ -52,11 +53,15 @@ def in_dispatch_mode() -> bool:
 INTERCEPTORS = (is_jit_tracing, _mode_count, is_transforming, in_forward_mode, is_profiling)
 
 
+def is_fake(value: Any) -> bool:
+    return isinstance(value, FakeTensor)
+
+
 def hides_values(tensor: Tensor) -> bool:
     """Whether the tensor has no values, or a tracer or transform would miss our reading them."""
     return (
         is_transforming()
-        or isinstance(tensor, FakeTensor)
+        or is_fake(tensor)
         or torch._C._functorch.is_legacy_batchedtensor(tensor)
         or (in_dispatch_mode() and (is_faking() or is_recording_graph()))
     )
@@ -109,6 +114,12 @@ def is_unwritable_view(tensor: Tensor) -> bool:
     return bool(
         tensor._is_view() and autograd._get_creation_meta(tensor) != autograd.CreationMeta.DEFAULT
     )
+
+
+def falling_back_to_eager() -> AbstractContextManager[None]:
+    """Within this, the compiler leaves a function as it is if tracing it fails."""
+    patch: AbstractContextManager[None] = torch._dynamo.config.patch(suppress_errors=True)
+    return patch
 
 
 def never_compile(*codes: CodeType) -> None:

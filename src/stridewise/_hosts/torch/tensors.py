@@ -83,7 +83,7 @@ def _autocasts(device: str) -> bool:
     return bool(torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device))
 
 
-def _wraps_an_index(tensor: Tensor) -> bool:
+def wraps_an_index(tensor: Tensor) -> bool:
     """A subclass that only adds what it knows of its integers, as PyG's `EdgeIndex` does."""
     plain = tensor.is_cpu and tensor.layout == torch.strided and not tensor.is_nested
     integers = tensor.dtype in (torch.int64, torch.int32)
@@ -116,7 +116,7 @@ class TorchHost(Host):
                 raise UnsupportedError(
                     f"cannot borrow this {array.dtype} tensor: {error}"
                 ) from None
-        if _wraps_an_index(array):
+        if wraps_an_index(array):
             return self.borrow(
                 torch.empty(array.shape, dtype=array.dtype, device=_CPU).copy_(array)
             )

@@ -1,0 +1,32 @@
+"""The backend: finds the patterns in a captured graph, and puts a `Step` in each one's place.
+
+The graph still runs op by op, with torch's autograd. See docs/architecture.md for the design.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from torch.fx import GraphModule
+
+from . import copies, messages, softmax
+from .effects import Effects, follow_writes
+from .report import Report
+from .steps import Rewrite
+
+
+def backend(
+    module: GraphModule, example_inputs: Sequence[Any], report: Report | None = None
+) -> Callable[..., Any]:
+    """What `torch.compile(model, backend="stridewise")` runs on each graph."""
+    follow_writes(module.graph)
+    effects = Effects(module.graph)
+    # Every pattern reads the graph as it was captured, so the changes come last.
+    rewrites: list[Rewrite] = list(softmax.rewrites(module.graph, effects))
+    taken = {node for rewrite in rewrites for node in rewrite.covers}
+    free = [node for node in module.graph.nodes if node not in taken]
+    rewrites += [*messages.rewrites(free, effects), *copies.rewrites(free)]
+    run = report.watching(module, rewrites) if report else None
+    for rewrite in rewrites:
+        rewrite.apply()
+    module.recompile()
+    return run or module.forward

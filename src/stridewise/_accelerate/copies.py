@@ -1,0 +1,40 @@
+"""The pattern of a permuted copy: `contiguous`, or a `reshape` that cannot be a view."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from torch import Tensor
+from torch.fx import Node
+
+from .. import _api as ops
+from . import steps
+from .nodes import example, is_on_cpu, name_of
+from .steps import NOT_PLAIN, SMALL, Declined, Rewrite, are_plain
+
+
+def rewrites(nodes: Sequence[Node]) -> Iterator[Rewrite]:
+    for node in nodes:
+        name = name_of(node)
+        if name not in ("contiguous", "reshape", "flatten") or node.kwargs:
+            continue
+        input, *options = node.args
+        if (
+            is_on_cpu(input)
+            and example(node).untyped_storage() is not example(input).untyped_storage()
+        ):
+            yield Rewrite(node, partial(_copied, name), (input, *options))
+
+
+def _copied(name: str, input: Tensor, *options: Any) -> Tensor | Declined:
+    if input.numel() < steps.LEAST_REPLACED:
+        return SMALL
+    if not are_plain(input):
+        return NOT_PLAIN
+    if name == "contiguous":
+        return ops.contiguous(input)
+    # A real tensor's strides can differ from its fake's, so ask again whether this is a view.
+    outline = input.new_empty_strided(input.shape, input.stride(), device="meta")
+    if getattr(outline, name)(*options).untyped_storage() is outline.untyped_storage():
+        return Declined("it copies nothing")
+    return getattr(ops.contiguous(input), name)(*options)

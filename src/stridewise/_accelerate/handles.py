@@ -1,0 +1,62 @@
+"""What `accelerate` returns."""
+
+from collections.abc import Callable
+from functools import partial, wraps
+from typing import Any
+
+import torch
+
+from .._hosts.torch import private
+from . import accelerate
+from .backend import backend
+from .report import Report
+
+# The layers of a model often share their code, and each kind of layer needs its own graphs of it.
+_MOST_GRAPHS_A_FUNCTION = 64
+
+
+def accelerated(model: Callable[..., Any], report: bool) -> Any:
+    model = getattr(type(model), "_unaccelerated", lambda _: model)(model)
+    compile = partial(_compiled, partial(backend, report=Report()) if report else backend)
+    if isinstance(model, torch.nn.Module):
+        return _second_handle(model, compile(model), compile(model.forward))
+    return wraps(model, updated=())(compile(model))
+
+
+def _compiled(rewrite: Callable[..., Any], model: Callable[..., Any]) -> Callable[..., Any]:
+    compiled = torch.compile(model, backend=rewrite, recompile_limit=_MOST_GRAPHS_A_FUNCTION)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        # So a mistake raises its own error, and not the compiler's report of it.
+        with private.falling_back_to_eager():
+            return compiled(*args, **kwargs)
+
+    return call
+
+
+def _second_handle(model: Any, call: Callable[..., Any], forward: Callable[..., Any]) -> Any:
+    """An instance of a subclass, with the very same attributes. `torch.compile`'s own wrapper
+    would rename the `state_dict`'s keys, and fail `isinstance`."""
+    kind: Any = type(model)
+
+    class Handle(kind):  # type: ignore[misc]
+        # Code that copies a module by its class makes instances that have nothing to do with ours.
+        def _unaccelerated(self) -> Any:
+            return model if vars(self) is vars(model) else self
+
+        def __call__(self, *args: Any, **kwargs: Any) -> Any:
+            return (call if self._unaccelerated() is model else super().__call__)(*args, **kwargs)
+
+        @wraps(kind.forward)
+        def forward(self, *args: Any, **kwargs: Any) -> Any:
+            return (forward if self._unaccelerated() is model else super().forward)(*args, **kwargs)
+
+        def __reduce_ex__(self, protocol: Any) -> Any:
+            if self._unaccelerated() is model:
+                return accelerate, (model,)
+            return super().__reduce_ex__(protocol)
+
+    Handle.__name__ = Handle.__qualname__ = kind.__name__
+    handle = object.__new__(Handle)
+    object.__setattr__(handle, "__dict__", vars(model))
+    return handle

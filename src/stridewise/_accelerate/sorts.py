@@ -1,0 +1,76 @@
+"""The sorts of the indices that keep coming back.
+
+An index is known by its contents alone. A model may rebuild it on every call, and a write through
+NumPy leaves no mark on a tensor. The cache holds copies, never a user's tensor.
+"""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Hashable
+
+import numpy as np
+from torch import Tensor
+
+from .. import _native as native
+from .._backends.sorted_index import SortedIndex, sort_index
+from .._hosts.torch.tensors import HOST
+from .._native import reuse
+from .._rules.dtypes import Array
+
+MOST_INDICES = 64
+# The index and its order, and in that order a partner index and two copies of some weights.
+_BYTES_AN_ENTRY = 8 + 8 + 4 + 2 * 4
+_SAMPLED = 64
+
+# By a sample of the contents, with the latest last. None marks an index that has come only once,
+# which is not worth sorting: the batches of a data loader never come again.
+_sorts: OrderedDict[Hashable, SortedIndex | None] = OrderedDict()
+_lock = threading.Lock()
+
+
+def _forget_all() -> None:
+    global _sorts, _lock
+    _sorts, _lock = OrderedDict(), threading.Lock()  # after a fork, the old lock may be held
+
+
+reuse.on_empty_cache.append(_forget_all)
+
+
+def sort_of(index: Tensor, size: int) -> SortedIndex | None:
+    """For a 1-D index into `size` rows, from its second call on. That raises if one is bad."""
+    values = HOST.borrow(index)
+    if _bytes(len(values), size) > reuse.LIMIT // 2:  # a call needs two
+        return None
+    key = size, len(values), values[:: len(values) // _SAMPLED + 1].astype(np.int64).tobytes()
+    sorts = _sorts
+    with _lock:
+        seen, kept = key in sorts, sorts.pop(key, None)
+        sorts[key] = kept
+        _trim(sorts)
+    if not seen:
+        return None
+    with HOST.threads():
+        if kept is not None and _equal(kept.index, values):
+            return kept
+        made = sort_index(values, size) if kept is None else None
+    with _lock:
+        sorts[key] = made
+        _trim(sorts)
+    return made
+
+
+def _equal(kept: Array, values: Array) -> bool:
+    if values.dtype == kept.dtype and values.flags.c_contiguous:
+        return bool(native.module.same_bytes(kept, values))
+    return np.array_equal(kept, values)
+
+
+def _bytes(entries: int, size: int) -> int:
+    return entries * _BYTES_AN_ENTRY + size * 8
+
+
+def _trim(sorts: OrderedDict[Hashable, SortedIndex | None]) -> None:
+    total = sum(_bytes(len(x.index), x.size) for x in sorts.values() if x is not None)
+    while len(sorts) > MOST_INDICES or total > reuse.LIMIT:
+        if (oldest := sorts.popitem(last=False)[1]) is not None:
+            total -= _bytes(len(oldest.index), oldest.size)

@@ -1,0 +1,169 @@
+"""The many ways to write a pick, a scale and a scatter in torch, each read as one record.
+
+The functions here have torch's signatures, and take a node's arguments.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+from torch.fx import Node
+
+from .._rules.reducers import ASSIGN, SUM, Reducer, reducer_named
+from .nodes import example, is_on_cpu, is_tensor, name_of, read, same_shape
+
+_WHOLE = slice(None)
+
+
+class Pick(NamedTuple):
+    table: Node
+    dim: int
+    index: Any  # a node; or, if `dim` is None, a whole key
+    by_row: bool
+    # `x[index]` lays its result out as `x` is, where the others always give C order.
+    follows_layout: bool = False
+
+
+class Scale(NamedTuple):
+    values: Node
+    factor: Any
+    divides: bool
+
+
+class Scatter(NamedTuple):
+    base: Node
+    dim: int
+    index: Any  # a node; or, if `dim` is None, a whole key
+    source: Node
+    by_row: bool
+    reducer: Reducer
+    include_self: bool = True
+    alpha: Any = 1
+    in_place: bool = False
+
+
+def _is_index(node: Any) -> bool:
+    if not is_on_cpu(node):
+        return False
+    return example(node).dtype in (torch.int64, torch.int32) and example(node).ndim > 0
+
+
+def _keyed(table: Node, key: Any) -> tuple[Any, Any] | None:
+    """The dim and the 1-D index that a key comes to, or else None and the key itself.
+
+    Keys that mix integers with tensors are left out, since torch and `at` read them differently.
+    """
+    items = key if isinstance(key, tuple) else (key,)
+    indices = [item for item in items if _is_index(item)]
+    others = [item for item in items if not _is_index(item)]
+    if not indices or not all(x is None or x is ... or isinstance(x, slice) for x in others):
+        return None
+    if (
+        len(indices) > 1
+        or example(indices[0]).ndim > 1
+        or not all(x in (..., _WHOLE) for x in others)
+    ):
+        return None, items
+    place = items.index(indices[0])
+    return place - len(items) if ... in items[:place] else place, indices[0]
+
+
+def _getitem(input: Node, key: Any) -> Pick | None:
+    found = _keyed(input, key) if is_tensor(input) else None
+    return found and Pick(input, *found, by_row=True, follows_layout=True)
+
+
+def _gather(input: Node, dim: int, index: Node, *, sparse_grad: bool = False) -> Pick | None:
+    return None if sparse_grad else Pick(input, dim, index, by_row=False)
+
+
+_PICKS: dict[str, Callable[..., Pick | None]] = {
+    "index_select": lambda input, dim, index: Pick(input, dim, index, by_row=True),
+    "gather": _gather,
+    "getitem": _getitem,
+}
+
+
+def _index_put(input: Node, indices: Any, values: Node, accumulate: bool = False) -> Scatter | None:
+    found = _keyed(input, tuple(indices)) if accumulate is True else None
+    return found and Scatter(input, *found, values, True, SUM)
+
+
+def _by_element(reducer: Reducer, input: Node, dim: int, index: Node, src: Node) -> Scatter:
+    return Scatter(input, dim, index, src, False, reducer)
+
+
+def _index_add(input: Node, dim: int, index: Node, source: Node, *, alpha: Any = 1) -> Scatter:
+    return Scatter(input, dim, index, source, True, SUM, alpha=alpha)
+
+
+def _scatter_reduce(
+    input: Node, dim: int, index: Node, src: Node, reduce: str, *, include_self: bool = True
+) -> Scatter | None:
+    if reduce not in ("sum", "prod", "mean", "amax", "amin"):
+        return None
+    return Scatter(input, dim, index, src, False, reducer_named(reduce), include_self)
+
+
+def _index_reduce(
+    input: Node, dim: int, index: Node, source: Node, reduce: str, *, include_self: bool = True
+) -> Scatter | None:
+    if reduce not in ("prod", "mean", "amax", "amin"):
+        return None
+    return Scatter(input, dim, index, source, True, reducer_named(reduce), include_self)
+
+
+_SCATTERS: dict[str, Callable[..., Scatter | None]] = {
+    "scatter": partial(_by_element, ASSIGN),
+    "scatter_add": partial(_by_element, SUM),
+    "scatter_reduce": _scatter_reduce,
+    "index_add": _index_add,
+    "index_copy": lambda input, dim, index, source: Scatter(
+        input, dim, index, source, True, ASSIGN
+    ),
+    "index_reduce": _index_reduce,
+    "index_put": _index_put,
+}
+_SCATTERS |= {f"{name}_": spelling for name, spelling in _SCATTERS.items()}
+
+_SCALES = {
+    name: lambda input, other, divides=divides: Scale(input, other, divides)
+    for divides, names in [
+        (False, ["mul", "multiply", "mul_", "imul"]),
+        (True, ["truediv", "div", "divide", "div_", "itruediv"]),
+    ]
+    for name in names
+}
+
+
+def _fits(dim: Any, index: Any, *tensors: Any) -> bool:
+    is_key = dim is None and isinstance(index, tuple)
+    return (is_key or (type(dim) is int and _is_index(index))) and all(map(is_on_cpu, tensors))
+
+
+def pick_of(node: Any) -> Pick | None:
+    pick = read(node, _PICKS)
+    return pick if pick and _fits(pick.dim, pick.index, pick.table) else None
+
+
+def scatter_of(node: Any) -> Scatter | None:
+    found = read(node, _SCATTERS)
+    if not found or not _fits(found.dim, found.index, found.base, found.source):
+        return None
+    return found._replace(in_place=name_of(node).endswith("_"))
+
+
+def scale_of(node: Any) -> Scale | None:
+    """With the picked side of a product as its `values`, if it has one."""
+    scale = read(node, _SCALES)
+    if scale is None or not is_on_cpu(node):
+        return None
+    sides = [scale]
+    if name_of(node) in ("mul", "multiply"):
+        sides.append(Scale(scale.factor, scale.values, False))
+    return next((x for x in sides if same_shape(x.values, node) and _is_picked(x.values)), None)
+
+
+def _is_picked(node: Node) -> bool:
+    return bool(pick_of(node) or scale_of(node))

@@ -1,0 +1,18 @@
+import pytest
+
+import stridewise as sw
+
+
+@pytest.fixture(autouse=True)
+def fresh_compiler():
+    pytest.importorskip("torch").compiler.reset()
+    sw.empty_cache()
+
+
+@pytest.fixture
+def any_size(monkeypatch):
+    """Our kernels then take even the tiny calls that a test can afford."""
+    from stridewise._accelerate import steps
+
+    monkeypatch.setattr(steps, "LEAST_FUSED", 0)
+    monkeypatch.setattr(steps, "LEAST_REPLACED", 0)
