@@ -13,7 +13,7 @@ from rich.text import Text
 
 from .cpu_time import CpuOutcome
 from .sweep.summary import MARGIN, SUBSTANTIAL, Summary, summarise
-from .timing import Outcome
+from .timing import Outcome, TrainingOutcome
 
 SCORED = ("copy", "gather", "scatter", "aggregate")
 
@@ -61,11 +61,19 @@ def _cpu_row(outcome: CpuOutcome) -> dict[str, str]:
     return {"case": outcome.case, "one thread": _time(outcome.peers["one thread"])} | ratios
 
 
+def _training_row(outcome: TrainingOutcome) -> dict[str, str]:
+    peers = {name: f"{_time(x)} ({x / outcome.seconds:.2f})" for name, x in outcome.peers.items()}
+    first = {"first step": f"{outcome.first_step_extra:+.1f} s"}
+    return {"case": outcome.case, "ours": _time(outcome.seconds)} | first | peers
+
+
 def tables(family: str, outcomes: list[Outcome]) -> Iterator[Table]:
     score = family_scores(outcomes).get(family)
     title = family if score is None else f"{family}: score {score:.2f}"
     members = [o for o in outcomes if o.family == family]
-    yield _table(title, [_row(o) for o in members if not isinstance(o, CpuOutcome)])
+    yield _table(title, [_row(o) for o in members if type(o) is Outcome])
+    if rows := [_training_row(o) for o in members if isinstance(o, TrainingOutcome)]:
+        yield _table(f"{family}: a whole training step, and each peer's time over ours", rows)
     if rows := [_cpu_row(o) for o in members if isinstance(o, CpuOutcome)]:
         yield _table(f"{family}: CPU time over that at one thread", rows)
 

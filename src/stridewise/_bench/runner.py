@@ -5,6 +5,7 @@ import platform
 import sys
 import warnings
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -48,7 +49,12 @@ def _cases(
     if "steps" in families:
         from .steps import step_cases  # which imports torch
 
-        yield from step_cases(read_edges(graph) if graph else generated_edges(shrink), shrink)
+        edges = read_edges(graph) if graph else generated_edges(shrink)
+        yield from step_cases(edges, shrink)
+        if find_spec("torch_geometric"):
+            from .training import training_cases
+
+            yield from training_cases(edges, quick)
     if "scaling" in families:
         yield from scaling_cases()
         yield from cpu_time_cases(shrink)  # last, since it leaves many more workers behind
@@ -80,7 +86,10 @@ def run_families(
     present = peers.installed(wanted)
     versions = {name: sys.modules[name].__version__ for name in present}
     console.print(f"{threads} threads;", ", ".join(f"{n} {v}" for n, v in versions.items()))
-    if missing := [name for name in wanted if name not in present]:
+    missing = [name for name in wanted if name not in present]
+    if "steps" in families and not find_spec("torch_geometric"):
+        missing.append("torch_geometric")
+    if missing:
         console.print(f"Not installed: {', '.join(missing)}. The 'bench' extra has them all.")
     if quick:
         console.print("Quick run: large cases at an eighth of their named size, and a short sweep.")

@@ -6,11 +6,11 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch.nn.functional import embedding_bag
 
 from .. import _api as ops
 from .._errors import StridewiseError
 from .._rules.dtypes import Array
+from .bags import Bags
 from .jobs import Call
 from .timing import OURS, Cases, Outcome, medians
 from .workloads import EDGES, NODES
@@ -44,14 +44,10 @@ class Layer:
         torch.mm(self.features, self.matrix, out=self.hidden)
 
     def _prebuilt_bags(self, weight: Any) -> dict[str, Call]:
-        order = self.groups.argsort(stable=True)
-        counts = self.groups.bincount(minlength=self.size)
-        rows, offsets = self.take[order], counts.cumsum(0) - counts
-        weights = None if weight is None else weight[order]
-        bag = partial(embedding_bag, mode="sum", per_sample_weights=weights)
+        bags = partial(Bags, self.take, self.groups, self.size, weight)
         return {
-            "embedding_bag": partial(bag, rows, self.hidden, offsets),
-            "embedding_bag, int32": partial(bag, rows.int(), self.hidden, offsets.int()),
+            "embedding_bag": partial(bags(torch.int64), self.hidden),
+            "embedding_bag, int32": partial(bags(torch.int32), self.hidden),
         }
 
     def aggregate(self, weighted: bool, reused: bool) -> Contestants:

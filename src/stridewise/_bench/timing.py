@@ -15,7 +15,7 @@ from .._rules.dtypes import Array, is_bfloat16
 from .jobs import Call, Gather, Job, Permute
 from .peers import UNSCORED
 
-OURS, PLAIN_COPY = "stridewise", "plain copy"
+OURS, PLAIN_COPY, PLAIN_PYG = "stridewise", "plain copy", "PyG"
 # Longer than torch's idle workers spin after an op.
 PAUSE = 0.012
 
@@ -38,6 +38,11 @@ class Outcome:
     @property
     def score(self) -> float:
         return self.peers[self.fastest] / self.seconds
+
+
+@dataclass
+class TrainingOutcome(Outcome):
+    first_step_extra: float = 0  # our first step's seconds, less plain PyG's
 
 
 # Each case's family, its name, and a function that times it for so many rounds.
