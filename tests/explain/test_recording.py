@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import stridewise as sw
-from stridewise._explain.record.recorder import MOST_STEPS
+from stridewise._explain.record.ledger import MOST_STEPS
 from stridewise._listening import listeners
 from stridewise.compat import paddle
 
@@ -57,9 +57,11 @@ def test_steps_their_costs_and_the_result(lib):
     assert lib.equal(explanation.result, program(x))
 
 
-def test_indexing_by_an_array_is_passed_over(lib):
-    x = lib.arange(4)
-    assert ops(sw.explain(lambda: (x[lib.tensor([1, 0])], x[x > 1]))) == []
+def test_indexing_by_an_array_is_a_copy(lib):
+    x, i = lib.arange(4), lib.tensor([[3, 1], [0, 0]])
+    steps = sw.explain(lambda: (x[i[0]], x[x > 0])).steps
+    assert [step.bytes_copied for step in steps] == [0, 16, 24]
+    assert [step.sources(0) for step in steps[1:]] == [[("input", (3,))], [("input", (1,))]]
 
 
 def test_the_users_names(lib):

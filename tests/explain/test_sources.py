@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import stridewise as sw
 from stridewise._explain import svg
-from stridewise._explain.steps.call import OPS
+from stridewise._explain.steps.signatures import COMMON
 
 FOLDS = {
     "sum": sum,
@@ -19,8 +19,8 @@ FOLDS = {
     "amax": max,
     "amin": min,
 }
-SCATTERS = [op for op in OPS if op.startswith(("scatter", "index_")) and op != "index_select"]
-LAYOUT_OPS = [op for op, (_, names) in OPS.items() if names == ("input",)]
+SCATTERS = [op for op in COMMON if op.startswith(("scatter", "index_")) and op != "index_select"]
+LAYOUT_OPS = [op for op, signature in COMMON.items() if signature.parameters == ("input",)]
 # A side of 14 is past what is drawn whole.
 shapes = st.lists(st.sampled_from([1, 2, 2, 3, 4, 14]), min_size=1, max_size=4).filter(
     lambda shape: math.prod(shape) <= 200

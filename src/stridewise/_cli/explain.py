@@ -49,6 +49,7 @@ def _position(text: str) -> tuple[int, ...]:
 def run(args: argparse.Namespace) -> int:
     from .._explain.explanation import Explanation, check_focus
     from .._explain.record.recorder import Recorder
+    from .._explain.scene.selection import Filter
 
     output = None if args.output is None else _checked_output(args.output)
     words = args.words[1:] if args.words[:1] == ["--"] else args.words
@@ -64,12 +65,14 @@ def run(args: argparse.Namespace) -> int:
         return 1
 
     deliver = _printer() if output is None else partial(Explanation.save, path=output)
-    recorder, ending = Recorder(args.focus, sys._getframe()), None
+    recorder, ending = Recorder(args.focus), None
     try:
-        recorder.run(program, ())
+        recorder.run(program, (), sys._getframe())
     except BaseException as error:
         ending = error
-    explanation = Explanation(recorder.steps, recorder.tally)
+    explanation = Explanation(
+        recorder.ledger.steps, recorder.ledger.tally, Filter(focused=args.focus is not None)
+    )
     try:
         deliver(explanation)
     finally:

@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from .._errors import ArgumentError, IndexRangeError, UnsupportedError
 from . import html, svg, terminal
-from .record.callers import Caller, Sources
+from .record.callers import Caller
+from .record.naming import site_of
 from .record.recorder import Recorder
 from .record.tally import Tally
 from .scene.compose import compose
 from .scene.model import Scene
+from .scene.selection import Filter
 from .steps.inspection import has_storage, placement_of, values_of
 from .steps.positions import Position, inside
 from .steps.snapshot import focus_in
@@ -47,10 +49,11 @@ class Explanation:
 
     __module__ = "stridewise"
 
-    def __init__(self, steps: list[Step], tally: Tally, result: Any = None) -> None:
+    def __init__(self, steps: list[Step], tally: Tally, wanted: Filter, result: Any = None) -> None:
         self.steps = steps
         self.result = result
         self._tally = tally
+        self._wanted = wanted
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the picture as .svg, .html or .txt, whichever the name ends in.
@@ -66,7 +69,7 @@ class Explanation:
         Path(path).write_text(picture, encoding="utf-8", newline="\n")
 
     def _scene(self) -> Scene:
-        return compose(self.steps, self._tally)
+        return compose(self.steps, self._tally, self._wanted)
 
     def __str__(self) -> str:
         return terminal.plain_text(self._scene())
@@ -138,13 +141,15 @@ def check_focus(explanation: Explanation, focus: Position | None) -> None:
 def _run(
     fn: Callable[..., Any], args: tuple[Any, ...], focus: Position | None, frame: FrameType
 ) -> Explanation:
-    recorder, result = Recorder(focus, frame), None
+    recorder, result = Recorder(focus), None
     try:
-        result = recorder.run(fn, args)
+        result = recorder.run(fn, args, frame)
     except Exception as error:
-        if not any(step.error is error for step in recorder.steps):
+        if not any(step.error is error for step in recorder.ledger.steps):
             raise
-    return Explanation(recorder.steps, recorder.tally, result)
+    return Explanation(
+        recorder.ledger.steps, recorder.ledger.tally, Filter(focused=focus is not None), result
+    )
 
 
 def _show(array: Any, focus: Position | None, frame: FrameType) -> Explanation:
@@ -163,7 +168,7 @@ def _show(array: Any, focus: Position | None, frame: FrameType) -> Explanation:
         )
     layout = placement.layout
     focus = focus_in(layout.shape, focus)
-    site = Sources().site(Caller(frame, None, True), "explain", [array], {}, {"array": array})
+    site = site_of(Caller(frame), "explain", [array], {}, {"array": array})
     effect = f"{layout.numel():,} x {str(held.dtype).rpartition('.')[2]}"
     record = Record(site, Shown(Laid.around(held, placement, focus), focus), effect, layout.shape)
-    return Explanation([Step("array", record)], Tally(steps=1), array)
+    return Explanation([Step("array", record)], Tally(steps=1), Filter(), array)

@@ -20,6 +20,7 @@ from .typeset import (
 ROOM = 820
 CHAR = 7.9  # Of the 13px monospaced face. The proportional one is narrower on average.
 SMALL_CHAR = 6.7
+PROSE_SHARE = 0.92  # Of those widths: enough for the widest common face.
 CELL = 30
 GAP = 16  # Where rows or columns are left out.
 LINE = 20
@@ -27,6 +28,7 @@ SMALL_LINE = 15
 GRID_GAP = 34
 ARROW = 30
 HOP = 15
+ARROWS = {"down": "\u2193", "across": "\u2192"}
 
 SANS = '-apple-system,"Segoe UI",Helvetica,Arial,sans-serif'
 MONO = 'ui-monospace,SFMono-Regular,Menlo,Consolas,"DejaVu Sans Mono",monospace'
@@ -43,6 +45,7 @@ _SHAPES = f"""\
 .sw text{{font:13px {MONO};white-space:pre}}
 .sw .prose{{font-family:{SANS}}}
 .sw .small{{font-size:11px}}
+.sw g.cell text.origin{{font-size:9px;opacity:.75}}
 .sw .bold{{font-weight:600}}
 .sw .middle,.sw .cell text{{text-anchor:middle}}
 .sw .end{{text-anchor:end}}
@@ -57,6 +60,7 @@ _SHAPES = f"""\
 _THEME = """\
 .sw text{{fill:{text}}}
 .sw .muted,.sw .dim text,.sw .unseen text{{fill:{muted}}}
+.sw .marked{{fill:{free};font-weight:700}}
 .sw .paper{{fill:{paper}}}
 .sw .wash,.sw .plain rect{{fill:{wash}}}
 .sw .dim rect,.sw .unseen rect{{fill:{paper}}}
@@ -84,7 +88,8 @@ class Canvas:
         """Returns about where the text ends."""
         if not text:
             return x
-        end = x + width(text) * (SMALL_CHAR if "small" in classes else CHAR)
+        size = SMALL_CHAR if "small" in classes else CHAR
+        end = x + width(text) * size * (PROSE_SHARE if "prose" in classes else 1)
         if "middle" not in classes and "end" not in classes:
             self.right = max(self.right, end)
         attribute = f' class="{classes}"' if classes else ""
@@ -115,6 +120,10 @@ class Canvas:
         shape = f'<rect x="{x + 1:g}" y="{y + 1:g}" {size} rx="3"/>'
         if cell is not None:
             middle, baseline = x + across / 2, y + down / 2 + 4.5
+            if paint.origin:
+                shape += f'<text x="{middle:g}" y="{baseline + 7:g}" class="origin">'
+                shape += f"{paint.origin}</text>"
+                baseline -= 4
             shape += f'<text x="{middle:g}" y="{baseline:g}">{escape(cell.text, False)}</text>'
         self.shapes.append(f"<g {attributes}>{shape}</g>")
         self.right = max(self.right, x + across)
@@ -134,13 +143,19 @@ def draw_figure(canvas: Canvas, drawing: Drawing, y: float) -> float:
     for strip in drawing.strips:
         y = _draw_strip(canvas, strip, y) + 10
     x = 0
+    if any(cell.paint.origin for grid in drawing.grids for cell in cells_of(grid)):
+        words = f"{drawing.colours} Small numbers say where a cell was read.".lstrip()
+    else:
+        words = drawing.colours
     for item in drawing.legend:
         canvas.box(x, y - 2, 16, 16, item.paint)
         x = canvas.text(x + 21, y + 10, item.text, "prose small muted") + 10
-    return y + (24 if drawing.legend else 0)
+    canvas.text(x, y + 10, words, "prose small muted")
+    return y + (24 if drawing.legend or words else 0)
 
 
 def _cell_width(cells: Sequence[Cell], label_size: int) -> int:
+    label_size = max([label_size, *(len(cell.paint.origin) for cell in cells)])
     return round(max(CELL + 2, widest(cells) * CHAR + 14, label_size * SMALL_CHAR + 8))
 
 
@@ -158,7 +173,7 @@ def _measure(grid: Grid) -> tuple[int, int, list[list[int | None]]]:
 
 def _grid_width(grid: Grid) -> float:
     margin, size, bands = _measure(grid)
-    texts = [*grid.captions, *(sheet.label for sheet in grid.sheets)]
+    texts = [*grid.captions, _mark_text(grid), *(sheet.label for sheet in grid.sheets)]
     return margin + max(
         width(f"{grid.title} {grid.name}".strip()) * CHAR,
         *(width(text) * SMALL_CHAR for text in texts),
@@ -166,9 +181,16 @@ def _grid_width(grid: Grid) -> float:
     )
 
 
+def _mark_text(grid: Grid) -> str:
+    if grid.mark is None:
+        return ""
+    return f"dim {grid.mark.dim} {ARROWS.get(grid.mark.direction, grid.mark.direction)}"
+
+
 def _draw_grid(canvas: Canvas, grid: Grid, x: float, y: float) -> float:
     margin, size, bands = _measure(grid)
     left = x + margin
+    inks = {"across": "muted", "down": "muted", grid.mark and grid.mark.direction: "marked"}
     canvas.pair(left + 1, y + 13, grid.title, grid.name, "muted")
     y += LINE
     top = y
@@ -182,7 +204,9 @@ def _draw_grid(canvas: Canvas, grid: Grid, x: float, y: float) -> float:
             for column in band:
                 edges.append(edges[-1] + (GAP if column is None else size))
                 if column is not None and grid.label_columns:
-                    canvas.text(edges[-1] - size / 2, y + 11, str(column), "small muted middle")
+                    canvas.text(
+                        edges[-1] - size / 2, y + 11, str(column), f"small {inks['across']} middle"
+                    )
             y += SMALL_LINE
             for row in grid.rows:
                 if row is None:
@@ -190,7 +214,7 @@ def _draw_grid(canvas: Canvas, grid: Grid, x: float, y: float) -> float:
                     y += GAP
                     continue
                 if grid.label_rows:
-                    canvas.text(left - 5, y + 19, str(row), "small muted end")
+                    canvas.text(left - 5, y + 19, str(row), f"small {inks['down']} end")
                 for column, edge in zip(band, edges, strict=False):
                     if column is None:
                         canvas.text(edge + GAP / 2, y + 19, "\u22ef", "small muted middle")
@@ -204,6 +228,9 @@ def _draw_grid(canvas: Canvas, grid: Grid, x: float, y: float) -> float:
     for caption in grid.captions:
         y += SMALL_LINE
         canvas.text(left + 1, y - 1, caption, "small muted")
+    if grid.mark is not None:
+        y += SMALL_LINE
+        canvas.text(left + 1, y - 1, _mark_text(grid), "small marked")
     return y
 
 

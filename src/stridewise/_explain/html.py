@@ -1,10 +1,11 @@
 """Draws a scene as HTML that needs no network. Pointing at a cell lights where it came from."""
 
+from collections.abc import Sequence
 from html import escape
 from math import ceil
 
 from .figure import MONO, SANS, Canvas, draw_figure, styles
-from .scene.model import Keyed, Panel, Scene, Summary
+from .scene.model import ALERTS_TITLE, Keyed, Note, Panel, Scene, Summary
 from .typeset import TONES
 
 _LAYOUT = f"""\
@@ -13,6 +14,12 @@ _LAYOUT = f"""\
 .sw section+section{{border-top:1px solid}}
 .sw h2{{font:600 16px {SANS};margin:0 0 6px;color:inherit}}
 .sw h2 span{{font-weight:400;margin-left:6px}}
+.sw summary{{cursor:pointer}}
+.sw summary h2{{display:inline}}
+.sw details[open]>summary{{margin-bottom:6px}}
+.sw section.brief{{padding:6px 0}}
+.sw nav{{display:grid;grid-template-columns:auto 1fr;gap:1px 14px}}
+.sw nav a{{color:inherit}}
 .sw p{{margin:3px 0}}
 .sw code{{font:13px/1.5 {MONO};white-space:pre-wrap;overflow-wrap:anywhere;background:none;\
 color:inherit;padding:0}}
@@ -65,6 +72,15 @@ if (!window.stridewiseTrace) {
     const more = results.length > 1 ? ` (and ${results.length - 1} more)` : "";
     section.querySelector("output").textContent = on ? formula + more : "";
   };
+  // A link in the table of contents unfolds its step. Notebooks may rewrite a plain link's target.
+  document.addEventListener("click", (event) => {
+    const link = event.target.closest?.(".sw [data-step]");
+    if (!link) return;
+    event.preventDefault();
+    const step = link.closest(".sw").querySelectorAll("details")[link.dataset.step];
+    step.open = true;
+    step.scrollIntoView();
+  });
   for (const type of ["mouseover", "mouseout", "focusin", "focusout"])
     document.addEventListener(type, window.stridewiseTrace);
 }
@@ -82,10 +98,16 @@ def page(scene: Scene) -> str:
 
 
 def fragment(scene: Scene) -> str:
-    sections = [_panel(panel) for panel in scene.panels]
+    sections = [_folding(panel, number) for number, panel in enumerate(scene.panels)]
+    if len(scene.panels) == 1:
+        sections = [_section(f"{_heading(scene.panels[0])}\n{_panel(scene.panels[0])}")]
+    if scene.is_long:
+        sections.insert(0, _section(_contents(scene.panels)))
     if scene.summary is not None:
-        sections.append(_summary(scene.summary))
-    body = "".join(f"<section>\n{section}\n</section>\n" for section in sections)
+        sections.insert(0 if scene.is_long else len(sections), _section(_summary(scene.summary)))
+    if scene.alerts:
+        sections.insert(0, _section(f"<h2>{ALERTS_TITLE}</h2>\n{_notes(scene.alerts)}"))
+    body = "".join(sections)
     # The other two classes keep Jupyter from reading a $ in the user's code as mathematics.
     return (
         f'<div class="sw tex2jax_ignore mathjax_ignore">\n'
@@ -98,12 +120,50 @@ def _code(text: str, classes: str = "") -> str:
     return f'<code class="{classes}">{escape(text)}</code>'
 
 
+def _section(body: str, classes: str = "") -> str:
+    return f'<section class="{classes}">\n{body}\n</section>\n'
+
+
+def _contents(panels: Sequence[Panel]) -> str:
+    rows = "".join(
+        f'{_code(panel.where, "muted")}<a href="#step-{number}" data-step="{number}">'
+        f"{escape(panel.title)}: {_verdict(panel)}</a>\n"
+        for number, panel in enumerate(panels)
+    )
+    return f"<h2>Contents</h2>\n<nav>\n{rows}</nav>"
+
+
+def _verdict(panel: Panel) -> str:
+    warns = any(note.label == "warning" for note in panel.drawing.notes)
+    flag = ' <span class="warning">(warning)</span>' * warns
+    return f'<span class="{panel.mood}">{escape(panel.verdict)}</span>{flag}'
+
+
+def _notes(notes: Sequence[Note]) -> str:
+    return "\n".join(
+        f'<p class="line"><b class="{note.label}">{note.label}</b>'
+        f"<span>{escape(note.text)}</span></p>"
+        for note in notes
+    )
+
+
+def _heading(panel: Panel) -> str:
+    return f"<h2>{escape(panel.title)}: {_verdict(panel)}</h2>"
+
+
+def _folding(panel: Panel, number: int) -> str:
+    label, state = (_code(panel.brief), "") if panel.brief else (_heading(panel), " open")
+    body = f"<summary>{label}</summary>\n{_panel(panel)}"
+    return _section(
+        f'<details id="step-{number}"{state}>\n{body}\n</details>', "brief" * (not state)
+    )
+
+
 def _panel(panel: Panel) -> str:
     drawing, code = panel.drawing, "\n".join(panel.code)
-    verdict = f'<span class="{panel.mood}">{escape(panel.verdict)}</span>'
     parts = [
-        f"<h2>{escape(panel.title)}: {verdict}</h2>",
         f'<p class="line">{_code(panel.where, "muted")}{_code(code)}</p>',
+        f"<p>{escape(drawing.sentence)}</p>",
     ]
     if drawing.grids:
         canvas = Canvas(live=True)
@@ -114,12 +174,7 @@ def _panel(panel: Panel) -> str:
     if drawing.rule:
         parts.append(f"<p>{_code(drawing.rule, 'rule')}</p>")
     parts += map(_formula, drawing.formulas)
-    parts += (
-        f'<p class="line"><b class="{note.label}">{note.label}</b>'
-        f"<span>{escape(note.text)}</span></p>"
-        for note in drawing.notes
-    )
-    return "\n".join(parts)
+    return "\n".join([*parts, _notes(drawing.notes)])
 
 
 def _formula(formula: Keyed) -> str:
@@ -136,4 +191,5 @@ def _summary(summary: Summary) -> str:
         for row in summary.rows
     )
     heading, closing = escape(summary.title), escape(summary.closing)
-    return f'<h2>{heading}</h2>\n<div class="totals">\n{rows}</div>\n<p>{closing}</p>'
+    totals = f'<div class="totals">\n{rows}</div>'
+    return f"<h2>{heading}</h2>\n{totals}\n<p>{closing}</p>\n{_notes(summary.notes)}"

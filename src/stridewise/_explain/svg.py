@@ -1,9 +1,12 @@
 """Draws a scene as one static SVG image, light or dark as the reader's system is."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
 from html import escape
+from itertools import groupby
 
 from .figure import CHAR, LINE, ROOM, SMALL_CHAR, Canvas, draw_figure, styles
-from .scene.model import Look, Paint, Panel, Scene, Summary
+from .scene.model import ALERTS_TITLE, Look, Note, Paint, Panel, Scene, Summary
 from .typeset import width, wrap, wrap_formula
 
 MARGIN = 20
@@ -22,12 +25,9 @@ _THEME = """\
 
 def render(scene: Scene) -> str:
     canvas, y, tops = Canvas(), 0.0, []
-    for panel in scene.panels:
+    for draw in _sections(canvas, scene):
         tops.append(y)
-        y = _panel(canvas, panel, y) + 2 * MARGIN
-    if scene.summary is not None:
-        tops.append(y)
-        y = _summary(canvas, scene.summary, y) + 2 * MARGIN
+        y = draw(y) + 2 * MARGIN
     across, down = round(canvas.right) + 2 * MARGIN, round(y)
     dividers = [
         f'<path class="divider" d="M0 {top - MARGIN:g}h{across - 2 * MARGIN}"/>' for top in tops[1:]
@@ -51,6 +51,31 @@ def render(scene: Scene) -> str:
     )
 
 
+def _sections(canvas: Canvas, scene: Scene) -> list[Callable[[float], float]]:
+    """Each draws from a height downwards, and returns where it ends."""
+    sections: list[Callable[[float], float]] = []
+    for is_brief, panels in groupby(scene.panels, lambda panel: bool(panel.brief)):
+        if is_brief:
+            sections.append(partial(_briefs, canvas, [*panels]))
+        else:
+            sections += [partial(_panel, canvas, panel) for panel in panels]
+    if scene.summary is not None:
+        place = 0 if scene.is_long else len(sections)
+        sections.insert(place, partial(_summary, canvas, scene.summary))
+    if scene.alerts:
+        sections.insert(
+            0, lambda y: _notes(canvas, scene.alerts, _heading(canvas, y, ALERTS_TITLE))
+        )
+    return sections
+
+
+def _briefs(canvas: Canvas, panels: Sequence[Panel], y: float) -> float:
+    for line in (line for panel in panels for line in wrap(panel.brief, COLUMNS)):
+        canvas.text(0, y + 14, line)
+        y += LINE
+    return y
+
+
 def _heading(canvas: Canvas, y: float, title: str, verdict: str = "", mood: str = "") -> float:
     canvas.shapes.append('<g class="heading">')
     canvas.pair(0, y + 13, title, verdict, f"prose {mood}", size=CHAR * 15 / 13)
@@ -68,6 +93,9 @@ def _panel(canvas: Canvas, panel: Panel, y: float) -> float:
     for line in code or [""]:
         canvas.text(left, y + 14, line)
         y += LINE
+    for line in wrap(drawing.sentence, PROSE_COLUMNS):
+        canvas.text(0, y + 18, line, "prose")
+        y += LINE + 2
     y = draw_figure(canvas, drawing, y + 14)
     for line in wrap_formula(drawing.rule, COLUMNS) if drawing.rule else ():
         canvas.text(0, y + 14, line, "bold")
@@ -78,7 +106,11 @@ def _panel(canvas: Canvas, panel: Panel, y: float) -> float:
             canvas.text(24, y + 14, line)
             y += LINE
     y += 6 * bool(drawing.notes and (drawing.formulas or drawing.rule))
-    for note in drawing.notes:
+    return _notes(canvas, drawing.notes, y)
+
+
+def _notes(canvas: Canvas, notes: Sequence[Note], y: float) -> float:
+    for note in notes:
         canvas.text(0, y + 14, note.label, f"prose bold {note.label}")
         for line in wrap(note.text, PROSE_COLUMNS):
             canvas.text(NOTE_INDENT, y + 14, line, "prose")
@@ -104,4 +136,4 @@ def _summary(canvas: Canvas, summary: Summary, y: float) -> float:
     for line in wrap(summary.closing, PROSE_COLUMNS):
         canvas.text(0, y + 14, line, "prose")
         y += LINE
-    return y
+    return _notes(canvas, summary.notes, y)

@@ -1,15 +1,18 @@
 """Draws a scene as lines of text, in colour or with marks that stand in for it."""
 
 from collections.abc import Iterator, Sequence
-from itertools import zip_longest
+from dataclasses import replace
+from itertools import groupby, zip_longest
 from typing import TYPE_CHECKING
 
 from .scene.model import (
+    ALERTS_TITLE,
     Cell,
     Drawing,
     Grid,
     Keyed,
     Look,
+    Note,
     Paint,
     Panel,
     Scene,
@@ -48,6 +51,7 @@ Spans = list[Span]
 
 _MARKS = {Look.LIT: "[]", Look.HIDDEN: "()", Look.BACK: "<>", Look.NEW: "{}", Look.BAD: "!!"}
 _STYLES = {Look.DIM: "dim", Look.HIDDEN: "dim", Look.BAD: f"bold #ffffff on {ALARM}"}
+_MARKED = "bold blue"
 _MOODS = {"free": "bold blue", "costly": "bold", "failed": "bold red"}
 _LABELS = {"error": "bold red", "warning": f"bold {INK} on {TONES[2]}", "fix": "bold blue"}
 
@@ -76,6 +80,25 @@ def _trimmed(line: Spans) -> Spans:
     return [*line[:-1], *((text.rstrip(), style) for text, style in line[-1:])]
 
 
+def _origins(drawing: Drawing) -> list[Grid]:
+    """A grid that says where each result cell was read from, unless the formulas say it all."""
+    for grid in drawing.grids:
+        if sum(bool(cell.paint.origin) for cell in cells_of(grid)) > len(drawing.formulas):
+            sheets = tuple(
+                Sheet(sheet.label, {at: _origin(cell) for at, cell in sheet.cells.items()})
+                for sheet in grid.sheets
+            )
+            title = "read from"
+            return [
+                replace(grid, title=title, name="", captions=(), sheets=sheets, is_result=False)
+            ]
+    return []
+
+
+def _origin(cell: Cell) -> Cell:
+    return replace(cell, text=cell.paint.origin)
+
+
 def _length(line: Spans) -> int:
     return sum(width(text) for text, _ in line)
 
@@ -96,12 +119,19 @@ class _Page:
 
     def lines(self, scene: Scene) -> list[Spans]:
         lines: list[Spans] = []
-        for panel in scene.panels:
-            lines += self._section(
-                panel.title, (panel.verdict, _MOODS[panel.mood]), self._panel(panel)
-            )
+        for is_brief, panels in groupby(scene.panels, lambda panel: bool(panel.brief)):
+            for panel in panels:
+                verdict = panel.verdict, _MOODS[panel.mood]
+                if is_brief:
+                    lines += self._hanging(("--", "dim"), [panel.brief], 3, room=self._columns)
+                else:
+                    lines += self._section(panel.title, verdict, self._panel(panel))
+            lines += [[]] * is_brief
         if scene.summary is not None:
-            lines += self._section(scene.summary.title, None, self._summary(scene.summary))
+            summary = self._section(scene.summary.title, None, self._summary(scene.summary))
+            lines = [*summary, *lines] if scene.is_long else [*lines, *summary]
+        if scene.alerts:
+            lines[:0] = self._section(ALERTS_TITLE, None, [self._notes(scene.alerts)])
         return lines[:-1]
 
     def _section(self, title: str, verdict: Span | None, blocks: list[list[Spans]]) -> list[Spans]:
@@ -117,32 +147,37 @@ class _Page:
         return [[(line, style)] for line in wrap(text, self._room)]
 
     def _hanging(
-        self, label: Span, texts: Sequence[str], indent: int, style: str = ""
+        self, label: Span, texts: Sequence[str], indent: int, style: str = "", room: int = 0
     ) -> list[Spans]:
         """A label, with text wrapped beside it, or below it if the label is long."""
         if indent > self._room // 2:
             return [*self._text(*label), *self._hanging(("", ""), texts, 2, style)]
-        body = [line for text in texts for line in wrap(text, self._room - indent)] or [""]
+        body = [line for text in texts for line in wrap(text, (room or self._room) - indent)] or [
+            ""
+        ]
         first = [label, (" " * (indent - width(label[0])), ""), (body[0], style)]
         return [first, *([(" " * indent, ""), (line, style)] for line in body[1:])]
 
-    def _panel(self, panel: Panel) -> list[list[Spans]]:
-        drawing = panel.drawing
-        indent = max((len(note.label) + 2 for note in drawing.notes), default=0)
-        notes = [
+    def _notes(self, notes: Sequence[Note]) -> list[Spans]:
+        indent = max((len(note.label) + 2 for note in notes), default=0)
+        return [
             line
-            for note in drawing.notes
+            for note in notes
             for line in self._hanging(
                 (f"{note.label}:", _LABELS.get(note.label, "bold")), [note.text], indent
             )
         ]
+
+    def _panel(self, panel: Panel) -> list[list[Spans]]:
+        drawing = panel.drawing
+        code = self._hanging((panel.where, "dim"), panel.code, width(panel.where) + 2)
         return [
-            self._hanging((panel.where, "dim"), panel.code, width(panel.where) + 2),
-            *self._grids(drawing.grids),
+            code + self._text(drawing.sentence, "italic"),
+            *self._grids([*drawing.grids, *_origins(drawing)]),
             *map(self._strip, drawing.strips),
             self._legend(drawing),
             self._formulas(drawing),
-            notes,
+            self._notes(drawing.notes),
         ]
 
     def _cell(self, text: str, paint: Paint, size: int) -> Span:
@@ -182,18 +217,22 @@ class _Page:
             lines += self._text(sheet.label)
             for band in bands:
                 lines += self._band(grid, sheet, band, margin, size)
-        return lines + [line for caption in grid.captions for line in self._text(caption, "dim")]
+        lines += [line for caption in grid.captions for line in self._text(caption, "dim")]
+        if grid.mark is not None:
+            lines += self._text(f"dim {grid.mark.dim}: {grid.mark.direction}", _MARKED)
+        return lines
 
     def _band(
         self, grid: Grid, sheet: Sheet, columns: list[int | None], margin: int, size: int
     ) -> list[Spans]:
         labels = "".join("..." if c is None else f" {c:>{size}} " for c in columns)
-        lines = [[(" " * margin + labels, "dim")] if grid.label_columns else []]
+        styles = {"across": "dim", "down": "dim", grid.mark and grid.mark.direction: _MARKED}
+        lines = [[(" " * margin + labels, styles["across"])] if grid.label_columns else []]
         for row in grid.rows:
             if row is None:
                 lines.append([(_right(":", margin - 1), "dim")])
                 continue
-            line = [(f"{row:>{margin - 1}} ", "dim")] if grid.label_rows else []
+            line = [(f"{row:>{margin - 1}} ", styles["down"])] if grid.label_rows else []
             for column in columns:
                 cell: Cell | None = None if column is None else sheet.cells[row, column]
                 line.append(self._cell(cell.text, cell.paint, size) if cell else ("...", "dim"))
@@ -229,9 +268,13 @@ class _Page:
 
     def _legend(self, drawing: Drawing) -> list[Spans]:
         legend = drawing.legend
-        if legend and not self._coloured and all(one.paint.look is not Look.LIT for one in legend):
+        looks = {cell.paint.look for grid in drawing.grids for cell in cells_of(grid)}
+        unexplained = looks - {one.paint.look for one in legend}
+        if legend and not self._coloured and Look.LIT in unexplained:
             legend = [Keyed("takes part", Paint(Look.LIT)), *legend]
         items = [[self._cell("x", one.paint, 1), (f" {one.text}", "dim")] for one in legend]
+        if drawing.colours and self._coloured:
+            items[:0] = self._text(drawing.colours, "dim")
         runs = pack(items, _length, self._room, 3)
         return [[span for item in run for span in (("   ", ""), *item)][1:] for run in runs]
 
@@ -256,4 +299,4 @@ class _Page:
             first, *rest = wrap(f"{row.where}  {row.what}", room)
             lines += [[*lead, (first, "")], *([indent, (line, "")] for line in rest)]
             lines += [[indent, (line, "dim")] for line in wrap(row.code, room)]
-        return [lines, self._text(summary.closing)]
+        return [lines, self._text(summary.closing), self._notes(summary.notes)]

@@ -73,7 +73,7 @@ def pack_evenly(items: Sequence[T], size: Callable[[T], int], room: int) -> list
 
 def wrap(text: str, room: int) -> list[str]:
     """Break at spaces, or within a word that is too long. textwrap miscounts wide characters."""
-    words = re.findall(r" *[^ ]+", text)
+    words = re.findall(r" *(?:\d, (?=-?\d)|[^ ])+", text)  # A shape such as (4, 3) is one word.
     pieces = ["".join(run) for word in words for run in pack(word, width, room)]
     lines = ["".join(run) for run in pack(pieces, width, room)]
     return [*lines[:1], *(line.lstrip(" ") for line in lines[1:])]

@@ -1,27 +1,32 @@
-"""Runs the user's code, standing in for each of its calls to us and to PyTorch."""
+"""Stands in for each call of the user's code to us, PyTorch, NumPy and Paddle."""
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
 from ..._hosts import host_of
 from ..._listening import listening
-from ..steps.call import LAYOUT_FAMILIES, OPS, Call
-from ..steps.inspection import shape_of
-from ..steps.placement import Placement
+from ..steps.call import Call
+from ..steps.inspection import is_array, shape_of
 from ..steps.positions import Position
-from ..steps.site import Origin, Site
-from ..steps.step import Record, Step
-from .callers import Caller, Sources
-from .history import History, strided_placements, warn_of_lost_write
-from .tally import LineTotal, Tally
-from .torch_calls import probing, watching_torch
+from ..steps.signatures import LAYOUT_FAMILIES, SIGNATURES, Family, Library
+from ..steps.site import Origin, Spot
+from ..steps.step import Record, Step, trouble_of
+from .backward import Edge, await_gradients, tracked_operands
+from .callers import Caller, running_span
+from .copies import COPYING_OPS, bytes_assigned, bytes_in_copy
+from .hidden_copies import COMPOSITES, copy_counter, may_hide_copies
+from .history import History, strided_placements
+from .ledger import Ledger
+from .lost_writes import LostWrites, writes_in_place
+from .naming import line_text, site_of
+from .probing import probing
+from .torch_calls import watching_torch
+from .tracebacks import drop_recorder_frames
 from .watch import Watch
-
-MOST_STEPS = 100
 
 _MAYBE_COPIES = ("reshape", "reshape_as", "flatten", "ravel")
 
@@ -29,168 +34,233 @@ Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class _Seen:
-    """A call that is about to run."""
+    """A call that is about to run, and will be a step."""
 
-    op: str
-    as_called: str  # The name of our wrapper, if the user called one.
+    name: str  # As called: that of our wrapper, if the user called one.
     args: Arguments
     kwargs: Keywords
     caller: Caller
-    given: list[Placement]
-    watch: Watch | None  # None for an op that is passed over.
+    spot: Spot
+    watch: Watch
+    edges: dict[str, Edge]
 
 
 class Recorder:
-    def __init__(self, focus: Position | None, outside: FrameType) -> None:
-        self.steps: list[Step] = []
-        self.tally = Tally()
+    def __init__(self, focus: Position | None) -> None:
+        self.ledger = Ledger()
         self._focus = focus
-        self._outside = outside
         self._history = History()
-        self._sources = Sources()
+        self._lost_writes = LostWrites()
+        self._hooks = ExitStack()
         self._busy = False
         self._late_failure: Step | None = None
 
-    def run(self, function: Callable[..., Any], args: Arguments) -> Any:
+    @contextmanager
+    def recording(self, outside: FrameType) -> Iterator[None]:
+        """`outside` is the user's frame that asked for this."""
+        self._outside = outside
         try:
-            with watching_torch(self._on_torch_call), listening(self._on_our_call):
-                return function(*args)
+            with (
+                self._hooks,
+                watching_torch(self.observe, self._count_module),
+                listening(self._on_our_call),
+            ):
+                yield
         except Exception as error:
             # The failure that ends the run is worth drawing, however late it comes.
             if self._late_failure is not None and self._late_failure.error is error:
-                self.steps.append(self._late_failure)
-                self.tally.dropped -= 1
+                self.ledger.keep(self._late_failure, "")
             raise
+        finally:
+            self._lost_writes.settle()
+            del self._outside
 
-    def _on_torch_call(
-        self, function: Callable[..., Any], args: Arguments, kwargs: Keywords
-    ) -> Any:
-        if self._busy:
-            return function(*args, **kwargs)
-        with self._deaf():
-            return self._observe(function, args, kwargs, sys._getframe(2), is_ours=False)
+    def run(self, function: Callable[..., Any], args: Arguments, outside: FrameType) -> Any:
+        with self.recording(outside):
+            return function(*args)
+
+    def note(self, text: str) -> None:
+        self.ledger.tally.notes[text] = None
 
     def _on_our_call(self, function: Callable[..., Any], args: Arguments, kwargs: Keywords) -> Any:
-        with self._deaf():
-            return self._observe(function, args, kwargs, sys._getframe(1), is_ours=True)
-
-    @contextmanager
-    def _deaf(self) -> Iterator[None]:
-        """Calls inside a call are not steps: an op's, a backward pass's, or our own."""
-        self._busy = True
+        op = "at." * function.__qualname__.startswith("Selection.") + function.__name__
         try:
-            with listening(None):
-                yield
-        finally:
-            self._busy = False
+            return self.observe(Library.OURS, op, function, args, kwargs, sys._getframe(1))
+        except BaseException as error:
+            drop_recorder_frames(error)
+            raise
 
-    def _observe(
+    def observe(
         self,
+        library: Library,
+        op: str,
         function: Callable[..., Any],
         args: Arguments,
         kwargs: Keywords,
         frame: FrameType,
-        is_ours: bool,
     ) -> Any:
-        seen = None
-        with probing():
-            caller = Caller.above(frame, Recorder.run.__code__, self._outside)
-            seen = self._before(_name_of(function), args, kwargs, caller, is_ours)
-        if seen is None:
+        """Make the call that `frame` asked for. The calls inside it are not recorded."""
+        if self._busy:
             return function(*args, **kwargs)
+        self._busy = True
         try:
-            result = function(*args, **kwargs)
-        except Exception as error:
+            self._lost_writes.settle()
+            seen, counter = None, None
+            if op in SIGNATURES[library]:
+                with probing():
+                    seen = self._before(library, op, args, kwargs, self._caller(frame))
+            elif library is Library.TORCH and op in COMPOSITES:
+                with probing():
+                    if may_hide_copies(sys.modules["torch"], op, args):
+                        counter = copy_counter()()
+            try:
+                if counter is None:
+                    result = function(*args, **kwargs)
+                else:
+                    with counter:
+                        result = function(*args, **kwargs)
+                    self.ledger.count_copy(
+                        f"inside {op}", self._caller(frame), counter.bytes_copied
+                    )
+            except Exception as error:
+                if seen is not None:
+                    with probing():
+                        self._failed(seen, error)
+                raise
             with probing():
-                self._failed(seen, error)
-            raise
-        with probing():
-            self._returned(seen, result)
-        return result
+                if seen is None or not self._returned(seen, result):
+                    self._passed(library, op, args, kwargs, result, frame)
+                if self._lost_writes.copies and (writes_in_place(op) or "out" in kwargs):
+                    self._wrote(op, args, kwargs, self._caller(frame))
+            return result
+        finally:
+            self._busy = False
+
+    def _caller(self, frame: FrameType) -> Caller:
+        return Caller.above(frame, self._outside, Recorder.run.__code__)
 
     def _before(
-        self, op: str, args: Arguments, kwargs: Keywords, caller: Caller, is_ours: bool
-    ) -> _Seen:
-        # A loader indexes each sample, which would use up all the steps before the model ran.
-        drawn = op in OPS and not caller.loading
+        self, library: Library, op: str, args: Arguments, kwargs: Keywords, caller: Caller
+    ) -> _Seen | None:
+        # A loader indexes each sample, which says nothing about the user's code.
+        if caller.loading:
+            return None
+        call, name = Call.bind(library, op, args, kwargs), op
+        is_ours = library is Library.OURS
         # A call on Dask arrays only builds a graph.
-        if drawn and is_ours and any(host_of(x).lazy for x in (*args, *kwargs.values())):
-            drawn = False
-        call = Call.bind(op, args, kwargs) if drawn else None
-        as_called = op if caller.ours is None else caller.ours.f_code.co_name
-        if call is not None and caller.ours is not None:
+        if is_ours and any(host_of(x).lazy for x in call.arguments.values()):
+            return None
+        if caller.ours is not None:
             # Within our own code, only the op that a wrapper stands for is the user's.
-            stands_for = as_called == op or (
-                caller.through_compat and call.family not in LAYOUT_FAMILIES
-            )
-            call = call if is_ours and stands_for else None
-        watch = None if call is None else Watch(call, self._focus, self._has_room)
-        given = strided_placements([*args, *kwargs.values()])
-        return _Seen(op, as_called, args, kwargs, caller, given, watch)
-
-    @property
-    def _has_room(self) -> bool:
-        return len(self.steps) < MOST_STEPS
+            name = caller.ours.f_code.co_name
+            in_compat = caller.through_compat and call.family not in LAYOUT_FAMILIES
+            if not is_ours or not (name == op or in_compat):
+                return None
+        spot, watch, edges = self.ledger.spot(caller, name), Watch(call, self._focus), {}
+        if call.family not in LAYOUT_FAMILIES and self.ledger.wants(
+            spot, watch.index_effect, trouble_of(watch.warnings)
+        ):
+            watch.look_before()
+            edges = tracked_operands(call)
+        return _Seen(name, args, kwargs, caller, spot, watch, edges)
 
     def _failed(self, seen: _Seen, error: Exception) -> None:
-        if (watch := seen.watch) is None:
-            return
-        origins = self._history.origins(watch.placement)
-        record = Record(self._site(seen, watch), watch.failure(), "failed", None, origins)
-        step = Step(seen.as_called, record, error=error)
-        self._count(seen.as_called, seen.caller, 0)
-        if self._has_room:
-            self.steps.append(step)
+        self.ledger.count_step(seen.spot, "failed")
+        step = Step(seen.name, self._record(seen, seen.watch.failure(), "failed"), error=error)
+        if self.ledger.wants(seen.spot, "failed", trouble := trouble_of((), error)):
+            self.ledger.keep(step, trouble)
         else:
             self._late_failure = step
 
-    def _returned(self, seen: _Seen, result: Any) -> None:
-        several = isinstance(result, tuple | list) and seen.op != "tolist"
-        results = result if several else [result]
-        if seen.watch is not None:
-            # With return_arg, aggregate's values come first.
-            self._add_step(seen, seen.watch, results[0])
-        if made := strided_placements(results):
-            self._history.note_layouts(Origin(seen.as_called, seen.caller.line), seen.given, made)
-        if reshape := self._history.written_copy(seen.op, seen.args, seen.kwargs):
-            warn_of_lost_write(reshape, seen.as_called, seen.caller.line)
-
-    def _add_step(self, seen: _Seen, watch: Watch, result: Any) -> None:
+    def _returned(self, seen: _Seen, returned: Any) -> bool:
+        """False if it was not a step after all."""
+        ledger, watch, call = self.ledger, seen.watch, seen.watch.call
+        result = watch.result_among(returned)
         if (cost := watch.cost(result)) is None:
-            return
+            return False
         effect, bytes_copied = cost
-        self._count(seen.as_called, seen.caller, bytes_copied)
-        if not self._has_room:
-            return
-        facts, origins = watch.facts(result), self._history.origins(watch.placement)
-        site, via = self._site(seen, watch), "" if seen.op == seen.as_called else seen.op
+        moved = bytes_copied or watch.bytes_assigned()
+        ledger.count_step(seen.spot, effect, moved)
+        ledger.count_copy(seen.name, seen.caller, moved)
+        if ledger.wants(seen.spot, effect, trouble := trouble_of(watch.warnings)):
+            record = self._record(seen, watch.facts(returned), effect, shape_of(result))
+            ledger.keep(Step(seen.name, record, bytes_copied, watch.warnings), trouble)
+            await_gradients(record, result, seen.edges, self._hooks)
+        if watch.made is not None and not watch.made.layout.is_contiguous():
+            given = [] if watch.placement is None else [watch.placement]
+            self._history.note_layouts(Origin(seen.name, seen.caller.line), given, [watch.made])
+        elif watch.made is None and not call.in_place:
+            self._note_layouts(seen.name, seen.caller, seen.args, [result])
+        picks = call.family is Family.GATHER and call.arguments.get("out") is None
+        reshapes = call.op in _MAYBE_COPIES and not seen.kwargs.get("copy")
+        original = call.arguments.get(call.table_role)
+        if bytes_copied and (picks or reshapes) and is_array(original) and is_array(result):
+            # NumPy's flatten, like a gather, is known to copy.
+            known = picks or (call.op == "flatten" and call.library is Library.NUMPY)
+            if step := ledger.latest(seen.spot, effect):
+                picked_at = running_span(seen.caller.frame) if known else None
+                self._lost_writes.note_copy(original, result, step, picked_at)
+        return True
+
+    def _record(
+        self, seen: _Seen, facts: Any, effect: str, shape: tuple[int, ...] | None = None
+    ) -> Record:
+        watch = seen.watch
+        site = site_of(seen.caller, seen.name, seen.args, seen.kwargs, watch.roles())
+        via = "" if watch.call.op == seen.name else watch.call.op
         if via:  # The wrapper may go on to make something else of this result.
             site.names.pop("out", None)
-        record = Record(site, facts, effect, shape_of(result), origins, via)
-        self.steps.append(Step(seen.as_called, record, bytes_copied, watch.warnings))
-        if seen.op in _MAYBE_COPIES and bytes_copied and not seen.kwargs.get("copy"):
-            self._history.note_copy(result, self.steps[-1])
+        origins = self._history.origins(watch.placement)
+        return Record(site, facts, effect, shape, origins, via, seen.spot, tuple(watch.notes))
 
-    def _site(self, seen: _Seen, watch: Watch) -> Site:
-        roles = watch.call.arguments
-        return self._sources.site(seen.caller, seen.as_called, seen.args, seen.kwargs, roles)
-
-    def _count(self, op: str, caller: Caller, bytes_copied: int) -> None:
-        self.tally.steps += 1
-        self.tally.dropped += not self._has_room
-        if not bytes_copied:
+    def _passed(
+        self,
+        library: Library,
+        op: str,
+        args: Arguments,
+        kwargs: Keywords,
+        result: Any,
+        frame: FrameType,
+    ) -> None:
+        """An op that is no step may still copy, or be the cause of a layout."""
+        if library is Library.TORCH and op == "storage":
+            return self._note_storage_ids(self._caller(frame))
+        results = result if isinstance(result, tuple) else (result,)
+        if not results or not is_array(results[0]):
             return
-        if caller.line not in self.tally.lines:
-            self.tally.lines[caller.line] = LineTotal(caller.text())
-        total = self.tally.lines[caller.line]
-        total.calls += 1
-        total.bytes_copied += bytes_copied
-        total.ops[op] = None
+        self.ledger.tally.undrawn[op] += 1
+        if op in COPYING_OPS or (op in SIGNATURES[library] and not writes_in_place(op)):
+            self.ledger.count_copy(op, self._caller(frame), bytes_in_copy(args, kwargs, results[0]))
+        elif op == "copy_":
+            self.ledger.count_copy(op, self._caller(frame), bytes_assigned(*args[:2]))
+        if strided_placements(results):
+            self._note_layouts(op, self._caller(frame), (*args, *kwargs.values()), results)
 
+    def _note_layouts(self, op: str, caller: Caller, given: Arguments, results: Any) -> None:
+        if made := strided_placements(results):
+            name = op if caller.ours is None else caller.ours.f_code.co_name
+            self._history.note_layouts(Origin(name, caller.line), strided_placements(given), made)
 
-def _name_of(function: Any) -> str:
-    name: str = getattr(function, "__name__", "")
-    # PyTorch reports a property, such as T, as its descriptor's __get__.
-    return getattr(function.__self__, "__name__", name) if name == "__get__" else name
+    def _wrote(self, op: str, args: Arguments, kwargs: Keywords, caller: Caller) -> None:
+        target = kwargs.get("out")
+        if writes_in_place(op):
+            target = args[0] if args else kwargs.get("input")
+        target = target._x if op.startswith("at.") and target is not None else target
+        if not caller.library:  # A library knows what it has copied.
+            self._lost_writes.note_write(target, op, caller.line, running_span(caller.frame))
+
+    def _count_module(self, name: str, bytes_copied: int) -> None:
+        caller = self._caller(sys._getframe(1))
+        self.ledger.tally.undrawn[name] += 1
+        self.ledger.count_copy(f"inside {name}", caller, bytes_copied)
+
+    def _note_storage_ids(self, caller: Caller) -> None:
+        text = line_text(caller.frame)
+        if caller.direct and ("id(" in text if text else "id" in caller.frame.f_code.co_names):
+            self.note(
+                f"At {caller.line}, the id() of a storage means nothing: storage() makes a new "
+                "object on each call, so two ids can be equal for a copy and differ for a view, "
+                "and explain can change which. Compare untyped_storage().data_ptr() instead."
+            )

@@ -1,5 +1,6 @@
-"""Bytes copied by line, over every step, kept or not."""
+"""What is counted over a whole run, whether or not its steps are kept."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 
 from ..steps.site import SourceLine
@@ -16,5 +17,8 @@ class LineTotal:
 @dataclass
 class Tally:
     steps: int = 0
-    dropped: int = 0  # Those of them that came too late to be kept.
+    dropped: int = 0  # Those of them that were not kept.
+    step_bytes: int = 0  # The part of the lines' bytes that steps copied.
     lines: dict[SourceLine, LineTotal] = field(default_factory=dict)
+    undrawn: Counter[str] = field(default_factory=Counter)  # The ops that were seen, by name.
+    notes: dict[str, None] = field(default_factory=dict)  # About the run as a whole, in order.

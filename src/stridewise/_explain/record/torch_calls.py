@@ -3,23 +3,30 @@
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Any
 
-from ..._listening import Listener
+from ..steps.signatures import Library
 from .fused_modules import off_in_fused_modules
+from .tracebacks import drop_recorder_frames
+
+# Stands in for a call that a frame makes: it must run the function and return the result.
+Observer = Callable[
+    [Library, str, Callable[..., Any], tuple[Any, ...], dict[str, Any], FrameType], Any
+]
 
 
 @contextmanager
-def watching_torch(listener: Listener) -> Iterator[None]:
+def watching_torch(observe: Observer, count_module: Callable[[str, int], None]) -> Iterator[None]:
+    """`count_module` is told the bytes copied by each module that was not looked into."""
     with ExitStack() as stack:
 
         def start() -> None:
             torch = sys.modules["torch"]
-            mode = stack.enter_context(_mode(torch, listener))
-            stack.enter_context(off_in_fused_modules(torch, mode))
+            mode = stack.enter_context(_mode(torch, observe))
+            stack.enter_context(off_in_fused_modules(torch, mode, count_module))
 
         if sys.modules.get("torch") is not None:
             start()
@@ -30,15 +37,7 @@ def watching_torch(listener: Listener) -> Iterator[None]:
         yield
 
 
-@contextmanager
-def probing() -> Iterator[None]:
-    """Look at the user's arrays unseen by their subclasses and modes, and never raise at them."""
-    native = sys.modules.get("torch._C")
-    with suppress(Exception), getattr(native, "DisableTorchFunction", nullcontext)():
-        yield
-
-
-def _mode(torch: Any, listener: Listener) -> Any:
+def _mode(torch: Any, observe: Observer) -> Any:
     class Recording(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         def __torch_function__(
             self,
@@ -50,9 +49,20 @@ def _mode(torch: Any, listener: Listener) -> Any:
             # A tracer must see the user's calls and none of ours.
             if torch.compiler.is_compiling() or torch.jit.is_tracing():
                 return function(*args, **(kwargs or {}))
-            return listener(function, args, kwargs or {})
+            try:
+                op, frame = _name_of(function), sys._getframe(1)
+                return observe(Library.TORCH, op, function, args, kwargs or {}, frame)
+            except BaseException as error:
+                drop_recorder_frames(error)
+                raise
 
     return Recording()
+
+
+def _name_of(function: Any) -> str:
+    name: str = getattr(function, "__name__", "")
+    # PyTorch reports a property, such as T, as its descriptor's __get__.
+    return getattr(function.__self__, "__name__", name) if name == "__get__" else name
 
 
 class _AfterImport:

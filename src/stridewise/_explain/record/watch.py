@@ -4,103 +4,164 @@ from typing import Any
 
 from ..._errors import UnsupportedError
 from ..._rules.literals import LITERALS
-from ..steps.call import LAYOUT_FAMILIES, Call, Disagreement, Family
+from ..steps.bad_index import BadIndex, find_bad_index
+from ..steps.call import Call, Disagreement, is_basic
 from ..steps.diagnosis import BadCall, Failure, diagnose
 from ..steps.gather_trace import Gathered
-from ..steps.index_reading import BadIndex, find_bad_index
-from ..steps.inspection import nbytes_of, placement_of
+from ..steps.inspection import is_array, nbytes_of, placement_of
+from ..steps.lookup_reading import key_arrays, key_items
+from ..steps.mistakes import advice_for
 from ..steps.placement import Placement
 from ..steps.positions import Position
+from ..steps.scatter_reading import operands_of
 from ..steps.scatter_trace import Scattered
+from ..steps.signatures import LAYOUT_FAMILIES, Family
+from ..steps.softmax_trace import Normalised
 from ..steps.step import Traced, Undrawn
-from ..steps.suspicions import index_warnings, resize_warnings
+from ..steps.suspicions import index_warnings, pairing_notes, reshape_warnings, resize_warnings
 from ..steps.view_trace import Laid, Resized, Viewed
+from .copies import bytes_assigned
+
+_Before = Gathered | Scattered | Normalised | Laid | BadIndex | Undrawn | None
 
 
 class Watch:
     """Nothing here may raise into the user's code: what cannot be traced is left undrawn."""
 
-    def __init__(self, call: Call, focus: Position | None, detailed: bool) -> None:
+    def __init__(self, call: Call, focus: Position | None) -> None:
         self.call = call
         self.warnings: list[str] = []
-        self.placement: Placement | None = None
+        self.notes: list[str] = []
+        self.placement: Placement | None = None  # Of a layout op's input.
+        self.made: Placement | None = None  # Of its result.
         self._focus = focus
-        self._before: Gathered | Scattered | Laid | BadIndex | Undrawn | None = None
+        self._before: _Before = None
         try:
+            if call.family not in LAYOUT_FAMILIES:
+                self.warnings = index_warnings(call)
             # A list has no layout, and that of a temporary array could pass for the result's.
-            if call.family in LAYOUT_FAMILIES and not isinstance(call.arguments["input"], LITERALS):
-                self.placement = placement_of(call.arguments["input"])
-            if detailed:
-                self._before = self._look_before()
+            elif not isinstance(array := call.arguments["input"], LITERALS):
+                self.placement = placement_of(array)
+                if call.family is Family.RESIZE and self.placement is not None:
+                    self._before = Laid.around(array, self.placement, None)
         except Exception as error:
             # Most often the arguments are wrong, and the op is about to say so better.
-            self._before = _undrawn(error)
+            self._before = undrawn(error)
 
-    def _look_before(self) -> Gathered | Scattered | Laid | BadIndex | None:
+    @property
+    def index_effect(self) -> str:
+        """What kind of work an index op is, which is known before it runs."""
+        return "in place" if self.call.in_place else "copy"
+
+    def look_before(self) -> None:
+        """Trace an index op, while its operands still hold their old values."""
+        try:
+            self._before = find_bad_index(self.call) or self._trace()
+        except Exception as error:
+            self._before = undrawn(error)
+
+    def _trace(self) -> _Before:
         call = self.call
-        if call.family is Family.RESIZE and self.placement is not None:
-            return Laid.around(call.arguments["input"], self.placement, None)
-        if call.family in LAYOUT_FAMILIES:
+        if call.family is Family.GATHER:
+            gathered = Gathered.trace(call, self._focus)
+            self.notes = pairing_notes(call, gathered.addressing)
+            return gathered
+        if call.family is Family.SOFTMAX:
+            return Normalised.trace(call, self._focus)
+        if call.family is Family.RANK:
             return None
-        if bad := find_bad_index(call):
-            return bad
-        self.warnings = index_warnings(call)
-        return (Gathered if call.family is Family.GATHER else Scattered).trace(call, self._focus)
+        return Scattered.trace(operands_of(call), self._focus)
+
+    def roles(self) -> dict[str, Any]:
+        """The arguments, and the arrays within a key, by the names that a picture gives them."""
+        call = self.call
+        if call.like != "key" or isinstance(self._before, Undrawn):
+            return call.arguments
+        items = key_items(call)
+        return call.arguments | {role: items[n] for n, (role, _) in key_arrays(call).items()}
+
+    def result_among(self, returned: Any) -> Any:
+        if returned is None:  # As from an assignment.
+            return self.call.arguments["input"]
+        # With return_arg, topk and the like, the values come first.
+        return returned[0] if isinstance(returned, tuple | list) else returned
 
     def cost(self, result: Any) -> tuple[str, int] | None:
         """What kind of work it was, and the bytes copied. None if it is not a step after all."""
         call, old = self.call, self.placement
         if call.family not in LAYOUT_FAMILIES:
-            return ("in place", 0) if call.primitive.in_place else ("copy", nbytes_of(result))
-        new = None if old is None else placement_of(result)
+            return self.index_effect, 0 if call.in_place else nbytes_of(result)
+        new = self.made = placement_of(result) if old and is_array(result) else None
         if old is None or new is None:
             return None
         if call.family is Family.RESIZE:
+            self.warnings = resize_warnings(old.layout, new.layout)
             if new.storage_size > old.storage_size:
                 return "storage moved", old.storage_size * old.itemsize
             return "same storage", 0
+        if call.family is Family.REORDER and new.itemsize == old.itemsize:
+            self.warnings = reshape_warnings(call.op, old.layout.shape, new.layout.shape)
         if new.storage_id == old.storage_id and call.arguments.get("out") is None:
             return "view", 0
-        # Indexing by arrays or masks is not a layout op.
-        return None if call.op == "__getitem__" else ("copy", new.nbytes)
+        return ("copy", new.nbytes) if call.family is Family.REORDER else None
 
-    def facts(self, result: Any) -> Traced | Undrawn:
+    def bytes_assigned(self) -> int:
+        """An assignment to a slice makes no new array, and still copies."""
+        call = self.call
+        if call.op != "__setitem__" or not is_array(value := call.arguments["value"]):
+            return 0
+        target, key = call.arguments["input"], call.arguments["key"]
+        return bytes_assigned(target[key], value) if is_basic(key, call.library) else 0
+
+    def facts(self, returned: Any) -> Traced | Undrawn:
         try:
-            return self._look_after(result)
+            return self._look_after(returned)
         except Exception as error:
-            return _undrawn(error)
+            return undrawn(error)
 
-    def _look_after(self, result: Any) -> Traced | Undrawn:
-        before, old = self._before, self.placement
+    def _look_after(self, returned: Any) -> Traced | Undrawn:
+        call, before, result = self.call, self._before, self.result_among(returned)
         if isinstance(before, Undrawn):
             return before
-        if isinstance(before, Gathered | Scattered):
+        if call.family is Family.RANK:
+            before = Gathered.trace_ranking(call, returned, self._focus)
+        if isinstance(before, Gathered | Scattered | Normalised):
             return before.checked(result)
-        new, array = placement_of(result), self.call.arguments.get("input")
+        old, new, array = self.placement, self.made, call.arguments.get("input")
         if old is None or new is None or array is None:
             raise Disagreement
         if isinstance(before, Laid):
-            self.warnings = resize_warnings(old.layout, new.layout)
             zeroed = type(result).__module__.startswith("stridewise")
             return Resized.trace(before, result, new, zeroed, self._focus)
         if getattr(array, "dtype", result.dtype) != result.dtype:
-            return Undrawn(f"it reads the same bytes as {result.dtype}")
-        return Viewed.trace(
-            array, old, result, new, self.call.family is Family.REORDER, self._focus
-        )
+            verb = "reads the same bytes as" if new.storage_id == old.storage_id else "converts to"
+            return Undrawn(f"it {verb} {result.dtype}")
+        in_order = call.family is Family.REORDER
+        if call.op in ("reshape", "ravel", "flatten") and _has_other_order(call):
+            if new.storage_id != old.storage_id:
+                return Undrawn("it reads its input in another order than row by row")
+            in_order = False
+        return Viewed.trace(array, old, result, new, in_order, self._focus)
 
     def failure(self) -> Failure:
+        call = self.call
         try:
-            if self._before is None and self.call.family not in LAYOUT_FAMILIES:
-                self._before = find_bad_index(self.call)
+            if self._before is None and call.family not in LAYOUT_FAMILIES:
+                self.look_before()
             if isinstance(self._before, BadIndex):
                 return self._before
-            return diagnose(self.call, self.placement)
+            return diagnose(call, self.placement)
         except Exception:
-            return BadCall({})
+            return BadCall({}, advice_for(call))
 
 
-def _undrawn(error: Exception) -> Undrawn:
+def _has_other_order(call: Call) -> bool:
+    """Whether NumPy's `order` is given, and is not "C"."""
+    options = call.arguments.get("order"), *call.rest
+    return any(isinstance(option, str) and option != "C" for option in options)
+
+
+def undrawn(error: Exception) -> Undrawn:
     if isinstance(error, Disagreement):
         return Undrawn("its result is not what a plain loop over its arguments gives")
     if isinstance(error, UnsupportedError):

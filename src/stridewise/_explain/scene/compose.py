@@ -1,36 +1,78 @@
-"""Puts the steps' panels and the closing summary together."""
+"""Puts the steps' panels and the summary together."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from ..record.tally import Tally
+from ..steps.bad_index import BadIndex
 from ..steps.diagnosis import BadCall, BadView
 from ..steps.gather_trace import Gathered
-from ..steps.index_reading import BadIndex
-from ..steps.scatter_trace import Scattered
-from ..steps.step import Step, Undrawn
+from ..steps.scatter_trace import DimRule, Scattered
+from ..steps.softmax_trace import Normalised
+from ..steps.step import Record, Step, Undrawn
 from ..steps.view_trace import Resized, Shown, Viewed
-from . import draw_failures, draw_gathers, draw_resizes, draw_scatters, draw_views
-from .model import Drawing, Note, Panel, Scene, Summary, SummaryRow
-from .words import counted, op_name, size_in_bytes, visible
+from . import (
+    draw_failures,
+    draw_gathers,
+    draw_gradients,
+    draw_resizes,
+    draw_scatters,
+    draw_softmax,
+    draw_views,
+)
+from .model import Drawing, Note, Panel, Scene
+from .selection import Entry, Filter, selected
+from .summary import LINES_BEFORE_PICTURES, alerts, summarise
+from .words import code_line, listed, op_name, size_in_bytes, visible
 
-SUMMARY_LINES = 20
-LONGEST_CODE_LINE = 240
+# A report with more of either is long, and starts with its summary.
+SHORT_PICTURES = 5
+SHORT_STEPS = 12
 
 
-def compose(steps: Sequence[Step], tally: Tally) -> Scene:
-    if len(steps) == 1:
+def compose(steps: Sequence[Step], tally: Tally, wanted: Filter) -> Scene:
+    entries, panels = selected(steps, wanted), list[Panel]()
+    for number, entry in enumerate(entries, 1):
+        panel = _panel(entry, f"{number}. " * (len(entries) > 1))
+        panels += [panel, *(_gradient_panels(entry.step, panel) if entry.pictured else ())]
+    remarks = [*_remarks(steps, entries, wanted)]
+    pictures = sum(entry.pictured for entry in entries)
+    if pictures > SHORT_PICTURES or len(entries) > SHORT_STEPS:
+        summary = summarise(tally, remarks, LINES_BEFORE_PICTURES)
+        return Scene(tuple(panels), summary, alerts(steps), is_long=True)
+    copied = sum(total.bytes_copied for total in tally.lines.values())
+    if len(steps) == 1 and steps[0].bytes_copied == copied and not remarks and not tally.notes:
         # Its heading says all that a summary would.
-        return Scene((_panel(steps[0], ""),), None)
-    panels = tuple(_panel(step, f"{number}. ") for number, step in enumerate(steps, 1))
-    return Scene(panels, _summary(tally))
+        return Scene(tuple(panels), None)
+    unshown = [step for step in steps if not wanted.admits(step)]
+    return Scene(tuple(panels), summarise(tally, remarks), alerts(unshown))
 
 
-def _panel(step: Step, prefix: str) -> Panel:
-    record = step._record
+def compose_summary(steps: Sequence[Step], tally: Tally) -> Scene:
+    return Scene((), summarise(tally), alerts(steps))
+
+
+def _remarks(steps: Sequence[Step], entries: Sequence[Entry], wanted: Filter) -> Iterator[str]:
+    if wanted.narrows:
+        if steps and not entries:
+            ops = listed([*dict.fromkeys(op_name(step.op) for step in steps)])
+            yield f"No step is of the op or on the line that was asked for. There are {ops}."
+        return
+    shown = {entry.step._record.spot for entry in entries}
+    spots = (step._record.spot for step in steps)
+    if libraries := sorted({spot.library for spot in spots if spot not in shown}):
+        yield f"The steps inside {listed(libraries)} are not shown. everything draws them."
+    if len(entries) > SHORT_STEPS and not all(entry.pictured for entry in entries):
+        yield "To draw a step that has one line here, use only, --line or everything."
+
+
+def _panel(entry: Entry, prefix: str) -> Panel:
+    step, record = entry.step, entry.step._record
     facts, drawing = record.facts, _drawing(step)
-    title = prefix + op_name(step.op) + (f" ({record.via})" if record.via else "")
-    if isinstance(facts, Gathered | Scattered):
-        title += f" along dim {facts.dim if isinstance(facts, Gathered) else facts.rule.dim}"
+    name = op_name(step.op) + f" ({record.via})" * bool(record.via)
+    if step.op == "__setitem__" and record.site.operator:
+        name += f" with {record.site.operator}"
+    library = f" in {visible(record.spot.library)}" * bool(record.spot.library)
     verdict = f"{record.effect}, {size_in_bytes(step.bytes_copied)}"
     mood = "costly" if step.bytes_copied else "free"
     if isinstance(facts, Shown):
@@ -38,10 +80,37 @@ def _panel(step: Step, prefix: str) -> Panel:
     if step.error is not None:
         verdict = mood = "failed"
         drawing.notes.insert(0, draw_failures.error_note(step.error, isinstance(facts, BadView)))
-    notes = [*drawing.notes, *(Note("warning", text) for text in step.warnings)]
+    names = {"input": "input", "index": "index", **record.site.names}
+    notes = [
+        *drawing.notes,
+        *(Note("note", text.format_map(names)) for text in record.notes),
+        *(Note("warning", text) for text in step.warnings),
+    ]
     drawing.notes = [Note(note.label, visible(note.text)) for note in notes]
-    where = visible(str(record.site.line))
-    return Panel(title, verdict, mood, where, tuple(map(_code, record.site.code)), drawing)
+    where, calls = visible(str(record.site.line)), f", {entry.calls:,} calls" * (entry.calls > 1)
+    outcome = verdict if step.bytes_copied else record.effect
+    return Panel(
+        prefix + name + _along(step) + library,
+        verdict + calls,
+        mood,
+        where,
+        tuple(map(code_line, record.site.code)),
+        drawing,
+        ""
+        if entry.pictured
+        else f"{prefix}{where}  {name}{library} {record.shape}: {outcome}{calls}",
+    )
+
+
+def _along(step: Step) -> str:
+    match step._record.facts:
+        case Gathered(addressing=addressing) if len(addressing.chosen_dims) == 1:
+            # Brackets and `at` are given a key, and no dim.
+            keyed = step.op == "__getitem__" or step.op.startswith("at.")
+            return "" if keyed else f" along dim {addressing.chosen_dims[0]}"
+        case Scattered(rule=DimRule(dim=dim)) | Normalised(dim=dim):
+            return f" along dim {dim}"
+    return ""
 
 
 def _drawing(step: Step) -> Drawing:
@@ -51,7 +120,9 @@ def _drawing(step: Step) -> Drawing:
         case Gathered() as facts:
             return draw_gathers.draw(facts, names)
         case Scattered() as facts:
-            return draw_scatters.draw(facts, names)
+            return draw_scatters.draw(facts, names, record.site.operator)
+        case Normalised() as facts:
+            return draw_softmax.draw(facts, names)
         case Viewed() as facts:
             return draw_views.draw_view(facts, names, record.origins, step.op)
         case Shown() as facts:
@@ -69,28 +140,14 @@ def _drawing(step: Step) -> Drawing:
             return Drawing(notes=[Note("note", text)])
 
 
-def _code(line: str) -> str:
-    return visible(line if len(line) <= LONGEST_CODE_LINE else line[:LONGEST_CODE_LINE] + " ...")
-
-
-def _summary(tally: Tally) -> Summary:
-    if not tally.steps:
-        return Summary("Nothing to explain", (), "No layout or index op was called.")
-    ranked = sorted(tally.lines.items(), key=lambda item: -item[1].bytes_copied)
-    rows = tuple(
-        SummaryRow(
-            f"{total.bytes_copied:,}",
-            total.bytes_copied / ranked[0][1].bytes_copied,
-            visible(str(line)),
-            ", ".join(map(op_name, total.ops)) + f" ({total.calls:,} calls)" * (total.calls > 1),
-            _code(total.text),
-        )
-        for line, total in ranked[:SUMMARY_LINES]
-    )
-    copied = size_in_bytes(sum(total.bytes_copied for _, total in ranked))
-    closing = f"{counted(tally.steps, 'step')} copied {copied}."
-    if len(ranked) > len(rows):
-        closing += f" {counted(len(ranked) - len(rows), 'smaller line')} not listed."
-    if tally.dropped:
-        closing += f" {counted(tally.dropped, 'later step')} counted, not drawn."
-    return Summary("Bytes copied, by line", rows, closing)
+def _gradient_panels(step: Step, forward: Panel) -> Iterator[Panel]:
+    record: Record = step._record
+    for role, gradient in record.gradients.items():
+        assert isinstance(record.facts, Gathered | Scattered)
+        if isinstance(gradient, Undrawn):
+            drawing = Drawing(notes=[Note("note", visible(f"It is not drawn: {gradient.reason}."))])
+        else:
+            drawing = draw_gradients.draw(gradient, record.facts, record.site.names)
+        verdict = f"gradient of {visible(record.site.names.get(role, role))}"
+        title = f"{forward.title}, backward"
+        yield replace(forward, title=title, verdict=verdict, mood="free", drawing=drawing)

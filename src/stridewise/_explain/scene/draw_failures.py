@@ -1,8 +1,8 @@
 """A step that raised: what was wrong, where it came from, and what to do."""
 
 from ..._errors import ImpossibleView
+from ..steps.bad_index import BadIndex
 from ..steps.diagnosis import BadCall, BadView
-from ..steps.index_reading import BadIndex
 from ..steps.positions import Position
 from ..steps.site import Origin
 from .draw_views import draw_array, seam_text
@@ -26,6 +26,7 @@ def error_note(error: Exception, diagnosed: bool) -> Note:
 def draw_bad_view(facts: BadView, names: Names, origins: tuple[Origin, ...]) -> Drawing:
     layout = facts.input.layout
     drawing = draw_array("input", facts.input, facts.jump, names)
+    drawing.sentence = "A view must reach the elements in reading order with one stride a dim."
     (last, following), (start, end) = facts.jump, map(layout.address, facts.jump)
     jump = (
         f"{at('input', last)} to {at('input', following)} is address {start} to {end}, "
@@ -36,36 +37,47 @@ def draw_bad_view(facts: BadView, names: Names, origins: tuple[Origin, ...]) -> 
     if origins:
         drawing.notes.append(Note("cause", history(origins)))
     shape = ", ".join(map(str, facts.shape))
-    fix = (
-        f"Use reshape({shape}), which copies {size_in_bytes(facts.input.placement.nbytes)}. "
-        f"contiguous().view({shape}) makes the same copy."
-    )
+    fix = f"Use reshape({shape}), which copies {size_in_bytes(facts.input.placement.nbytes)}."
+    if facts.has_contiguous:
+        fix += f" contiguous().view({shape}) makes the same copy."
     drawing.notes.append(Note("fix", fix))
     return drawing
 
 
 def draw_bad_index(facts: BadIndex, names: Names) -> Drawing:
-    index, limit = facts.index, facts.limit
-    valid = f"valid values are 0 to {limit - 1}" if limit else "no value is valid"
+    index, bounds = facts.index, facts.bounds
+    valid = f"valid values are {bounds.lowest} to {bounds.size - 1}"
 
     def paint(position: Position) -> Paint:
         value = index.values[position]
-        if 0 <= value < limit:
+        if bounds.lowest <= value < bounds.size or value == bounds.ignored:
             return PLAIN
-        return Paint(Look.BAD, formula=f"{at(facts.role, position)} = {value}, but {valid}")
+        but = valid if bounds.size else "no value is valid"
+        return Paint(Look.BAD, formula=f"{at(facts.role, position)} = {value}, but {but}")
 
-    why = f"Dim {facts.dim} of {facts.indexed_role} has size {limit}."
-    if facts.count > 1:
-        why += f" {counted(facts.count, 'value')} in {facts.role} are out of range."
-    if index.values[facts.first] < 0:
-        why += " A negative index does not count from the end here: if it is padding, mask it out."
-    grids = [] if facts.indexed is None else [grid(facts.indexed_role, names, facts.indexed)]
+    why = f"Dim {facts.dim} of {facts.indexed_role} has size {bounds.size}."
+    if facts.dim is None:
+        why = f"{facts.indexed_role} has {counted(bounds.size, 'element')}."
+    if facts.value_count > 1:
+        why += f" {counted(facts.value_count, 'value')} in {facts.role} are out of range."
+    if index.values[facts.first] < 0 and not bounds.wraps:
+        why += " A negative index does not count from the end here."
+    grids = [grid(facts.role, names, index, paint)]
+    if facts.indexed is not None:
+        marked = [] if facts.dim is None else [facts.dim]
+        grids.insert(0, grid(facts.indexed_role, names, facts.indexed, marked=marked))
     return Drawing(
-        grids=[*grids, grid(facts.role, names, index, paint)],
+        sentence=f"A value of {facts.role} names a position that {facts.indexed_role} lacks.",
+        grids=grids,
+        legend=[Keyed("out of range", Paint(Look.BAD))],
         formulas=[Keyed(paint(facts.first).formula, paint(facts.first))],
-        notes=[Note("why", why)],
+        notes=[Note("why", why), Note("fix", facts.fix)],
     )
 
 
 def draw_bad_call(facts: BadCall, names: Names) -> Drawing:
-    return Drawing(grids=[grid(role, names, kept) for role, kept in facts.operands.items()])
+    return Drawing(
+        sentence="These are the arrays that it was given." if facts.operands else "",
+        grids=[grid(role, names, kept) for role, kept in facts.operands.items()],
+        notes=[Note("why", facts.advice.why), Note("fix", facts.advice.fix)],
+    )

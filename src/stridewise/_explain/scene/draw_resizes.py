@@ -45,6 +45,7 @@ def draw(facts: Resized, names: Names) -> Drawing:
     names = {**names, "out": names.get("input", "")}
     before = laid_grid("input", names, facts.input, lambda p: stored(old.address(p)))
     drawing = Drawing(
+        sentence="The new shape is laid over the storage in order, whatever the old one showed.",
         grids=[
             replace(before, title="before"),
             replace(laid_grid("out", names, after, shown), title="after"),

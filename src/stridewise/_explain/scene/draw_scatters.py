@@ -2,82 +2,127 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from ..._rules.reducers import ASSIGN, Reducer
 from ..._rules.shapes import replaced
 from ..steps.positions import Position
-from ..steps.scatter_trace import Landing, Rule, Scattered, Term
-from .grids import DIM, PLAIN, Names, chosen_formulas, grid, key, legend_for, tones_of
+from ..steps.scatter_trace import DimRule, KeyRule, Landing, Rule, Scattered, Term
+from .grids import (
+    DIM,
+    PLAIN,
+    Names,
+    chosen_formulas,
+    grid,
+    key,
+    legend_for,
+    line_of,
+    settled,
+    tones_of,
+)
+from .key_words import choice_sentence, element_sentence, lookup_text
 from .model import Drawing, Look, Paint
-from .words import at, letters, number, operand
-
-MOST_TERMS = 6
+from .words import MOST_TERMS, abridged, at, letters, number, operand, slice_noun
 
 
-def draw(facts: Scattered, names: Names) -> Drawing:
-    rule, landings = facts.rule, facts.landings
-    tones = tones_of(position[rule.dim] for position, landing in landings.items() if landing.count)
-    claims: dict[tuple[str, Position], list[Paint]] = defaultdict(list)
-    out = {}
-    for position, landing in landings.items():
-        focus = position == facts.focus
-        look, tone = (Look.LIT, tones[position[rule.dim]]) if landing.count else (Look.DIM, 0)
-        sources = []
-        if "input" in facts.operands:
-            used = rule.include_self or not landing.count
-            claims["input", position].append(
-                Paint(look if used else Look.HIDDEN, tone, focus=focus)
-            )
-            sources += [key("input", position)] * used
-        for term in landing.terms:
-            lost = rule.reducer is ASSIGN and term is not landing.terms[-1]
-            for role, place in _places(rule, term):
-                dropped = lost and role == rule.source_role
-                claims[role, place].append(
-                    Paint(Look.HIDDEN if dropped else look, tone, focus=focus)
-                )
-                sources += [key(role, place)] * (not lost)
-        formula = f"{at('out', position)} = {_formula(facts, position, landing)}"
-        out[position] = Paint(look, tone, tuple(sources), formula, focus)
-
-    complete = facts.out.whole and all(len(one.terms) == one.count for one in landings.values())
-
-    def paint(role: str, position: Position) -> Paint:
-        return _settle(claims[role, position]) or (DIM if complete else PLAIN)
-
-    upright = rule.dim == len(facts.out.shape) - 2
-    grids = [grid(r, names, kept, partial(paint, r), upright) for r, kept in facts.operands.items()]
-    grids.append(grid("out", names, facts.out, out.__getitem__))
-    untouched = "untouched" if "input" in facts.operands else "empty group, or not read"
-    meanings = {Look.DIM: untouched, Look.HIDDEN: "overwritten"}
+def draw(facts: Scattered, names: Names, operator: str) -> Drawing:
+    """`operator` is such as "+=", if the step is the write with which that ends."""
+    rule, landings, rank = facts.rule, facts.landings, len(facts.out.shape)
+    tones = tones_of(line_of(p, rule.dims) for p, landing in landings.items() if landing.count)
+    out = {position: _result_paint(facts, position, tones) for position in landings}
     # Collisions are what there is to learn, so they come first.
     ranked = sorted(landings, key=lambda position: -min(landings[position].count, 2))
     touched = {p: out[p] for p in ranked if landings[p].count or p == facts.focus}
+    along = range(rank) if _by_element(rule) else rule.dims
+    formulas, worked = chosen_formulas(touched, along, facts.focus)
+    if worked is not None:
+        out[worked] = replace(out[worked], focus=True)
+    claims = _claims(facts, out)
+    complete = facts.out.whole and all(len(one.terms) == one.count for one in landings.values())
+
+    def paint(role: str, position: Position) -> Paint:
+        return settled(claims[role, position]) or (DIM if complete and role != "indptr" else PLAIN)
+
+    upright = rule.dims == (rank - 2,)
+    grids = [grid(r, names, kept, partial(paint, r), upright) for r, kept in facts.operands.items()]
+    grids.append(grid("out", names, facts.out, out.__getitem__, marked=rule.dims))
+    untouched = "untouched" if "input" in facts.operands else "empty group, or not read"
+    sentence = _sentence(facts)
+    if operator:
+        sentence = (
+            f"{operator} reads input[key] into a copy and changes that, which gives value. Then "
+            "value is written back."
+        )
     return Drawing(
+        sentence=sentence,
+        colours=f"A colour is one {slice_noun(rule.dims, rank)} of out." if rule.dims else "",
         rule=_rule(facts),
         grids=grids,
-        legend=legend_for(grids, meanings),
-        formulas=chosen_formulas(touched, rule.dim, rule.by_element, facts.focus),
+        legend=legend_for(grids, {Look.DIM: untouched, Look.HIDDEN: "overwritten"}),
+        formulas=formulas,
     )
 
 
+def _by_element(rule: Rule) -> bool:
+    """False if whole slices move alike."""
+    if isinstance(rule, KeyRule):
+        return len(rule.addressing.sizes) > len(rule.dims) or not rule.dims
+    return isinstance(rule, DimRule) and rule.by_element
+
+
+def _uses_input(facts: Scattered, landing: Landing) -> bool:
+    return "input" in facts.operands and (facts.rule.include_self or not landing.count)
+
+
+def _result_paint(facts: Scattered, position: Position, tones: dict[Position, int]) -> Paint:
+    rule, landing = facts.rule, facts.landings[position]
+    terms = landing.terms[-1:] if rule.reducer is ASSIGN else landing.terms
+    sources = [key("input", position)] * _uses_input(facts, landing)
+    sources += [key(*place) for term in terms for place in _places(rule, term)]
+    paint = Paint(Look.LIT, tones[line_of(position, rule.dims)]) if landing.count else DIM
+    formula = f"{at('out', position)} = {_formula(facts, position, landing)}"
+    return replace(paint, sources=tuple(sources), formula=formula)
+
+
+def _claims(
+    facts: Scattered, out: dict[Position, Paint]
+) -> dict[tuple[str, Position], list[Paint]]:
+    """For each operand's cells, how each result cell that they feed would paint them."""
+    rule, claims = facts.rule, defaultdict(list)
+    for position, landing in facts.landings.items():
+        live = replace(out[position], sources=(), formula="")
+        overwritten = Paint(Look.HIDDEN, live.tone)
+        claims["input", position].append(live if _uses_input(facts, landing) else overwritten)
+        for term in landing.terms:
+            lost = rule.reducer is ASSIGN and term is not landing.terms[-1]
+            for role, place in _places(rule, term):
+                claims[role, place].append(
+                    overwritten if lost and role == rule.source_role else live
+                )
+    return claims
+
+
 def _places(rule: Rule, term: Term) -> list[tuple[str, Position]]:
-    places = [(rule.index_role, term.index_at), (rule.source_role, term.source_at)]
-    if rule.index_role == "groups":
-        places.append(("take", term.index_at))
+    places = [*term.chosen_by, (rule.source_role, term.source_at)]
     return places if term.weight_at is None else [*places, ("weight", term.weight_at)]
 
 
-def _settle(claims: list[Paint]) -> Paint | None:
-    """A cell that feeds several destinations has no one colour."""
-    if not claims:
-        return None
-    focus = any(claim.focus for claim in claims)
-    live = [claim for claim in claims if claim.look is not Look.HIDDEN] or claims[:1]
-    if len({claim.tone for claim in live}) > 1:
-        return Paint(focus=focus)
-    return Paint(live[0].look, live[0].tone, focus=focus)
+def _sentence(facts: Scattered) -> str:
+    rule, rank = facts.rule, len(facts.out.shape)
+    if isinstance(rule, KeyRule):
+        return choice_sentence(rule.addressing, "writes")
+    assert isinstance(rule, DimRule)
+    noun = slice_noun(rule.dims, rank)
+    if rule.index_role == "indptr":
+        return f"Each {noun} of out takes the {rule.reducer.name} of src between two offsets."
+    if rule.by_element:
+        return element_sentence("Where a value lands, the index", rule.dim, rank, "picks")
+    if "take" in facts.operands:
+        return f"For each entry, take picks a {noun} of src, and groups says where it lands."
+    if rule.source_role in rule.scalars:
+        return f"Each index value names a {noun} to fill."
+    return f"{rule.index_role} says where each {noun} of {rule.source_role} lands."
 
 
 def _formula(facts: Scattered, position: Position, landing: Landing) -> str:
@@ -110,8 +155,7 @@ def _term(rule: Rule, term: Term) -> tuple[str, str]:
 
 
 def _folded(reducer: Reducer, terms: Sequence[str], count: int) -> str:
-    if count > MOST_TERMS:
-        terms = [*terms[:3], "...", terms[-1]]
+    terms = abridged(terms, count)
     if count == 1:
         return terms[0]
     if not reducer.symbol:
@@ -121,8 +165,18 @@ def _folded(reducer: Reducer, terms: Sequence[str], count: int) -> str:
     return f"({joined}) / {count}" if reducer.averages else joined
 
 
-def _rule(facts: Scattered) -> str:
-    rule, axes = facts.rule, letters(len(facts.out.shape))
+def _sides(facts: Scattered) -> tuple[str, str]:
+    """Where an entry lands, and what it brings. The first is empty if it has no formula."""
+    rule = facts.rule
+    if isinstance(rule, KeyRule):
+        axes = letters(len(rule.addressing.shape))
+        lined_up = zip(
+            axes[::-1], rule.source_shape[::-1], rule.addressing.shape[::-1], strict=False
+        )
+        subscript = [axis if own == size else "0" for axis, own, size in lined_up][::-1]
+        return lookup_text(rule.addressing, "out", axes), at("value", subscript)
+    assert isinstance(rule, DimRule)
+    axes = letters(len(facts.out.shape))
     entry = axes[rule.dim]
     chooser = at(rule.index_role, axes if rule.by_element else [entry])
     target = at("out", replaced(axes, rule.dim, chooser), ", ")
@@ -131,6 +185,13 @@ def _rule(facts: Scattered) -> str:
         value = at("src", replaced(axes, rule.dim, at("take", entry)), ", ")
     if rule.weight_shape is not None:
         value = f"{at('weight', axes[rule.dim :][: len(rule.weight_shape)])} * {value}"
+    return "" if rule.index_role == "indptr" else target, value
+
+
+def _rule(facts: Scattered) -> str:
+    rule, (target, value) = facts.rule, _sides(facts)
+    if not target:
+        return ""
     if rule.alpha != 1:
         value = f"{operand(rule.alpha)} * {value}"
     if rule.reducer is ASSIGN:

@@ -29,11 +29,16 @@ def draw_array(role: str, laid: Laid, marked: Sequence[Position], names: Names) 
     }
     stored = _Stored(tones, [layout.address(position) for position in marked], laid.grid.whole)
     order = _reading_order(addresses, layout)
+    worked = next((p for p in marked if p in cells), None) or _worth_working(laid, {})
+    if worked is not None:
+        cells[worked] = replace(cells[worked], focus=True)
     return Drawing(
+        sentence="The strides say how far a step along each dim moves in the storage.",
+        colours=_colours(role, layout),
         rule=_rule(role, layout),
         grids=[laid_grid(role, names, laid, cells.__getitem__)],
         strips=[strip("storage", "storage", laid.stretch, stored.paint, layout, order)],
-        formulas=_example(cells, next((p for p in marked if p in cells), None), laid),
+        formulas=[] if worked is None else [Keyed(cells[worked].formula, cells[worked])],
     )
 
 
@@ -51,6 +56,8 @@ def draw_view(facts: Viewed, names: Names, origins: tuple[Origin, ...], op: str)
     # A flat result has one row, so there the input's rows tell more.
     rows = {p: p[:-1] if len(p) > 1 else place[:-1] for p, (_, place) in traced.items()}
     tones = _tones(addresses, rows)
+    places = {position: place for position, (_, place) in traced.items()}
+    worked = _worth_working(facts.out, places) if facts.focus is None else facts.focus
     out = {}
     for position, (role, place) in traced.items():
         sources = [key(role, place), key("storage", (addresses[position],))]
@@ -62,19 +69,26 @@ def draw_view(facts: Viewed, names: Names, origins: tuple[Origin, ...], op: str)
             formula = f"{at('out', position)} = {origin} = {value}"
             formula += f", copied to address {new.address(position)}"
         tone = tones[addresses[position]]
-        out[position] = Paint(Look.LIT, tone, tuple(sources), formula, position == facts.focus)
+        out[position] = Paint(Look.LIT, tone, tuple(sources), formula, position == worked)
 
     stored = _Stored(
         tones, [] if facts.focus is None else [addresses[facts.focus]], facts.out.grid.whole
     )
+
+    def given(position: Position) -> Paint:
+        is_worked = worked is not None and traced[worked] == ("input", position)
+        return replace(stored.paint(old.address(position)), focus=is_worked)
+
     grids = [
-        laid_grid("input", names, facts.input, lambda p: stored.paint(old.address(p))),
+        laid_grid("input", names, facts.input, given),
         laid_grid("out", names, facts.out, out.__getitem__),
     ]
     drawing = Drawing(
+        sentence=_sentence(facts),
+        colours=_colours("out", new) if len(new.shape) > 1 else _colours("input", old),
         grids=grids,
         legend=legend_for(grids, {Look.DIM: "not in the result"}),
-        formulas=_example(out, facts.focus, facts.out),
+        formulas=[] if worked is None else [Keyed(out[worked].formula, out[worked])],
     )
     order, stretch = _reading_order(addresses, new), facts.input.stretch
     if not facts.copied:
@@ -90,6 +104,25 @@ def draw_view(facts: Viewed, names: Names, origins: tuple[Origin, ...], op: str)
     ]
     drawing.notes = _why_copied(op, old, new, origins)
     return drawing
+
+
+def _sentence(facts: Viewed) -> str:
+    old, new = facts.input.layout, facts.out.layout
+    if facts.copied:
+        return "The elements are copied into a new storage, and keep their reading order."
+    if old == new:
+        return "Nothing changes: out has the input's storage, shape and strides."
+    if facts.in_order:
+        return "No data moves: the same elements, in the same order, are cut into a new shape."
+    if any(size > 1 and not step for size, step in zip(new.shape, new.strides, strict=True)):
+        return "No data moves: a stride of 0 shows the same elements again and again."
+    if new.numel() < old.numel():
+        return "No data moves: out is a window on part of the same storage."
+    return "No data moves: out reads the same storage with other strides."
+
+
+def _colours(role: str, layout: Layout) -> str:
+    return f"A colour is one row of {role}." if len(layout.shape) > 1 else ""
 
 
 class _Stored:
@@ -147,16 +180,14 @@ def _addressed(role: str, position: Position, laid: Laid, also: str = "") -> str
     return " = ".join(dict.fromkeys(filter(None, stages)))
 
 
-def _example(cells: Mapping[Position, Paint], focus: Position | None, laid: Laid) -> list[Keyed]:
-    """One cell worked through: the focus, or one in which every stride plays a part."""
-    if not cells:
-        return []
-    if focus is None:
-        on_strip = (p for p in cells if laid.layout.address(p) in laid.stretch.values)
-        focus = min(
-            on_strip, key=lambda position: (position.count(0), -len(set(position)), position)
-        )
-    return [Keyed(cells[focus].formula, cells[focus])]
+def _worth_working(laid: Laid, came_from: Mapping[Position, Position]) -> Position | None:
+    """A cell to work through: one that moves, and in which every stride plays a part."""
+
+    def dullness(position: Position) -> tuple[bool, int, int]:
+        return came_from.get(position) == position, position.count(0), -len(set(position))
+
+    on_strip = (p for p in laid.grid.values if laid.layout.address(p) in laid.stretch.values)
+    return min(on_strip, key=dullness, default=None)
 
 
 def seam_text(layout: Layout, seam: tuple[int, int]) -> str:

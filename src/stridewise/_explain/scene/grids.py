@@ -1,15 +1,15 @@
 """Lays a snapshot out as labelled slices, and a storage as a strip."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
+from typing import TypeVar
 
 from ..._rules.layout import Layout
-from ..._rules.shapes import replaced
 from ..steps.positions import Position
 from ..steps.snapshot import Snapshot
 from ..steps.view_trace import Laid, Stretch
-from .model import Cell, Grid, Keyed, Look, Paint, Sheet, Slot, Strip
+from .model import Cell, Grid, Keyed, Look, Mark, Paint, Sheet, Slot, Strip
 from .words import counted, number, visible
 
 ALL_FORMULAS = 9
@@ -18,6 +18,7 @@ SOME_FORMULAS = 4
 PLAIN, DIM = Paint(), Paint(Look.DIM)
 
 Names = Mapping[str, str]
+T = TypeVar("T", int, Position)
 
 
 def key(role: str, position: Position) -> str:
@@ -48,8 +49,12 @@ def grid(
     snapshot: Snapshot,
     paint: Callable[[Position], Paint] = lambda position: PLAIN,
     upright: bool = False,
+    marked: Sequence[int] = (),
 ) -> Grid:
-    """`upright` stands a 1-D array on end, to line up with the rows that it indexes."""
+    """`upright` stands a 1-D array on end, to line up with the rows that it indexes.
+
+    `marked` holds the dims that the op works along. If there is just one, it is marked.
+    """
     shape, window = snapshot.shape, snapshot.window
     rank = len(shape)
     upright = upright and rank == 1
@@ -83,7 +88,12 @@ def grid(
         label_columns=rank > 0 and not upright,
         sheets=tuple(sheets),
         is_result=role == "out",
+        mark=_mark(marked[0], rank) if len(marked) == 1 and rank > 1 else None,
     )
+
+
+def _mark(dim: int, rank: int) -> Mark:
+    return Mark(dim, {rank - 1: "across", rank - 2: "down"}.get(dim, "from slice to slice"))
 
 
 def laid_grid(role: str, names: Names, laid: Laid, paint: Callable[[Position], Paint]) -> Grid:
@@ -125,25 +135,46 @@ def strip(
     return Strip(title, caption, slots, tuple(sorted(hops, key=lambda h: (abs(h[1] - h[0]), h))))
 
 
-def tones_of(values: Iterable[int]) -> dict[int, int]:
-    return {value: tone for tone, value in enumerate(sorted(set(values)))}
+def tones_of(places: Iterable[T]) -> dict[T, int]:
+    return {place: tone for tone, place in enumerate(sorted(set(places)))}
+
+
+def line_of(position: Position, dims: Sequence[int]) -> Position:
+    return tuple(position[dim] for dim in dims)
+
+
+def settled(claims: Sequence[Paint]) -> Paint | None:
+    """A cell that feeds several destinations has no one colour."""
+    if not claims:
+        return None
+    focus = any(claim.focus for claim in claims)
+    live = [claim for claim in claims if claim.look is not Look.HIDDEN] or claims[:1]
+    if len({claim.tone for claim in live}) > 1:
+        return Paint(focus=focus)
+    return Paint(live[0].look, live[0].tone, focus=focus)
 
 
 def chosen_formulas(
-    cells: Mapping[Position, Paint], dim: int, by_element: bool, focus: Position | None
-) -> list[Keyed]:
-    """All of a few. Of many: the focus, then one of each colour, in the order given."""
-    paints = list(cells.values())
-    if cells and not by_element:
-        # Whole slices move alike, so one line through them along `dim` tells all.
-        line = replaced(focus or next(iter(cells)), dim, 0)
-        paints = [paint for at, paint in cells.items() if replaced(at, dim, 0) == line]
-    if len(paints) > ALL_FORMULAS:
-        one_of_each = {(paint.look, paint.tone): paint for paint in reversed(paints)}
-        samples = [paint for paint in paints if paint in one_of_each.values()]
-        focused = [paint for paint in paints if paint.focus]
-        paints = list(dict.fromkeys([*focused, *samples, *paints]))[:SOME_FORMULAS]
-    return [Keyed(paint.formula, paint) for paint in paints]
+    cells: Mapping[Position, Paint], along: Sequence[int], focus: Position | None
+) -> tuple[list[Keyed], Position | None]:
+    """All of a few. Of many: the focus, then one of each colour, in the order given.
+
+    Cells that differ only in dims other than `along` move alike, so one line of them tells all.
+    Also returns the cell to outline, where the formulas are only a sample.
+    """
+    if not cells:
+        return [], None
+    first = next(iter(cells)) if focus is None else focus
+    others = [dim for dim in range(len(first)) if dim not in along]
+    chosen = [at for at in cells if line_of(at, others) == line_of(first, others)]
+    if len(chosen) > ALL_FORMULAS:
+        one_of_each = {(cells[at].look, cells[at].tone): at for at in reversed(chosen)}
+        samples = [at for at in chosen if at in one_of_each.values()]
+        chosen = list(dict.fromkeys([first, *samples, *chosen]))[:SOME_FORMULAS]
+    worked = first if focus is not None or len(chosen) < len(cells) else None
+    return [
+        Keyed(cells[at].formula, replace(cells[at], focus=at == worked)) for at in chosen
+    ], worked
 
 
 def legend_for(grids: Iterable[Grid], meanings: Mapping[Look, str]) -> list[Keyed]:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from enum import Enum
 
+ALERTS_TITLE = "Warnings and failures"
+
 
 class Look(Enum):
     PLAIN = "plain"
@@ -21,7 +23,8 @@ class Paint:
     tone: int = 0  # Cells that belong together share one.
     sources: tuple[str, ...] = ()  # The keys of the cells that this one came from.
     formula: str = ""
-    focus: bool = False
+    focus: bool = False  # It is outlined: the user's focus, or the cell that is worked through.
+    origin: str = ""  # Where it was read from, to be written in the cell.
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,14 @@ class Sheet:
 
 
 @dataclass(frozen=True)
+class Mark:
+    """The dim along which an op works."""
+
+    dim: int
+    direction: str  # "down", "across" or "from slice to slice"
+
+
+@dataclass(frozen=True)
 class Grid:
     title: str
     name: str  # The user's own.
@@ -50,6 +61,7 @@ class Grid:
     label_columns: bool
     sheets: tuple[Sheet, ...]
     is_result: bool = False
+    mark: Mark | None = None
 
 
 @dataclass(frozen=True)
@@ -89,6 +101,8 @@ class Note:
 
 @dataclass
 class Drawing:
+    sentence: str = ""  # What the op does, in plain words.
+    colours: str = ""  # What a colour means.
     rule: str = ""
     grids: list[Grid] = field(default_factory=list)
     strips: list[Strip] = field(default_factory=list)
@@ -105,6 +119,7 @@ class Panel:
     where: str
     code: tuple[str, ...]
     drawing: Drawing
+    brief: str = ""  # If set, this one line stands for the panel, or folds it away.
 
 
 @dataclass(frozen=True)
@@ -121,9 +136,12 @@ class Summary:
     title: str
     rows: tuple[SummaryRow, ...]
     closing: str
+    notes: tuple[Note, ...]
 
 
 @dataclass(frozen=True)
 class Scene:
     panels: tuple[Panel, ...]
     summary: Summary | None
+    alerts: tuple[Note, ...] = ()  # Warnings and failures, which come before all else.
+    is_long: bool = False  # Then the summary comes before the panels.

@@ -7,6 +7,8 @@ from typing import Any
 from ..steps.site import Origin
 
 LONGEST_VALUE = 20
+LONGEST_CODE_LINE = 240
+MOST_TERMS = 6
 
 
 def visible(text: str) -> str:
@@ -17,6 +19,10 @@ def visible(text: str) -> str:
         else char.encode("unicode_escape").decode()
         for char in text.expandtabs(4)
     )
+
+
+def code_line(line: str) -> str:
+    return visible(line if len(line) <= LONGEST_CODE_LINE else line[:LONGEST_CODE_LINE] + " ...")
 
 
 def number(value: Any) -> str:
@@ -50,6 +56,24 @@ def letters(rank: int) -> list[str]:
     return list("ijklmn"[:rank]) if rank <= 6 else [f"i{dim}" for dim in range(rank)]
 
 
+def slice_noun(dims: Sequence[int], rank: int) -> str:
+    """What one position along each of these dims selects."""
+    if len(dims) in (0, rank):
+        return "cell"
+    if rank == 2:
+        return ("row", "column")[dims[0]]
+    return f"slice along dim{'s' * (len(dims) > 1)} {listed([*map(str, dims)])}"
+
+
+def listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def abridged(terms: Sequence[str], count: int) -> Sequence[str]:
+    """`terms` holds at least the first few of `count` terms, and ends with the last."""
+    return terms if count <= MOST_TERMS else [*terms[:3], "...", terms[-1]]
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
@@ -65,6 +89,8 @@ def size_in_bytes(count: int) -> str:
 def op_name(op: str) -> str:
     if op == "__getitem__":
         return "indexing"
+    if op == "__setitem__":
+        return "assignment"
     return visible(op.strip("_") if op.startswith("__") else op)
 
 

@@ -1,103 +1,165 @@
-"""One call as the recorder saw it, in terms that PyTorch's ops and ours share."""
+"""One call as the recorder saw it, in terms that every library's ops share."""
 
-import inspect
-from collections.abc import Callable
-from dataclasses import dataclass
-from enum import Enum, auto
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
+from ..._api.by_key import Selection
+from ..._api.groups import Groups, unwrapped
 from ..._api.table import OPERATIONS
-from ..._primitives.aggregate import Aggregate
-from ..._primitives.gather import Gather
-from ..._primitives.scatter import Scatter
-from ..._rules.reducers import PROD, SUM, Reducer, reducer_named
+from ..._rules.reducers import ASSIGN, PROD, SUM, Reducer, reducer_named
 from .positions import Position
+from .signatures import (
+    COMMON,
+    FUNCTIONAL_EMBEDDING,
+    PICKING_BRACKETS,
+    SIGNATURES,
+    Family,
+    Library,
+    Signature,
+)
 
 # A parameter's name, and a position in that argument.
 Source = tuple[str, Position]
 
-
-class Family(Enum):
-    GATHER = auto()
-    SCATTER = auto()
-    AGGREGATE = auto()
-    REORDER = auto()  # Keeps row-major order: a view if it can be, else a copy.
-    RESTRIDE = auto()  # Always a view.
-    RESIZE = auto()
-
-
-_REORDER = "view view_as reshape reshape_as flatten unflatten ravel contiguous clone"
-_RESTRIDE = (
-    "permute transpose transpose_ t t_ T mT swapaxes swapdims movedim moveaxis expand expand_as "
-    "broadcast_to squeeze squeeze_ unsqueeze unsqueeze_ narrow select unfold diagonal "
-    "as_strided as_strided_ __getitem__"
-)
-_FAMILIES: dict[type, Family] = {
-    Gather: Family.GATHER,
-    Scatter: Family.SCATTER,
-    Aggregate: Family.AGGREGATE,
+_VALUES = ("src", "source", "value")
+# For each keyword of another library's, the parameters of ours that it may stand for.
+_SYNONYMS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("self", "a", "arr", "array", "m", "x", "input", "src"), ("input", "index")),
+    **dict.fromkeys(("value", "values", "updates", "source"), _VALUES),
+    "indices": ("index", "key"),
+    "axis": ("dim",),
 }
-
-
-def _leading_parameters(function: Callable[..., Any]) -> tuple[str, ...]:
-    parameters = inspect.signature(function).parameters.values()
-    return tuple(p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD)
-
-
-# The drawn ops, with the names of their leading parameters. PyTorch's ops have the names of ours.
-OPS: dict[str, tuple[Family, tuple[str, ...]]] = {
-    **{
-        name: (_FAMILIES[type(primitive)], _leading_parameters(function))
-        for name, (function, primitive) in OPERATIONS.items()
-        if type(primitive) in _FAMILIES
-    },
-    **dict.fromkeys(_REORDER.split(), (Family.REORDER, ("input",))),
-    **dict.fromkeys(_RESTRIDE.split(), (Family.RESTRIDE, ("input",))),
-    **dict.fromkeys(("resize_", "resize_as_"), (Family.RESIZE, ("input",))),
-}
-LAYOUT_FAMILIES = (Family.REORDER, Family.RESTRIDE, Family.RESIZE)
-
-_SYNONYMS = {"self": "input", "axis": "dim", "value": "src"}
-# Those of PyTorch's deprecated `scatter(reduce=)`.
-_OLD_SPELLINGS = {"add": SUM, "multiply": PROD}
+_OTHER_REDUCERS = {"add": SUM, "multiply": PROD, "mul": PROD, "assign": ASSIGN}
 
 
 @dataclass(frozen=True)
 class Call:
     op: str
+    like: str  # The op whose meaning it has: most often itself.
+    library: Library
     family: Family
     arguments: dict[str, Any]
     rest: tuple[Any, ...]  # The positional arguments that have no name above, such as a shape.
 
     @classmethod
-    def bind(cls, op: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "Call":
-        family, parameters = OPS[op]
-        arguments = dict(zip(parameters, args, strict=False))
+    def bind(
+        cls, library: Library, op: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> "Call":
+        if args and type(args[0]) is Selection:
+            args = args[0]._x, args[0]._key, *args[1:]
+        family, parameters, like, defaults = _overload(library, op, args, kwargs)
+        given = dict(zip(parameters, args, strict=False))
         for name, value in kwargs.items():
-            arguments[name if name in parameters else _SYNONYMS.get(name, name)] = value
-        return cls(op, family, arguments, args[len(parameters) :])
+            candidates = (name, *_SYNONYMS.get(name, ()))
+            given[next((one for one in candidates if one in parameters), name)] = value
+        arguments = {**defaults, **given}
+        if library is Library.PADDLE and arguments.get("dim") is None and "dim" in defaults:
+            arguments["dim"] = defaults["dim"]
+        if not arguments.get("overwrite", True):  # Paddle's scatter then clears what it adds to.
+            arguments |= {"reducer": SUM, "include_self": False}
+        for role in ("groups", "take"):
+            # If a Groups ignores one value and the call another, the two are made one.
+            if isinstance(arguments.get(role), Groups) and "ignore_index" in arguments:
+                merged, _ = unwrapped(arguments[role], arguments["ignore_index"])
+                arguments[role] = merged if isinstance(merged, np.ndarray) else arguments[role]
+        return cls(op, like or op, library, family, arguments, args[len(parameters) :])
+
+    def as_picking(self) -> "Call":
+        """Plain brackets, read as a gather through their key."""
+        arguments = {**self.arguments, "key": self.rest[0]}
+        return replace(self, like="key", family=Family.GATHER, arguments=arguments, rest=())
 
     @property
     def primitive(self) -> Any:
-        """Of a gather, scatter or aggregate: with the options that its name fixes."""
-        return OPERATIONS[self.op].primitive
+        """Of an op that has the meaning of one of ours: with the options that its name fixes."""
+        return OPERATIONS[self.like].primitive
 
     @property
     def by_element(self) -> bool:
-        return self.family is not Family.AGGREGATE and not self.primitive.rule.by_row
+        """Whether its index has the input's rank, and is not broadcast."""
+        if self.family is Family.SCATTER:
+            return not self.primitive.rule.by_row
+        return self.like == "gather"
+
+    @property
+    def in_place(self) -> bool:
+        if self.family is Family.SCATTER:
+            return bool(self.primitive.in_place)
+        return bool(self.arguments.get("in_place"))
+
+    @property
+    def table_role(self) -> str:
+        """The parameter that holds what the index points into."""
+        if self.family in (Family.AGGREGATE, Family.SEGMENT, Family.SOFTMAX):
+            return "src"
+        return "weight" if self.like == "embedding" else "input"
 
     @property
     def source_role(self) -> str:
         """The parameter that holds what a scatter or an aggregate reduces."""
-        return "src" if self.family is Family.AGGREGATE else str(self.primitive.name_of("source"))
+        if self.family is Family.SCATTER:
+            return str(self.primitive.name_of("source"))
+        return "value" if self.family is Family.PUT else "src"
 
     @property
     def reducer(self) -> Reducer:
-        if "reduce" not in self.arguments:
-            reducer: Reducer = self.primitive.reducer
-            return reducer
-        reduce = self.arguments["reduce"]
-        return _OLD_SPELLINGS.get(reduce) or reducer_named(reduce)
+        arguments = self.arguments
+        if "reduce" in arguments:
+            return _OTHER_REDUCERS.get(arguments["reduce"]) or reducer_named(arguments["reduce"])
+        if self.family is Family.PUT and "reducer" not in arguments:
+            return SUM if arguments.get("accumulate") else ASSIGN
+        reducer: Reducer = arguments.get("reducer") or self.primitive.reducer
+        return reducer
+
+    @property
+    def wraps(self) -> bool:
+        """Whether a negative index counts from the end."""
+        if self.like in ("key", "take", "take_along_axis") or self.library is Library.PADDLE:
+            return True
+        return self.library is Library.TORCH and self.like.startswith("index_fill")
+
+    def ignored(self, role: str = "index") -> int | None:
+        """The value of this index that takes no part."""
+        _, ignored = unwrapped(self.arguments.get(role), self.arguments.get("ignore_index"))
+        return None if ignored is None else int(ignored)
+
+
+def _overload(
+    library: Library, op: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Signature:
+    """Some names stand for several ops, which the arguments tell apart."""
+    if op == "__getitem__":
+        copies = library is Library.NUMPY and names_one_cell(args[1], args[0].ndim)
+        if copies or not is_basic(args[1], library):
+            return PICKING_BRACKETS
+    if op == "embedding" and library is Library.TORCH and "max_norm" in kwargs:
+        return FUNCTIONAL_EMBEDDING  # It passes on all of its options by keyword.
+    if library is Library.PADDLE and op in ("gather", "index_select", "index_add", "scatter"):
+        in_torchs_order = isinstance(args[1], int) if len(args) > 1 else "dim" in kwargs
+        if in_torchs_order:
+            return COMMON[op]
+    return SIGNATURES[library][op]
+
+
+def names_one_cell(key: Any, rank: int) -> bool:
+    items = key if type(key) is tuple else (key,)
+    return len(items) == rank and all(type(x) is int or isinstance(x, np.integer) for x in items)
+
+
+def is_basic(key: Any, library: Library) -> bool:
+    """Whether brackets with this key give a view."""
+    for item in key if type(key) is tuple else (key,):
+        if item is None or item is ... or type(item) in (int, slice):
+            continue
+        if isinstance(item, np.integer):
+            continue
+        # Only NumPy copies for an array that holds one integer and has no dims.
+        lone = library is not Library.NUMPY and getattr(item, "ndim", None) == 0
+        if not lone or "int" not in str(item.dtype):
+            return False
+    return True
 
 
 class Disagreement(Exception):

@@ -1,20 +1,22 @@
 """What can be shown of a call that raised."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from math import prod
-from operator import index as as_integer
-from typing import Any
 
+from ..._errors import StridewiseError
 from ..._rules.shapes import Shape, replaced
+from .bad_index import BadIndex
 from .call import Call
-from .index_reading import BadIndex
-from .inspection import shape_of, values_of
+from .inspection import values_of
+from .lookup_reading import key_arrays
+from .mistakes import Advice, advice_for, asked_sizes
 from .placement import Placement, seam_against
 from .positions import Position
 from .snapshot import Snapshot, positions, window_on
 from .view_trace import Laid
 
-_ARRAY_ROLES = ("input", "index", "groups", "take", "weight", "source", "src")
+_ARRAY_ROLES = ("input", "index", "groups", "take", "weight", "mask", "source", "src", "value")
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class BadView:
     shape: Shape
     seam: tuple[int, int]
     jump: tuple[Position, Position]  # Two cells that are read one after the other, across the seam.
+    has_contiguous: bool  # A NumPy array has no such method.
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class BadCall:
     """Any other failure: the operands, beside the op's own message."""
 
     operands: dict[str, Snapshot]
+    advice: Advice
 
 
 Failure = BadIndex | BadView | BadCall
@@ -40,15 +44,20 @@ Failure = BadIndex | BadView | BadCall
 def diagnose(call: Call, placement: Placement | None) -> BadView | BadCall:
     if placement is not None and (bad_view := _bad_view(call, placement)):
         return bad_view
+    return BadCall(_operands(call), advice_for(call))
+
+
+def _operands(call: Call) -> dict[str, Snapshot]:
     given = (role for role in _ARRAY_ROLES if call.arguments.get(role) is not None)
     operands = {role: values_of(call.arguments[role]) for role in given}
-    return BadCall(
-        {
-            role: Snapshot.near(values)
-            for role, values in operands.items()
-            if values is not None and not values.dtype.hasobject
-        }
-    )
+    if call.like == "key":
+        with suppress(StridewiseError):
+            operands |= dict(key_arrays(call).values())
+    return {
+        role: Snapshot.near(values)
+        for role, values in operands.items()
+        if values is not None and not values.dtype.hasobject
+    }
 
 
 def _bad_view(call: Call, placement: Placement) -> BadView | None:
@@ -60,21 +69,12 @@ def _bad_view(call: Call, placement: Placement) -> BadView | None:
     jump = last, replaced((0,) * len(last), seam[0], 1)
     window = window_on(layout.shape, jump)
     laid = Laid.of(call.arguments["input"], placement, window, [*jump, *positions(window)])
-    return BadView(laid, shape, seam, jump)
+    return BadView(laid, shape, seam, jump, hasattr(call.arguments["input"], "contiguous"))
 
 
 def _wanted_shape(call: Call, numel: int) -> Shape | None:
-    if call.op not in ("view", "view_as", "reshape"):
-        return None
-    named = [call.arguments[name] for name in ("size", "shape", "other") if name in call.arguments]
-    sizes: Any = call.rest or named
-    if call.op == "view_as":
-        return shape_of(sizes[0])
-    if len(sizes) == 1 and isinstance(sizes[0], tuple | list):
-        sizes = sizes[0]
-    try:
-        shape = tuple(map(as_integer, sizes))
-    except TypeError:  # Such as a dtype.
+    shape = asked_sizes(call) if call.op in ("view", "view_as", "reshape") else None
+    if shape is None:
         return None
     known = prod(size for size in shape if size != -1)
     if shape.count(-1) == 1 and known > 0:

@@ -1,67 +1,125 @@
-"""gather and index_select: each result cell is one input cell."""
+"""Every kind of gather: each result cell is one cell of a table."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from ..._hosts import borrow
 from ..._rules.dtypes import Array
-from ..._rules.shapes import replaced
 from .call import Call, Disagreement, Source
-from .index_reading import borrow_index, borrow_row, dim_of, scalar_roles
+from .index_reading import borrow_row, dim_of
+from .inspection import shape_of
+from .lookup import Addressing, Lookup
+from .lookup_reading import elementwise, lookup_of
 from .positions import Position
-from .snapshot import KEPT_INDEX, Snapshot, focus_in, positions, same_value, window_around
+from .snapshot import Snapshot, Window, focus_in, positions, same_value, window_around
+
+
+class Choice(NamedTuple):
+    """How one result cell was chosen."""
+
+    cell: Position | None  # Of the table. None if its entry is ignored.
+    chosen_by: tuple[Source, ...]
 
 
 @dataclass(frozen=True)
 class Gathered:
-    dim: int
-    by_element: bool  # gather has an index cell per result cell; index_select, per slice.
-    input: Snapshot
-    index: Snapshot
+    addressing: Addressing
+    table_role: str
+    table: Snapshot
+    choosers: dict[str, Snapshot]
     out: Snapshot
-    picks: dict[Position, Position]  # From a result cell to its input cell.
+    choices: dict[Position, Choice]  # By result cell, the focus first.
     focus: Position | None
-    kept_index: Array | None
-    scalars: frozenset[str]
+    kept: Lookup | None
+    scalar_table: bool
 
     @classmethod
     def trace(cls, call: Call, focus: Position | None) -> "Gathered":
         """Runs before the op, since `out=` may overwrite the input or the index."""
-        source, index = borrow_row(call.arguments["input"]), borrow_index(call.arguments["index"])
-        dim = dim_of(call, source.ndim)
-        by_element = call.by_element
-        shape = index.shape if by_element else replaced(source.shape, dim, index.size)
-        focus = focus_in(shape, focus)
-        window = window_around(shape, focus)
+        given = call.arguments[call.table_role]
+        table = borrow(given) if call.like == "key" else borrow_row(given)
+        return cls._through(lookup_of(call, table.shape), call, table, focus)
+
+    @classmethod
+    def trace_ranking(cls, call: Call, result: Any, focus: Position | None) -> "Gathered":
+        """Of `topk` and `sort`, after the op."""
+        table = borrow_row(call.arguments["input"])
+        dim = dim_of(call, table.ndim)
+        if isinstance(result, tuple | list):
+            indices = borrow_row(result[1])
+        else:
+            indices = np.argsort(table, dim, kind="stable")
+            indices = np.flip(indices, dim) if call.arguments.get("descending") else indices
+        lookup = elementwise(table.shape, dim, "indices", indices, table.shape)
+        return cls._through(lookup, call, table, focus)
+
+    @classmethod
+    def _through(
+        cls, lookup: Lookup, call: Call, table: Array, focus: Position | None
+    ) -> "Gathered":
+        addressing = lookup.addressing
+        focus = focus_in(addressing.shape, focus)
+        window = window_around(addressing.shape, focus)
         cells = sorted(positions(window), key=lambda at: at != focus)
-        picks = {at: replaced(at, dim, index.item(at if by_element else at[dim])) for at in cells}
+        choices = _choices(lookup, cells)
+        read = {at: choice.cell for at, choice in choices.items() if choice.cell is not None}
         return cls(
-            dim,
-            by_element,
-            Snapshot.near(source, list(picks.values())),
-            Snapshot.of(index, window if by_element else (window[dim],)),
-            Snapshot(shape, window, {at: source.item(pick) for at, pick in picks.items()}),
-            picks,
+            addressing,
+            call.table_role,
+            Snapshot.near(table, list(read.values())),
+            _chooser_snapshots(lookup, window, choices),
+            Snapshot(addressing.shape, window, {at: table.item(cell) for at, cell in read.items()}),
+            choices,
             focus,
-            index.copy() if index.size <= KEPT_INDEX else None,
-            scalar_roles(call),
+            lookup.kept(),
+            scalar_table=not shape_of(call.arguments[call.table_role]),
         )
 
     def checked(self, result: Any) -> "Gathered":
-        real = Snapshot.of(borrow_row(result), self.out.window)
-        if real.shape != self.out.shape or not all(
+        real = self.out.retaken(borrow(result))
+        if real is None or not all(
             same_value(real.values[at], value) for at, value in self.out.values.items()
         ):
             raise Disagreement
         return replace(self, out=real)
 
-    def index_position(self, at: Position) -> Position:
-        return at if self.by_element else (at[self.dim],)
-
     def sources(self, at: Position) -> list[Source] | None:
-        at = at or (0,)
-        pick = self.picks.get(at)
-        if pick is None:
-            if self.kept_index is None:
-                return None
-            pick = replaced(at, self.dim, self.kept_index.item(self.index_position(at)))
-        return [("input", () if "input" in self.scalars else pick)]
+        at = at or (0,) * len(self.out.shape)
+        if at in self.choices:
+            cell = self.choices[at].cell
+        elif self.kept is None:
+            return None
+        else:
+            cell = self.kept.cell(at)
+        return [] if cell is None else [(self.table_role, () if self.scalar_table else cell)]
+
+
+def _choices(lookup: Lookup, cells: list[Position]) -> dict[Position, Choice]:
+    addressing, choices = lookup.addressing, {}
+    by_entry: dict[Position, tuple[Position | None, tuple[Source, ...]]] = {}
+    for at in cells:
+        entry = at[addressing.entry_dims]
+        if entry not in by_entry:
+            picked = lookup.picked(entry)
+            by_entry[entry] = picked, () if picked is None else addressing.choosing(entry, picked)
+        picked, chosen_by = by_entry[entry]
+        choices[at] = Choice(None if picked is None else addressing.cell(at, picked), chosen_by)
+    return choices
+
+
+def _chooser_snapshots(
+    lookup: Lookup, window: Window, choices: dict[Position, Choice]
+) -> dict[str, Snapshot]:
+    """An index is kept where the result is, so that the two line up."""
+    entries, kept = window[lookup.addressing.entry_dims], {}
+    for role, shape, _, by_place in lookup.addressing.choosers:
+        if by_place:
+            wanted = [at for one in choices.values() for name, at in one.chosen_by if name == role]
+            kept[role] = Snapshot.near(lookup.given[role], wanted)
+        else:
+            pairs = zip(entries[len(entries) - len(shape) :], shape, strict=True)
+            own = tuple((0,) if size == 1 else coordinates for coordinates, size in pairs)
+            kept[role] = Snapshot.of(lookup.given[role], own)
+    return kept

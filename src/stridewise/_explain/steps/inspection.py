@@ -3,6 +3,8 @@
 What these return may borrow the user's memory, so it must be dropped before their code goes on.
 """
 
+import sys
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -22,13 +24,40 @@ def has_storage(array: Any) -> bool:
     return hasattr(type(array), "untyped_storage")
 
 
+def is_paddle(array: Any) -> bool:
+    return isinstance(array, getattr(sys.modules.get("paddle"), "Tensor", ()))
+
+
+def is_array(value: Any) -> bool:
+    return has_storage(value) or isinstance(value, np.ndarray) or is_paddle(value)
+
+
+def is_contiguous(array: Any) -> bool:
+    if isinstance(array, np.ndarray):
+        return array.flags.c_contiguous
+    return bool(array.is_contiguous())
+
+
+def storage_holder(array: Any) -> Any:
+    """An object that lives as long as the array's memory does. For Paddle, as the array does."""
+    if has_storage(array):
+        return array.untyped_storage()
+    return _owner(array) if isinstance(array, np.ndarray) else array
+
+
 def shape_of(array: Any) -> Shape:
     return tuple(map(int, array.shape if hasattr(array, "shape") else np.shape(array)))
 
 
+def dtype_name(array: Any) -> str:
+    """The same for every library's spelling."""
+    dtype = array.dtype if hasattr(array, "dtype") else borrow(array).dtype
+    return str(dtype).rpartition(".")[2]
+
+
 def nbytes_of(array: Any) -> int:
     if hasattr(array, "element_size"):
-        return int(np.prod(shape_of(array), dtype=object) * array.element_size())
+        return int(prod(shape_of(array)) * array.element_size())
     return int(array.nbytes)
 
 
@@ -58,9 +87,14 @@ def placement_of(array: Any) -> Placement | None:
     itemsize = values.itemsize
     if any(stride % itemsize for stride in values.strides):
         return None
-    start, stop = byte_bounds(_owner(values))
-    offset = (values.ctypes.data - start) // itemsize
-    size = offset + (stop - values.ctypes.data) // itemsize
+    first = values.ctypes.data
+    if is_paddle(array):
+        start = first - array.offset
+        stop = start + array._holder_size()
+    else:
+        start, stop = byte_bounds(_owner(values))
+    offset = (first - start) // itemsize
+    size = offset + (stop - first) // itemsize
     strides = tuple(stride // itemsize for stride in values.strides)
     return Placement(Layout(values.shape, strides, offset), itemsize, size, start)
 

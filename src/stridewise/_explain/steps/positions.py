@@ -25,3 +25,10 @@ def inside(position: Position, shape: Shape) -> bool:
     return len(position) == len(shape) and all(
         0 <= coordinate < size for coordinate, size in zip(position, shape, strict=True)
     )
+
+
+def broadcast_position(position: Position, shape: Shape) -> Position:
+    """Where an array of `shape`, lined up from the right, holds its value for `position`."""
+    padded = (0,) * len(shape) + position
+    pairs = zip(padded[len(position) :], shape, strict=True)
+    return tuple(0 if size == 1 else coordinate for coordinate, size in pairs)

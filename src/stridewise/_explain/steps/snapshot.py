@@ -90,3 +90,9 @@ class Snapshot:
     @property
     def whole(self) -> bool:
         return len(self.values) == prod(self.shape)
+
+    def retaken(self, array: Array) -> "Snapshot | None":
+        """The same window on an op's result, if that has the shape that was traced."""
+        if not array.ndim and self.shape == (1,):  # A 0-d operand was traced as one row.
+            array = array.reshape(1)
+        return Snapshot.of(array, self.window) if array.shape == self.shape else None

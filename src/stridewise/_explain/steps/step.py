@@ -1,19 +1,22 @@
 """The public record of one op."""
 
+import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from operator import index as as_integer
 
 from ..._errors import DTypeError, IndexRangeError, UnsupportedError
 from ..._rules.shapes import Shape
 from .diagnosis import Failure
 from .gather_trace import Gathered
+from .gradient_trace import Gradient
 from .positions import Position, inside
 from .scatter_trace import Scattered
-from .site import Origin, Site
+from .site import Origin, Site, Spot
+from .softmax_trace import Normalised
 from .view_trace import Resized, Shown, Viewed
 
-Traced = Gathered | Scattered | Viewed | Resized | Shown
+Traced = Gathered | Scattered | Normalised | Viewed | Resized | Shown
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,9 @@ class Record:
     shape: Shape | None = None  # Of the result.
     origins: tuple[Origin, ...] = ()  # Of the input's layout, oldest first.
     via: str = ""  # The op that ran, where a compat function of another name called it.
+    spot: Spot = field(default_factory=Spot)
+    notes: tuple[str, ...] = ()  # In these, {input} and the like stand for the user's names.
+    gradients: dict[str, Gradient | Undrawn] = field(default_factory=dict)  # By operand.
 
 
 class Step:
@@ -41,7 +47,7 @@ class Step:
     ('gather', 16, None)
 
     Attributes:
-        op: The op's name as called. Indexing is "__getitem__".
+        op: The op's name as called. Brackets are "__getitem__" and "__setitem__".
         bytes_copied: The size of the copy that it made: 0 for a view, or for work in place.
         warnings: What was legal but suspicious about the call.
         error: The exception if the step failed, else None.
@@ -89,6 +95,11 @@ class Step:
     def __repr__(self) -> str:
         outcome = "failed" if self.error else f"{self._record.effect}, {self.bytes_copied} bytes"
         return f"<Step {self.op} at {self._record.site.line}: {outcome}>"
+
+
+def trouble_of(warnings: Iterable[str], error: Exception | None = None) -> str:
+    """What went wrong, without its numbers: in a loop those change while the mistake stays."""
+    return re.sub(r"[-\d]+", "", " ".join(warnings) if error is None else f"failed: {error}")
 
 
 def as_position(position: int | Iterable[int], what: str) -> Position:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ... import _api as ops
 from ..._errors import IndexRangeError, ShapeError
-from ..._listening import named
+from ..._listening import observed
 from ..._rules.shapes import replaced
 from ._checks import SEGMENT_REDUCERS, check_reduce, checked_length, first_true, segment_dim
 from ._coo import gathered
@@ -58,7 +58,7 @@ def _values_and_arg(
     return written(_trimmed(table, indptr), out), _trimmed(arg, indptr)
 
 
-@named("segment_csr")
+@observed
 def segment_csr(
     src: Tensor, indptr: Tensor, out: Tensor | None = None, reduce: str = "sum"
 ) -> Tensor:
@@ -76,7 +76,7 @@ def segment_csr(
     return _values(src, indptr, out, reduce)
 
 
-@named("segment_sum_csr")
+@observed
 def segment_sum_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
     """Each segment's sum. Also spelled `segment_add_csr`.
 
@@ -88,7 +88,7 @@ def segment_sum_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> T
     return _values(src, indptr, out, "sum")
 
 
-@named("segment_mean_csr")
+@observed
 def segment_mean_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
     """Each segment's mean, truncated for integers.
 
@@ -100,7 +100,7 @@ def segment_mean_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> 
     return _values(src, indptr, out, "mean")
 
 
-@named("segment_min_csr")
+@observed
 def segment_min_csr(
     src: Tensor, indptr: Tensor, out: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
@@ -114,7 +114,7 @@ def segment_min_csr(
     return _values_and_arg(src, indptr, out, "min")
 
 
-@named("segment_max_csr")
+@observed
 def segment_max_csr(
     src: Tensor, indptr: Tensor, out: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
@@ -128,7 +128,7 @@ def segment_max_csr(
     return _values_and_arg(src, indptr, out, "max")
 
 
-@named("gather_csr")
+@observed
 def gather_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
     """Repeat each row of `src` over its segment.
 

@@ -1,0 +1,72 @@
+"""Counts every step and copy, and decides which steps are kept."""
+
+from collections import Counter
+
+from ..steps.site import Spot
+from ..steps.step import Step
+from .callers import Caller, Span, running_span
+from .naming import line_text
+from .tally import LineTotal, Tally
+
+# The user's own steps and the libraries' each have both budgets to themselves.
+MOST_STEPS = 100  # Up to here all are kept.
+MOST_SPOTS = 1000  # Up to here, the first of each spot is.
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self.tally = Tally()
+        self._spots: dict[tuple[Span, Span | None, str], Spot] = {}
+        self._library_calls: dict[Span, list[Spot]] = {}
+        self._kept = Counter[bool]()  # By whether they are a library's.
+        self._latest: dict[tuple[Spot, str], Step] = {}  # By effect.
+        self._troubles: set[tuple[Spot, str]] = set()
+
+    @property
+    def is_full(self) -> bool:
+        return self._kept[False] >= MOST_STEPS
+
+    def spot(self, caller: Caller, op: str) -> Spot:
+        span = running_span(caller.frame)
+        key = span, caller.inner and running_span(caller.inner), op
+        if (spot := self._spots.get(key)) is None:
+            spot = self._spots[key] = Spot(caller.library)
+            if caller.library:
+                spot.siblings = self._library_calls.setdefault(span, [])
+                spot.siblings.append(spot)
+        return spot
+
+    def wants(self, spot: Spot, effect: str, trouble: str) -> bool:
+        """Whether a step would be kept. One with a warning or a failure that is new always is."""
+        kept = self._kept[bool(spot.library)]
+        if kept < MOST_STEPS or (trouble and (spot, trouble) not in self._troubles):
+            return True
+        return kept < MOST_SPOTS and (spot, effect) not in self._latest
+
+    def keep(self, step: Step, trouble: str) -> None:
+        spot = step._record.spot
+        self.steps.append(step)
+        self.tally.dropped -= 1
+        self._kept[bool(spot.library)] += 1
+        self._latest[spot, step._record.effect] = step
+        self._troubles.add((spot, trouble))
+
+    def latest(self, spot: Spot, effect: str) -> Step | None:
+        return self._latest.get((spot, effect))
+
+    def count_step(self, spot: Spot, effect: str, bytes_copied: int = 0) -> None:
+        spot.calls[effect] += 1
+        self.tally.step_bytes += bytes_copied
+        self.tally.steps += 1
+        self.tally.dropped += 1
+
+    def count_copy(self, op: str, caller: Caller, size: int) -> None:
+        if not size:
+            return
+        line = caller.line
+        if (total := self.tally.lines.get(line)) is None:
+            total = self.tally.lines[line] = LineTotal(line_text(caller.frame))
+        total.calls += 1
+        total.bytes_copied += size
+        total.ops[op] = None

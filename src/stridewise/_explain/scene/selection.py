@@ -1,0 +1,130 @@
+"""Chooses which steps a report shows, and which of those get a picture."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ..steps.gather_trace import Gathered
+from ..steps.scatter_trace import KeyRule, Scattered
+from ..steps.softmax_trace import Normalised
+from ..steps.step import Step, Traced, trouble_of
+from ..steps.view_trace import Viewed
+
+FEW_LIBRARY_STEPS = 5  # As many as one call of einops makes.
+# A run in which more steps than this are large or in a loop is a program, and not a lesson.
+MOST_ROUTINE_PICTURES = 4
+PROGRAM_PICTURES = 3
+
+_SPELLINGS = {"indexing": "__getitem__", "assignment": "__setitem__"}
+
+
+@dataclass(frozen=True)
+class Filter:
+    """What the user asked to see."""
+
+    only: frozenset[str] | None = None
+    line: int | None = None
+    everything: bool = False
+    focused: bool = False  # The last step holds the focus.
+
+    @property
+    def narrows(self) -> bool:
+        return self.only is not None or self.line is not None
+
+    def admits(self, step: Step) -> bool:
+        if self.only is not None and step.op not in {_SPELLINGS.get(op, op) for op in self.only}:
+            return False
+        return self.line in (None, step._record.site.line.number)
+
+
+class Entry(NamedTuple):
+    step: Step
+    calls: int  # How many steps it stands for.
+    pictured: bool = True
+
+
+def is_troubled(step: Step) -> bool:
+    return bool(step.warnings) or step.error is not None
+
+
+def selected(steps: Sequence[Step], wanted: Filter) -> list[Entry]:
+    admitted = [*filter(wanted.admits, steps)]
+    if wanted.everything:
+        return [Entry(step, 1) for step in admitted]
+    focused = steps[-1] if wanted.focused and steps else None
+    entries = once_each(admitted, focused)
+    if wanted.narrows:
+        return entries
+
+    def insists(entry: Entry) -> bool:
+        return is_troubled(entry.step) or entry.step is focused
+
+    def is_near(entry: Entry) -> bool:
+        return len(entry.step._record.spot.siblings) <= FEW_LIBRARY_STEPS
+
+    entries = [entry for entry in entries if is_near(entry) or insists(entry)] or entries
+    worthy = [entry for entry in entries if insists(entry) or not _is_trivial(entry.step)]
+    worthy = worthy or entries
+    if sum(map(_is_routine, worthy)) > MOST_ROUTINE_PICTURES:
+        worthy.sort(key=lambda entry: (not insists(entry), *_dullness(entry.step)))
+        worthy = worthy[: max(PROGRAM_PICTURES, sum(map(insists, worthy)))]
+    pictured = {entry.step for entry in worthy}
+    return [entry._replace(pictured=entry.step in pictured) for entry in entries]
+
+
+def once_each(steps: Sequence[Step], preferred: Step | None = None) -> list[Entry]:
+    """One step for each outcome of each spot. A step that warns stands for those that do not."""
+    chosen: dict[tuple[object, str], dict[str, Step]] = {}
+    for step in steps:
+        troubles = chosen.setdefault((step._record.spot, step._record.effect), {})
+        trouble = trouble_of(step.warnings, step.error)
+        if trouble not in troubles or step is preferred:
+            troubles[trouble] = step
+    kept = {
+        step
+        for troubles in chosen.values()
+        for trouble, step in troubles.items()
+        if trouble or len(troubles) == 1 or step is preferred
+    }
+    return [
+        Entry(step, step._record.spot.calls[step._record.effect]) for step in steps if step in kept
+    ]
+
+
+def _is_trivial(step: Step) -> bool:
+    facts = step._record.facts
+    if isinstance(facts, Gathered):  # One cell, or the read with which `x[key] += v` begins.
+        return not facts.choosers or bool(step._record.site.operator)
+    if isinstance(facts, Scattered):
+        return isinstance(facts.rule, KeyRule) and not facts.index_roles
+    if not isinstance(facts, Viewed):
+        return False
+    old, new = facts.input.layout, facts.out.layout
+    if facts.copied:  # A plain clone.
+        return old == new
+    long_dims = [
+        [(size, step) for size, step in zip(one.shape, one.strides, strict=True) if size != 1]
+        for one in (old, new)
+    ]
+    sets_up = facts.in_order and len(old.shape) == 1 and old.is_contiguous()
+    return sets_up or not new.shape or long_dims[0] == long_dims[1]
+
+
+def _is_whole(step: Step) -> bool:
+    facts = step._record.facts
+    if isinstance(facts, Gathered):
+        return facts.table.whole and facts.out.whole
+    if isinstance(facts, Scattered | Normalised):
+        return facts.out.whole
+    return isinstance(facts, Traced) and facts.out.grid.whole
+
+
+def _is_routine(entry: Entry) -> bool:
+    return not is_troubled(entry.step) and (entry.calls > 1 or not _is_whole(entry.step))
+
+
+def _dullness(step: Step) -> tuple[bool, bool, int]:
+    """Index ops teach the most, and small ones fit on a screen."""
+    record = step._record
+    indexes = isinstance(record.facts, Gathered | Scattered | Normalised)
+    return not indexes, not _is_whole(step), len(record.shape or ())

@@ -1,0 +1,151 @@
+"""The backward pass of a gather or a scatter: what each cell of an operand gets from out's."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._rules.dtypes import Array, float_limits
+from ..._rules.reducers import Slope
+from .call import Disagreement, Source
+from .gather_trace import Gathered
+from .positions import Position
+from .routes import KeyRoute
+from .scatter_trace import Landing, Scattered
+from .snapshot import WHOLE_ROW, Snapshot
+
+
+class Share(NamedTuple):
+    """The part of an operand cell's gradient that comes through one cell of the result."""
+
+    out_at: Position
+    factor: Any
+    chosen_by: tuple[Source, ...] = ()
+
+
+class Inflow(NamedTuple):
+    shares: tuple[Share, ...]  # The first few, where there are very many.
+    share_count: int
+    total: Any
+
+
+@dataclass(frozen=True)
+class Gradient:
+    role: str  # The operand whose gradient this is.
+    upstream: Snapshot  # The result's gradient.
+    indices: dict[str, Snapshot]
+    values: Snapshot
+    inflows: dict[Position, Inflow]  # For the cells whose every share is known.
+
+
+def gradient_of(
+    facts: Gathered | Scattered, role: str, upstream: Array, real: Array | None
+) -> Gradient | None:
+    """`real` is the framework's own gradient, where one node of its graph gives that.
+
+    None if the step kept too little to tell.
+    """
+    wide = np.complex128 if upstream.dtype.kind == "c" else np.float64
+    if isinstance(facts, Gathered):
+        operand, indices = facts.table, facts.choosers
+        inflows = _of_gather(facts, upstream, wide)
+    else:
+        operand = facts.operands[role]
+        indices = {name: facts.operands[name] for name in facts.index_roles}
+        inflows = _of_scatter(facts, role, upstream, real)
+    if not inflows:
+        return None
+    values = Snapshot(operand.shape, operand.window, dict.fromkeys(operand.values))
+    if real is not None:
+        values = Snapshot.of(real.reshape(operand.shape), operand.window)
+    eps = float(float_limits(upstream.dtype).eps)
+    for at, inflow in inflows.items():
+        if real is None:
+            values.values[at] = inflow.total
+            continue
+        scale = sum(abs(one.factor * upstream.item(one.out_at)) for one in inflow.shares)
+        slack = (inflow.share_count + 2) * eps * (scale + abs(inflow.total))
+        if abs(values.values[at] - inflow.total) > slack:
+            raise Disagreement
+    wanted = [share.out_at for inflow in inflows.values() for share in inflow.shares]
+    return Gradient(role, Snapshot.near(upstream, wanted), indices, values, inflows)
+
+
+def _of_gather(facts: Gathered, upstream: Array, wide: type) -> dict[Position, Inflow]:
+    """The reverse of a gather is a sum: a cell gets the gradient of each of its copies."""
+    if facts.kept is None:
+        return {}
+    route, addressing, inflows = KeyRoute(facts.kept), facts.addressing, {}
+    for at, arrivals in route.arrivals(facts.table.window).items():
+        entries = arrivals.entries.astype(np.int64)
+        shares = tuple(
+            Share(addressing.result_position(at, entry), 1, route.choosing(at, entry))
+            for entry in entries[:WHOLE_ROW].tolist()
+        )
+        parts = upstream[addressing.result_position(at, entries)] if shares else 0
+        inflows[at] = Inflow(shares, entries.size, np.sum(parts, dtype=wide).item())
+    return inflows
+
+
+def _of_scatter(
+    facts: Scattered, role: str, upstream: Array, real: Array | None
+) -> dict[Position, Inflow]:
+    operand, shares = facts.operands[role], defaultdict(list)
+    listed = {at: one for at, one in facts.landings.items() if len(one.terms) == one.count}
+    for at, landing in listed.items():
+        for name, place, share in _shares(facts, at, landing):
+            if name == role:
+                shares[place].append(share)
+    if facts.out.whole and len(listed) == len(facts.landings):
+        known = list(operand.values)
+    elif role == "input" or facts.reads_each_once:
+        known = [place for place in shares if place in operand.values]
+    else:
+        return {}
+    if facts.rule.reducer.slope is Slope.LAST and role != "input":
+        overwritten = [p for p in known if any(not share.factor for share in shares[p])]
+        if real is None:
+            known = [place for place in known if place not in overwritten]
+        elif any(real.item(p) != _total(shares[p], upstream) for p in overwritten):
+            # PyTorch's own ops give an overwritten value the gradient of the one that won.
+            shares |= {p: [share._replace(factor=1) for share in shares[p]] for p in overwritten}
+    return {p: Inflow(tuple(shares[p]), len(shares[p]), _total(shares[p], upstream)) for p in known}
+
+
+def _total(shares: list[Share], upstream: Array) -> Any:
+    return sum(share.factor * upstream.item(share.out_at) for share in shares)
+
+
+def _shares(
+    facts: Scattered, at: Position, landing: Landing
+) -> Iterator[tuple[str, Position, Share]]:
+    """For one result cell: each operand cell under it, and how much the result follows that."""
+    rule, terms = facts.rule, landing.terms
+    scales = [rule.alpha * (1 if term.weight_at is None else term.weight) for term in terms]
+    values = [term.value * scale for term, scale in zip(terms, scales, strict=True)]
+    if "input" in facts.operands and (rule.include_self or not terms):
+        own, *slopes = _slopes(facts, at, [facts.operands["input"].values[at], *values])
+    else:
+        own, slopes = 0, _slopes(facts, at, values)
+    yield "input", at, Share(at, own)
+    for term, slope, scale in zip(terms, slopes, scales, strict=True):
+        yield rule.source_role, term.source_at, Share(at, slope * scale, term.chosen_by)
+        if term.weight_at is not None:
+            yield "weight", term.weight_at, Share(at, slope * term.value, term.chosen_by)
+
+
+def _slopes(facts: Scattered, at: Position, values: list[Any]) -> list[Any]:
+    reducer, places = facts.rule.reducer, range(len(values))
+    match reducer.slope:
+        case Slope.LAST:
+            return [int(place == places[-1]) for place in places]
+        case Slope.LINEAR:
+            return [1 / len(values) if reducer.averages else 1 for _ in places]
+        case Slope.PRODUCT:
+            return [prod(values[:place] + values[place + 1 :]) for place in places]
+        case Slope.WINNER:
+            best = min(values, key=lambda value: abs(value - facts.out.values[at]), default=None)
+            return [(value == best) / values.count(best) for value in values]

@@ -1,0 +1,122 @@
+"""Reads the arguments of each kind of scatter, put and aggregate as `Operands`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..._hosts import borrow
+from ..._rules.dtypes import Array
+from ..._rules.reducers import ASSIGN
+from ..._rules.shapes import replaced
+from .call import Call
+from .index_reading import (
+    NOWHERE,
+    borrow_index,
+    borrow_row,
+    dim_of,
+    group_count,
+    landing_index,
+    scalar_roles,
+    segment_of_each,
+)
+from .lookup_reading import lookup_of
+from .routes import DimRoute, KeyRoute, SegmentRoute
+from .scatter_trace import DimRule, KeyRule, Operands
+from .signatures import Family
+
+
+def operands_of(call: Call) -> Operands:
+    return _READERS[call.family](call)
+
+
+def _combining(call: Call) -> dict[str, Any]:
+    """The part of a `Rule` that is the same for every op with an input."""
+    reducer = call.reducer
+    return {
+        "reducer": reducer,
+        "include_self": reducer is not ASSIGN and bool(call.arguments.get("include_self", True)),
+        "source_role": call.source_role,
+        "scalars": scalar_roles(call),
+        "alpha": borrow(call.arguments.get("alpha", 1)).item(),
+    }
+
+
+def _scatter(call: Call) -> Operands:
+    target, by_element = borrow_row(call.arguments["input"]), call.by_element
+    dim = dim_of(call, target.ndim)
+    rule = DimRule(dim=dim, by_element=by_element, index_role="index", **_combining(call))
+    route = DimRoute(dim, landing_index(call, "index", target.shape[dim]), by_element)
+    source = _as_stored(call.arguments[call.source_role], target)
+    return Operands(rule, route, target, source, {"index": borrow_index(call.arguments["index"])})
+
+
+def _put(call: Call) -> Operands:
+    target = borrow(call.arguments["input"])
+    lookup, source = lookup_of(call, target.shape), _as_stored(call.arguments["value"], target)
+    rule = KeyRule(addressing=lookup.addressing, source_shape=source.shape, **_combining(call))
+    return Operands(rule, KeyRoute(lookup), target, source, lookup.given)
+
+
+def _aggregate(call: Call) -> Operands:
+    arguments = call.arguments
+    source, groups, take = borrow(arguments["src"]), landing_index(call, "groups"), None
+    indices = {"groups": borrow_index(arguments["groups"])}
+    if arguments.get("take") is not None:
+        take, indices["take"] = landing_index(call, "take"), borrow_index(arguments["take"])
+        if call.ignored("take") is not None:
+            groups = np.where(take == NOWHERE, NOWHERE, groups.astype(np.int64))
+    weight = None if arguments.get("weight") is None else _as_stored(arguments["weight"], source)
+    fill, dim = _as_stored(arguments.get("fill", 0), source), dim_of(call, source.ndim)
+    rule = DimRule(
+        reducer=call.reducer,
+        include_self=False,
+        source_role="src",
+        fill_shape=fill.shape,
+        dim=dim,
+        by_element=False,
+        index_role="groups",
+        weight_shape=None if weight is None else weight.shape,
+    )
+    start = np.broadcast_to(fill, replaced(source.shape, dim, group_count(call)))
+    route = DimRoute(dim, groups, False, "groups", take)
+    return Operands(rule, route, start, source, indices, weight)
+
+
+def _segment(call: Call) -> Operands:
+    source, indptr = borrow(call.arguments["src"]), borrow(call.arguments["indptr"])
+    dim, by_element = indptr.ndim - 1, indptr.ndim > 1
+    groups = segment_of_each(indptr, source.shape[dim])
+    if by_element:
+        lying = groups.reshape(groups.shape + (1,) * (source.ndim - groups.ndim))
+        groups = np.broadcast_to(lying, source.shape)
+    rule = DimRule(
+        reducer=call.reducer,
+        include_self=False,
+        source_role="src",
+        fill_shape=(),
+        dim=dim,
+        by_element=by_element,
+        index_role="indptr",
+    )
+    shape = replaced(source.shape, dim, indptr.shape[-1] - 1)
+    start = np.broadcast_to(np.zeros((), source.dtype), shape)
+    route = SegmentRoute(dim, groups, by_element, "indptr", offset_rows=indptr.shape[:-1])
+    return Operands(rule, route, start, source, {"indptr": indptr})
+
+
+def _as_stored(operand: Any, target: Array) -> Array:
+    """A list or a scalar takes the target's dtype."""
+    values: Array = borrow(operand)
+    if values.dtype.kind == "c" and target.dtype.kind != "c":  # The op itself will warn or raise.
+        values = values.real
+    with np.errstate(all="ignore"):
+        return values.astype(target.dtype, copy=False)
+
+
+_READERS: dict[Family, Callable[[Call], Operands]] = {
+    Family.SCATTER: _scatter,
+    Family.PUT: _put,
+    Family.AGGREGATE: _aggregate,
+    Family.SEGMENT: _segment,
+}

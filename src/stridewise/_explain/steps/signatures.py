@@ -1,0 +1,188 @@
+"""The ops that become steps, and what each library calls their parameters."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+from ..._api.table import OPERATIONS
+from ..._primitives.aggregate import Aggregate
+from ..._primitives.gather import Gather
+from ..._primitives.scatter import Scatter
+from ..._rules.reducers import ASSIGN, MAX, MEAN, MIN, PROD, SUM
+
+
+class Library(Enum):
+    OURS = auto()
+    TORCH = auto()
+    NUMPY = auto()
+    PADDLE = auto()
+
+
+class Family(Enum):
+    GATHER = auto()  # Reads cells through an index, a key or a mask.
+    RANK = auto()  # A gather whose index the op itself works out, as topk does.
+    SCATTER = auto()  # Writes through an index, along one dim.
+    PUT = auto()  # Writes through a key.
+    AGGREGATE = auto()
+    SEGMENT = auto()  # An aggregate whose groups are given by their offsets.
+    SOFTMAX = auto()
+    REORDER = auto()  # Keeps row-major order: a view if it can be, else a copy.
+    RESTRIDE = auto()  # Always a view.
+    RESIZE = auto()
+
+
+LAYOUT_FAMILIES = (Family.REORDER, Family.RESTRIDE, Family.RESIZE)
+
+
+class Signature(NamedTuple):
+    family: Family
+    parameters: tuple[str, ...]  # Our names for the leading ones.
+    like: str = ""  # The op whose meaning it has, if that has another name.
+    defaults: Mapping[str, Any] = {}
+
+
+def _of(family: Family, parameters: str, like: str = "", **defaults: Any) -> Signature:
+    return Signature(family, tuple(parameters.split()), like, defaults)
+
+
+def _layout_ops(family: Family, names: str) -> dict[str, Signature]:
+    return dict.fromkeys(names.split(), _of(family, "input"))
+
+
+def _leading_parameters(function: Callable[..., Any]) -> tuple[str, ...]:
+    parameters = inspect.signature(function).parameters.values()
+    return tuple(p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD)
+
+
+_FAMILIES: dict[type, Family] = {
+    Gather: Family.GATHER,
+    Scatter: Family.SCATTER,
+    Aggregate: Family.AGGREGATE,
+}
+_REORDERING = _layout_ops(
+    Family.REORDER, "view view_as reshape reshape_as flatten unflatten ravel contiguous clone"
+)
+_RESTRIDING = _layout_ops(
+    Family.RESTRIDE,
+    "permute transpose transpose_ t t_ T mT swapaxes swapdims movedim moveaxis expand expand_as "
+    "broadcast_to squeeze squeeze_ unsqueeze unsqueeze_ narrow select unfold diagonal "
+    "as_strided as_strided_ __getitem__",
+)
+
+# The ops to which PyTorch and we give the same names and parameters.
+COMMON: dict[str, Signature] = {
+    **{
+        name: Signature(_FAMILIES[type(primitive)], _leading_parameters(function))
+        for name, (function, primitive) in OPERATIONS.items()
+        if type(primitive) in _FAMILIES
+    },
+    **_REORDERING,
+    **_RESTRIDING,
+    **_layout_ops(Family.RESIZE, "resize_ resize_as_"),
+}
+
+# Brackets are a layout op until their key holds an array.
+PICKING_BRACKETS = _of(Family.GATHER, "input key", "key")
+_ASSIGNMENT = {"__setitem__": _of(Family.PUT, "input key value", "key", in_place=True)}
+_INDEX_PUT = {
+    "index_put": _of(Family.PUT, "input key value accumulate", "key"),
+    "index_put_": _of(Family.PUT, "input key value accumulate", "key", in_place=True),
+}
+_AT_REDUCERS = {"set": ASSIGN, "add": SUM, "multiply": PROD, "min": MIN, "max": MAX}
+_SEGMENT_REDUCERS = {"sum": SUM, "mean": MEAN, "min": MIN, "max": MAX}
+_UFUNC_REDUCERS = {"add": SUM, "multiply": PROD, "minimum": MIN, "maximum": MAX}
+
+_OURS = {
+    **COMMON,
+    **_ASSIGNMENT,
+    "group_softmax": _of(Family.SOFTMAX, "src groups"),
+    "at.get": _of(Family.GATHER, "input key ignore_index fill", "key"),
+    **{
+        f"at.{name}{mark}": _of(
+            Family.PUT, "input key value", "key", reducer=reducer, in_place=bool(mark)
+        )
+        for name, reducer in _AT_REDUCERS.items()
+        for mark in ("", "_")
+    },
+    "segment_csr": _of(Family.SEGMENT, "src indptr out reduce", reduce="sum"),
+    **{
+        f"segment_{name}_csr": _of(Family.SEGMENT, "src indptr out", reducer=reducer)
+        for name, reducer in _SEGMENT_REDUCERS.items()
+    },
+    "gather_csr": _of(Family.GATHER, "input indptr out"),
+}
+
+_TORCH = {
+    **COMMON,
+    **_ASSIGNMENT,
+    **_INDEX_PUT,
+    "take": _of(Family.GATHER, "input index"),
+    "take_along_dim": _of(Family.GATHER, "input index dim", "take_along_axis"),
+    "masked_select": _of(Family.GATHER, "input mask"),
+    "repeat_interleave": _of(Family.GATHER, "input repeats dim", "repeat"),
+    "embedding": _of(Family.GATHER, "weight index padding_idx", dim=0),
+    "topk": _of(Family.RANK, "input k dim", dim=-1),
+    "sort": _of(Family.RANK, "input dim descending", dim=-1),
+}
+# `torch.nn.functional.embedding` takes its operands the other way round from `torch.embedding`.
+FUNCTIONAL_EMBEDDING = _of(Family.GATHER, "index weight padding_idx", dim=0)
+
+_NUMPY = {
+    **_layout_ops(Family.REORDER, "reshape ravel flatten copy ascontiguousarray asfortranarray"),
+    **_layout_ops(
+        Family.RESTRIDE,
+        "T mT transpose permute_dims matrix_transpose swapaxes moveaxis squeeze expand_dims "
+        "broadcast_to diagonal flip fliplr flipud __getitem__",
+    ),
+    **_ASSIGNMENT,
+    "take": _of(Family.GATHER, "input index dim out mode"),
+    "take_along_axis": _of(Family.GATHER, "input index dim", dim=-1),
+    "put_along_axis": _of(Family.PUT, "input index value dim", "take_along_axis", in_place=True),
+    "repeat": _of(Family.GATHER, "input repeats dim"),
+    "sort": _of(Family.RANK, "input dim", dim=-1),
+    **{
+        f"{name}.at": _of(Family.PUT, "input key value", "key", reducer=reducer, in_place=True)
+        for name, reducer in _UFUNC_REDUCERS.items()
+    },
+    "subtract.at": _of(Family.PUT, "input key value", "key", reducer=SUM, alpha=-1, in_place=True),
+}
+
+_EXPANDING = ("expand", "expand_as", "broadcast_to")
+_PADDLE = {
+    **_REORDERING,
+    # Paddle's expand copies, and repeats cells, so that no layout describes it.
+    **{name: one for name, one in _RESTRIDING.items() if name not in _EXPANDING},
+    **_ASSIGNMENT,
+    **_INDEX_PUT,
+    **{name: COMMON[name] for name in ("scatter_add", "scatter_reduce")},
+    "index_select": _of(Family.GATHER, "input index dim", dim=0),
+    "gather": _of(Family.GATHER, "input index dim", "take", dim=0),
+    "take": _of(Family.GATHER, "input index mode"),
+    "take_along_axis": _of(Family.GATHER, "input index dim"),
+    "index_sample": _of(Family.GATHER, "input index", "gather", dim=1),
+    "masked_select": _of(Family.GATHER, "input mask"),
+    "repeat_interleave": _of(Family.GATHER, "input repeats dim", "repeat"),
+    "embedding": FUNCTIONAL_EMBEDDING,
+    "topk": _of(Family.RANK, "input k dim", dim=-1),
+    "sort": _of(Family.RANK, "input dim descending", dim=-1),
+    "put_along_axis": _of(
+        Family.PUT, "input index value dim reduce include_self", "take_along_axis"
+    ),
+    **{
+        name + mark: _of(Family.SCATTER, parameters, like + mark, dim=0)
+        for name, parameters, like in [
+            ("index_add", "input index dim source alpha", "index_add"),
+            ("index_fill", "input index dim value", "index_fill"),
+            ("scatter", "input index source overwrite", "index_copy"),
+        ]
+        for mark in ("", "_")
+    },
+}
+
+SIGNATURES: dict[Library, dict[str, Signature]] = {
+    Library.OURS: _OURS,
+    Library.TORCH: _TORCH,
+    Library.NUMPY: _NUMPY,
+    Library.PADDLE: _PADDLE,
+}
