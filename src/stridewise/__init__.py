@@ -37,6 +37,10 @@ else:
         """Loads `explain` and `bfloat16` on first use, which keeps the import quick."""
         if name == "bfloat16":
             return _dtypes.extended_float(name)
+        if name == "load_ipython_extension":  # for `%load_ext stridewise`
+            from ._cli.magic import load_ipython_extension
+
+            return load_ipython_extension
         if name not in ("Explanation", "Step", "explain"):
             raise AttributeError(f"module 'stridewise' has no attribute {name!r}")
         from . import _explain

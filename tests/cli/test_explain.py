@@ -1,6 +1,7 @@
 """`stridewise explain`, run as a user runs it."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -8,6 +9,7 @@ import pytest
 
 import stridewise as sw
 from stridewise._cli import main
+from tests.test_examples import EXAMPLES, save_graph
 
 GATHER = "import stridewise as sw\nout = sw.gather([4, 5], 0, [1])"
 FORMULA = "out[0] = input[index[0]] = input[1] = 5"
@@ -92,6 +94,7 @@ def test_a_script_runs_as_python_runs_it(run, explain, tmp_path):
     (tmp_path / "app" / "main.py").write_text(
         "import pickle, sys, helper\n"
         "class Mine: pass\n"
+        "print(__builtins__.len([0][:]), type(__loader__), __spec__, __cached__, __doc__)\n"
         "print(__name__, __file__, sys.argv, sys.path[0], pickle.dumps(Mine()))\n"
         "print('to stderr', file=sys.stderr)\n"
         "sys.exit(3)\n"
@@ -122,10 +125,13 @@ def test_the_steps_so_far_are_shown_however_it_ends(run, explain, tmp_path, endi
     ],
 )
 def test_scripts_as_people_save_them(explain, tmp_path, head, encoding, newline):
-    source = "import stridewise as sw\n表 = [4, 5]; 行 = sw.gather(表, 0, [1])  # 集合\n"
+    source = (
+        "import stridewise as sw\n表 = [4, 5]; 行 = sw.gather(表, 0, [1])  # 集合\n列 = 行[:0]\n"
+    )
     (tmp_path / "s.py").write_bytes((head + source.replace("\n", newline)).encode(encoding))
     output = explain("s.py").stdout
     assert all(part in output for part in [FORMULA, "# 集合\n", "input (表)", "out (行)"])
+    assert "indexing: view" in output
 
 
 @pytest.mark.parametrize(
@@ -153,6 +159,100 @@ def test_code_with_arguments_and_a_focus(explain):
     assert f"* {FORMULA}" in done.stdout
 
 
+NUMPY = """\
+import numpy as np
+a = np.arange(12).reshape(3, 4)
+a[[0, 0, 2]] += 1
+b = a.T.reshape(2, 6)
+print(np.take_along_axis(b, np.array([[1], [0]]), 1))
+"""
+
+
+@pytest.mark.parametrize(
+    ("options", "shown", "hidden"),
+    [
+        ((), ["assignment with +=", "take_along_axis along dim 1"], ["reshape: view"]),
+        (("--everything",), ["1. reshape: view", "indexing: copy"], []),
+        (("--only", "T", "--only", "assignment"), ["T: view", "assignment with"], ["reshape: "]),
+        (("--line", "4"), ["T: view", "reshape: copy", "a repeat is lost"], ["assignment with"]),
+        (("--summary",), ["a repeat is lost", "6 steps copied 208 bytes"], ["out["]),
+    ],
+)
+def test_a_numpy_script_and_the_choice_of_steps(explain, options, shown, hidden):
+    text = " ".join(explain(*options, "-c", NUMPY).stdout.split())
+    assert [words for words in shown + hidden if words in text] == shown
+
+
+def test_a_module_runs_as_python_runs_it(run, explain, tmp_path):
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app" / "__init__.py").write_text("")
+    (tmp_path / "app" / "helper.py").write_text(NUMPY)
+    (tmp_path / "app" / "__main__.py").write_text(
+        "import sys\nfrom .helper import a\nprint(__name__, __package__, sys.argv, a[[1]])\na[7]\n"
+    )
+    words = "-m", "app", "--line", "x"
+    explained, alone = explain(*words), run(*words)
+    assert (explained.returncode, explained.stderr) == (1, alone.stderr)
+    assert explained.stdout.startswith(alone.stdout)
+    assert all(line in explained.stdout for line in ["helper.py:3", "__main__.py:3"])
+    assert explain("-m", "absent").stderr == run("-m", "absent").stderr
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_draws_nothing(explain):
+    done = explain("-c", f"{GATHER}\nimport os\nif os.fork(): os.wait()")
+    assert (done.returncode, done.stdout.count(FORMULA)) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ("kmeans.py", "--points", "500"),
+        ("neighbour_mean.py", "g.npz"),
+        ("graph_network.py", "g.npz"),
+    ],
+    ids=lambda words: words[0],
+)
+def test_the_examples_print_the_same(run, explain, tmp_path, words):
+    if words[0] == "graph_network.py":
+        pytest.importorskip("torch")
+        words += ("--steps", "3")
+    save_graph(tmp_path / "g.npz")
+    words = EXAMPLES / words[0], *words[1:]
+    alone, explained = run(*words), explain("-o", "report.txt", *words)
+    assert (explained.returncode, explained.stderr) == (0, alone.stderr)
+    measured = re.compile(r" *[\d.,]+ ?(ms|MB|x|times)\b")
+    assert measured.sub("", explained.stdout) == measured.sub("", alone.stdout)
+    report = (tmp_path / "report.txt").read_text(encoding="utf-8")
+    assert "aggregate" in report
+    assert not re.search("warning:|not drawn: its", report)
+
+
+def test_a_notebook_with_the_magic(tmp_path):
+    nbclient, notebooks = pytest.importorskip("nbclient"), pytest.importorskip("nbformat.v4")
+    cells = [
+        "%load_ext stridewise\nimport numpy as np\ndef rows(a):\n    return np.take(a, [2, 0], 0)",
+        "%%explain\n\na = np.zeros(3)\na[[0, 0, 2]] += 1\nrows(a).sum()",
+        "%%explain --only take -o 'my steps.txt'\n%pwd\nb = rows(a)[::-1]",
+        "%%explain\nb[[5]]",
+        "%%explain --nonsense\nb",
+    ]
+    notebook = notebooks.new_notebook(cells=[notebooks.new_code_cell(cell) for cell in cells])
+    options = {"resources": {"metadata": {"path": tmp_path}}, "allow_errors": True}
+    # The kernel is reached through files in this folder, and opens no port.
+    config = pytest.importorskip("traitlets.config").Config()
+    config.KernelManager.update(transport="ipc", ip=str(tmp_path / "k"))
+    nbclient.NotebookClient(notebook, config=config, **options).execute()
+    _, (picture, value), saved, (failure, error), (usage,) = (c.outputs for c in notebook.cells)
+    assert "<cell 1>:4  a[[0, 0, 2]] += 1" in picture.data["text/plain"]
+    assert all(words in picture.data["text/html"] for words in ["repeat is lost", "take along"])
+    assert value.data["text/plain"] == "np.float64(2.0)"
+    assert saved == []
+    assert "-- take along dim 0" in (tmp_path / "my steps.txt").read_text()
+    assert ("indexing: failed" in failure.data["text/plain"], error.ename) == (True, "IndexError")
+    assert "unrecognized arguments: --nonsense" in usage.text
+
+
 def test_output_goes_where_it_was_asked_for(explain, tmp_path):
     done = explain("-c", f"{GATHER}\nimport os; os.mkdir('sub'); os.chdir('sub')", "-o", "out.svg")
     assert (done.returncode, done.stdout) == (0, "")
@@ -163,6 +263,8 @@ def test_output_goes_where_it_was_asked_for(explain, tmp_path):
     ("arguments", "status", "message"),
     [
         ((), 2, "give a SCRIPT, or -c CODE"),
+        (("-m",), 2, "give -m one MODULE"),
+        (("--line", "0", "-c", "print(1)"), 2, "not a line number"),
         (("missing.py",), 2, "missing.py"),
         (("-o", "x.png", "-c", "print(1)"), 2, "must end in .svg, .html or .txt"),
         (("-o", "nowhere/x.svg", "-c", "print(1)"), 2, "no folder 'nowhere'"),

@@ -43,6 +43,26 @@ def test_gather(lib):
     ) in str(explanation)
 
 
+def test_a_figure_has_a_sentence_a_marked_dim_and_the_meaning_of_its_colours(lib):
+    explanation = sw.explain(lib.ones(3, 4).gather, 0, lib.ones(3, 4, dtype=lib.long))
+    for words in ["The index picks the row; the column stays.", "dim 0: down", "read from"]:
+        assert words in str(explanation)
+    assert "A colour is one row of input." in explanation._repr_html_()
+    assert cells(explanation)["out-2-3"].paint.origin == "1,3"
+
+
+def test_the_worked_cell_is_outlined_and_moves(lib):
+    x = lib.arange(16).view(4, 4)
+    for call in (x.t,), (x.index_select, 0, lib.tensor([0, 1, 3])), (x.gather, 0, x // 4 % 3):
+        explanation = sw.explain(*call)
+        outlined = {key for key, cell in cells(explanation).items() if cell.paint.focus}
+        (result,) = (key for key in outlined if key.startswith("out"))
+        (source,) = (key for key in outlined if key.startswith("input"))
+        assert source in cells(explanation)[result].paint.sources
+        assert source.removeprefix("input") != result.removeprefix("out")
+        assert f"* {cells(explanation)[result].paint.formula}" in said(explanation)
+
+
 def test_one_colour_links_a_result_to_its_sources(lib):
     x, index = lib.ones(4, 3), lib.tensor([[2, 0, 1], [1, 1, 0]])
     for call in (x.gather, 0, index), (x.scatter_add, 0, index, x), (x.t,), (x.t().reshape, 2, 6):

@@ -94,6 +94,23 @@ def test_hover_and_keyboard_focus_light_the_sources(browser, gathered, tmp_path)
     assert traced(page) == {"out-0-0", "index-0-0", "input-1-0"}
 
 
+def test_a_long_page_has_contents_and_folds_its_steps(browser, tmp_path):
+    def program(x):
+        for turned in x.t(), x.T, x.mT, x.permute(1, 0), x.transpose(0, 1), x.swapaxes(0, 1):
+            turned.unsqueeze(0)
+        x.gather(0, sw.tensor([[1]]))
+
+    page = opened(browser, sw.explain(program, sw.ones(2, 3)), tmp_path / "page.html")
+    headings = page.locator("h2").all_inner_texts()
+    assert headings[:3] == ["Warnings and failures", "Bytes copied, by line", "Contents"]
+    folded = page.locator("#step-6 .figure")
+    assert not folded.is_visible()
+    page.click("nav >> text=7. unsqueeze")
+    assert folded.is_visible()
+    page.click("#step-0 summary")
+    assert not page.locator("#step-0 .figure").is_visible()
+
+
 def test_two_explanations_share_a_notebook(browser, gathered):
     page = browser.new_page()
     page.set_content(gathered._repr_html_() * 2)

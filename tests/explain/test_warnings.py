@@ -80,3 +80,67 @@ def test_resize_of_a_non_contiguous_tensor(lib):
     (warning,) = warnings(lib.ones(2, 3)[:, 1].resize_, 1, 2)
     assert "non-contiguous" in warning
     assert warnings(lib.ones(2, 3)[1].resize_, 1, 2) == []
+
+
+def add_through(x, key):
+    x[key] += 1
+
+
+def test_a_repeat_is_lost_in_an_augmented_assignment(lib):
+    (warning,) = warnings(add_through, lib.zeros(3), lib.tensor([2, 0, -1]))
+    assert "repeats 2, and a repeat is lost" in warning
+    assert "index_add_" in warning
+    (warning,) = warnings(add_through, lib.zeros(2, 2), ([0, 0], [1, 1]))
+    assert "repeats (0, 1)" in warning
+    assert "index_add_" not in warning
+    assert warnings(add_through, lib.zeros(2, 2), ([0, 0], [0, 1])) == []
+    assert warnings(add_through, lib.zeros(2), lib.tensor([True, True])) == []
+    assert warnings(lib.zeros(2, 3).__setitem__, [0, 0], lib.ones(3)) == []
+
+
+@pytest.mark.parametrize("kind", ["numpy", "torch", "stridewise", "paddle"])
+def test_a_write_into_the_copy_that_an_index_made(kind):
+    def masked(a):
+        a[a > 2][1:] = -1
+
+    def picked(a):
+        a[[0, 1]][0] += 9
+
+    def innocent(a):
+        a[1:][[0, 1]] = 9
+        kept = a[[0, 1]]
+        kept[0] = 9
+
+    arange = pytest.importorskip(kind).arange
+    for program in masked, picked:
+        (warning,) = warnings(program, arange(6))
+        assert "writes into the copy that this step made" in warning
+    assert warnings(innocent, arange(6)) == []
+
+
+def test_a_write_that_is_read_afterwards_is_not_lost():
+    torch = pytest.importorskip("torch")
+    x = torch.ones(2, 3)
+    assert len(warnings(lambda: x[[0]].zero_() is None)) == 1
+    assert warnings(lambda: x[[0]].add_(1).sum()) == []
+    assert warnings(lambda: x[[0]].add_(1)) == []
+    assert warnings(lambda: (x + 1).t().reshape(6).relu_()) == []
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "size"),
+    [
+        ((1, 2, 3, 2), (1, 3, 4), 3),
+        ((5, 2, 4, 8), (5, 4, 16), 4),
+        ((5, 4, 16), (5, 2, 4, 8), 4),
+        ((3, 4), (4, 3), 3),
+        ((3, 4), (2, 6), None),
+        ((2, 4, 8), (8, 2, 4), None),
+        ((7, 4, 32), (7, 32, 4), None),
+        ((2, 4, 16), (32, 4), None),
+        ((0, 3), (3, 0), None),
+    ],
+)
+def test_a_size_that_changes_place_with_no_permute(lib, old, new, size):
+    found = warnings(lib.ones(old).reshape, new)
+    assert [text.partition(" changed")[0] for text in found] == [f"Size {size}"] * bool(size)

@@ -6,31 +6,25 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from .._errors import ArgumentError
 from . import programs
+from .explain_options import add_options, checked_output, filter_from
 
 INTERRUPTED = 130
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s [-h] [-o FILE] [--focus I,J,...] (SCRIPT | -c CODE) [ARGS ...]"
-    parser.add_argument(
-        "-o",
-        "--output",
-        metavar="FILE",
-        type=Path,
-        help="save as .svg, .html or .txt, and print nothing",
-    )
-    parser.add_argument(
-        "--focus",
-        metavar="I,J,...",
-        type=_position,
-        help="a position in the last result to draw around",
-    )
+    parser.usage = "%(prog)s [OPTIONS] (SCRIPT | -c CODE | -m MODULE) [ARGS ...]"
+    add_options(parser)
     parser.add_argument("-c", metavar="CODE", dest="code", help="code to run in place of a script")
+    parser.add_argument(
+        "-m",
+        dest="module",
+        nargs=argparse.REMAINDER,
+        help="a module to run in place of a script, and its arguments",
+    )
     parser.add_argument(
         "words",
         metavar="SCRIPT [ARGS ...]",
@@ -39,51 +33,52 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _position(text: str) -> tuple[int, ...]:
-    parts = [part.strip() for part in text.strip("()[], ").split(",")]
-    if not all(part.isdecimal() for part in parts):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a position such as 0,2,1")
-    return tuple(map(int, parts))
-
-
 def run(args: argparse.Namespace) -> int:
     from .._explain.explanation import Explanation, check_focus
     from .._explain.record.recorder import Recorder
-    from .._explain.scene.selection import Filter
 
-    output = None if args.output is None else _checked_output(args.output)
-    words = args.words[1:] if args.words[:1] == ["--"] else args.words
-    if args.code is None and not words:
-        raise ArgumentError("give a SCRIPT, or -c CODE")
+    output = None if args.output is None else checked_output(args.output)
+    recorder, ending, process = Recorder(args.focus), None, os.getpid()
     try:
-        if args.code is None:
-            program = programs.from_file(words[0], words[1:])
-        else:
-            program = programs.from_text(args.code, words)
+        program = _program(args, recorder.note)
+    except ArgumentError:
+        raise
     except (SyntaxError, ValueError) as error:  # The latter is for a null byte.
         programs.print_traceback(error)
         return 1
 
     deliver = _printer() if output is None else partial(Explanation.save, path=output)
-    recorder, ending = Recorder(args.focus), None
     try:
         recorder.run(program, (), sys._getframe())
     except BaseException as error:
         ending = error
-    explanation = Explanation(
-        recorder.ledger.steps, recorder.ledger.tally, Filter(focused=args.focus is not None)
-    )
+    explanation = Explanation(recorder.ledger.steps, recorder.ledger.tally, filter_from(args))
     try:
-        deliver(explanation)
+        if os.getpid() == process:  # A child of `os.fork` ends here too.
+            deliver(explanation)
     finally:
         if ending is not None and not isinstance(ending, SystemExit):
             programs.print_traceback(ending)
     if isinstance(ending, SystemExit) and ending.code not in (0, None):
         raise ending
     if ending is None or isinstance(ending, SystemExit):
-        check_focus(explanation, args.focus)
+        if os.getpid() == process:
+            check_focus(explanation)
         return 0
     return INTERRUPTED if isinstance(ending, KeyboardInterrupt) else 1
+
+
+def _program(args: argparse.Namespace, note: Callable[[str], None]) -> programs.Program:
+    if args.module is not None:
+        if args.code is not None or not args.module:
+            raise ArgumentError("give -m one MODULE, and no -c")
+        return programs.from_module(args.module[0], [*args.module[1:], *args.words])
+    words = args.words[1:] if args.words[:1] == ["--"] else args.words
+    if args.code is not None:
+        return programs.from_text(args.code, words, note)
+    if not words:
+        raise ArgumentError("give a SCRIPT, or -c CODE, or -m MODULE")
+    return programs.from_file(words[0], words[1:], note)
 
 
 def _printer() -> Callable[[Any], None]:
@@ -100,17 +95,3 @@ def _printer() -> Callable[[Any], None]:
             Console(file=stream).print(picture)
 
     return show
-
-
-def _checked_output(path: Path) -> Path:
-    """Refuse a bad name before the script runs, which may take long, and may change directory."""
-    from .._explain.explanation import renderer_for
-
-    renderer_for(path)
-    if not path.parent.is_dir():
-        raise ArgumentError(
-            f"cannot save as {str(path)!r}: there is no folder {str(path.parent)!r}"
-        )
-    if path.is_dir():
-        raise ArgumentError(f"cannot save as {str(path)!r}: it is a folder")
-    return path.absolute()

@@ -1,28 +1,44 @@
 """Runs source code as the main module, as `python` itself would."""
 
+import builtins
 import linecache
 import os
+import runpy
 import sys
 from collections.abc import Callable
 from functools import partial
+from importlib.machinery import BuiltinImporter, SourceFileLoader
+from importlib.util import decode_source
 from pathlib import Path
 from types import CodeType, ModuleType, TracebackType
+from typing import Any
 
 Program = Callable[[], None]
+Note = Callable[[str], None]  # Is told of anything that keeps a part of the code from being seen.
 
 
-def from_file(path: str, arguments: list[str]) -> Program:
-    file = os.path.abspath(path)
+def from_file(path: str, arguments: list[str], note: Note) -> Program:
+    file, source = os.path.abspath(path), Path(path).read_bytes()
     # From bytes, so that Python itself honours a BOM and a coding line.
-    code = compile(Path(path).read_bytes(), file, "exec", dont_inherit=True)
+    plain = compile(source, file, "exec", dont_inherit=True)
     linecache.getlines(file)  # Now, in case the script changes or removes its own file.
-    return partial(
-        _run_as_main, code, [path, *arguments], os.path.dirname(os.path.realpath(file)), file
-    )
+    code = _instrumented(plain, decode_source(source), note)
+    names = {"__file__": file, "__cached__": None, "__loader__": SourceFileLoader("__main__", file)}
+    return partial(_run, code, [path, *arguments], os.path.dirname(os.path.realpath(file)), names)
 
 
-def from_text(source: str, arguments: list[str]) -> Program:
-    return partial(_run_as_main, compile_text(source, "<command>"), ["-c", *arguments], "", None)
+def from_text(source: str, arguments: list[str], note: Note) -> Program:
+    code = _instrumented(compile_text(source, "<command>"), source, note)
+    return partial(_run, code, ["-c", *arguments], "", {"__loader__": BuiltinImporter})
+
+
+def from_module(name: str, arguments: list[str]) -> Program:
+    def run() -> None:
+        _become_main(["-m", *arguments], os.getcwd(), {})
+        # What `python -m` calls. The public `run_module` takes the module away again as it ends.
+        runpy._run_module_as_main(name)  # type: ignore[attr-defined]
+
+    return run
 
 
 def compile_text(source: str, name: str) -> CodeType:
@@ -32,14 +48,23 @@ def compile_text(source: str, name: str) -> CodeType:
     return code
 
 
-def _run_as_main(code: CodeType, argv: list[str], folder: str, file: str | None) -> None:
+def _instrumented(plain: CodeType, source: str, note: Note) -> CodeType:
+    from .._explain.record.instrumenting import instrumented_module
+
+    return instrumented_module(plain, source, note)
+
+
+def _become_main(argv: list[str], folder: str, names: dict[str, Any]) -> ModuleType:
     module = ModuleType("__main__")
-    if file is not None:
-        module.__file__ = file
+    vars(module).update(names, __builtins__=builtins)
     sys.modules["__main__"], sys.argv = module, argv
     if not sys.flags.safe_path:
         sys.path[0] = folder
-    exec(code, module.__dict__)
+    return module
+
+
+def _run(code: CodeType, argv: list[str], folder: str, names: dict[str, Any]) -> None:
+    exec(code, vars(_become_main(argv, folder, names)))
 
 
 def print_traceback(error: BaseException) -> None:

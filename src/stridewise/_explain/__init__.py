@@ -3,7 +3,8 @@
 record -> steps -> scene -> terminal | svg | html
 """
 
-from .explanation import Explanation, explain
+from .entry import explain
+from .explanation import Explanation
 from .steps.step import Step
 
 __all__ = ["Explanation", "Step", "explain"]

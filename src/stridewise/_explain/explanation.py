@@ -1,26 +1,21 @@
-"""`explain`, and the object that it returns."""
+"""The object that `explain` returns."""
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 from types import FrameType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
-from .._errors import ArgumentError, IndexRangeError, UnsupportedError
+from .._errors import ArgumentError, IndexRangeError
 from . import html, svg, terminal
-from .record.callers import Caller
-from .record.naming import site_of
-from .record.recorder import Recorder
 from .record.tally import Tally
 from .scene.compose import compose
 from .scene.model import Scene
 from .scene.selection import Filter
-from .steps.inspection import has_storage, placement_of, values_of
-from .steps.positions import Position, inside
-from .steps.snapshot import focus_in
-from .steps.step import Record, Step, as_position
-from .steps.view_trace import Laid, Shown
+from .steps.positions import inside
+from .steps.step import Step
 
 if TYPE_CHECKING:
     from rich.console import Console, ConsoleOptions
@@ -49,11 +44,40 @@ class Explanation:
 
     __module__ = "stridewise"
 
-    def __init__(self, steps: list[Step], tally: Tally, wanted: Filter, result: Any = None) -> None:
+    def __init__(
+        self,
+        steps: list[Step],
+        tally: Tally,
+        wanted: Filter,
+        result: Any = None,
+        block: Callable[["Explanation", FrameType], AbstractContextManager[None]] | None = None,
+    ) -> None:
         self.steps = steps
         self.result = result
         self._tally = tally
         self._wanted = wanted
+        self._block = block  # Records a `with` block into this object, once.
+
+    def __enter__(self) -> Self:
+        if self._block is None:
+            raise ArgumentError(
+                "explain: each with block needs its own explain(), with no function"
+            )
+        self._recording, self._block = self._block(self, sys._getframe(1)), None
+        self._recording.__enter__()
+        return self
+
+    def __exit__(self, *failure: Any) -> bool | None:
+        return self._recording.__exit__(*failure)
+
+    def summary(self) -> str:
+        """The warnings, the failures and the bytes copied by each line, with no pictures.
+
+        >>> print(sw.explain(lambda x: x.t().contiguous(), sw.ones(2, 3)).summary())
+        -- Bytes copied, by line ---...
+          2 steps copied 24 bytes.
+        """
+        return terminal.plain_text(compose(self.steps, self._tally, Filter(summary=True)))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the picture as .svg, .html or .txt, whichever the name ends in.
@@ -101,33 +125,8 @@ def renderer_for(path: Path) -> Callable[[Scene], str]:
     return _FORMATS[path.suffix.lower()]
 
 
-def explain(fn: Any, *args: Any, focus: int | Iterable[int] | None = None) -> Explanation:
-    """Run `fn(*args)` and record each layout and index op in it, ours or PyTorch's.
-
-    Given an array in place of a function, draw it over its storage. `focus` is a position in the
-    last step's result: it is marked, and a large result is drawn around it. An op that fails is
-    recorded as a step and its exception is not raised. Any other exception is.
-
-    >>> print(sw.explain(sw.gather, [[1, 2], [3, 4]], 0, [[1, 0]]))
-    -- gather along dim 0: copy, 16 bytes ---...
-         out[0,0] = input[index[0,0], 0] = input[1,0] = 3
-         out[0,1] = input[index[0,1], 1] = input[0,1] = 2
-    """
-    at = None if focus is None else as_position(focus, "explain: focus")
-    if at is not None and any(coordinate < 0 for coordinate in at):
-        raise IndexRangeError(f"explain: focus {at} has a negative coordinate")
-    if callable(fn):
-        explanation = _run(fn, args, at, sys._getframe(1))
-    elif args:
-        raise ArgumentError(f"explain: got arguments, but a {type(fn).__name__} cannot be called")
-    else:
-        explanation = _show(fn, at, sys._getframe(1))
-    check_focus(explanation, at)
-    return explanation
-
-
-def check_focus(explanation: Explanation, focus: Position | None) -> None:
-    steps = explanation.steps
+def check_focus(explanation: Explanation) -> None:
+    steps, focus = explanation.steps, explanation._wanted.focus
     if focus is None or not steps or explanation._tally.dropped:
         return
     shape = steps[-1]._record.shape
@@ -136,39 +135,3 @@ def check_focus(explanation: Explanation, focus: Position | None) -> None:
             f"explain: focus {focus} is not a position in the last result: "
             f"{steps[-1].op} gave shape {shape}"
         )
-
-
-def _run(
-    fn: Callable[..., Any], args: tuple[Any, ...], focus: Position | None, frame: FrameType
-) -> Explanation:
-    recorder, result = Recorder(focus), None
-    try:
-        result = recorder.run(fn, args, frame)
-    except Exception as error:
-        if not any(step.error is error for step in recorder.ledger.steps):
-            raise
-    return Explanation(
-        recorder.ledger.steps, recorder.ledger.tally, Filter(focused=focus is not None), result
-    )
-
-
-def _show(array: Any, focus: Position | None, frame: FrameType) -> Explanation:
-    if isinstance(array, str | os.PathLike):
-        raise UnsupportedError(
-            "explain: needs a function, or a dense array. For a script or a string of code, "
-            "use the command `stridewise explain`."
-        )
-    # A list becomes an array once, so that its layout and its values are of the same one.
-    held: Any = array if has_storage(array) else values_of(array)
-    placement = None if held is None or held.dtype == object else placement_of(held)
-    if placement is None:
-        raise UnsupportedError(
-            f"explain: needs a function, or a dense array whose strides are whole elements; "
-            f"this {type(array).__name__} is neither"
-        )
-    layout = placement.layout
-    focus = focus_in(layout.shape, focus)
-    site = site_of(Caller(frame), "explain", [array], {}, {"array": array})
-    effect = f"{layout.numel():,} x {str(held.dtype).rpartition('.')[2]}"
-    record = Record(site, Shown(Laid.around(held, placement, focus), focus), effect, layout.shape)
-    return Explanation([Step("array", record)], Tally(steps=1), Filter(), array)

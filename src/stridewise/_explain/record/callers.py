@@ -1,5 +1,6 @@
 """Finds the user's line behind a call."""
 
+import sys
 import sysconfig
 from functools import lru_cache
 from itertools import islice
@@ -20,13 +21,20 @@ _LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), dirname(dirname(dirname(__file
 
 
 @lru_cache(maxsize=4096)
-def is_users(file: str) -> bool:
-    """Whether code from this file is the user's own, and not Python's or an installed package's."""
+def is_users(file: str, module: str = "") -> bool:
+    """Whether this code is the user's own, and not Python's or an installed package's."""
+    if module == "__main__":
+        return True
+    # A library may write code into a file elsewhere, as PyG does for each layer.
+    package = getattr(sys.modules.get(module.partition(".")[0]), "__dict__", {}).get("__file__")
+    return not any(map(_is_installed, filter(None, [file, package])))
+
+
+def _is_installed(file: str) -> bool:
     path = PurePath(file)
-    installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
-    return not (
-        installed or file.startswith("<frozen") or any(map(path.is_relative_to, _LIBRARY_FOLDERS))
-    )
+    if file.startswith("<frozen") or not {"site-packages", "dist-packages"}.isdisjoint(path.parts):
+        return True
+    return any(map(path.is_relative_to, _LIBRARY_FOLDERS))
 
 
 class Span(NamedTuple):
@@ -75,9 +83,7 @@ class Caller(NamedTuple):
             package = module.partition(".")[0]
             if package == "stridewise":
                 ours = frame if inner is None and module not in _DOORS else ours
-            elif module == "__main__" or (
-                package != "torch" and is_users(frame.f_code.co_filename)
-            ):
+            elif is_users(frame.f_code.co_filename, module):
                 break
             elif module not in _TORCH_DOORS:
                 inner, library = inner or frame, package

@@ -40,11 +40,12 @@ class LostWrites:
 
     def __init__(self) -> None:
         self.copies: dict[int, _Copy] = {}  # By the id of what holds their memory.
+        self.just_copied = False  # The op before made a copy, so the next write matters.
         self._suspect: tuple[_Copy, str] | None = None
 
     def note_copy(self, original: Any, result: Any, step: Step, picked_at: Span | None) -> None:
         holder, copies = storage_holder(result), self.copies
-        key = id(holder)
+        key, self.just_copied = id(holder), True
         memory = weakref.ref(holder, lambda _: copies.pop(key, None))
         copies[key] = _Copy(memory, weakref.ref(storage_holder(original)), step, picked_at)
 
@@ -66,6 +67,7 @@ class LostWrites:
 
     def settle(self) -> None:
         """Called before each op. A write into a gather's result is lost if nothing can read it."""
+        self.just_copied = False
         if self._suspect is not None:
             (copy, warning), self._suspect = self._suspect, None
             if copy.memory() is None:

@@ -15,11 +15,13 @@ from ..steps.positions import Position
 from ..steps.signatures import LAYOUT_FAMILIES, SIGNATURES, Family, Library
 from ..steps.site import Origin, Spot
 from ..steps.step import Record, Step, trouble_of
+from . import stand_ins
 from .backward import Edge, await_gradients, tracked_operands
 from .callers import Caller, running_span
 from .copies import COPYING_OPS, bytes_assigned, bytes_in_copy
 from .hidden_copies import COMPOSITES, copy_counter, may_hide_copies
 from .history import History, strided_placements
+from .imports import instrumenting_imports
 from .ledger import Ledger
 from .lost_writes import LostWrites, writes_in_place
 from .naming import line_text, site_of
@@ -66,6 +68,8 @@ class Recorder:
                 self._hooks,
                 watching_torch(self.observe, self._count_module),
                 listening(self._on_our_call),
+                stand_ins.watching_arrays(stand_ins.Watcher(self.observe, self._skips_cells)),
+                instrumenting_imports(self.note),
             ):
                 yield
         except Exception as error:
@@ -79,10 +83,13 @@ class Recorder:
 
     def run(self, function: Callable[..., Any], args: Arguments, outside: FrameType) -> Any:
         with self.recording(outside):
-            return function(*args)
+            return stand_ins.function(function)(*args)
 
     def note(self, text: str) -> None:
         self.ledger.tally.notes[text] = None
+
+    def _skips_cells(self) -> bool:
+        return self.ledger.is_full and not self._lost_writes.just_copied
 
     def _on_our_call(self, function: Callable[..., Any], args: Arguments, kwargs: Keywords) -> Any:
         op = "at." * function.__qualname__.startswith("Selection.") + function.__name__
@@ -258,7 +265,7 @@ class Recorder:
 
     def _note_storage_ids(self, caller: Caller) -> None:
         text = line_text(caller.frame)
-        if caller.direct and ("id(" in text if text else "id" in caller.frame.f_code.co_names):
+        if caller.direct and "id" in caller.frame.f_code.co_names and (not text or "id(" in text):
             self.note(
                 f"At {caller.line}, the id() of a storage means nothing: storage() makes a new "
                 "object on each call, so two ids can be equal for a copy and differ for a view, "

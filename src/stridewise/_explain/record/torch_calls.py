@@ -1,21 +1,16 @@
 """Routes this thread's PyTorch calls to a listener, from the moment that torch is imported."""
 
 import sys
-import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from importlib.machinery import ModuleSpec
-from types import FrameType, ModuleType
 from typing import Any
 
 from ..steps.signatures import Library
 from .fused_modules import off_in_fused_modules
+from .imports import after_import
+from .observer import Observer
+from .stand_ins import hide_from_compiler
 from .tracebacks import drop_recorder_frames
-
-# Stands in for a call that a frame makes: it must run the function and return the result.
-Observer = Callable[
-    [Library, str, Callable[..., Any], tuple[Any, ...], dict[str, Any], FrameType], Any
-]
 
 
 @contextmanager
@@ -25,15 +20,14 @@ def watching_torch(observe: Observer, count_module: Callable[[str, int], None]) 
 
         def start() -> None:
             torch = sys.modules["torch"]
+            hide_from_compiler(torch)
             mode = stack.enter_context(_mode(torch, observe))
             stack.enter_context(off_in_fused_modules(torch, mode, count_module))
 
         if sys.modules.get("torch") is not None:
             start()
         else:
-            finder = _AfterImport(start)
-            sys.meta_path.insert(0, finder)
-            stack.callback(finder.retire)
+            stack.enter_context(after_import("torch", start))
         yield
 
 
@@ -63,36 +57,3 @@ def _name_of(function: Any) -> str:
     name: str = getattr(function, "__name__", "")
     # PyTorch reports a property, such as T, as its descriptor's __get__.
     return getattr(function.__self__, "__name__", name) if name == "__get__" else name
-
-
-class _AfterImport:
-    """Calls `then` once this thread has imported torch. The other finders do the finding."""
-
-    def __init__(self, then: Callable[[], None]) -> None:
-        self._then = then
-        self._thread: int | None = threading.get_ident()
-
-    def retire(self) -> None:
-        self._thread = None
-        if self in sys.meta_path:
-            sys.meta_path.remove(self)
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        if name != "torch" or threading.get_ident() != self._thread:
-            return None
-        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
-        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in later)), None)
-        loader: Any = spec and spec.loader
-        if loader is None:
-            return spec
-
-        def exec_module(module: ModuleType) -> None:
-            del loader.exec_module
-            loader.exec_module(module)
-            if threading.get_ident() == self._thread:
-                self._then()
-
-        loader.exec_module = exec_module
-        return spec

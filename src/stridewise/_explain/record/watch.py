@@ -10,7 +10,7 @@ from ..steps.diagnosis import BadCall, Failure, diagnose
 from ..steps.gather_trace import Gathered
 from ..steps.inspection import is_array, nbytes_of, placement_of
 from ..steps.lookup_reading import key_arrays, key_items
-from ..steps.mistakes import advice_for
+from ..steps.mistakes import advice_for, misfit_in
 from ..steps.placement import Placement
 from ..steps.positions import Position
 from ..steps.scatter_reading import operands_of
@@ -148,7 +148,7 @@ class Watch:
         try:
             if self._before is None and call.family not in LAYOUT_FAMILIES:
                 self.look_before()
-            if isinstance(self._before, BadIndex):
+            if isinstance(self._before, BadIndex) and not misfit_in(call):
                 return self._before
             return diagnose(call, self.placement)
         except Exception:

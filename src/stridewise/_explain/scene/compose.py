@@ -31,6 +31,8 @@ SHORT_STEPS = 12
 
 
 def compose(steps: Sequence[Step], tally: Tally, wanted: Filter) -> Scene:
+    if wanted.summary:
+        return Scene((), summarise(tally), alerts(steps))
     entries, panels = selected(steps, wanted), list[Panel]()
     for number, entry in enumerate(entries, 1):
         panel = _panel(entry, f"{number}. " * (len(entries) > 1))
@@ -46,10 +48,6 @@ def compose(steps: Sequence[Step], tally: Tally, wanted: Filter) -> Scene:
         return Scene(tuple(panels), None)
     unshown = [step for step in steps if not wanted.admits(step)]
     return Scene(tuple(panels), summarise(tally, remarks), alerts(unshown))
-
-
-def compose_summary(steps: Sequence[Step], tally: Tally) -> Scene:
-    return Scene((), summarise(tally), alerts(steps))
 
 
 def _remarks(steps: Sequence[Step], entries: Sequence[Entry], wanted: Filter) -> Iterator[str]:

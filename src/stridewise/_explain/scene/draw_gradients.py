@@ -97,7 +97,7 @@ def _formula(gradient: Gradient, position: Position, own: str, upstream: str) ->
     shares = [share for share in inflow.shares if share.factor]
     value, known = number(gradient.values.values[position]), gradient.upstream.values
     if not shares:
-        return f"{at(own, position)} = {value}, as no cell of the result depends on it"
+        return f"{at(own, position)} = {value}, as nothing flows back to it"
     count = len(shares) + inflow.share_count - len(inflow.shares)
 
     def total(terms: list[str]) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..steps.gather_trace import Gathered
+from ..steps.positions import Position
 from ..steps.scatter_trace import KeyRule, Scattered
 from ..steps.softmax_trace import Normalised
 from ..steps.step import Step, Traced, trouble_of
@@ -25,7 +26,8 @@ class Filter:
     only: frozenset[str] | None = None
     line: int | None = None
     everything: bool = False
-    focused: bool = False  # The last step holds the focus.
+    summary: bool = False  # No pictures at all.
+    focus: Position | None = None  # In the last step's result.
 
     @property
     def narrows(self) -> bool:
@@ -51,7 +53,7 @@ def selected(steps: Sequence[Step], wanted: Filter) -> list[Entry]:
     admitted = [*filter(wanted.admits, steps)]
     if wanted.everything:
         return [Entry(step, 1) for step in admitted]
-    focused = steps[-1] if wanted.focused and steps else None
+    focused = steps[-1] if wanted.focus is not None and steps else None
     entries = once_each(admitted, focused)
     if wanted.narrows:
         return entries

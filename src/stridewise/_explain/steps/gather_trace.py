@@ -13,6 +13,7 @@ from .inspection import shape_of
 from .lookup import Addressing, Lookup
 from .lookup_reading import elementwise, lookup_of
 from .positions import Position
+from .signatures import Library
 from .snapshot import Snapshot, Window, focus_in, positions, same_value, window_around
 
 
@@ -34,6 +35,7 @@ class Gathered:
     focus: Position | None
     kept: Lookup | None
     scalar_table: bool
+    padding: int | None  # The row of an embedding that gets no gradient.
 
     @classmethod
     def trace(cls, call: Call, focus: Position | None) -> "Gathered":
@@ -75,6 +77,7 @@ class Gathered:
             focus,
             lookup.kept(),
             scalar_table=not shape_of(call.arguments[call.table_role]),
+            padding=_padding_row(call, table),
         )
 
     def checked(self, result: Any) -> "Gathered":
@@ -94,6 +97,16 @@ class Gathered:
         else:
             cell = self.kept.cell(at)
         return [] if cell is None else [(self.table_role, () if self.scalar_table else cell)]
+
+
+def _padding_row(call: Call, table: Array) -> int | None:
+    row = call.arguments.get("padding_idx")
+    # `torch.embedding` itself takes -1 for none. The functions over it count from the end.
+    if row is None or (
+        row < 0 and call.library is Library.TORCH and "max_norm" not in call.arguments
+    ):
+        return None
+    return int(row) % len(table)
 
 
 def _choices(lookup: Lookup, cells: list[Position]) -> dict[Position, Choice]:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Any, NamedTuple
 
@@ -78,7 +78,8 @@ def _of_gather(facts: Gathered, upstream: Array, wide: type) -> dict[Position, I
     """The reverse of a gather is a sum: a cell gets the gradient of each of its copies."""
     if facts.kept is None:
         return {}
-    route, addressing, inflows = KeyRoute(facts.kept), facts.addressing, {}
+    lookup = facts.kept if facts.padding is None else replace(facts.kept, ignored=facts.padding)
+    route, addressing, inflows = KeyRoute(lookup), facts.addressing, {}
     for at, arrivals in route.arrivals(facts.table.window).items():
         entries = arrivals.entries.astype(np.int64)
         shares = tuple(

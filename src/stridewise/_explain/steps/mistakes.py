@@ -1,6 +1,7 @@
 """Why a call failed and what to do about it, worked out from its arguments."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from math import prod
 from operator import index as as_integer
 from typing import Any, NamedTuple
@@ -41,16 +42,27 @@ _DEMANDS = {
 
 
 def advice_for(call: Call) -> Advice:
-    for find in _FINDERS:
-        try:
-            if advice := find(call):
-                return advice
-        except Exception:  # The arguments are wrong in a way that this one cannot read.
-            continue
-    return Advice(
+    general = Advice(
         f"{call.op.strip('_')} needs {_DEMANDS[call.family]}.",
         "Change the argument that the error names.",
     )
+    return misfit_in(call) or _first_advice(call, [_unwritable, _mixed_dtypes]) or general
+
+
+def misfit_in(call: Call) -> Advice | None:
+    """A wrong dim, shape or kind of index. Until that is mended, the index's values mean little."""
+    layout = [_missing_dim, _wrong_count, _wrong_order, _wrong_expansion]
+    index = [_wrong_key, _wrong_index_dtype, _wrong_index_shape, _wrong_source_shape]
+    return _first_advice(call, [*layout, *index])
+
+
+def _first_advice(call: Call, finders: list[Callable[[Call], Advice | None]]) -> Advice | None:
+    for find in finders:
+        # The arguments may be wrong in a way that this one cannot read.
+        with suppress(Exception):
+            if advice := find(call):
+                return advice
+    return None
 
 
 def asked_sizes(call: Call) -> tuple[int, ...] | None:
@@ -224,17 +236,3 @@ def _mixed_dtypes(call: Call) -> Advice | None:
         return None
     why = f"input holds {dtype_name(target)} and {role} holds {dtype_name(source)}."
     return Advice(why, f"Convert {role} to {dtype_name(target)}, or input to {dtype_name(source)}.")
-
-
-_FINDERS: tuple[Callable[[Call], Advice | None], ...] = (
-    _missing_dim,
-    _wrong_count,
-    _wrong_order,
-    _wrong_expansion,
-    _wrong_key,
-    _wrong_index_dtype,
-    _wrong_index_shape,
-    _wrong_source_shape,
-    _unwritable,
-    _mixed_dtypes,
-)
