@@ -96,7 +96,7 @@ def test_hover_and_keyboard_focus_light_the_sources(browser, gathered, tmp_path)
 
 def test_a_long_page_has_contents_and_folds_its_steps(browser, tmp_path):
     def program(x):
-        for turned in x.t(), x.T, x.mT, x.permute(1, 0), x.transpose(0, 1), x.swapaxes(0, 1):
+        for turned in x.t(), x.T, x[1:], x.permute(1, 0), x.transpose(0, 1), x.narrow(1, 1, 2):
             turned.unsqueeze(0)
         x.gather(0, sw.tensor([[1]]))
 

@@ -86,7 +86,10 @@ class Caller(NamedTuple):
             elif is_users(frame.f_code.co_filename, module):
                 break
             elif module not in _TORCH_DOORS:
-                inner, library = inner or frame, package
+                # Every layer is called through torch's `Module`, whichever package it is from.
+                if module != "torch.nn.modules.module" or not library:
+                    library = package
+                inner = inner or frame
                 loading |= module.startswith("torch.utils.data.")
             frame = frame.f_back
         if frame.f_code is runner:
