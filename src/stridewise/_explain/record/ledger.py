@@ -44,6 +44,10 @@ class Ledger:
             return True
         return kept < MOST_SPOTS and (spot, effect) not in self._latest
 
+    def has_enough_views(self, spot: Spot) -> bool:
+        """Whether this spot is known to give views, and another would only be counted."""
+        return self._kept[bool(spot.library)] >= MOST_STEPS and (spot, "view") in self._latest
+
     def keep(self, step: Step, trouble: str) -> None:
         spot = step._record.spot
         self.steps.append(step)

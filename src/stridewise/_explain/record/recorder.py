@@ -10,7 +10,7 @@ from typing import Any
 from ..._hosts import host_of
 from ..._listening import listening
 from ..steps.call import Call
-from ..steps.inspection import is_array, shape_of
+from ..steps.inspection import is_array, is_contiguous, shape_of
 from ..steps.positions import Position
 from ..steps.signatures import LAYOUT_FAMILIES, SIGNATURES, Family, Library
 from ..steps.site import Origin, Spot
@@ -185,6 +185,10 @@ class Recorder:
         """False if it was not a step after all."""
         ledger, watch, call = self.ledger, seen.watch, seen.watch.call
         result = watch.result_among(returned)
+        if call.family is Family.RESTRIDE and ledger.has_enough_views(seen.spot):
+            ledger.count_step(seen.spot, "view")
+            self._note_layouts(seen.name, seen.caller, seen.args[:1], [result])
+            return True
         if (cost := watch.cost(result)) is None:
             return False
         effect, bytes_copied = cost
@@ -195,10 +199,10 @@ class Recorder:
             record = self._record(seen, watch.facts(returned), effect, shape_of(result))
             ledger.keep(Step(seen.name, record, bytes_copied, watch.warnings), trouble)
             await_gradients(record, result, seen.edges, self._hooks)
-        if watch.made is not None and not watch.made.layout.is_contiguous():
+        if watch.made is not None and not is_contiguous(result):
             given = [] if watch.placement is None else [watch.placement]
             self._history.note_layouts(Origin(seen.name, seen.caller.line), given, [watch.made])
-        elif watch.made is None and not call.in_place:
+        elif watch.made is None and not watch.in_place:
             self._note_layouts(seen.name, seen.caller, seen.args, [result])
         picks = call.family is Family.GATHER and call.arguments.get("out") is None
         reshapes = call.op in _MAYBE_COPIES and not seen.kwargs.get("copy")

@@ -7,7 +7,7 @@ the same through the recorder.
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from operator import attrgetter, getitem, setitem
 from threading import get_ident
 from types import BuiltinFunctionType, FunctionType, MethodType
@@ -173,7 +173,9 @@ class _Array:
         # A loop over single cells would be a hundred times slower if each were recorded.
         is_plain = args and type(array) is np.ndarray
         if is_plain and self._watcher.skips_cells() and names_one_cell(args[0], array.ndim):
-            with suppress(IndexError):  # It is then made again, to be drawn.
+            try:
                 return operation(array, *args)
+            except IndexError:
+                pass  # It is made again below, to be drawn.
         frame = sys._getframe(2)
         return self._watcher.observe(self._library, op, operation, (array, *args), {}, frame)

@@ -1,5 +1,6 @@
 """Follows one drawn op from just before it runs to its outcome."""
 
+from contextlib import suppress
 from typing import Any
 
 from ..._errors import UnsupportedError
@@ -32,26 +33,32 @@ class Watch:
         self.call = call
         self.warnings: list[str] = []
         self.notes: list[str] = []
-        self.placement: Placement | None = None  # Of a layout op's input.
-        self.made: Placement | None = None  # Of its result.
+        self.made: Placement | None = None  # Of a layout op's result.
+        self._placement: Placement | None = None
+        self.in_place = call.in_place
+        self.index_effect = "in place" if self.in_place else "copy"  # Known before the op runs.
         self._focus = focus
         self._before: _Before = None
         try:
             if call.family not in LAYOUT_FAMILIES:
                 self.warnings = index_warnings(call)
-            # A list has no layout, and that of a temporary array could pass for the result's.
-            elif not isinstance(array := call.arguments["input"], LITERALS):
-                self.placement = placement_of(array)
-                if call.family is Family.RESIZE and self.placement is not None:
-                    self._before = Laid.around(array, self.placement, None)
+            elif call.op.endswith("_") and call.op != "__getitem__":  # It changes that layout.
+                placement = self.placement
+                if call.family is Family.RESIZE and placement is not None:
+                    self._before = Laid.around(call.arguments["input"], placement, None)
         except Exception as error:
             # Most often the arguments are wrong, and the op is about to say so better.
             self._before = undrawn(error)
 
     @property
-    def index_effect(self) -> str:
-        """What kind of work an index op is, which is known before it runs."""
-        return "in place" if self.call.in_place else "copy"
+    def placement(self) -> Placement | None:
+        """Of a layout op's input. It is read when first asked for, which a loop seldom does."""
+        if self._placement is None and self.call.family in LAYOUT_FAMILIES:
+            # A list has no layout, and that of a temporary array could pass for the result's.
+            array = self.call.arguments.get("input", ())
+            with suppress(Exception):
+                self._placement = None if isinstance(array, LITERALS) else placement_of(array)
+        return self._placement
 
     def look_before(self) -> None:
         """Trace an index op, while its operands still hold their old values."""
@@ -90,7 +97,7 @@ class Watch:
         """What kind of work it was, and the bytes copied. None if it is not a step after all."""
         call, old = self.call, self.placement
         if call.family not in LAYOUT_FAMILIES:
-            return self.index_effect, 0 if call.in_place else nbytes_of(result)
+            return self.index_effect, 0 if self.in_place else nbytes_of(result)
         new = self.made = placement_of(result) if old and is_array(result) else None
         if old is None or new is None:
             return None

@@ -1,7 +1,6 @@
 """One call as the recorder saw it, in terms that every library's ops share."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,11 +30,11 @@ _SYNONYMS: dict[str, tuple[str, ...]] = {
     "indices": ("index", "key"),
     "axis": ("dim",),
 }
+_INTEGERS = frozenset([int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])])
 _OTHER_REDUCERS = {"add": SUM, "multiply": PROD, "mul": PROD, "assign": ASSIGN}
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(NamedTuple):
     op: str
     like: str  # The op whose meaning it has: most often itself.
     library: Library
@@ -69,7 +68,7 @@ class Call:
     def as_picking(self) -> "Call":
         """Plain brackets, read as a gather through their key."""
         arguments = {**self.arguments, "key": self.rest[0]}
-        return replace(self, like="key", family=Family.GATHER, arguments=arguments, rest=())
+        return self._replace(like="key", family=Family.GATHER, arguments=arguments, rest=())
 
     @property
     def primitive(self) -> Any:
@@ -145,7 +144,7 @@ def _overload(
 
 def names_one_cell(key: Any, rank: int) -> bool:
     items = key if type(key) is tuple else (key,)
-    return len(items) == rank and all(type(x) is int or isinstance(x, np.integer) for x in items)
+    return len(items) == rank and _INTEGERS.issuperset(map(type, items))
 
 
 def is_basic(key: Any, library: Library) -> bool:

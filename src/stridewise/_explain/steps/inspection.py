@@ -29,7 +29,7 @@ def is_paddle(array: Any) -> bool:
 
 
 def is_array(value: Any) -> bool:
-    return has_storage(value) or isinstance(value, np.ndarray) or is_paddle(value)
+    return isinstance(value, np.ndarray) or has_storage(value) or is_paddle(value)
 
 
 def is_contiguous(array: Any) -> bool:
@@ -40,12 +40,14 @@ def is_contiguous(array: Any) -> bool:
 
 def storage_holder(array: Any) -> Any:
     """An object that lives as long as the array's memory does. For Paddle, as the array does."""
-    if has_storage(array):
-        return array.untyped_storage()
-    return _owner(array) if isinstance(array, np.ndarray) else array
+    if isinstance(array, np.ndarray):
+        return _owner(array)
+    return array.untyped_storage() if has_storage(array) else array
 
 
 def shape_of(array: Any) -> Shape:
+    if type(array) is np.ndarray:
+        return array.shape
     return tuple(map(int, array.shape if hasattr(array, "shape") else np.shape(array)))
 
 

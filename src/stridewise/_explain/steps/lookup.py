@@ -138,14 +138,11 @@ class Lookup:
 
     def picked(self, entry: Position) -> Position | None:
         """What the index arrays hold for an entry. None if it is ignored."""
-
-        def value(index: Array) -> int:
-            return int(index.item(broadcast_position(entry, index.shape)))
-
-        if any(value(index) == self.ignored for index in self._ignoring):
-            return None
+        for index in self._ignoring:
+            if _value_for(entry, index) == self.ignored:
+                return None
         pairs = zip(self.indices, self.addressing.sizes, strict=True)
-        return tuple(value(index) % size for index, size in pairs)
+        return tuple([_value_for(entry, index) % size for index, size in pairs])
 
     def cell(self, at: Position) -> Position | None:
         picked = self.picked(at[self.addressing.entry_dims])
@@ -168,3 +165,7 @@ class Lookup:
             return None
         given = {role: one.copy() for role, one in self.given.items() if one.size <= KEPT_INDEX}
         return replace(self, indices=tuple(index.copy() for index in self.indices), given=given)
+
+
+def _value_for(entry: Position, index: Array) -> int:
+    return int(index.item(broadcast_position(entry, index.shape)))

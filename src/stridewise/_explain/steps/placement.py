@@ -1,17 +1,18 @@
 """Where an array lies: which element is at an address, and why a view cannot exist."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from functools import lru_cache
 from itertools import accumulate, pairwise
 from math import gcd, prod
 from operator import mul
+from typing import NamedTuple
 
 from ..._rules.layout import Layout
 from ..._rules.shapes import Shape, replaced
 from .positions import Position
 
 
-@dataclass(frozen=True)
-class Placement:
+class Placement(NamedTuple):
     """A layout, and the storage that it lies on. The storage's size counts elements."""
 
     layout: Layout
@@ -28,9 +29,8 @@ def position_at(layout: Layout, address: int) -> Position | None:
     """A position that lies at `address`, if the array has one."""
     if not layout.numel():
         return None
-    dims = [dim for dim in _long_dims(layout) if layout.strides[dim]]
-    dims.sort(key=lambda dim: -abs(layout.strides[dim]))
-    return _search(layout, address - layout.offset, dims)
+    dims, distance = _dims_by_stride(layout), address - layout.offset
+    return _divide(layout, distance, dims) or _search(layout, distance, dims)
 
 
 def seam_against(layout: Layout, shape: Shape) -> tuple[int, int] | None:
@@ -49,8 +49,24 @@ def _long_dims(layout: Layout) -> list[int]:
     return [dim for dim, size in enumerate(layout.shape) if size != 1]
 
 
-def _search(layout: Layout, distance: int, dims: list[int]) -> Position | None:
-    # Division alone is not enough: after unfold or as_strided, dims overlap.
+@lru_cache(maxsize=64)
+def _dims_by_stride(layout: Layout) -> tuple[int, ...]:
+    """Those that move in the storage, the longest stride first."""
+    moving = (dim for dim in _long_dims(layout) if layout.strides[dim])
+    return tuple(sorted(moving, key=lambda dim: -abs(layout.strides[dim])))
+
+
+def _divide(layout: Layout, distance: int, dims: Sequence[int]) -> Position | None:
+    """Quick, and enough unless strides are negative or dims overlap, as they do after unfold."""
+    position = [0] * len(layout.shape)
+    for dim in dims:
+        position[dim], distance = divmod(distance, layout.strides[dim])
+        if not 0 <= position[dim] < layout.shape[dim]:
+            return None
+    return None if distance else tuple(position)
+
+
+def _search(layout: Layout, distance: int, dims: Sequence[int]) -> Position | None:
     if not dims:
         return None if distance else (0,) * len(layout.shape)
     if distance % gcd(*(layout.strides[dim] for dim in dims)):

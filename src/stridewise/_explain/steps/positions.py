@@ -29,6 +29,8 @@ def inside(position: Position, shape: Shape) -> bool:
 
 def broadcast_position(position: Position, shape: Shape) -> Position:
     """Where an array of `shape`, lined up from the right, holds its value for `position`."""
+    if len(position) == len(shape) and 1 not in shape:
+        return position
     padded = (0,) * len(shape) + position
     pairs = zip(padded[len(position) :], shape, strict=True)
     return tuple(0 if size == 1 else coordinate for coordinate, size in pairs)

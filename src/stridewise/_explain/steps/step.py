@@ -99,7 +99,8 @@ class Step:
 
 def trouble_of(warnings: Iterable[str], error: Exception | None = None) -> str:
     """What went wrong, without its numbers: in a loop those change while the mistake stays."""
-    return re.sub(r"[-\d]+", "", " ".join(warnings) if error is None else f"failed: {error}")
+    text = " ".join(warnings) if error is None else f"failed: {error}"
+    return text and re.sub(r"[-\d]+", "", text)
 
 
 def as_position(position: int | Iterable[int], what: str) -> Position:

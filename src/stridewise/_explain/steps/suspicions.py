@@ -1,6 +1,7 @@
 """Warnings and notes about calls that are legal, and seldom what was meant."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import accumulate, pairwise
 from math import prod
 from operator import mul
@@ -36,7 +37,7 @@ def _small_index(call: Call) -> Iterator[str]:
     index = shape_of(call.arguments["index"])
     for role in ("input", "src") if call.family is Family.SCATTER else ("input",):
         shape = shape_of(call.arguments[role])
-        if not shape or len(shape) != len(index) or 0 in index:
+        if shape in ((), index) or len(shape) != len(index) or 0 in index:
             continue
         if short := short_dims(index, shape, dim_of(call, len(shape))):
             yield (
@@ -137,6 +138,7 @@ def reshape_warnings(op: str, old: Shape, new: Shape) -> list[str]:
     ]
 
 
+@lru_cache(maxsize=1024)
 def _moved_size(old: Shape, new: Shape) -> int | None:
     """A size that both shapes have, at places that no splitting and merging of dims explains.
 
