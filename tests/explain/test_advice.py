@@ -52,7 +52,12 @@ def explained(code, lib):
         ("q.index_add(0, a, q[:2])", "fix", r"Give source shape \(4, 3\)"),
         ("q.index_add(0, a, q / 1)", "why", "input holds int64 and source holds float32"),
         ("q.scatter_add(0, q % 4, q[:2])", "fix", "Give src the shape of index"),
-        ("q.narrow(0, 3, 5)", "why", "narrow needs dims that the input has"),
+        ("q.narrow(0, 3, 5)", "fix", "add up to at most 4"),
+        ("q.select(1, 3)", "fix", "from -3 to 2"),
+        ("q.t().view(2, 5)", "fix", r"Did you mean reshape\(2, 6\)"),
+        ("q[::-1]", "why", "no view steps backwards"),
+        ("q[a - 6]", "fix", "Keep index from -4 to 3"),
+        ("q.unfold(0, 5, 1)", "why", "unfold needs dims that the input has"),
     ],
 )
 def test_the_advice(lib, code, label, words):
@@ -60,6 +65,29 @@ def test_the_advice(lib, code, label, words):
     found = notes(explanation)
     assert re.search(words, found[label])
     assert {"why", "fix"} <= found.keys() or explanation.steps[-1].error is None
+
+
+@pytest.mark.parametrize(
+    ("kind", "failing", "words"),
+    [
+        ("torch", lambda q, a: q.topk(4), "Give k from 0 to 3"),
+        ("torch", lambda q, a: q.masked_select(a > 0), r"broadcasts to \(4, 3\)"),
+        ("torch", lambda q, a: q.masked_select(q), "Pass booleans"),
+        ("torch", lambda q, a: q.repeat_interleave(a, 1), "or 3 of them"),
+        ("torch", lambda q, a: q.unflatten(0, (3, 2)), "product is 4"),
+        ("torch", lambda q, a: q.gather(1, a[:, None].short()), r"index.long\(\)"),
+        ("torch", lambda q, a: q.index_fill(1, a - 5, 0), "from -3 to 2"),
+        ("numpy", lambda q, a: q.transpose(0, 0), r"List all of \(0, 1\)"),
+        ("numpy", lambda q, a: np.squeeze(q, 0), "Name a dim of size 1"),
+        ("numpy", lambda q, a: q.squeeze(axis=1), "Name a dim of size 1"),
+        ("numpy", lambda q, a: q.repeat(-a, 0), "count of 0 or more"),
+        ("numpy", lambda q, a: np.take_along_axis(q, a, 1), r"np.expand_dims\(index, 1\)"),
+    ],
+)
+def test_the_fix_for_one_librarys_own_op(kind, failing, words):
+    lib = pytest.importorskip(kind)
+    explanation = sw.explain(failing, lib.ones((4, 3)), lib.asarray([2, 0, 1, 2]))
+    assert re.search(words, notes(explanation)["fix"])
 
 
 @pytest.mark.parametrize("kind", ["numpy", "torch"])

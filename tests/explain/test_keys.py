@@ -126,6 +126,7 @@ CALLS = {
         "lib.repeat(x, n, axis=0)",
         "x.repeat(2)",
         "lib.sort(x, axis=0)",
+        "lib.sort(x, axis=None)",
         "lib.maximum.at(x, i, v)",
         "x.T",
         "lib.flip(x, 1)",

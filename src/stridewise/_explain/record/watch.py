@@ -130,6 +130,11 @@ class Watch:
         call, before, result = self.call, self._before, self.result_among(returned)
         if isinstance(before, Undrawn):
             return before
+        if isinstance(before, BadIndex):  # Paddle checks few of its indices.
+            value = before.index.values[before.first]
+            return Undrawn(
+                f"{before.role} holds {value}, which is out of range, yet nothing raised"
+            )
         if call.family is Family.RANK:
             before = Gathered.trace_ranking(call, returned, self._focus)
         if isinstance(before, Gathered | Scattered | Normalised):

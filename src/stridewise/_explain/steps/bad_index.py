@@ -17,6 +17,8 @@ from .positions import Position
 from .signatures import Family, Library
 from .snapshot import Snapshot
 
+TORCH_PADDING = -100  # The label that PyTorch's losses ignore.
+
 
 class Bounds(NamedTuple):
     """The values that one index may hold."""
@@ -72,11 +74,14 @@ def _fix(call: Call, role: str, index: Array, bounds: Bounds) -> str:
     refused = np.unique(index[bounds.refuses(index)]).tolist()
     if refused == [bounds.size] and index.min() > 0:
         return f"Positions count from 0. Did you mean {role} - 1?"
-    if len(refused) == 1 and refused[0] < 0:
+    if len(refused) == 1 and refused[0] < 0 and (not bounds.wraps or refused[0] == TORCH_PADDING):
         if call.library is Library.OURS and bounds.ignored is None and call.like != "key":
-            return f"If {refused[0]} is padding, pass ignore_index={refused[0]}."
+            return (
+                f"If {refused[0]} is padding, sw.{call.op} can skip it: ignore_index={refused[0]}."
+            )
         return f"If {refused[0]} is padding, clamp {role} to 0 and mask those entries."
-    return f"Keep {role} below {bounds.size}, and check that it was made for this array and dim."
+    limits = f"from {bounds.lowest} to {bounds.size - 1}" if bounds.size else "empty"
+    return f"Keep {role} {limits}, and check that it was made for this array and dim."
 
 
 def _indices(call: Call) -> Iterator[tuple[str, Array, int | None, Bounds]]:

@@ -8,6 +8,8 @@ from ..._api.by_key import Selection
 from ..._api.groups import Groups, unwrapped
 from ..._api.table import OPERATIONS
 from ..._rules.reducers import ASSIGN, PROD, SUM, Reducer, reducer_named
+from ..._rules.shapes import Shape
+from .inspection import shape_of
 from .positions import Position
 from .signatures import (
     COMMON,
@@ -94,6 +96,10 @@ class Call(NamedTuple):
         if self.family in (Family.AGGREGATE, Family.SEGMENT, Family.SOFTMAX):
             return "src"
         return "weight" if self.like == "embedding" else "input"
+
+    @property
+    def table_shape(self) -> Shape:
+        return shape_of(self.arguments[self.table_role])
 
     @property
     def source_role(self) -> str:

@@ -6,11 +6,13 @@ from math import prod
 
 from ..._errors import StridewiseError
 from ..._rules.shapes import Shape, replaced
+from .advice import Advice
 from .bad_index import BadIndex
 from .call import Call
 from .inspection import values_of
+from .layout_mistakes import asked_sizes
 from .lookup_reading import key_arrays
-from .mistakes import Advice, advice_for, asked_sizes
+from .mistakes import advice_for
 from .placement import Placement, seam_against
 from .positions import Position
 from .snapshot import Snapshot, positions, window_on

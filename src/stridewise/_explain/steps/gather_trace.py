@@ -11,7 +11,7 @@ from .call import Call, Disagreement, Source
 from .index_reading import borrow_row, dim_of
 from .inspection import shape_of
 from .lookup import Addressing, Lookup
-from .lookup_reading import elementwise, lookup_of
+from .lookup_reading import elementwise, flat_lookup, lookup_of
 from .positions import Position
 from .signatures import Library
 from .snapshot import Snapshot, Window, focus_in, positions, same_value, window_around
@@ -48,6 +48,9 @@ class Gathered:
     def trace_ranking(cls, call: Call, result: Any, focus: Position | None) -> "Gathered":
         """Of `topk` and `sort`, after the op."""
         table = borrow_row(call.arguments["input"])
+        if call.arguments["dim"] is None:  # NumPy then sorts the table as one row.
+            order = np.argsort(table, None, kind="stable")
+            return cls._through(flat_lookup(table.shape, "indices", order), call, table, focus)
         dim = dim_of(call, table.ndim)
         if isinstance(result, tuple | list):
             indices = borrow_row(result[1])

@@ -150,6 +150,12 @@ def elementwise(
     return _lookup(table, items, [Chooser(role, index.shape, (dim,))], {role: index}, ignored)
 
 
+def flat_lookup(table: Shape, role: str, index: Array) -> Lookup:
+    """The index counts through the table as one row."""
+    chooser = Chooser(role, index.shape, (0,))
+    return _lookup(table, [Positions(index)], [chooser], {role: index}, flat=len(table) != 1)
+
+
 def _gather(call: Call, table: Shape) -> Lookup:
     index, dim = borrow_index(call.arguments["index"]), dim_of(call, len(table))
     return elementwise(table, dim, "index", index, index.shape, call.ignored())
@@ -158,8 +164,7 @@ def _gather(call: Call, table: Shape) -> Lookup:
 def _take_along_axis(call: Call, table: Shape) -> Lookup:
     index = borrow_index(call.arguments["index"])
     if call.arguments.get("dim") is None:
-        row = index.ravel()
-        return _slices(call, table, row, Chooser("index", row.shape, (0,)), row)
+        return flat_lookup(table, "index", index.ravel())
     covered = table if call.arguments.get("broadcast", True) else index.shape
     return elementwise(table, dim_of(call, len(table)), "index", index, covered)
 
