@@ -136,6 +136,13 @@ def test_a_busy_library_has_a_budget_of_its_own_and_is_drawn_on_request():
     )
 
 
+def test_the_steps_inside_torchs_transformer_are_left_out():
+    model, x = torch.nn.Transformer(8, 2, 1, 1, 8, batch_first=True), torch.ones(2, 3, 8)
+    explanation = sw.explain(lambda: model(x, x).view(6, 8))
+    assert pictures(explanation) == ["view"]
+    assert "The steps inside torch are not shown" in said(explanation)
+
+
 def test_only_chooses_what_is_shown():
     explanation = sw.explain(wrong_gather, only={"unsqueeze", "indexing"})
     assert [step.op for step in explanation.steps] == ["view", "unsqueeze", "gather"]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ..steps.gather_trace import Gathered
 from ..steps.positions import Position
 from ..steps.scatter_trace import KeyRule, Scattered
+from ..steps.site import Spot
 from ..steps.softmax_trace import Normalised
 from ..steps.step import Step, Traced, trouble_of
 from ..steps.view_trace import Viewed
@@ -62,7 +63,7 @@ def selected(steps: Sequence[Step], wanted: Filter) -> list[Entry]:
         return is_troubled(entry.step) or entry.step is focused
 
     def is_near(entry: Entry) -> bool:
-        return len(entry.step._record.spot.siblings) <= FEW_LIBRARY_STEPS
+        return _is_among_few(entry.step._record.spot)
 
     entries = [entry for entry in entries if is_near(entry) or insists(entry)] or entries
     worthy = [entry for entry in entries if insists(entry) or not _is_trivial(entry.step)]
@@ -72,6 +73,13 @@ def selected(steps: Sequence[Step], wanted: Filter) -> list[Entry]:
         worthy = worthy[: max(PROGRAM_PICTURES, sum(map(insists, worthy)))]
     pictured = {entry.step for entry in worthy}
     return [entry._replace(pictured=entry.step in pictured) for entry in entries]
+
+
+def _is_among_few(spot: Spot) -> bool:
+    """Whether the call into a library that ran it made only a few steps. True of the user's own."""
+    counts = [count for one in spot.siblings if (count := one.calls.total())]
+    # If some steps ran more often than others, one call goes over them many times.
+    return len(counts) <= FEW_LIBRARY_STEPS and len(set(counts)) <= 1
 
 
 def once_each(steps: Sequence[Step], preferred: Step | None = None) -> list[Entry]:
