@@ -76,6 +76,7 @@ def test_the_advice(lib, code, label, words):
         ("torch", lambda q, a: q.repeat_interleave(a, 1), "or 3 of them"),
         ("torch", lambda q, a: q.unflatten(0, (3, 2)), "product is 4"),
         ("torch", lambda q, a: q.gather(1, a[:, None].short()), r"index.long\(\)"),
+        ("torch", lambda q, a: q.index_copy(0, a.int(), q), r"index.long\(\)"),
         ("torch", lambda q, a: q.index_fill(1, a - 5, 0), "from -3 to 2"),
         ("numpy", lambda q, a: q.transpose(0, 0), r"List all of \(0, 1\)"),
         ("numpy", lambda q, a: np.squeeze(q, 0), "Name a dim of size 1"),

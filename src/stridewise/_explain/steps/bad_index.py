@@ -76,9 +76,7 @@ def _fix(call: Call, role: str, index: Array, bounds: Bounds) -> str:
         return f"Positions count from 0. Did you mean {role} - 1?"
     if len(refused) == 1 and refused[0] < 0 and (not bounds.wraps or refused[0] == TORCH_PADDING):
         if call.library is Library.OURS and bounds.ignored is None and call.like != "key":
-            return (
-                f"If {refused[0]} is padding, sw.{call.op} can skip it: ignore_index={refused[0]}."
-            )
+            return f"If {refused[0]} is padding, give sw.{call.op} ignore_index={refused[0]}."
         return f"If {refused[0]} is padding, clamp {role} to 0 and mask those entries."
     limits = f"from {bounds.lowest} to {bounds.size - 1}" if bounds.size else "empty"
     return f"Keep {role} {limits}, and check that it was made for this array and dim."

@@ -56,10 +56,9 @@ def _wrong_count(call: Call) -> Advice | None:
     why = f"input has {count:,} elements, and shape {sizes} holds {known:,}."
     if (lead := prod(sizes[:-1])) and count % lead == 0:
         shape, placement = (*sizes[:-1], count // lead), placement_of(call.arguments["input"])
-        needs_copy = (
-            call.op.startswith("view") and placement and seam_against(placement.layout, shape)
-        )
-        return Advice(why, f"Did you mean {'reshape' if needs_copy else 'shape '}{shape}?")
+        if call.op.startswith("view") and placement and seam_against(placement.layout, shape):
+            return Advice(why, f"Did you mean reshape{shape}? No view has that shape.")
+        return Advice(why, f"Did you mean shape {shape}?")
     return Advice(why, f"Give sizes whose product is {count:,}. A size of -1 is worked out.")
 
 
@@ -101,16 +100,14 @@ def _outside_dim(call: Call) -> Advice | None:
         return None if 0 <= wanted <= size else Advice(why, f"Give k from 0 to {size}.")
     if call.op not in ("select", "narrow", "unflatten"):
         return None
-    dim, *others = call.rest
+    dim = call.arguments.get("dim", *call.rest[:1])
     size = call.table_shape[dim]
     why = f"Dim {dim} of input has size {size}."
     if call.op == "select":
         return Advice(why, f"Give an index from {-size} to {size - 1}.")
     if call.op == "narrow":
         return Advice(why, f"Give a start and a length that add up to at most {size}.")
-    return Advice(
-        f"{why} {tuple(others[0])} does not split that.", f"Give sizes whose product is {size}."
-    )
+    return Advice(why, f"Give sizes whose product is {size}.")
 
 
 LAYOUT_MISTAKES = (

@@ -73,8 +73,8 @@ def _mixed_dtypes(call: Call) -> Advice | None:
 
 def _narrow_index(call: Call) -> Advice | None:
     kind = dtype_name(call.arguments["index"])
-    if call.library is not Library.TORCH or kind == "int64":
+    taken = ["int64"] + ["int32"] * (not call.like.startswith(("take", "index_copy", "index_fill")))
+    if call.library is not Library.TORCH or kind in taken:
         return None
-    return Advice(
-        f"index holds {kind} values, and PyTorch wants int64.", "Convert it: index.long()."
-    )
+    why = f"index holds {kind} values, which PyTorch's {call.op} does not take."
+    return Advice(why, "Convert it: index.long().")
