@@ -23,6 +23,18 @@ def test_why_a_gradient_is_two():
     assert "x.grad[1,0] = 0, as nothing flows back to it" in text
 
 
+@pytest.mark.parametrize(
+    ("op", "sentence"),
+    [("index_add", "gets out's gradient unchanged"), ("index_copy", "unless it was overwritten")],
+)
+def test_the_gradient_of_a_scatters_input_has_its_own_sentence(op, sentence):
+    x = torch.ones(3, 2, requires_grad=True)
+    explanation = sw.explain(lambda: getattr(x, op)(0, INDEX, torch.ones(3, 2)).sum().backward())
+    backward = said(explanation).partition("backward:")[2]
+    assert sentence in backward
+    assert "dim 0: down" in backward
+
+
 @pytest.mark.filterwarnings("ignore:index_reduce.. is in beta")
 @pytest.mark.parametrize("side", [3, 40])
 @pytest.mark.parametrize(

@@ -100,6 +100,7 @@ def test_the_order_of_evaluation_stays(module):
     assert ops(explanation).count("__setitem__") == 4
 
 
+@pytest.mark.filterwarnings("ignore:the matrix subclass")
 def test_other_syntax_means_what_it_did(module):
     mine = module(
         """

@@ -97,6 +97,7 @@ def test_a_trivial_step_has_one_line_unless_it_is_all_there_is():
     assert pictures(explanation) == ["4. permute"]
     assert re.search(r"3\. test_reports.py:\d+  unsqueeze \(1, 2, 3\): view\n", str(explanation))
     assert pictures(sw.explain(torch.arange(6).unsqueeze, 0)) == ["unsqueeze"]
+    assert pictures(sw.explain(lambda x: (x[x < 0], x.t()), torch.ones(2, 3))) == ["2. t"]
 
 
 def test_einops_is_drawn_at_the_users_lines():

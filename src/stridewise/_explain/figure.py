@@ -26,6 +26,7 @@ GAP = 16  # Where rows or columns are left out.
 LINE = 20
 SMALL_LINE = 15
 GRID_GAP = 34
+LEGEND_GAP = 18
 ARROW = 30
 HOP = 15
 ARROWS = {"down": "\u2193", "across": "\u2192"}
@@ -149,7 +150,7 @@ def draw_figure(canvas: Canvas, drawing: Drawing, y: float) -> float:
         words = drawing.colours
     for item in drawing.legend:
         canvas.box(x, y - 2, 16, 16, item.paint)
-        x = canvas.text(x + 21, y + 10, item.text, "prose small muted") + 10
+        x = canvas.text(x + 21, y + 10, item.text, "prose small muted") + LEGEND_GAP
     canvas.text(x, y + 10, words, "prose small muted")
     return y + (24 if drawing.legend or words else 0)
 

@@ -24,7 +24,7 @@ _LAYOUT = f"""\
 .sw code{{font:13px/1.5 {MONO};white-space:pre-wrap;overflow-wrap:anywhere;background:none;\
 color:inherit;padding:0}}
 .sw .line{{display:flex;gap:10px;align-items:baseline}}
-.sw .line>b{{flex:0 0 56px}}
+.sw .line>b{{flex:0 0 62px}}
 .sw .line>svg{{flex:none;align-self:flex-start;margin-top:2px}}
 .sw .figure{{overflow-x:auto;margin-top:12px}}
 .sw .figure svg{{display:block;max-width:none}}

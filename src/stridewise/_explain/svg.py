@@ -12,7 +12,7 @@ from .typeset import width, wrap, wrap_formula
 MARGIN = 20
 COLUMNS = int(ROOM / CHAR)
 PROSE_COLUMNS = 88
-NOTE_INDENT = 64
+NOTE_INDENT = 70
 BAR = 110
 
 _THEME = """\

@@ -26,7 +26,7 @@ def error_note(error: Exception, diagnosed: bool) -> Note:
 def draw_bad_view(facts: BadView, names: Names, origins: tuple[Origin, ...]) -> Drawing:
     layout = facts.input.layout
     drawing = draw_array("input", facts.input, facts.jump, names)
-    drawing.sentence = "A view must reach the elements in reading order with one stride a dim."
+    drawing.sentence = "A view must reach the elements in order, with one stride for each dim."
     (last, following), (start, end) = facts.jump, map(layout.address, facts.jump)
     jump = (
         f"{at('input', last)} to {at('input', following)} is address {start} to {end}, "

@@ -81,9 +81,10 @@ def draw(facts: Gathered, names: Names) -> Drawing:
     axes = letters(len(addressing.shape))
     lookup = lookup_text(addressing, table, axes)
     ignores = any(choice.cell is None for choice in facts.choices.values())
+    colours = f"A colour is one {slice_noun(dims, rank)} of {table}."
     return Drawing(
         sentence=choice_sentence(addressing, "reads"),
-        colours=f"A colour is one {slice_noun(dims, rank)} of {table}." if dims else "",
+        colours=colours if dims else "The coloured cells are read.",
         rule=lookup and f"{at('out', axes)} = {lookup}",
         grids=grids,
         legend=legend_for(grids, {Look.DIM: "not read, or ignored" if ignores else "not read"}),

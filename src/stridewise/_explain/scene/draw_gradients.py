@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import replace
 from functools import partial
 
-from ..._rules.reducers import Slope
+from ..._rules.reducers import SUM, Slope
 from ..steps.gather_trace import Gathered
 from ..steps.gradient_trace import Gradient, Inflow, Share
 from ..steps.positions import Position
@@ -41,7 +41,7 @@ def draw(gradient: Gradient, forward: Gathered | Scattered, names: Names) -> Dra
     else:
         dims, owner = forward.rule.dims, "out"
         noun = slice_noun(dims, len(gradient.upstream.shape))
-        sentence = _SENTENCES[forward.rule.reducer.slope]
+        sentence = _scatter_sentence(forward, gradient.role)
         along = list(range(len(gradient.values.shape)))
 
     def place(position: Position, share: Share) -> Position:
@@ -73,9 +73,12 @@ def draw(gradient: Gradient, forward: Gathered | Scattered, names: Names) -> Dra
         return settled(claims[role, position]) or PLAIN
 
     upright = len(gradient.upstream.shape) == 2 and dims == (0,)
-    result = grid("out", {}, gradient.values, lambda position: cells.get(position, PLAIN))
+    # The dim is marked where the index points: in the table of a gather, or the out of a scatter.
+    own_dims, out_dims = ((), dims) if owner == "out" else (dims, ())
+    given = grid("grad", {}, gradient.upstream, partial(paint, "grad"), marked=out_dims)
+    result = grid("out", {}, gradient.values, lambda p: cells.get(p, PLAIN), marked=own_dims)
     grids = [
-        replace(grid("grad", {}, gradient.upstream, partial(paint, "grad")), title=upstream),
+        replace(given, title=upstream),
         *(grid(r, names, kept, partial(paint, r), upright) for r, kept in gradient.indices.items()),
         replace(result, title=own),
     ]
@@ -86,6 +89,19 @@ def draw(gradient: Gradient, forward: Gathered | Scattered, names: Names) -> Dra
         legend=legend_for(grids, {Look.DIM: "gets no gradient"}),
         formulas=formulas,
     )
+
+
+def _scatter_sentence(forward: Scattered, role: str) -> str:
+    rule = forward.rule
+    if role == "weight":
+        return "A weight gets the gradient of each cell that it fed, times its part there."
+    if role == "input" and (rule.reducer.slope is Slope.LAST or not rule.include_self):
+        return "A cell keeps out's gradient, unless it was overwritten."
+    if rule.reducer is SUM and role == "input":
+        return "Each cell is still part of out, so it gets out's gradient unchanged."
+    if rule.reducer is SUM and rule.alpha == 1 and "weight" not in forward.operands:
+        return "A value gets the gradient of the cell that it landed on."
+    return _SENTENCES[rule.reducer.slope]
 
 
 def _cells_of(share: Share) -> list[tuple[str, Position]]:

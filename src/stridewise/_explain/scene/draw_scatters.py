@@ -18,11 +18,12 @@ from .grids import (
     key,
     legend_for,
     line_of,
+    looks_in,
     settled,
     tones_of,
 )
 from .key_words import choice_sentence, element_sentence, lookup_text
-from .model import Drawing, Look, Paint
+from .model import Drawing, Grid, Look, Paint
 from .words import MOST_TERMS, abridged, at, letters, number, operand, slice_noun
 
 
@@ -48,20 +49,27 @@ def draw(facts: Scattered, names: Names, operator: str) -> Drawing:
     grids = [grid(r, names, kept, partial(paint, r), upright) for r, kept in facts.operands.items()]
     grids.append(grid("out", names, facts.out, out.__getitem__, marked=rule.dims))
     untouched = "untouched" if "input" in facts.operands else "empty group, or not read"
+    if "input" in facts.operands and _has_idle_entries(facts, grids):
+        untouched = "untouched, or ignored"
     sentence = _sentence(facts)
     if operator:
-        sentence = (
-            f"{operator} reads input[key] into a copy and changes that, which gives value. Then "
-            "value is written back."
-        )
+        sentence = f"{operator} computes value from the old cells, and then writes it over them."
+    colours = f"A colour is one {slice_noun(rule.dims, rank)} of out."
+    if not rule.dims:
+        colours = "The coloured cells are written."
     return Drawing(
         sentence=sentence,
-        colours=f"A colour is one {slice_noun(rule.dims, rank)} of out." if rule.dims else "",
+        colours=colours,
         rule=_rule(facts),
         grids=grids,
         legend=legend_for(grids, {Look.DIM: untouched, Look.HIDDEN: "overwritten"}),
         formulas=formulas,
     )
+
+
+def _has_idle_entries(facts: Scattered, grids: Sequence[Grid]) -> bool:
+    indices = (one for one in grids if one.title in facts.index_roles and "mask" not in one.title)
+    return Look.DIM in looks_in(indices)
 
 
 def _by_element(rule: Rule) -> bool:
@@ -111,7 +119,11 @@ def _places(rule: Rule, term: Term) -> list[tuple[str, Position]]:
 def _sentence(facts: Scattered) -> str:
     rule, rank = facts.rule, len(facts.out.shape)
     if isinstance(rule, KeyRule):
-        return choice_sentence(rule.addressing, "writes")
+        if rule.reducer is ASSIGN:
+            return choice_sentence(rule.addressing, "writes")
+        sentence = choice_sentence(rule.addressing, "updates")
+        repeats = not all(chooser.is_mask for chooser in rule.addressing.choosers)
+        return f"{sentence.removesuffix('.')}, and every repeat counts." if repeats else sentence
     assert isinstance(rule, DimRule)
     noun = slice_noun(rule.dims, rank)
     if rule.index_role == "indptr":

@@ -122,7 +122,11 @@ def _sentence(facts: Viewed) -> str:
 
 
 def _colours(role: str, layout: Layout) -> str:
-    return f"A colour is one row of {role}." if len(layout.shape) > 1 else ""
+    if len(layout.shape) < 2:
+        return "The coloured cells are those that are shown."
+    outer = zip(layout.shape[:-1], layout.strides, strict=False)
+    shared = any(size > 1 and not step for size, step in outer)
+    return f"A colour is one row of {role}{', with the rows that repeat it' * shared}."
 
 
 class _Stored:

@@ -177,6 +177,10 @@ def chosen_formulas(
     ], worked
 
 
+def looks_in(grids: Iterable[Grid]) -> set[Look]:
+    return {cell.paint.look for one in grids for s in one.sheets for cell in s.cells.values()}
+
+
 def legend_for(grids: Iterable[Grid], meanings: Mapping[Look, str]) -> list[Keyed]:
-    used = {cell.paint.look for one in grids for s in one.sheets for cell in s.cells.values()}
+    used = looks_in(grids)
     return [Keyed(text, Paint(look)) for look, text in meanings.items() if look in used]

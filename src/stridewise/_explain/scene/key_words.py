@@ -45,7 +45,7 @@ def _chosen(chooser: Chooser, addressing: Addressing, out: Coordinates) -> str:
 
 
 def choice_sentence(addressing: Addressing, verb: str) -> str:
-    """`verb` is what the key does with its cells: "reads" or "writes"."""
+    """`verb` is what the key does with its cells: "reads", "writes" or "updates"."""
     choosers, dims, rank = addressing.choosers, addressing.chosen_dims, len(addressing.table)
     if not choosers:
         return f"The key holds no index array, so it {verb} one regular block of cells."

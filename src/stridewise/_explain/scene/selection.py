@@ -103,8 +103,8 @@ def once_each(steps: Sequence[Step], preferred: Step | None = None) -> list[Entr
 
 def _is_trivial(step: Step) -> bool:
     facts = step._record.facts
-    if isinstance(facts, Gathered):  # One cell, or the read with which `x[key] += v` begins.
-        return not facts.choosers or bool(step._record.site.operator)
+    if isinstance(facts, Gathered):  # One cell, none, or the read that begins `x[key] += v`.
+        return not (facts.choosers and facts.choices) or bool(step._record.site.operator)
     if isinstance(facts, Scattered):
         return isinstance(facts.rule, KeyRule) and not facts.index_roles
     if not isinstance(facts, Viewed):
