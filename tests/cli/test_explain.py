@@ -1,5 +1,6 @@
 """`stridewise explain`, run as a user runs it."""
 
+import importlib
 import os
 import re
 import subprocess
@@ -205,27 +206,52 @@ def test_a_forked_child_draws_nothing(explain):
 
 
 @pytest.mark.parametrize(
-    "words",
+    ("command", "needs", "recorded"),
     [
-        ("kmeans.py", "--points", "500"),
-        ("neighbour_mean.py", "g.npz"),
-        ("graph_network.py", "g.npz"),
+        ("kmeans.py --points 500", "numpy", "aggregate"),
+        ("neighbour_mean.py g.npz", "numpy", "aggregate"),
+        # These two do their work in other processes or threads.
+        ("graph_network.py g.npz --steps 3", "torch", "graphs.py"),
+        ("out_of_core.py --gigabytes 0.001 --groups 9 --no-cluster", "dask.array", "astype"),
     ],
-    ids=lambda words: words[0],
 )
-def test_the_examples_print_the_same(run, explain, tmp_path, words):
-    if words[0] == "graph_network.py":
-        pytest.importorskip("torch")
-        words += ("--steps", "3")
+def test_the_examples_print_the_same(run, explain, tmp_path, command, needs, recorded):
+    pytest.importorskip(needs)
     save_graph(tmp_path / "g.npz")
-    words = EXAMPLES / words[0], *words[1:]
-    alone, explained = run(*words), explain("-o", "report.txt", *words)
+    script, *arguments = command.split()
+    alone = run(EXAMPLES / script, *arguments)
+    explained = explain("-o", "report.txt", EXAMPLES / script, *arguments)
     assert (explained.returncode, explained.stderr) == (0, alone.stderr)
-    measured = re.compile(r" *[\d.,]+ ?(ms|MB|x|times)\b")
+    measured = re.compile(r" *[\d.,]+ ?(ms|MB|x|times)\b| *[\d.]+ s \(the better of.*")
     assert measured.sub("", explained.stdout) == measured.sub("", alone.stdout)
     report = (tmp_path / "report.txt").read_text(encoding="utf-8")
-    assert "aggregate" in report
+    assert recorded in report
     assert not re.search("warning:|not drawn: its", report)
+
+
+@pytest.mark.parametrize("mean", ["fused_mean", "unfused_mean"])
+def test_the_graph_network_learns_the_same_while_recorded(tmp_path, monkeypatch, mean):
+    pytest.importorskip("torch")
+    monkeypatch.syspath_prepend(EXAMPLES)
+    example, path = importlib.import_module("graph_network"), save_graph(tmp_path / "g.npz")
+    arguments = getattr(example, mean), example.load_graph(path), example.load_task(path), 4, 3
+    explanation, alone = sw.explain(example.train, *arguments), example.train(*arguments)
+    assert (explanation.result.loss, explanation.result.accuracy) == (alone.loss, alone.accuracy)
+    assert any(step._record.gradients for step in explanation.steps)
+    assert "warning:" not in str(explanation)
+
+
+@pytest.mark.skipif(sys.version_info < (3, 13), reason="an older prompt keeps no source")
+def test_the_source_and_the_names_at_the_prompt():
+    typed = (
+        "import numpy as np, stridewise as sw\n"
+        "g = sw.from_numpy(np.ones((2, 3)))\n"
+        "sw.explain(lambda: g.t())\n"
+        "sw.explain(lambda: g.numpy()[[1, 1]])\n"
+    )
+    shown = subprocess.check_output([sys.executable, "-iq"], input=typed, text=True)
+    for words in [":1  sw.explain(lambda: g.t())", "input (g)", "indexing: copy, 48 bytes"]:
+        assert words in shown
 
 
 def test_a_notebook_with_the_magic(tmp_path):
