@@ -264,6 +264,22 @@ def test_a_compiled_function_keeps_its_one_graph():
     assert len(graphs) == 1
 
 
+def test_a_function_that_paddle_compiles(module):
+    pytest.importorskip("paddle")
+    mine = module(
+        """
+        import paddle
+        def inner(x):
+            return x[[2, 0]].reshape([-1]) + x.T[0].sum()
+        def program(x):
+            return paddle.jit.to_static(inner)(x)[1:].tolist()
+        """
+    )
+    explanation = sw.explain(mine.program, mine.paddle.arange(6.0).reshape([3, 2]))
+    assert explanation.result == [11, 6, 7]
+    assert ops(explanation) == ["__getitem__"]
+
+
 def test_a_loop_over_cells_still_shows_its_failure_and_its_lost_write():
     def program(a):
         for i in range(300):

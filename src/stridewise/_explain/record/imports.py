@@ -3,7 +3,7 @@
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import CodeType, ModuleType
 from typing import Any
@@ -38,8 +38,11 @@ def _finding(finder: _Finder) -> Iterator[None]:
             sys.meta_path.remove(finder)
 
 
-def after_import(name: str, then: Callable[[], None]) -> AbstractContextManager[None]:
-    """Call `then` once this thread has imported the module."""
+def once_imported(name: str, then: Callable[[Any], None]) -> AbstractContextManager[None]:
+    """Give the module to `then`: now if it is loaded, or else when this thread imports it."""
+    if (loaded := sys.modules.get(name)) is not None:
+        then(loaded)
+        return nullcontext()
 
     def adjust(spec: ModuleSpec) -> None:
         loader: Any = spec.loader
@@ -48,7 +51,7 @@ def after_import(name: str, then: Callable[[], None]) -> AbstractContextManager[
             del loader.exec_module
             loader.exec_module(module)
             if finder in sys.meta_path:
-                then()
+                then(module)
 
         if loader is not None:
             loader.exec_module = exec_module

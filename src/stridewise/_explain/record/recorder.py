@@ -21,7 +21,7 @@ from .callers import Caller, running_span
 from .copies import COPYING_OPS, bytes_assigned, bytes_in_copy
 from .hidden_copies import COMPOSITES, copy_counter, may_hide_copies
 from .history import History, strided_placements
-from .imports import instrumenting_imports
+from .imports import instrumenting_imports, once_imported
 from .ledger import Ledger
 from .lost_writes import LostWrites, writes_in_place
 from .naming import line_text, site_of
@@ -69,6 +69,7 @@ class Recorder:
                 watching_torch(self.observe, self._count_module),
                 listening(self._on_our_call),
                 stand_ins.watching_arrays(stand_ins.Watcher(self.observe, self._skips_cells)),
+                once_imported(stand_ins.PADDLES_DYGRAPH, stand_ins.hide_from_paddles_compiler),
                 instrumenting_imports(self.note),
             ):
                 yield

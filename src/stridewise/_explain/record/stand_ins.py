@@ -36,6 +36,7 @@ WATCHED_CALLS = frozenset(
     ]
 )
 WATCHED_ATTRIBUTES = ("T", "mT")
+PADDLES_DYGRAPH = "paddle.base.dygraph.base"
 
 _METHODS = (BuiltinFunctionType, MethodType)
 _FUNCTIONS = (*_METHODS, FunctionType, type(np.take))
@@ -48,16 +49,24 @@ class Watcher(NamedTuple):
 
 
 _watchers: dict[int, Watcher] = {}  # By thread id.
-# `torch.compile` follows the user's code into this module, and must find nothing to do here.
-_is_compiling: Callable[[], bool] = bool
+# `torch.compile` and `paddle.jit.to_static` follow the user's bytecode into this module, and must
+# find nothing to do here. Each has a function that is True only while it compiles.
+_torch_compiles: Callable[[], bool] = bool
+_paddle_compiles: Callable[[], bool] = bool
 
 
-def hide_from_compiler(torch: Any) -> None:
+def hide_from_torchs_compiler(torch: Any) -> None:
     from ..._hosts.torch.private import never_compile
 
-    global _is_compiling
-    _is_compiling = torch.compiler.is_dynamo_compiling
+    global _torch_compiles
+    _torch_compiles = torch.compiler.is_dynamo_compiling
     never_compile(array.__code__, function.__code__)
+
+
+def hide_from_paddles_compiler(dygraph: Any) -> None:
+    """`dygraph` is the module `PADDLES_DYGRAPH`. An old Paddle's lacks this function."""
+    global _paddle_compiles
+    _paddle_compiles = getattr(dygraph, "in_sot_simulation_mode", bool)
 
 
 @contextmanager
@@ -91,7 +100,7 @@ def library_of_module(name: str) -> Library | None:
 
 
 def array(value: Any) -> Any:
-    if _is_compiling() or (library := library_of_array(value)) is None:
+    if _torch_compiles() or _paddle_compiles() or (library := library_of_array(value)) is None:
         return value
     watcher = _watchers.get(get_ident())
     # Brackets on records and on objects need not give a part of the array.
@@ -103,7 +112,7 @@ def array(value: Any) -> Any:
 
 
 def function(value: Any) -> Any:
-    if _is_compiling():
+    if _torch_compiles() or _paddle_compiles():
         return value
     watcher = _watchers.get(get_ident())
     if watcher is None or (found := identified(value)) is None:

@@ -7,9 +7,9 @@ from typing import Any
 
 from ..steps.signatures import Library
 from .fused_modules import off_in_fused_modules
-from .imports import after_import
+from .imports import once_imported
 from .observer import Observer
-from .stand_ins import hide_from_compiler
+from .stand_ins import hide_from_torchs_compiler
 from .tracebacks import drop_recorder_frames
 
 
@@ -18,16 +18,12 @@ def watching_torch(observe: Observer, count_module: Callable[[str, int], None]) 
     """`count_module` is told the bytes copied by each module that was not looked into."""
     with ExitStack() as stack:
 
-        def start() -> None:
-            torch = sys.modules["torch"]
-            hide_from_compiler(torch)
+        def start(torch: Any) -> None:
+            hide_from_torchs_compiler(torch)
             mode = stack.enter_context(_mode(torch, observe))
             stack.enter_context(off_in_fused_modules(torch, mode, count_module))
 
-        if sys.modules.get("torch") is not None:
-            start()
-        else:
-            stack.enter_context(after_import("torch", start))
+        stack.enter_context(once_imported("torch", start))
         yield
 
 
