@@ -37,7 +37,9 @@ def draw(gradient: Gradient, forward: Gathered | Scattered, names: Names) -> Dra
         dims, owner = forward.addressing.chosen_dims, gradient.role
         noun = slice_noun(dims, len(gradient.values.shape))
         sentence = "A cell gets the sum of the gradients of all its copies, or 0 if it has none."
-        along = list(dims)
+        # Where whole slices were read, one line of cells tells all.
+        by_cell = len(forward.addressing.sizes) == len(gradient.values.shape)
+        along = list(range(len(gradient.values.shape)) if by_cell else dims)
     else:
         dims, owner = forward.rule.dims, "out"
         noun = slice_noun(dims, len(gradient.upstream.shape))

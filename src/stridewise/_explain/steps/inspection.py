@@ -47,7 +47,7 @@ def storage_holder(array: Any) -> Any:
 
 def shape_of(array: Any) -> Shape:
     if type(array) is np.ndarray:
-        return array.shape
+        return tuple(array.shape)
     return tuple(map(int, array.shape if hasattr(array, "shape") else np.shape(array)))
 
 
