@@ -1,9 +1,15 @@
 """Draws every picture in the docs: `python docs/pictures/draw.py`."""
 
 import linecache
+from dataclasses import replace
 from pathlib import Path
 
+import torch
+
 import stridewise as sw
+from stridewise._explain import svg
+
+TABLE = "q = sw.tensor([[10, 11, 12], [20, 21, 22], [30, 31, 32], [40, 41, 42]]);"
 
 # For each picture: code that only prepares, then code whose last step is drawn.
 PICTURES = {
@@ -21,6 +27,24 @@ PICTURES = {
         "values = sw.tensor([[1.0, 2.0], [3.0, 3.0], [4.0, 5.0], [7.0, 8.0]])",
         "sums = x.index_add(0, rows, values)",
     ),
+    "index-rows": (TABLE + "rows = sw.tensor([3, 0, 3])", "out = q[rows]"),
+    "index-pairs": (TABLE + "rows = sw.arange(4); a = sw.tensor([2, 0, 1, 2])", "out = q[rows, a]"),
+    "index-columns": (TABLE + "a = sw.tensor([2, 0, 1, 2])", "out = q[:, a]"),
+    "index-mask": (TABLE, "out = q[q > 30]"),
+    "lost-repeat": (
+        "counts = sw.zeros(3); votes = sw.tensor([0, 2, 0]); weights = sw.tensor([1.0, 2.0, 4.0])",
+        "counts[votes] += weights",
+    ),
+    "gather-gradient": (
+        "x = torch.tensor([[1.0, 2.0], [3.0, 4.0], [5.0, 6.0]], requires_grad=True);"
+        "index = torch.tensor([[0, 1], [0, 2]])",
+        "y = x.gather(0, index)\ny.sum().backward()",
+    ),
+    "index_add-gradient": (
+        "values = torch.tensor([1.0, 2.0, 4.0], requires_grad=True); totals = torch.zeros(3);"
+        "votes = torch.tensor([0, 2, 0]); prices = torch.tensor([10.0, 20.0, 30.0])",
+        "y = totals.index_add(0, votes, values)\n(y * prices).sum().backward()",
+    ),
     "permute": ("a = sw.arange(12).view(3, 4)", "b = a.permute(1, 0)"),
     "view-fails": ("a = sw.arange(12).view(3, 4)", "b = a.permute(1, 0)\nb.view(2, 6)"),
     "reshape": ("a = sw.arange(12).view(3, 4)", "b = a.permute(1, 0)\nc = b.reshape(2, 6)"),
@@ -31,13 +55,14 @@ PICTURES = {
 
 def draw_all(folder: Path) -> None:
     for name, (setup, code) in PICTURES.items():
-        namespace = {"sw": sw}
+        namespace = {"sw": sw, "torch": torch}
         exec(setup, namespace)
         # Each picture is its own little file, so that editing this one moves no line numbers.
         linecache.cache["example.py"] = (0, None, f"{code}\n".splitlines(True), "example.py")
         explanation = sw.explain(exec, compile(code, "example.py", "exec"), namespace)
         del explanation.steps[:-1]
-        explanation.save(folder / f"{name}.svg")
+        picture = svg.render(replace(explanation._scene(), summary=None))
+        (folder / f"{name}.svg").write_text(picture, encoding="utf-8", newline="\n")
 
 
 if __name__ == "__main__":

@@ -194,6 +194,7 @@ def test_save(gathered, tmp_path):
 
 
 def test_the_pictures_in_the_docs_are_current(tmp_path):
+    pytest.importorskip("torch")
     runpy.run_path(str(PICTURES / "draw.py"))["draw_all"](tmp_path)
     fresh, committed = (
         {path.name: path.read_text(encoding="utf-8") for path in folder.glob("*.svg")}
