@@ -63,7 +63,7 @@ def _values_and_arg(
     return written(_trimmed(table, indptr), out), _trimmed(arg, indptr)
 
 
-@door("segment_csr", watched=False)
+@door("segment_csr")
 def segment_csr(
     src: Tensor, indptr: Tensor, out: Tensor | None = None, reduce: str = "sum"
 ) -> Tensor:
@@ -81,7 +81,7 @@ def segment_csr(
     return _values(src, indptr, out, reduce)
 
 
-@door("segment_sum_csr", watched=False)
+@door("segment_sum_csr")
 def segment_sum_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
     """Each segment's sum. Also spelled `segment_add_csr`.
 
@@ -93,7 +93,7 @@ def segment_sum_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> T
     return _values(src, indptr, out, "sum")
 
 
-@door("segment_mean_csr", watched=False)
+@door("segment_mean_csr")
 def segment_mean_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
     """Each segment's mean, truncated for integers.
 
@@ -105,7 +105,7 @@ def segment_mean_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> 
     return _values(src, indptr, out, "mean")
 
 
-@door("segment_min_csr", watched=False)
+@door("segment_min_csr")
 def segment_min_csr(
     src: Tensor, indptr: Tensor, out: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
@@ -119,7 +119,7 @@ def segment_min_csr(
     return _values_and_arg(src, indptr, out, "min")
 
 
-@door("segment_max_csr", watched=False)
+@door("segment_max_csr")
 def segment_max_csr(
     src: Tensor, indptr: Tensor, out: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
@@ -133,7 +133,7 @@ def segment_max_csr(
     return _values_and_arg(src, indptr, out, "max")
 
 
-@door("gather_csr", watched=False)
+@door("gather_csr")
 def gather_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
     """Repeat each row of `src` over its segment.
 
