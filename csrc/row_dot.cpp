@@ -3,6 +3,7 @@
 #include "index.h"
 #include "numbers.h"
 #include "plan.h"
+#include "shuffles.h"
 
 namespace stridewise {
 namespace {
@@ -39,6 +40,45 @@ struct Loops {
   Axis kept, summed;
   Axes kept_outer, summed_outer;
 };
+
+// The packed dot products of four heads at once, with `dot`'s bits. Its last step, the sum across a
+// vector, would cost a short head more than all of its products.
+inline Vector<float, 16> four_dots(const char* a, Size a_step, const char* b, Size b_step,
+                                   Size length) {
+  using V = Vector<float, 16>;
+  V sums[4];
+#pragma GCC unroll 4
+  for (int head = 0; head < 4; ++head, a += a_step, b += b_step) {
+    V low = {}, high = {};
+    for (Size at = 0; at < length * size_of<float>; at += 2 * sizeof(V)) {
+      low += load<V>(a + at) * load<V>(b + at);
+      high += load<V>(a + at + sizeof(V)) * load<V>(b + at + sizeof(V));
+    }
+    sums[head] = low + high;
+  }
+  Vector<std::uint32_t, 16> words[4];
+  std::memcpy(words, sums, sizeof sums);
+  transpose_registers<4>(words);
+  std::memcpy(sums, words, sizeof sums);
+  return (sums[0] + sums[2]) + (sums[1] + sums[3]);
+}
+
+template <int Length>
+void dot_heads(char* out, const char* a, const char* b, const Loops& loops) {
+  const Axis heads = loops.kept;
+  for (Size k = 0; k < heads.size; k += 4) {
+    store(out + k * size_of<float>,
+          four_dots(a + k * heads.step[first], heads.step[first], b + k * heads.step[second],
+                    heads.step[second], Length ? Length : loops.summed.size));
+  }
+}
+
+bool has_packed_heads(const Loops& loops) {
+  const Axis heads = loops.kept, summed = loops.summed;
+  return heads.size % 4 == 0 && heads.step[result] == size_of<float> && summed.size % 8 == 0 &&
+         summed.step[first] == size_of<float> && summed.step[second] == size_of<float> &&
+         loops.summed_outer.count() == 1;
+}
 
 template <class T>
 void dot_entry(char* out, const char* a, const char* b, const Loops& loops) {
@@ -92,6 +132,9 @@ void row_dot(const Array& out, int dim, const Array& left, const Array& left_ind
     if constexpr (!std::is_integral_v<decltype(zero)>) return dot_entry<decltype(zero)>;
     throw std::invalid_argument("row_dot: integers have no gradient");
   });
+  if (out.dtype == DType::float32 && has_packed_heads(loops)) {
+    dot_one = loops.summed.size == 8 ? dot_heads<8> : dot_heads<0>;
+  }
   Indices lefts = indices_of(left_index, left.shape[dim]).ignoring(left_ignored);
   Indices rights = indices_of(right_index, right.shape[dim]).ignoring(right_ignored);
   parallel_ranges(entries, threads_for(2 * entries * row_bytes), [&](Size begin, Size end) {

@@ -21,14 +21,14 @@ def sums(x, sources, targets):
     return torch.zeros_like(x).index_add_(0, targets, x.index_select(0, sources))
 
 
-def graph(edges=4000):
-    return torch.randint(9, (50, 8)).float(), *(torch.randint(50, (edges,)) for _ in range(2))
+def graph(edges=40_000):
+    return torch.randint(9, (50, 8)).double(), *(torch.randint(50, (edges,)) for _ in range(2))
 
 
 class Layer(torch.nn.Module):
     def __init__(self):
         super().__init__()
-        self.linear = torch.nn.Linear(8, 8)
+        self.linear = torch.nn.Linear(8, 8).double()
 
     def forward(self, x, sources, targets):
         return self.linear(sums(x, sources, targets))
@@ -77,7 +77,7 @@ def test_torch_finds_the_backend_with_no_import():
     program = (
         "import sys, torch\n"
         "f = torch.compile(lambda x, i: x[i], backend='stridewise')\n"
-        "y = f(torch.ones(9, 99, requires_grad=True), torch.zeros(999, dtype=int))\n"
+        "y = f(torch.ones(9, 99, requires_grad=True), torch.zeros(9999, dtype=int))\n"
         "assert y.grad_fn.name() == 'StridewiseIndexSelectBackward'"
     )
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
@@ -91,7 +91,7 @@ def test_an_index_is_sorted_once_and_only_if_it_comes_again(sorted_lengths):
     assert not sorted_lengths
     for _ in range(5):
         assert torch.equal(fast(x, *(index.clone() for index in indices)), sums(x, *indices))
-    assert sorted_lengths == [4000, 4000]
+    assert sorted_lengths == [40_000, 40_000]
 
 
 @pytest.mark.parametrize("dtype", [torch.int64, torch.int32])
@@ -103,6 +103,25 @@ def test_an_index_changed_through_numpy_gives_the_new_result(dtype):
             values = indices[step % 2].numpy()
             values[1] = (values[1] + 1) % 50
         assert torch.equal(fast(x, *indices), sums(x, *indices))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda index: index.data.add_(1).remainder_(50),
+        lambda index: index.view(torch.float64)[1:9].zero_(),
+        lambda index: sw.index_fill_(index, 0, [1, 2, 3], 0),
+    ],
+)
+def test_an_index_changed_inside_the_model_gives_the_new_result(change):
+    def model(x, sources, targets):
+        x = sums(x, sources, targets)
+        change(targets)
+        return sums(x, sources, targets)
+
+    fast, given = sw.accelerate(model), graph()
+    for _ in range(4):
+        assert torch.equal(*(f(*(x.clone() for x in given)) for f in (fast, model)))
 
 
 @pytest.mark.parametrize("value", [50, -1])
@@ -128,7 +147,7 @@ def test_a_bad_index_raises_torchs_own_error(which, value):
         lambda x, i: x[i, i, i],
         lambda x, i: x.index_add(0, i, x),
         lambda x, i: x.gather(0, i),
-        lambda x, i: x.scatter_add(0, i[:, None], x[i].double()),
+        lambda x, i: x.scatter_add(0, i[:, None], x[i].float()),
         lambda x, i: x.requires_grad_().index_add_(0, i, x[i]),
     ],
 )
@@ -140,9 +159,9 @@ def test_a_mistake_keeps_its_class(mistake):
 
 
 def test_the_cache_is_bounded_and_keeps_no_tensor(monkeypatch):
-    monkeypatch.setattr(reuse, "LIMIT", 500_000)
+    monkeypatch.setattr(reuse, "LIMIT", 5_000_000)
     fast = sw.accelerate(sums)
-    for edges in range(4000, 4040):
+    for edges in range(40_000, 40_040):
         given = graph(edges)
         for _ in range(2):
             fast(*given)
@@ -157,9 +176,9 @@ def test_the_cache_is_bounded_and_keeps_no_tensor(monkeypatch):
 
 
 def test_the_messages_are_never_written_out():
-    x, sources, targets = graph(40_000)
+    x, sources, targets = graph()
     fast = sw.accelerate(lambda x, w: torch.zeros_like(x).index_add_(0, targets, x[sources] * w))
-    given = x.requires_grad_(), torch.rand(40_000, 1, requires_grad=True)
+    given = x.requires_grad_(), torch.rand(40_000, 1).double().requires_grad_()
     fast(*given)
     with torch.profiler.profile(profile_memory=True) as profile:
         fast(*given).sum().backward()
@@ -210,7 +229,7 @@ def test_the_report_gives_each_line_and_why(capsys):
 
     fast = sw.accelerate(model, report=True)
     for _ in range(2):
-        fast(*graph(10_000))
+        fast(*graph(70_000))
     first = model.__code__.co_firstlineno
     assert capsys.readouterr().out.replace("accelerate/test_accelerate.py:", "").splitlines() == [
         f"{first + 1}  total = x.index_add(0, targets, x[sources])",

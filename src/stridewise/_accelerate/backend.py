@@ -22,9 +22,8 @@ def backend(
     effects = Effects(module.graph)
     # Every pattern reads the graph as it was captured, so the changes come last.
     rewrites: list[Rewrite] = list(softmax.rewrites(module.graph, effects))
-    taken = {node for rewrite in rewrites for node in rewrite.covers}
-    free = [node for node in module.graph.nodes if node not in taken]
-    rewrites += [*messages.rewrites(free, effects), *copies.rewrites(free)]
+    free = set(module.graph.nodes).difference(*(rewrite.covers for rewrite in rewrites))
+    rewrites += [*messages.rewrites(module.graph, free, effects), *copies.rewrites(module.graph)]
     run = report.watching(module, rewrites) if report else None
     for rewrite in rewrites:
         rewrite.apply()

@@ -1,11 +1,11 @@
 """The pattern of a permuted copy: `contiguous`, or a `reshape` that cannot be a view."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 from torch import Tensor
-from torch.fx import Node
+from torch.fx import Graph
 
 from .. import _api as ops
 from . import steps
@@ -13,8 +13,8 @@ from .nodes import example, is_on_cpu, name_of
 from .steps import NOT_PLAIN, SMALL, Declined, Rewrite, are_plain
 
 
-def rewrites(nodes: Sequence[Node]) -> Iterator[Rewrite]:
-    for node in nodes:
+def rewrites(graph: Graph) -> Iterator[Rewrite]:
+    for node in graph.nodes:
         name = name_of(node)
         if name not in ("contiguous", "reshape", "flatten") or node.kwargs:
             continue

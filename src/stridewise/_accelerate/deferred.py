@@ -35,7 +35,10 @@ class Messages:
     def values(self) -> Tensor:
         return self.compute()
 
-    def aggregate(self, reducer: Reducer, groups: Any, size: int, fill: Any) -> Tensor:
+    def aggregate(
+        self, reducer: Reducer, groups: Any, size: int, fill: Tensor | None = None
+    ) -> Tensor:
+        fill = self.table.new_zeros(()) if fill is None else fill
         weight = None if self.weight is None else self.weight.reshape(self.weight.shape[self.dim :])
         primitive = AGGREGATE.along(self.dim, reducer=reducer, size=size)
         return run(primitive, (self.table, groups, self.sorted_take or self.take, weight, fill))

@@ -11,7 +11,7 @@ from torch.fx.node import map_arg
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from .._hosts.torch import private
-from .nodes import example, name_of
+from .nodes import example, is_tensor, name_of
 
 # The memory of all inputs. Any two may overlap on a later call, even if they do not on this one.
 _OUTSIDE = "outside"
@@ -44,11 +44,16 @@ def _is_plain(node: Any) -> bool:
     return isinstance(node, Node) and private.is_fake(example(node))
 
 
+def _holds_floats(node: Node) -> bool:
+    return is_tensor(node) and example(node).is_floating_point()
+
+
 class Effects:
     def __init__(self, graph: Graph) -> None:
         self._memory: dict[Node, set[Hashable]] = {}
         for node in graph.nodes:
             self._memory[node] = set(self._memory_of(node))
+        self._integer_memory = self._all_memory(x for x in graph.nodes if not _holds_floats(x))
 
     def _memory_of(self, node: Node) -> Iterator[Hashable]:
         value = example(node)
@@ -82,6 +87,16 @@ class Effects:
         output = node.graph.output_node()
         returned = self._memory[node] & self._all_memory(output.all_input_nodes)
         return bool(returned) or self.writer([node], node, output) is not None
+
+    def may_change_an_index(self, node: Node) -> bool:
+        targets = _targets(node)
+        if targets is None:
+            return True
+        written: list[Node] = []
+        map_arg(targets, written.append)
+        # Float inputs are not taken to overlap integer ones, unless their fakes do.
+        shared = self._all_memory(written) & self._integer_memory
+        return bool(shared - {_OUTSIDE}) or not all(map(_holds_floats, written))
 
     def _all_memory(self, operands: Iterable[Any]) -> set[Hashable]:
         memory: set[Hashable] = set()

@@ -4,41 +4,52 @@ A pick is *deferred* if nothing but scales and scatters read it, and nothing wri
 before they have. Any other pick or scatter goes to our kernels by itself.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from torch.fx import Node
+from torch.fx import Graph, Node
 
 from . import picking, scattering
 from .effects import Effects
 from .nodes import example, fresh_number, name_of, readers
-from .spellings import Pick, pick_of, scale_of, scatter_of
+from .spellings import Pick, Scatter, pick_of, scale_of, scatter_of
 from .steps import Rewrite
 
 
-def rewrites(nodes: Sequence[Node], effects: Effects) -> Iterator[Rewrite]:
-    free = set(nodes)
-    for node in nodes:
-        if pick := pick_of(node):
-            yield from _from_pick(node, pick, free, effects)
-        elif scatter := scatter_of(node):
-            known = scattering.Known(
-                fresh_number(scatter.base, node), fresh_number(scatter.source, node)
-            )
-            operands = scatter.base, scatter.index, scatter.source, scatter.alpha
-            # The nodes are left out, or the step would keep the graph's fake tensors alive.
-            form = scatter._replace(base=None, index=None, source=None, alpha=None)
-            yield Rewrite(node, partial(scattering.scatter, form, known), operands)
+def rewrites(graph: Graph, free: set[Node], effects: Effects) -> Iterator[Rewrite]:
+    """Among the nodes that are `free`, and so are no part of another pattern."""
+    recent = None
+    for node in list(graph.nodes):
+        pick, scatter = (pick_of(node), scatter_of(node)) if node in free else (None, None)
+        if (pick or scatter) and recent is None:
+            with node.graph.inserting_before(node):
+                recent = node.graph.call_function(dict)  # a `sorts.Recent`
+        if pick:
+            yield from _from_pick(node, pick, recent, free, effects)
+        elif scatter:
+            yield _from_scatter(node, scatter, recent)
+        if effects.may_change_an_index(node):
+            recent = None
 
 
-def _from_pick(node: Node, pick: Pick, free: set[Node], effects: Effects) -> Iterator[Rewrite]:
+def _from_scatter(node: Node, scatter: Scatter, recent: Node) -> Rewrite:
+    known = scattering.Known(fresh_number(scatter.base, node), fresh_number(scatter.source, node))
+    operands = scatter.base, scatter.index, scatter.source, scatter.alpha, recent
+    form = scatter._replace(base=None, index=None, source=None, alpha=None)
+    return Rewrite(node, partial(scattering.scatter, form, known), operands)
+
+
+def _from_pick(
+    node: Node, pick: Pick, recent: Node, free: set[Node], effects: Effects
+) -> Iterator[Rewrite]:
     scales: list[Node] = []
     operands = pick.table, pick.index
     obstacle = _obstacle(node, [(node, operands)], scales, free, effects)
     defers = not obstacle and pick.dim is not None
     fast = partial(picking.pick, pick._replace(table=None, index=None), defers)
-    yield Rewrite(node, fast, operands, defers, f", but not fused: {obstacle}" if obstacle else "")
+    remark = f", but not fused: {obstacle}" if obstacle else ""
+    yield Rewrite(node, fast, (*operands, recent), defers, remark)
     for scaled in scales if defers else ():
         scale = scale_of(scaled)
         assert scale is not None

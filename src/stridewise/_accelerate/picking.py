@@ -12,14 +12,16 @@ from .._hosts.torch.tensors import HOST
 from .._rules.shapes import Shape, lying_along, replaced
 from . import steps
 from .deferred import Messages, row_index
-from .sorts import sort_of
+from .sorts import Recent, sort_of
 from .spellings import Pick
 from .steps import LAYOUT, NOT_PLAIN, SMALL, Declined, are_plain, plain_index
 
 FLOATS = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
 
 
-def pick(form: Pick, defers: bool, table: Tensor, index: Any) -> Messages | Tensor | Declined:
+def pick(
+    form: Pick, defers: bool, table: Tensor, index: Any, recent: Recent
+) -> Messages | Tensor | Declined:
     if form.dim is None:
         return _by_key(table, index)
     if not table.ndim or (form.by_row and index.ndim != 1):
@@ -34,7 +36,7 @@ def pick(form: Pick, defers: bool, table: Tensor, index: Any) -> Messages | Tens
         return NOT_PLAIN
     take = index if form.by_row else _whole_rows(table, dim, index)
     if defers and take is not None and table.dtype in FLOATS:
-        return _deferred(table, dim, take, tuple(shape))
+        return _deferred(table, dim, take, tuple(shape), recent)
     if form.follows_layout and not table.is_contiguous():
         return LAYOUT
     return ops.gather(table, dim, index) if take is None else ops.index_select(table, dim, take)
@@ -46,10 +48,12 @@ def _whole_rows(table: Tensor, dim: int, index: Tensor) -> Tensor | None:
     return row_index(index, dim, replaced(table.shape, dim, index.shape[dim]))
 
 
-def _deferred(table: Tensor, dim: int, take: Tensor, shape: Shape) -> Messages | Declined:
+def _deferred(
+    table: Tensor, dim: int, take: Tensor, shape: Shape, recent: Recent
+) -> Messages | Declined:
     """The index is checked now, so that a bad one raises where the program would have it raise."""
     rows = table.shape[dim]
-    sort = sort_of(take, rows)
+    sort = sort_of(take, rows, recent)
     if sort is None:
         try:
             with HOST.threads():

@@ -18,7 +18,7 @@ from .._rules.shapes import lying_along, replaced
 from . import picking, steps
 from .deferred import Messages, row_index
 from .extremes import extreme
-from .sorts import sort_of
+from .sorts import Recent, sort_of
 from .spellings import Scatter
 from .steps import LAYOUT, NOT_PLAIN, SMALL, Declined, are_plain, plain_index
 
@@ -34,7 +34,7 @@ class Known(NamedTuple):
 
 
 def scatter(
-    form: Scatter, known: Known, base: Tensor, index: Any, source: Any, alpha: Any
+    form: Scatter, known: Known, base: Tensor, index: Any, source: Any, alpha: Any, recent: Recent
 ) -> Tensor | Declined:
     deferred = type(source) is Messages
     if form.dim is None:
@@ -56,7 +56,7 @@ def scatter(
     dim = form.dim % base.ndim
     groups = _groups(form, base, dim, index, source.shape)
     if groups is not None and base.dtype in picking.FLOATS:
-        result = _aggregated(form, known, base, dim, groups, source, alpha)
+        result = _aggregated(form, known, base, dim, groups, source, alpha, recent)
         if result is not None:
             return result
     source = source.values if deferred else source
@@ -87,7 +87,14 @@ def _groups(form: Scatter, base: Tensor, dim: int, index: Tensor, entries: Any) 
 
 
 def _aggregated(
-    form: Scatter, known: Known, base: Tensor, dim: int, groups: Tensor, source: Any, alpha: Any
+    form: Scatter,
+    known: Known,
+    base: Tensor,
+    dim: int,
+    groups: Tensor,
+    source: Any,
+    alpha: Any,
+    recent: Recent,
 ) -> Tensor | None:
     """The result by one aggregate, or None if that would not pay."""
     size, slope = base.shape[dim], form.reducer.slope
@@ -99,7 +106,7 @@ def _aggregated(
         if slope is Slope.WINNER and HOST.tracked((base, source)):
             return _delivered(form, is_new, base, extreme(form, base, groups, groups, whole))
         counts_ones = known.source == 1 and known.base == 0 and form.reducer is SUM and alpha == 1
-        if counts_ones and is_new and base.ndim == 1 and (sort := sort_of(groups, size)):
+        if counts_ones and is_new and base.ndim == 1 and (sort := sort_of(groups, size, recent)):
             return torch.from_numpy(np.diff(sort.offsets)).to(base.dtype, copy=True)
         return None
 
@@ -111,7 +118,7 @@ def _aggregated(
     messages = _ready(source, reads_values=slope is Slope.WINNER, base=base)
     if messages is None:
         return None
-    sorted_groups = sort_of(groups, size) or groups
+    sorted_groups = sort_of(groups, size, recent) or groups
     if slope is Slope.WINNER:
         return _delivered(form, is_new, base, extreme(form, base, groups, sorted_groups, messages))
     return _linear(form, is_new and known.base == 0, base, sorted_groups, messages)
@@ -140,10 +147,10 @@ def _linear(form: Scatter, on_zeros: bool, base: Tensor, groups: Any, messages: 
     """A sum or a mean."""
     dim, size = messages.dim, base.shape[messages.dim]
     if not form.include_self or (on_zeros and form.reducer is SUM):
-        kept = 0 if on_zeros else base  # by the rows that get nothing
+        kept = None if on_zeros else base  # by the rows that get nothing
         result = messages.aggregate(form.reducer, groups, size, kept)
         return _delivered(form, on_zeros, base, result)
-    sums = messages.aggregate(SUM, groups, size, 0)
+    sums = messages.aggregate(SUM, groups, size)
     if form.reducer is SUM:
         return base.add_(sums) if form.in_place else base + sums
     ones = torch.ones((), dtype=torch.int64, device="cpu").expand(messages.shape[dim])

@@ -7,6 +7,7 @@ NumPy leaves no mark on a tensor. The cache holds copies, never a user's tensor.
 import threading
 from collections import OrderedDict
 from collections.abc import Hashable
+from typing import TypeAlias
 
 import numpy as np
 from torch import Tensor
@@ -18,6 +19,8 @@ from .._native import reuse
 from .._rules.dtypes import Array
 
 MOST_INDICES = 64
+# A shorter index is as quick to use as it is.
+LEAST_SORTED = 1 << 15
 # The index and its order, and in that order a partner index and two copies of some weights.
 _BYTES_AN_ENTRY = 8 + 8 + 4 + 2 * 4
 _SAMPLED = 64
@@ -26,6 +29,10 @@ _SAMPLED = 64
 # which is not worth sorting: the batches of a data loader never come again.
 _sorts: OrderedDict[Hashable, SortedIndex | None] = OrderedDict()
 _lock = threading.Lock()
+
+# The answers so far in a stretch of one graph's run during which no index can change, so that each
+# is compared only once. It holds the index too, or another could come to lie at its address.
+Recent: TypeAlias = dict[Hashable, tuple[Tensor, SortedIndex | None]]
 
 
 def _forget_all() -> None:
@@ -36,11 +43,18 @@ def _forget_all() -> None:
 reuse.on_empty_cache.append(_forget_all)
 
 
-def sort_of(index: Tensor, size: int) -> SortedIndex | None:
+def sort_of(index: Tensor, size: int, recent: Recent) -> SortedIndex | None:
     """For a 1-D index into `size` rows, from its second call on. That raises if one is bad."""
-    values = HOST.borrow(index)
-    if _bytes(len(values), size) > reuse.LIMIT // 2:  # a call needs two
+    count = index.shape[0]
+    if count < LEAST_SORTED or _bytes(count, size) > reuse.LIMIT // 2:  # a call needs two
         return None
+    place = index.data_ptr(), index.stride(), index.dtype, count, size
+    if place not in recent:
+        recent[place] = index, _by_contents(HOST.borrow(index), size)
+    return recent[place][1]
+
+
+def _by_contents(values: Array, size: int) -> SortedIndex | None:
     key = size, len(values), values[:: len(values) // _SAMPLED + 1].astype(np.int64).tobytes()
     sorts = _sorts
     with _lock:

@@ -15,9 +15,10 @@ from .._hosts.torch.tensors import wraps_an_index
 from .deferred import Messages, outline
 from .nodes import asks_only_outline
 
-# With fewer elements than these, our cost a call is more than we save.
-LEAST_FUSED = 1 << 14
-LEAST_REPLACED = 1 << 16
+# With fewer elements than these, our cost a call is more than we save. That cost is highest in a
+# model, where each batch has new sizes and our code has left the caches since its last call.
+LEAST_FUSED = 1 << 18
+LEAST_REPLACED = 1 << 19
 
 FUSED, REPLACED = "fused", "replaced"
 

@@ -30,6 +30,10 @@ class Algebra(ABC):
         fill = () if rule.ignored is None else (0,)
         return self.run(GATHER.along(dim, rule=rule), (table, index, *fill))
 
+    def product(self, x1: Value, x2: Value) -> Value:
+        """Of two large arrays of one shape and dtype."""
+        return x1 * x2
+
     def takes_part(self, index: Value, size: int, ignored: int | None) -> Value:
         """Which entries of a 1-D index are not ignored. A sorted index has no operators to ask."""
         return (
@@ -59,7 +63,8 @@ class Algebra(ABC):
         primitive = AGGREGATE.along(
             dim, reducer=reducer, size=size, ignored_group=ignored_group, ignored_take=ignored_take
         )
-        return self.run(primitive, (src, groups, take, weight, int(reducer is PROD)))
+        fill = self.full((), int(reducer is PROD), src.dtype)
+        return self.run(primitive, (src, groups, take, weight, fill))
 
     # These are named as in the array API standard.
 

@@ -120,7 +120,7 @@ class Primitive:
     ) -> Values:
         """By name, at least those `wanted`, each with its operand's number of elements.
 
-        They write to nothing, and take a number of ops that does not depend on the data.
+        They write to no operand, and take a number of ops that does not depend on the data.
         """
         raise NotImplementedError
 

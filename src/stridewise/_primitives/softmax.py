@@ -41,14 +41,18 @@ class GroupSoftmax(Primitive):
             lying = lying_along(self.dim, grad.ndim, grad.shape[self.dim])
             grad = xp.where(xp.takes_part(groups, self.size, self.ignored).reshape(lying), grad, 0)
 
-        def group_total(values: Value) -> Value:
+        def minus_group_total(values: Value) -> Value:
             totals = xp.aggregate(values, self.dim, self.size, groups, ignored_group=self.ignored)
-            return xp.gather(totals, self.dim, groups, BY_ROW.ignoring(self.ignored))
+            return xp.gather(-totals, self.dim, groups, BY_ROW.ignoring(self.ignored))
 
         if self.log:
-            return {"src": grad - xp.exp(result) * group_total(grad)}
-        weighted = grad * result
-        return {"src": weighted - result * group_total(weighted)}
+            return {"src": grad + xp.exp(result) * minus_group_total(grad)}
+        # Our own results lie in reused memory, so working on one in place spares fresh pages.
+        weighted = xp.product(grad, result)
+        gradient = minus_group_total(weighted)
+        gradient *= result
+        gradient += weighted
+        return {"src": gradient}
 
 
 GROUP_SOFTMAX = GroupSoftmax("group_softmax")

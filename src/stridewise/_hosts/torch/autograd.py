@@ -8,7 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..._native.reuse import SMALLEST_KEPT
 from ..._primitives.algebra import Algebra, Run
+from ..._primitives.copy import COPY
 from ..._rules.shapes import Shape
 from ..untraced import untraced
 from . import private
@@ -20,6 +22,12 @@ class TorchAlgebra(Algebra):
     def __init__(self, device: torch.device, run: Run) -> None:
         super().__init__(run)
         self._device = device
+
+    def product(self, x1: Tensor, x2: Tensor) -> Tensor:
+        """Torch would write it to fresh pages, which costs more than a copy into ours does."""
+        if not x1.is_cpu or private.hides_values(x1) or x1.nbytes < SMALLEST_KEPT:
+            return x1 * x2
+        return self.run(COPY, (x1,)).mul_(x2)
 
     def full(self, shape: Shape, fill_value: float, dtype: torch.dtype) -> Tensor:
         return torch.full((), fill_value, dtype=dtype, device=self._device).expand(shape)
