@@ -191,6 +191,12 @@ void define_kernels(nb::module_& m) {
           }
           run(work(slots), [&] { flatten_indices(slots, parts, first); });
         });
+  m.def("same_index", [](Object copy, Object index) {
+    Array kept = array_of(copy), given = array_of(index);
+    bool same = false;
+    run(work(given), [&] { same = same_index(kept, given); });
+    return same;
+  });
   m.def("same_bytes", [](Object left, Object right) {
     Array x = array_of(left), y = array_of(right);
     bool same = false;

@@ -21,8 +21,8 @@ from .._rules.dtypes import Array
 MOST_INDICES = 64
 # A shorter index is as quick to use as it is.
 LEAST_SORTED = 1 << 15
-# The index and its order, and in that order a partner index and two copies of some weights.
-_BYTES_AN_ENTRY = 8 + 8 + 4 + 2 * 4
+# The index, its narrow copy and its order; a partner index in that order; weights in both orders.
+_BYTES_AN_ENTRY = 8 + 4 + 8 + 4 + 2 * 4
 _SAMPLED = 64
 
 # By a sample of the contents, with the latest last. None marks an index that has come only once,
@@ -46,7 +46,9 @@ reuse.on_empty_cache.append(_forget_all)
 def sort_of(index: Tensor, size: int, recent: Recent) -> SortedIndex | None:
     """For a 1-D index into `size` rows, from its second call on. That raises if one is bad."""
     count = index.shape[0]
-    if count < LEAST_SORTED or _bytes(count, size) > reuse.LIMIT // 2:  # a call needs two
+    if (
+        count < LEAST_SORTED or size >= 2**31 or _bytes(count, size) > reuse.LIMIT // 2
+    ):  # a call needs two
         return None
     place = index.data_ptr(), index.stride(), index.dtype, count, size
     if place not in recent:
@@ -64,19 +66,13 @@ def _by_contents(values: Array, size: int) -> SortedIndex | None:
     if not seen:
         return None
     with HOST.threads():
-        if kept is not None and _equal(kept.index, values):
+        if kept is not None and native.module.same_index(kept.narrowed, values):
             return kept
         made = sort_index(values, size) if kept is None else None
     with _lock:
         sorts[key] = made
         _trim(sorts)
     return made
-
-
-def _equal(kept: Array, values: Array) -> bool:
-    if values.dtype == kept.dtype and values.flags.c_contiguous:
-        return bool(native.module.same_bytes(kept, values))
-    return np.array_equal(kept, values)
 
 
 def _bytes(entries: int, size: int) -> int:

@@ -82,6 +82,11 @@ class SortedIndex:
         """The ignored entries."""
         return self.order[self.offsets[-1] :]
 
+    @cached_property
+    def narrowed(self) -> Array:
+        """For comparing with. Nothing may be ignored, and the size must fit int32."""
+        return self.index.astype(np.uint16 if self.size <= 2**16 else np.int32)
+
     def leaves_out_all_that(self, take: "SortedIndex") -> bool:
         """Whether every entry that `take` ignores is ignored here too."""
         if take not in self._covered:
