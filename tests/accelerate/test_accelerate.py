@@ -21,7 +21,7 @@ def sums(x, sources, targets):
     return torch.zeros_like(x).index_add_(0, targets, x.index_select(0, sources))
 
 
-def graph(edges=40_000):
+def graph(edges=60_000):
     return torch.randint(9, (50, 8)).double(), *(torch.randint(50, (edges,)) for _ in range(2))
 
 
@@ -91,7 +91,7 @@ def test_an_index_is_sorted_once_and_only_if_it_comes_again(sorted_lengths):
     assert not sorted_lengths
     for _ in range(5):
         assert torch.equal(fast(x, *(index.clone() for index in indices)), sums(x, *indices))
-    assert sorted_lengths == [40_000, 40_000]
+    assert sorted_lengths == [60_000, 60_000]
 
 
 @pytest.mark.parametrize("dtype", [torch.int64, torch.int32])
@@ -159,9 +159,9 @@ def test_a_mistake_keeps_its_class(mistake):
 
 
 def test_the_cache_is_bounded_and_keeps_no_tensor(monkeypatch):
-    monkeypatch.setattr(reuse, "LIMIT", 5_000_000)
+    monkeypatch.setattr(reuse, "LIMIT", 8_000_000)
     fast = sw.accelerate(sums)
-    for edges in range(40_000, 40_040):
+    for edges in range(60_000, 60_040):
         given = graph(edges)
         for _ in range(2):
             fast(*given)
@@ -178,11 +178,11 @@ def test_the_cache_is_bounded_and_keeps_no_tensor(monkeypatch):
 def test_the_messages_are_never_written_out():
     x, sources, targets = graph()
     fast = sw.accelerate(lambda x, w: torch.zeros_like(x).index_add_(0, targets, x[sources] * w))
-    given = x.requires_grad_(), torch.rand(40_000, 1).double().requires_grad_()
+    given = x.requires_grad_(), torch.rand(60_000, 1).double().requires_grad_()
     fast(*given)
     with torch.profiler.profile(profile_memory=True) as profile:
         fast(*given).sum().backward()
-    assert max(event.self_cpu_memory_usage for event in profile.events()) < 40_000 * 8 * 4
+    assert max(event.self_cpu_memory_usage for event in profile.events()) < 60_000 * 8 * 4
 
 
 def test_a_softmax_of_nothing_but_minus_infinity_is_still_nan(any_size):
@@ -198,6 +198,30 @@ def test_a_softmax_of_nothing_but_minus_infinity_is_still_nan(any_size):
             found := fast(scores, index), softmax(scores, index), equal_nan=True
         )
         assert ("Softmax" in found.grad_fn.next_functions[0][0].name()) == (first == 1)
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        lambda i, mask: mask,
+        lambda i, mask: (..., mask[0, 0]),
+        lambda i, mask: (slice(None), mask[0]),
+        lambda i, mask: (i[:, None], slice(1, None, 2), -i),
+        lambda i, mask: (None, i.view(2, 2), None),
+        lambda i, mask: (slice(None), i, i),
+        lambda i, mask: (..., i, slice(None)),
+    ],
+)
+def test_keys_pick_what_torch_picks(key, any_size, capsys):
+    def picked(x, i, mask):
+        return x[key(i, mask)]
+
+    x = torch.randn(4, 4, 4, requires_grad=True)
+    given = x, torch.tensor([3, 0, 0, 1]), x > 0
+    found, expected = sw.accelerate(picked, report=True)(*given), picked(*given)
+    torch.testing.assert_close(found, expected, check_stride=True)
+    torch.testing.assert_close(*(torch.autograd.grad(y.sin().sum(), x) for y in (found, expected)))
+    assert "replaced" in capsys.readouterr().out
 
 
 def test_under_transforms_and_off_the_cpu_torch_runs_it():

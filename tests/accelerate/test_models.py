@@ -198,8 +198,4 @@ def test_a_transformer(capsys):
 
 
 def test_a_mixture_of_experts(capsys):
-    model, x = Experts(), torch.randn(40, WIDTH)
-    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
-        check(model, (x,), capsys, "replaced")
-    torch.compiler.reset()
-    torch.testing.assert_close(results(sw.accelerate(model), (x,)), results(model, (x,)))
+    check(Experts(), (torch.randn(40, WIDTH),), capsys, "replaced")

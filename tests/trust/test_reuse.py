@@ -66,6 +66,13 @@ def test_freed_memory_is_reused_and_given_back(kind):
     assert idle() == 0
 
 
+def test_torch_results_whose_sizes_drift_are_not_hoarded():
+    torch = pytest.importorskip("torch")
+    for extra in range(11):
+        result(torch, 1, np.zeros(len(ROWS) + extra, np.int64))
+    assert 5 * MB <= idle() < 25 * MB
+
+
 def test_scratch_is_reused_too():
     index, table = np.arange(3_000_000) * 7919 % 3_000_000, np.zeros(3_000_000)
     held = []

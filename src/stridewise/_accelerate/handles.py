@@ -27,8 +27,7 @@ def _compiled(rewrite: Callable[..., Any], model: Callable[..., Any]) -> Callabl
     compiled = torch.compile(model, backend=rewrite, recompile_limit=_MOST_GRAPHS_A_FUNCTION)
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        # So a mistake raises its own error, and not the compiler's report of it.
-        with private.falling_back_to_eager():
+        with private.tracing_whole_models():
             return compiled(*args, **kwargs)
 
     return call

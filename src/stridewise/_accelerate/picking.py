@@ -66,7 +66,8 @@ def _deferred(
 def key_size(table: Tensor, key: tuple[Any, ...]) -> int:
     """About how many elements a key names: its largest index, times the smallest possible row."""
     indices = [item for item in key if isinstance(item, Tensor)]
-    row = math.prod(sorted(table.shape)[: table.ndim - len(indices)])
+    used = sum(index.ndim if index.dtype is torch.bool else 1 for index in indices)
+    row = math.prod(sorted(table.shape)[: table.ndim - used])
     return row * int(max(index.numel() for index in indices))
 
 

@@ -43,10 +43,12 @@ class Scatter(NamedTuple):
     in_place: bool = False
 
 
-def _is_index(node: Any) -> bool:
-    if not is_on_cpu(node):
-        return False
-    return example(node).dtype in (torch.int64, torch.int32) and example(node).ndim > 0
+def _is_index(node: Any, dtypes: tuple[Any, ...] = (torch.int64, torch.int32)) -> bool:
+    return is_on_cpu(node) and example(node).dtype in dtypes and example(node).ndim > 0
+
+
+def _is_index_or_mask(node: Any) -> bool:
+    return _is_index(node) or _is_index(node, (torch.bool,))
 
 
 def _keyed(table: Node, key: Any) -> tuple[Any, Any] | None:
@@ -55,15 +57,12 @@ def _keyed(table: Node, key: Any) -> tuple[Any, Any] | None:
     Keys that mix integers with tensors are left out, since torch and `at` read them differently.
     """
     items = key if isinstance(key, tuple) else (key,)
-    indices = [item for item in items if _is_index(item)]
-    others = [item for item in items if not _is_index(item)]
+    indices = [item for item in items if _is_index_or_mask(item)]
+    others = [item for item in items if not _is_index_or_mask(item)]
     if not indices or not all(x is None or x is ... or isinstance(x, slice) for x in others):
         return None
-    if (
-        len(indices) > 1
-        or example(indices[0]).ndim > 1
-        or not all(x in (..., _WHOLE) for x in others)
-    ):
+    is_vector = len(indices) == 1 and _is_index(indices[0]) and example(indices[0]).ndim == 1
+    if not is_vector or not all(x in (..., _WHOLE) for x in others):
         return None, items
     place = items.index(indices[0])
     return place - len(items) if ... in items[:place] else place, indices[0]

@@ -17,8 +17,8 @@ from .nodes import asks_only_outline
 
 # With fewer elements than these, our cost a call is more than we save. That cost is highest in a
 # model, where each batch has new sizes and our code has left the caches since its last call.
-LEAST_FUSED = 1 << 18
-LEAST_REPLACED = 1 << 19
+LEAST_FUSED = 400_000
+LEAST_REPLACED = 500_000
 
 FUSED, REPLACED = "fused", "replaced"
 

@@ -116,9 +116,12 @@ def is_unwritable_view(tensor: Tensor) -> bool:
     )
 
 
-def falling_back_to_eager() -> AbstractContextManager[None]:
-    """Within this, the compiler leaves a function as it is if tracing it fails."""
-    patch: AbstractContextManager[None] = torch._dynamo.config.patch(suppress_errors=True)
+def tracing_whole_models() -> AbstractContextManager[None]:
+    """Within this, the compiler goes on past ops such as `x[mask]`, which spares graph breaks. It
+    leaves a function as it is if tracing that fails, so a mistake raises its own error."""
+    patch: AbstractContextManager[None] = torch._dynamo.config.patch(
+        capture_dynamic_output_shape_ops=True, suppress_errors=True
+    )
     return patch
 
 

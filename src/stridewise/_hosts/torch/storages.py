@@ -10,7 +10,6 @@ A storage cannot be shortened without a copy, so memory serves only a result of 
 """
 
 import sys
-from contextlib import suppress
 from typing import Any
 
 from torch import Tensor, UntypedStorage
@@ -24,6 +23,10 @@ from . import private
 _idle: list[UntypedStorage] = []
 # The ids of the storages of our results.
 _ours: set[int] = set()
+
+# Batches whose sizes drift never come back for their memory, and keeping it would leave torch's own
+# allocator nothing but fresh pages. So memory is freed once results of about its size pass it by.
+_NEAR, _MOST_NEAR_MISSES = 1.5, 3
 
 
 class _Probe:
@@ -56,6 +59,7 @@ def _finalize(
 
 def _keep(dying: UntypedStorage) -> None:
     storage = UntypedStorage(0, device="cpu")
+    storage.near_misses = 0
     private.swap_memory(storage, dying)
     while not native.module.reserve(storage.data_ptr(), storage.nbytes()):
         if not _give_back_oldest():
@@ -86,13 +90,24 @@ def take_part_in_reuse(fresh: Tensor) -> None:
     if UntypedStorage.__del__ is not _finalize:  # someone else has put one there
         return
     own = fresh.untyped_storage()
-    for storage in [idle for idle in _idle[::-1] if idle.nbytes() == own.nbytes()]:
-        with suppress(ValueError):  # another thread has taken it
-            _idle.remove(storage)
-            native.module.unreserve(storage.data_ptr(), storage.nbytes())
-            private.swap_memory(own, storage)
-            break
     _ours.add(id(own))
+    for storage in _idle[::-1]:
+        if storage.nbytes() == own.nbytes() and _claimed(storage):
+            return private.swap_memory(own, storage)
+    for storage in _idle[:]:
+        if 1 / _NEAR < storage.nbytes() / own.nbytes() < _NEAR:
+            storage.near_misses += 1
+            if storage.near_misses > _MOST_NEAR_MISSES:
+                _claimed(storage)
+
+
+def _claimed(storage: UntypedStorage) -> bool:
+    try:
+        _idle.remove(storage)
+    except ValueError:  # another thread has taken it
+        return False
+    native.module.unreserve(storage.data_ptr(), storage.nbytes())
+    return True
 
 
 reuse.on_empty_cache.append(_give_back_all)
