@@ -66,6 +66,14 @@ def test_graph_network_learns_the_same_both_ways(tmp_path):
     assert 50 < fused[2] < 50_000
 
 
+def test_an_accelerated_pyg_model_learns_the_same():
+    pytest.importorskip("torch_geometric")
+    output = output_of("accelerate_pyg.py", "--steps", "3")
+    accelerated, plain = map(float, re.findall(r"loss ([\d.]+)", output))
+    assert accelerated == pytest.approx(plain, abs=1e-4)
+    assert "\n    fused" in output
+
+
 def test_kmeans_tightens_its_clusters():
     output = output_of("kmeans.py", "--points", "2000", "--clusters", "5")
     spreads = [float(spread) for spread in re.findall(r"distance ([\d.]+)", output)]

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from dataclasses import replace
+from importlib.util import find_spec
 from types import SimpleNamespace
 
 import numpy as np
@@ -139,11 +140,14 @@ def test_steps_run_on_a_given_graph_when_levelled(tmp_path):
     bench("--family=steps", "--levelled", f"--graph={tmp_path}/g.npz", f"--json={tmp_path}/b.json")
     results = json.loads((tmp_path / "b.json").read_text())
     assert (results["graph"], results["levelled"]) == ("g.npz", True)
-    assert [case["family"] for case in results["cases"]] == ["steps"] * 6
+    training = 7 if find_spec("torch_geometric") else 0
+    assert [case["family"] for case in results["cases"]] == ["steps"] * (6 + training)
 
 
 def test_steps_run_on_a_generated_graph():
-    assert "weighted sum, Groups, after a matmul" in bench("--family=steps")
+    printed = bench("--family=steps")
+    assert "weighted sum, Groups, after a matmul" in printed
+    assert ("PyG, CSR" if find_spec("torch_geometric") else "Not installed") in printed
 
 
 def test_a_graphs_nodes_are_renumbered(tmp_path):
