@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import sys
 import weakref
+from functools import partial
 
 import pytest
 
@@ -14,6 +15,8 @@ import stridewise as sw
 torch = pytest.importorskip("torch")
 
 from stridewise._accelerate import sorts  # noqa: E402
+from stridewise._accelerate.backend import backend  # noqa: E402
+from stridewise._accelerate.report import Report  # noqa: E402
 from stridewise._native import reuse  # noqa: E402
 
 
@@ -65,6 +68,15 @@ def test_hooks_run_once():
     fast.register_forward_hook(lambda *_: calls.append(1))
     fast(*graph())
     assert calls == [1]
+    fast.linear.register_forward_hook(lambda *_: calls.append(2))
+    fast(*graph())
+    assert calls == [1, 2, 1]
+
+
+def test_modules_that_copy_themselves_in_their_own_way():
+    x, layers = torch.ones(2, 2), torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.ReLU())
+    assert torch.equal(copy.deepcopy(sw.accelerate(torch.fx.symbolic_trace(layers)))(x), layers(x))
+    assert torch.equal(pickle.loads(pickle.dumps(sw.accelerate(layers)[:1]))(x), layers[0](x))
 
 
 @pytest.mark.parametrize("model", [3, None, Layer])
@@ -217,8 +229,9 @@ def test_keys_pick_what_torch_picks(key, any_size, capsys):
         return x[key(i, mask)]
 
     x = torch.randn(4, 4, 4, requires_grad=True)
+    fast = torch.compile(picked, backend=partial(backend, report=Report()), fullgraph=True)
     given = x, torch.tensor([3, 0, 0, 1]), x > 0
-    found, expected = sw.accelerate(picked, report=True)(*given), picked(*given)
+    found, expected = fast(*given), picked(*given)
     torch.testing.assert_close(found, expected, check_stride=True)
     torch.testing.assert_close(*(torch.autograd.grad(y.sin().sum(), x) for y in (found, expected)))
     assert "replaced" in capsys.readouterr().out

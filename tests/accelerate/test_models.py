@@ -110,6 +110,18 @@ def test_edge_index(name, capsys):
     check(LAYERS[name][0](), (x, pyg.EdgeIndex(edges, sparse_size=(NODES, NODES))), capsys)
 
 
+@pytest.mark.parametrize("name", ["GCN", "SAGE"])
+def test_graphs_that_pyg_multiplies_as_sparse_matrices(name):
+    (x, edges), layer = graph(), LAYERS[name][0]()
+    for sparse in (
+        lambda: pyg.EdgeIndex(edges, sparse_size=(NODES, NODES)).sort_by("col")[0],
+        lambda: pyg.utils.to_torch_csr_tensor(edges, size=NODES),
+    ):
+        torch.testing.assert_close(
+            *(results(f, (x, sparse())) for f in (sw.accelerate(layer), layer))
+        )
+
+
 @pytest.mark.parametrize("name", ["GCN", "SAGE, max", "GAT"])
 def test_autocast(name, capsys):
     with torch.autocast("cpu"):
@@ -198,4 +210,8 @@ def test_a_transformer(capsys):
 
 
 def test_a_mixture_of_experts(capsys):
-    check(Experts(), (torch.randn(40, WIDTH),), capsys, "replaced")
+    model, x = Experts(), torch.randn(40, WIDTH)
+    torch.testing.assert_close(results(sw.accelerate(model), (x,)), results(model, (x,)))
+    # The compiler captures a loop with `where` in it only if it is told to.
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+        check(model, (x,), capsys, "replaced")

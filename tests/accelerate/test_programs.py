@@ -140,6 +140,7 @@ class Program:
                 f"{table}[:]",
                 f"{table}.detach()",
                 f"{table}.contiguous()",
+                f"torch.nn.functional.dropout({table}, training=False)",
                 f"{table}.t().contiguous().t()",
             ),
         )

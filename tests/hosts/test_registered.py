@@ -1,5 +1,6 @@
 """Our ops under torch's compiler, exporter, transforms and dispatch modes, against eager calls."""
 
+import io
 import subprocess
 import sys
 
@@ -248,6 +249,28 @@ def test_groups_are_arguments_of_a_graph_and_keep_their_sort(backend):
         torch.testing.assert_close(events[0][0], events[1][0], rtol=0, atol=0)
         assert events[0][1] == events[1][1]
         assert not groups.index.flags.writeable
+
+
+def test_groups_are_arguments_of_an_exported_program():
+    def given(seed):
+        x, v, w, i, j = arguments(seed=seed)
+        return x, v, w, sw.Groups(i, 5, ignore_index=2), sw.Groups(j, 5)
+
+    model = Calls(lambda x, v, w, i, j: sw.aggregate(groups=i, src=x, take=j, weight=w))
+    torch.export.save(torch.export.export(model, given(0)), file := io.BytesIO())
+    for same in (
+        torch.export.load(file).module(),
+        torch.compile(model, backend="eager", fullgraph=True),
+    ):
+        assert torch.equal(same(*given(1)), model(*given(1)))
+    groups = given(0)[3]
+    assert (
+        torch.utils._pytree.tree_map(torch.clone, groups).counts.tolist() == groups.counts.tolist()
+    )
+    gradient = torch.func.grad(lambda *given: model(*given).sin().sum())(*given(1))
+    assert torch.equal(gradient, with_gradients(model, *given(1))[1])
+    x, *others = given(1)
+    assert torch.equal(torch.vmap(model, (0, *[None] * 4))(x[None], *others)[0], model(x, *others))
 
 
 @pytest.mark.parametrize("fullgraph", [False, True])

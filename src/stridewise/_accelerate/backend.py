@@ -8,7 +8,7 @@ from typing import Any
 
 from torch.fx import GraphModule
 
-from . import copies, messages, softmax
+from . import copies, messages, softmax, subgraphs
 from .effects import Effects, follow_writes
 from .report import Report
 from .steps import Rewrite
@@ -18,6 +18,7 @@ def backend(
     module: GraphModule, example_inputs: Sequence[Any], report: Report | None = None
 ) -> Callable[..., Any]:
     """What `torch.compile(model, backend="stridewise")` runs on each graph."""
+    subgraphs.mend(module, lambda body: backend(body, (), report))
     follow_writes(module.graph)
     effects = Effects(module.graph)
     # Every pattern reads the graph as it was captured, so the changes come last.

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.fx import Graph
 
 from .. import _api as ops
+from .._hosts.torch import private
 from . import steps
 from .nodes import example, is_on_cpu, name_of
 from .steps import NOT_PLAIN, SMALL, Declined, Rewrite, are_plain
@@ -19,10 +20,10 @@ def rewrites(graph: Graph) -> Iterator[Rewrite]:
         if name not in ("contiguous", "reshape", "flatten") or node.kwargs:
             continue
         input, *options = node.args
-        if (
-            is_on_cpu(input)
-            and example(node).untyped_storage() is not example(input).untyped_storage()
-        ):
+        values = example(input), example(node)
+        if not is_on_cpu(input) or not all(map(private.is_fake, values)):
+            continue
+        if values[0].untyped_storage() is not values[1].untyped_storage():
             yield Rewrite(node, partial(_copied, name), (input, *options))
 
 
@@ -35,6 +36,7 @@ def _copied(name: str, input: Tensor, *options: Any) -> Tensor | Declined:
         return ops.contiguous(input)
     # A real tensor's strides can differ from its fake's, so ask again whether this is a view.
     outline = input.new_empty_strided(input.shape, input.stride(), device="meta")
-    if getattr(outline, name)(*options).untyped_storage() is outline.untyped_storage():
+    reshaped = getattr(outline, name)(*options)
+    if reshaped.untyped_storage() is outline.untyped_storage():
         return Declined("it copies nothing")
-    return getattr(ops.contiguous(input), name)(*options)
+    return private.reshaped_copy(ops.contiguous(input), reshaped.shape)

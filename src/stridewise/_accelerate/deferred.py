@@ -28,12 +28,16 @@ class Messages:
     weight: Tensor | None = None  # with the messages' rank
     # Whether that product rounds just as the program's own ops would, so that ties stay ties.
     exact: bool = True
-    # Runs the program's own ops.
+    # Runs the program's own ops. The step that returns these messages sets it.
     compute: Callable[[], Tensor] = field(init=False)
 
     @cached_property
     def values(self) -> Tensor:
         return self.compute()
+
+    @property
+    def is_written_out(self) -> bool:
+        return "values" in vars(self)
 
     def aggregate(
         self, reducer: Reducer, groups: Any, size: int, fill: Tensor | None = None

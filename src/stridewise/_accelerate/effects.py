@@ -1,6 +1,7 @@
 """Which nodes may share memory, and which may write to it. Every doubt counts as a yes."""
 
 import inspect
+import re
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from typing import Any
 
@@ -11,31 +12,23 @@ from torch.fx.node import map_arg
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from .._hosts.torch import private
-from .nodes import example, is_tensor, name_of
+from .nodes import example, is_in_place, is_tensor, name_of
 
 # The memory of all inputs. Any two may overlap on a later call, even if they do not on this one.
 _OUTSIDE = "outside"
 
-_IN_PLACE_OPERATORS = {
-    f"i{name}"
-    for name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or")
-} | {"ixor", "ilshift", "irshift", "setitem"}
-_RETURN_THEIR_TARGET = {"imul", "itruediv", "mul_", "div_", "exp_", "index_put_"} | {
-    "scatter_add_",
-    "scatter_reduce_",
-    "index_add_",
-    "index_reduce_",
-}
+_ABOUT_SIZES = (torch.ops.aten.sym_size.int, torch.ops.aten._assert_scalar.default)
 # These write to an argument, such as running statistics, and their names do not say so.
 _QUIET_WRITERS = ("batch_norm", "instance_norm", "embedding", "rrelu", "fake_quant")
-# Whether these copy depends on strides, in which a real tensor can differ from its fake.
-_COPY_IF_NEEDED = {"contiguous", "reshape", "reshape_as", "flatten", "ravel", "to", "einsum"}
+# These may return their input even though their fakes do not: a real tensor's strides can differ
+# from its fake's, and dropout does so whenever it is off.
+_MAY_NOT_COPY = re.compile(r"contiguous|reshape|flatten|ravel|to$|einsum|.*dropout")
 
 
 def follow_writes(graph: Graph) -> None:
     """After `x.mul_(w)`, have the users of `x` name that call's result: the same tensor."""
     for node in graph.nodes:
-        if name_of(node) in _RETURN_THEIR_TARGET and node.args and _is_plain(node.args[0]):
+        if is_in_place(node) and _is_plain(node) and _is_plain(node.args[0]):
             for user in [user for user in node.args[0].users if user > node]:
                 user.replace_input_with(node.args[0], node)
 
@@ -66,7 +59,7 @@ class Effects:
         unknown = not name_of(node) or len(plain) < len(values)
         yield from own | ({_OUTSIDE} if unknown else set())
         for source in node.all_input_nodes:
-            if unknown or name_of(node) in _COPY_IF_NEEDED or own & self._memory[source]:
+            if unknown or _MAY_NOT_COPY.match(name_of(node)) or own & self._memory[source]:
                 yield from self._memory[source]
 
     def writer(
@@ -107,13 +100,13 @@ class Effects:
 def _targets(node: Node) -> list[Any] | None:
     """What a node may write to, or None if it may do anything, such as turn gradients off."""
     name = name_of(node)
-    if node.op in ("placeholder", "get_attr"):
+    if node.op in ("placeholder", "get_attr") or node.target in _ABOUT_SIZES:
         return []
     if not name or name.startswith("set_") or name == "backward":
         return None
     if any(word in name for word in _QUIET_WRITERS):
         return list(node.all_input_nodes)
-    if name.endswith("_") or name in _IN_PLACE_OPERATORS or _is_told_in_place(node):
+    if name.endswith("_") or name == "setitem" or is_in_place(node) or _is_told_in_place(node):
         return list(node.args[:1] or node.all_input_nodes)
     return [node.kwargs.get("out")]
 

@@ -15,14 +15,14 @@ from .._hosts.torch.tensors import HOST
 from .._rules.reducers import MAX
 from .._rules.shapes import replaced
 from .deferred import Messages
-from .spellings import Scatter
+from .spellings import ScatterCall
 
 # The messages are made again this many elements at a time, so that they stay in the cache.
 _SLAB = 1 << 18
 
 
 def extreme(
-    form: Scatter, base: Tensor, groups: Tensor, sorted_groups: Any, messages: Messages
+    form: ScatterCall, base: Tensor, groups: Tensor, sorted_groups: Any, messages: Messages
 ) -> Tensor:
     if form.in_place and HOST.tracked((base, messages.table, messages.weight)):
         base = base.clone()  # the gradient reads the old values
@@ -40,7 +40,7 @@ class _Extreme(torch.autograd.Function):  # type: ignore[misc]
         weight: Tensor | None,
         groups: Tensor,
         sorted_groups: Any,
-        form: Scatter,
+        form: ScatterCall,
         messages: Messages,
     ) -> Tensor:
         result = messages.aggregate(form.reducer, sorted_groups, base.shape[messages.dim], base)

@@ -1,5 +1,6 @@
 """What `accelerate` returns."""
 
+import copy
 from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any
@@ -24,10 +25,12 @@ def accelerated(model: Callable[..., Any], report: bool) -> Any:
 
 
 def _compiled(rewrite: Callable[..., Any], model: Callable[..., Any]) -> Callable[..., Any]:
-    compiled = torch.compile(model, backend=rewrite, recompile_limit=_MOST_GRAPHS_A_FUNCTION)
+    compiled = torch.compile(
+        model, backend=rewrite, recompile_limit=_MOST_GRAPHS_A_FUNCTION, isolate_recompiles=True
+    )
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        with private.tracing_whole_models():
+        with private.tracing_faithfully():
             return compiled(*args, **kwargs)
 
     return call
@@ -40,6 +43,10 @@ def _second_handle(model: Any, call: Callable[..., Any], forward: Callable[..., 
 
     class Handle(kind):  # type: ignore[misc]
         # Code that copies a module by its class makes instances that have nothing to do with ours.
+        def __init__(self, *args: Any, **kwargs: Any) -> None:
+            object.__setattr__(self, "__class__", kind)
+            kind.__init__(self, *args, **kwargs)
+
         def _unaccelerated(self) -> Any:
             return model if vars(self) is vars(model) else self
 
@@ -49,6 +56,9 @@ def _second_handle(model: Any, call: Callable[..., Any], forward: Callable[..., 
         @wraps(kind.forward)
         def forward(self, *args: Any, **kwargs: Any) -> Any:
             return (forward if self._unaccelerated() is model else super().forward)(*args, **kwargs)
+
+        def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+            return accelerate(copy.deepcopy(model, memo))
 
         def __reduce_ex__(self, protocol: Any) -> Any:
             if self._unaccelerated() is model:

@@ -12,8 +12,8 @@ from torch.fx import Graph, Node
 
 from . import picking, scattering
 from .effects import Effects
-from .nodes import example, fresh_number, name_of, readers
-from .spellings import Pick, Scatter, pick_of, scale_of, scatter_of
+from .nodes import example, fresh_number, is_in_place, name_of, readers
+from .spellings import PickCall, ScatterCall, pick_of, scale_of, scatter_of
 from .steps import Rewrite
 
 
@@ -33,7 +33,7 @@ def rewrites(graph: Graph, free: set[Node], effects: Effects) -> Iterator[Rewrit
             recent = None
 
 
-def _from_scatter(node: Node, scatter: Scatter, recent: Node) -> Rewrite:
+def _from_scatter(node: Node, scatter: ScatterCall, recent: Node) -> Rewrite:
     known = scattering.Known(fresh_number(scatter.base, node), fresh_number(scatter.source, node))
     operands = scatter.base, scatter.index, scatter.source, scatter.alpha, recent
     form = scatter._replace(base=None, index=None, source=None, alpha=None)
@@ -41,7 +41,7 @@ def _from_scatter(node: Node, scatter: Scatter, recent: Node) -> Rewrite:
 
 
 def _from_pick(
-    node: Node, pick: Pick, recent: Node, free: set[Node], effects: Effects
+    node: Node, pick: PickCall, recent: Node, free: set[Node], effects: Effects
 ) -> Iterator[Rewrite]:
     scales: list[Node] = []
     operands = pick.table, pick.index
@@ -73,7 +73,7 @@ def _obstacle(
         scale, scatter = scale_of(user), scatter_of(user)
         uses = sum(x is node for x in [*user.args, *user.kwargs.values()])
         carried = scale.values if scale else scatter.source if scatter else None
-        changes_it = scale and name_of(user) in ("mul_", "div_", "imul", "itruediv")
+        changes_it = scale and is_in_place(user)
         if carried is not node or uses > 1 or user not in free or (changes_it and len(users) > 1):
             if user.op == "output":
                 return "its result is returned, or is needed after a graph break"

@@ -1,5 +1,6 @@
 """Reading one node of a captured graph: which op it is, and what it is known to give."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
@@ -21,6 +22,11 @@ _KNOWN_MODULES = {
     "builtins",
     "math",
 }
+
+# Torch's names, and those of Python's operators such as `+=`. (`and_` and `or_` are `&` and `|`.)
+_IN_PLACE = re.compile(
+    r"(?!(and|or|not|is)_$).*_|i(add|sub|mul|truediv|floordiv|mod|pow|matmul|and|or|xor|[lr]shift)"
+)
 
 # These read only the shape, dtype and device of their first argument, or of their second.
 _ASK_FIRST = {
@@ -51,6 +57,11 @@ def name_of(node: Any) -> str:
         known = getattr(node.target, "__module__", None) in _KNOWN_MODULES
         name = name if known or getattr(Tensor, name, None) is node.target else ""
     return "" if name.startswith("_") else str(name)
+
+
+def is_in_place(node: Node) -> bool:
+    """Whether it writes to its first argument, and returns that."""
+    return bool(node.args and _IN_PLACE.fullmatch(name_of(node)))
 
 
 def example(node: Any) -> Any:

@@ -1,6 +1,7 @@
 """What a pick and a scale do at run time."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -13,14 +14,14 @@ from .._rules.shapes import Shape, lying_along, replaced
 from . import steps
 from .deferred import Messages, row_index
 from .sorts import Recent, sort_of
-from .spellings import Pick
+from .spellings import PickCall
 from .steps import LAYOUT, NOT_PLAIN, SMALL, Declined, are_plain, plain_index
 
 FLOATS = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
 
 
 def pick(
-    form: Pick, defers: bool, table: Tensor, index: Any, recent: Recent
+    form: PickCall, defers: bool, table: Tensor, index: Any, recent: Recent
 ) -> Messages | Tensor | Declined:
     if form.dim is None:
         return _by_key(table, index)
@@ -103,16 +104,9 @@ def scale(divides: bool, dtype: torch.dtype, values: Any, factor: Any) -> Messag
     # In half precision, a number or a reciprocal could overflow where the product does not.
     if (divides or not exact) and dtype is torch.float16:
         return Declined("its factor may not fit in float16")
+    if divides and HOST.tracked((weight,)):
+        return Declined("the gradient of its divisor's reciprocal could overflow")
     weight = weight.to(dtype).reciprocal() if divides else weight.to(dtype)
     if values.weight is not None:
         weight, exact = values.weight * weight, False
-    return Messages(
-        values.table,
-        dim,
-        values.take,
-        shape,
-        dtype,
-        values.sorted_take,
-        weight,
-        exact and values.exact and not divides,
-    )
+    return replace(values, dtype=dtype, weight=weight, exact=exact and values.exact and not divides)

@@ -1,6 +1,7 @@
 """What a scatter does at run time."""
 
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from . import picking, steps
 from .deferred import Messages, row_index
 from .extremes import extreme
 from .sorts import Recent, sort_of
-from .spellings import Scatter
+from .spellings import ScatterCall
 from .steps import LAYOUT, NOT_PLAIN, SMALL, Declined, are_plain, plain_index
 
 # An aggregate touches every row of its result, so it loses if the entries are this much fewer.
@@ -34,7 +35,13 @@ class Known(NamedTuple):
 
 
 def scatter(
-    form: Scatter, known: Known, base: Tensor, index: Any, source: Any, alpha: Any, recent: Recent
+    form: ScatterCall,
+    known: Known,
+    base: Tensor,
+    index: Any,
+    source: Any,
+    alpha: Any,
+    recent: Recent,
 ) -> Tensor | Declined:
     deferred = type(source) is Messages
     if form.dim is None:
@@ -63,12 +70,15 @@ def scatter(
     if form.reducer.slope is not Slope.LINEAR and HOST.tracked((base, source)):
         return Declined("our gradient for it would differ from torch's")
     rule = IndexRule(by_row=form.by_row or groups is not None)
+    index = index if groups is None else groups
+    if HOST.tracked((base, source)) == (True, False):
+        index = index.clone()  # we save it, where torch lets the program go on to change it
     primitive = SCATTER.along(
         dim, rule=rule, reducer=form.reducer, include_self=form.include_self, in_place=form.in_place
     )
     return run(
         primitive,
-        (base, index if groups is None else groups, source, None if alpha == 1 else alpha),
+        (base, index, source, None if alpha == 1 else alpha),
     )
 
 
@@ -77,7 +87,9 @@ def _share_storage(base: Tensor, other: Any) -> bool:
     return isinstance(other, Tensor) and other.untyped_storage() is base.untyped_storage()
 
 
-def _groups(form: Scatter, base: Tensor, dim: int, index: Tensor, entries: Any) -> Tensor | None:
+def _groups(
+    form: ScatterCall, base: Tensor, dim: int, index: Tensor, entries: Any
+) -> Tensor | None:
     """The 1-D index, if each entry is a whole row of the source, and lands on one of the base."""
     if replaced(base.shape, dim, entries[dim]) != tuple(entries):
         return None
@@ -87,7 +99,7 @@ def _groups(form: Scatter, base: Tensor, dim: int, index: Tensor, entries: Any) 
 
 
 def _aggregated(
-    form: Scatter,
+    form: ScatterCall,
     known: Known,
     base: Tensor,
     dim: int,
@@ -138,12 +150,12 @@ def _ready(messages: Messages, reads_values: bool, base: Tensor) -> Messages | N
     if tracked and not tracked[0]:
         take = take if messages.sorted_take and not reads_values else take.clone()
         weight = weight.clone() if reads_values and weight is not None else weight
-    return Messages(
-        table, messages.dim, take, messages.shape, messages.dtype, messages.sorted_take, weight
-    )
+    return replace(messages, table=table, take=take, weight=weight)
 
 
-def _linear(form: Scatter, on_zeros: bool, base: Tensor, groups: Any, messages: Messages) -> Tensor:
+def _linear(
+    form: ScatterCall, on_zeros: bool, base: Tensor, groups: Any, messages: Messages
+) -> Tensor:
     """A sum or a mean."""
     dim, size = messages.dim, base.shape[messages.dim]
     if not form.include_self or (on_zeros and form.reducer is SUM):
@@ -159,12 +171,14 @@ def _linear(form: Scatter, on_zeros: bool, base: Tensor, groups: Any, messages: 
     return _delivered(form, on_zeros, base, result)
 
 
-def _delivered(form: Scatter, is_new: bool, base: Tensor, result: Tensor) -> Tensor:
+def _delivered(form: ScatterCall, is_new: bool, base: Tensor, result: Tensor) -> Tensor:
     """Nothing else knows of a new base, so the result can simply take its place."""
     return base.copy_(result) if form.in_place and not is_new else result
 
 
-def _by_key(form: Scatter, base: Tensor, key: tuple[Any, ...], values: Tensor) -> Tensor | Declined:
+def _by_key(
+    form: ScatterCall, base: Tensor, key: tuple[Any, ...], values: Tensor
+) -> Tensor | Declined:
     if picking.key_size(base, key) < steps.LEAST_REPLACED:
         return SMALL
     key = tuple(map(plain_index, key))

@@ -6,7 +6,7 @@ result = powers / pick(scatter_sum(powers) + eps)
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -27,7 +27,9 @@ from .steps import FUSED, LAYOUT, NOT_PLAIN, SMALL, Declined, Rewrite, Step, are
 
 _QUOTIENT = dict.fromkeys(["truediv", "div", "divide"], lambda input, other: (input, other))
 _DIFFERENCE = dict.fromkeys(["sub", "subtract"], lambda input, other: (input, other))
-_TOTAL = {"add": lambda input, other: (input, other)}
+_GUARDS = dict.fromkeys(["add", "add_", "iadd"], lambda input, other: other) | dict.fromkeys(
+    ["clamp", "clamp_", "clamp_min", "clamp_min_"], lambda input, min: min
+)
 _POWER = dict.fromkeys(["exp", "exp_"], lambda input: input)
 _NO_PAIR: tuple[Any, Any] = (None, None)
 
@@ -76,43 +78,57 @@ def _ending_at(result: Node, effects: Effects) -> Rewrite | None:
     powers, divisors = read(result, _QUOTIENT) or _NO_PAIR
     shifted = read(powers, _POWER)
     scores, shifts = read(shifted, _DIFFERENCE) or _NO_PAIR
-    pick_peaks, pick_sums = pick_of(shifts), pick_of(divisors)
-    if not pick_peaks or not pick_sums or not same_shape(scores, result):
+    if not same_shape(scores, result) or example(result).dtype not in FLOATS:
         return None
-    padded = pick_sums.table
-    sums, eps = read(padded, _TOTAL) or (padded, 0)
-    peaks = pick_peaks.table
-    if name_of(peaks) == "detach":
-        peaks = peaks.args[0]
+    inside: list[Any] = [shifted, powers, result]
+    eps = torch.finfo(example(result).dtype).eps
+
+    def behind(node: Any, changes_nothing: Callable[[Any], bool]) -> Any:
+        inside.append(node)
+        return behind(node.args[0], changes_nothing) if changes_nothing(node) else node
+
+    pick_peaks = pick_of(behind(shifts, _is_detach))
+    pick_sums = pick_of(behind(divisors, partial(_guards_against_zero, eps)))
+    if not pick_peaks or not pick_sums:
+        return None
+    peaks = behind(pick_peaks.table, _is_detach)
+    sums = behind(pick_sums.table, partial(_guards_against_zero, eps))
     find_peaks, add_up = scatter_of(peaks), scatter_of(sums)
-    if not find_peaks or not add_up or example(result).dtype not in FLOATS:
+    if not find_peaks or not add_up:
         return None
 
     source = find_peaks.source
     start = fresh_number(find_peaks.base, peaks)
     if (
         find_peaks.reducer is not MAX
-        or scores not in (source, source.args[0] if name_of(source) == "detach" else None)
+        or scores not in (source, source.args[0] if _is_detach(source) else None)
         or start is None
         or (find_peaks.include_self and start != -math.inf)
         or (add_up.reducer, add_up.source, add_up.alpha) != (SUM, powers, 1)
         or fresh_number(add_up.base, sums) != 0
-        # Each sum is at least 1, so such an eps is lost in rounding.
-        or not (isinstance(eps, int | float) and 0 <= eps <= torch.finfo(example(result).dtype).eps)
     ):
         return None
 
-    inside: list[Any] = sorted(
-        {peaks, pick_peaks.table, shifts, shifted, powers, sums, padded, divisors, result}
-    )
+    inside = sorted(set(inside))
     if not _is_sealed(inside, scores, effects):
         return None
     parts = find_peaks, pick_peaks, add_up, pick_sums
-    if any(part.dim is None for part in parts):
+    uses = [_Use(part.dim, part.by_row) for part in parts if part.dim is not None]
+    if len(uses) < len(parts):
         return None
-    fast = partial(_softmax, [_Use(x.dim, x.by_row) for x in parts], effects.may_change(result))
+    fast = partial(_softmax, uses, effects.may_change(result))
     operands = scores, (find_peaks.base, add_up.base), tuple(part.index for part in parts)
     return _Fusion(result, fast, operands, inside=inside)
+
+
+def _is_detach(node: Any) -> bool:
+    return name_of(node) == "detach" and bool(node.args)
+
+
+def _guards_against_zero(most: float, node: Any) -> bool:
+    """As `sums + 1e-16` does. A sum that is used is at least 1, so that is lost in rounding."""
+    amount = read(node, _GUARDS)
+    return isinstance(amount, int | float) and 0 <= amount <= most and bool(node.args)
 
 
 def _is_sealed(inside: list[Node], scores: Node, effects: Effects) -> bool:

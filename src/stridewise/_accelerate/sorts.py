@@ -14,6 +14,7 @@ from torch import Tensor
 
 from .. import _native as native
 from .._backends.sorted_index import SortedIndex, sort_index
+from .._hosts.torch import private
 from .._hosts.torch.tensors import HOST
 from .._native import reuse
 from .._rules.dtypes import Array
@@ -49,6 +50,9 @@ def sort_of(index: Tensor, size: int, recent: Recent) -> SortedIndex | None:
     if (
         count < LEAST_SORTED or size >= 2**31 or _bytes(count, size) > reuse.LIMIT // 2
     ):  # a call needs two
+        return None
+    # `checkpoint` runs a layer twice, and both runs must save the same tensors.
+    if private.has_saved_tensor_hooks():
         return None
     place = index.data_ptr(), index.stride(), index.dtype, count, size
     if place not in recent:

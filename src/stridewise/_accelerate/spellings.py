@@ -11,29 +11,29 @@ import torch
 from torch.fx import Node
 
 from .._rules.reducers import ASSIGN, SUM, Reducer, reducer_named
-from .nodes import example, is_on_cpu, is_tensor, name_of, read, same_shape
+from .nodes import example, is_in_place, is_on_cpu, is_tensor, name_of, read, same_shape
 
 _WHOLE = slice(None)
 
 
-class Pick(NamedTuple):
+class PickCall(NamedTuple):
     table: Node
-    dim: int
+    dim: int | None
     index: Any  # a node; or, if `dim` is None, a whole key
     by_row: bool
     # `x[index]` lays its result out as `x` is, where the others always give C order.
     follows_layout: bool = False
 
 
-class Scale(NamedTuple):
+class ScaleCall(NamedTuple):
     values: Node
     factor: Any
     divides: bool
 
 
-class Scatter(NamedTuple):
+class ScatterCall(NamedTuple):
     base: Node
-    dim: int
+    dim: int | None
     index: Any  # a node; or, if `dim` is None, a whole key
     source: Node
     by_row: bool
@@ -68,66 +68,71 @@ def _keyed(table: Node, key: Any) -> tuple[Any, Any] | None:
     return place - len(items) if ... in items[:place] else place, indices[0]
 
 
-def _getitem(input: Node, key: Any) -> Pick | None:
+def _getitem(input: Node, key: Any) -> PickCall | None:
     found = _keyed(input, key) if is_tensor(input) else None
-    return found and Pick(input, *found, by_row=True, follows_layout=True)
+    return found and PickCall(input, *found, by_row=True, follows_layout=True)
 
 
-def _gather(input: Node, dim: int, index: Node, *, sparse_grad: bool = False) -> Pick | None:
-    return None if sparse_grad else Pick(input, dim, index, by_row=False)
+def _gather(input: Node, dim: int, index: Node, *, sparse_grad: bool = False) -> PickCall | None:
+    return None if sparse_grad else PickCall(input, dim, index, by_row=False)
 
 
-_PICKS: dict[str, Callable[..., Pick | None]] = {
-    "index_select": lambda input, dim, index: Pick(input, dim, index, by_row=True),
+_PICKS: dict[str, Callable[..., PickCall | None]] = {
+    "index_select": lambda input, dim, index: PickCall(input, dim, index, by_row=True),
     "gather": _gather,
     "getitem": _getitem,
 }
 
 
-def _index_put(input: Node, indices: Any, values: Node, accumulate: bool = False) -> Scatter | None:
+def _index_put(
+    input: Node, indices: Any, values: Node, accumulate: bool = False
+) -> ScatterCall | None:
     found = _keyed(input, tuple(indices)) if accumulate is True else None
-    return found and Scatter(input, *found, values, True, SUM)
+    return found and ScatterCall(input, *found, values, True, SUM)
 
 
-def _by_element(reducer: Reducer, input: Node, dim: int, index: Node, src: Node) -> Scatter:
-    return Scatter(input, dim, index, src, False, reducer)
+def _by_element(reducer: Reducer, input: Node, dim: int, index: Node, src: Node) -> ScatterCall:
+    return ScatterCall(input, dim, index, src, False, reducer)
 
 
-def _index_add(input: Node, dim: int, index: Node, source: Node, *, alpha: Any = 1) -> Scatter:
-    return Scatter(input, dim, index, source, True, SUM, alpha=alpha)
+def _index_add(input: Node, dim: int, index: Node, source: Node, *, alpha: Any = 1) -> ScatterCall:
+    return ScatterCall(input, dim, index, source, True, SUM, alpha=alpha)
+
+
+def _index_copy(input: Node, dim: int, index: Node, source: Node) -> ScatterCall | None:
+    is_long = _is_index(index, (torch.int64,))  # torch refuses any other, but not on fake tensors
+    return ScatterCall(input, dim, index, source, True, ASSIGN) if is_long else None
 
 
 def _scatter_reduce(
     input: Node, dim: int, index: Node, src: Node, reduce: str, *, include_self: bool = True
-) -> Scatter | None:
+) -> ScatterCall | None:
     if reduce not in ("sum", "prod", "mean", "amax", "amin"):
         return None
-    return Scatter(input, dim, index, src, False, reducer_named(reduce), include_self)
+    return ScatterCall(input, dim, index, src, False, reducer_named(reduce), include_self)
 
 
 def _index_reduce(
     input: Node, dim: int, index: Node, source: Node, reduce: str, *, include_self: bool = True
-) -> Scatter | None:
+) -> ScatterCall | None:
     if reduce not in ("prod", "mean", "amax", "amin"):
         return None
-    return Scatter(input, dim, index, source, True, reducer_named(reduce), include_self)
+    return ScatterCall(input, dim, index, source, True, reducer_named(reduce), include_self)
 
 
-_SCATTERS: dict[str, Callable[..., Scatter | None]] = {
+_SCATTERS: dict[str, Callable[..., ScatterCall | None]] = {
     "scatter": partial(_by_element, ASSIGN),
     "scatter_add": partial(_by_element, SUM),
     "scatter_reduce": _scatter_reduce,
     "index_add": _index_add,
-    "index_copy": lambda input, dim, index, source: Scatter(
-        input, dim, index, source, True, ASSIGN
-    ),
+    "index_copy": _index_copy,
     "index_reduce": _index_reduce,
     "index_put": _index_put,
 }
 _SCATTERS |= {f"{name}_": spelling for name, spelling in _SCATTERS.items()}
 
 _SCALES = {
-    name: lambda input, other, divides=divides: Scale(input, other, divides)
+    name: lambda input, other, divides=divides: ScaleCall(input, other, divides)
     for divides, names in [
         (False, ["mul", "multiply", "mul_", "imul"]),
         (True, ["truediv", "div", "divide", "div_", "itruediv"]),
@@ -141,26 +146,28 @@ def _fits(dim: Any, index: Any, *tensors: Any) -> bool:
     return (is_key or (type(dim) is int and _is_index(index))) and all(map(is_on_cpu, tensors))
 
 
-def pick_of(node: Any) -> Pick | None:
+def pick_of(node: Any) -> PickCall | None:
     pick = read(node, _PICKS)
     return pick if pick and _fits(pick.dim, pick.index, pick.table) else None
 
 
-def scatter_of(node: Any) -> Scatter | None:
+def scatter_of(node: Any) -> ScatterCall | None:
     found = read(node, _SCATTERS)
     if not found or not _fits(found.dim, found.index, found.base, found.source):
         return None
-    return found._replace(in_place=name_of(node).endswith("_"))
+    if name_of(node).endswith("_") and not is_in_place(node):  # its target is a keyword argument
+        return None
+    return found._replace(in_place=is_in_place(node))
 
 
-def scale_of(node: Any) -> Scale | None:
+def scale_of(node: Any) -> ScaleCall | None:
     """With the picked side of a product as its `values`, if it has one."""
     scale = read(node, _SCALES)
     if scale is None or not is_on_cpu(node):
         return None
     sides = [scale]
     if name_of(node) in ("mul", "multiply"):
-        sides.append(Scale(scale.factor, scale.values, False))
+        sides.append(ScaleCall(scale.factor, scale.values, False))
     return next((x for x in sides if same_shape(x.values, node) and _is_picked(x.values)), None)
 
 

@@ -72,7 +72,7 @@ class Step:
             result.compute = partial(self._by_torch_after_all, args, kwargs)
             self.fused = True
         else:
-            self.fused = Messages in map(type, operands)
+            self.fused = any(type(x) is Messages and not x.is_written_out for x in operands)
         return result
 
     def _by_torch(self, args: Any, kwargs: Any) -> Any:

@@ -22,11 +22,10 @@ from .by_index import (
     scatter_reduce_,
 )
 from .by_key import at
-from .groups import Groups
+from .groups import Groups, introduce_to_torch
 from .memory import contiguous, shares_memory
-from .saved_files import make_loadable
 
-make_loadable()
+introduce_to_torch()
 
 __all__ = [
     "Groups",

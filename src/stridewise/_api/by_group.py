@@ -9,7 +9,7 @@ from .._primitives.softmax import GROUP_SOFTMAX
 from .._rules.dtypes import Array
 from .._rules.options import as_flag, as_ignored
 from .._rules.reducers import reducer_named
-from .groups import counted, size_of, unwrapped
+from .groups import Groups, counted, unwrapped
 from .result_types import SameKind
 from .table import entry
 
@@ -81,7 +81,7 @@ def aggregate(
     """
     reducer, return_arg = reducer_named(reduce), as_flag("return_arg", return_arg)
     ignored = as_ignored(ignore_index)
-    size = size_of(groups) if size is None else size
+    size = groups.size if size is None and isinstance(groups, Groups) else size
     (groups, ignored_group), (take, ignored_take) = (
         unwrapped(groups, ignored),
         unwrapped(take, ignored),
@@ -140,7 +140,7 @@ def group_softmax(
     """
     if host_of(src).lazy:  # it has no lazy form, so it is no use to ask for a size first
         borrow(src)
-    size = size_of(groups) if size is None else size
+    size = groups.size if size is None and isinstance(groups, Groups) else size
     groups, ignored = unwrapped(groups, as_ignored(ignore_index))
     groups, size = counted("groups", groups, size, ignored)
     primitive = GROUP_SOFTMAX.along(dim, size=size, log=as_flag("log", log), ignored=ignored)

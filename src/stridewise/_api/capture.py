@@ -10,14 +10,12 @@ from typing import Any
 import torch
 from torch import SymBool, SymFloat, SymInt, Tensor
 
-from .._backends.sorted_index import SortedIndex, sorted_again
-from .._hosts import borrow
 from .._hosts.torch import private
-from .._hosts.torch.tensors import HOST
 from .._hosts.untraced import close_doors, untraced
 from .._listening import listening
 from .by_key import Selection
-from .groups import Groups, TracedGroups, from_sorted
+from .for_torch import flattened
+from .groups import Groups, from_tensor
 from .table import GUARDED, run_guarded
 
 # The arguments that may stay symbolic. Any other number is part of the op's choice of kernel.
@@ -30,16 +28,12 @@ _GROUPS, _SELECTION = "stridewise.Groups", "stridewise.at"
 
 
 def captured(key: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    values = [*args, *kwargs.values()]
-    if _starts_with_tensor(values) and all(_fits_in_graph(value) for value in values):
+    first = args[0] if args else kwargs.get("input", kwargs.get("src"))
+    first = first._x if isinstance(first, Selection) else first
+    if isinstance(first, Tensor) and _fits_in_graph([*args, *kwargs.values()]):
         named = {name: _packed(value) for name, value in kwargs.items()}
         return in_graph(key, tuple(_packed(value) for value in args), named)
     return untraced(run_guarded, key, args, kwargs)
-
-
-def _starts_with_tensor(values: list[Any]) -> bool:
-    first = values[0] if values else None
-    return isinstance(first._x if isinstance(first, Selection) else first, Tensor)
 
 
 def _fits_in_graph(value: Any) -> bool:
@@ -52,8 +46,8 @@ def _fits_in_graph(value: Any) -> bool:
 
 def _packed(value: Any) -> Any:
     if isinstance(value, Groups):
-        data = value._sorted
-        return _GROUPS, torch.from_numpy(data.writable_index), data.size, data.ignored
+        tensors, options = flattened(value)
+        return _GROUPS, *tensors, *options
     return (_SELECTION, value._x, value._key) if isinstance(value, Selection) else value
 
 
@@ -61,13 +55,7 @@ def _unpacked(value: Any) -> Any:
     tag = value[0] if isinstance(value, tuple) and value and isinstance(value[0], str) else None
     if tag == _SELECTION:
         return Selection(*value[1:])
-    if tag != _GROUPS:
-        return value
-    index, size, ignored = value[1], value[2], _constant(value[3])
-    found = None if HOST.is_opaque(index) else sorted_again(borrow(index), ignored)
-    return (
-        from_sorted(found) if isinstance(found, SortedIndex) else TracedGroups(index, size, ignored)
-    )
+    return from_tensor(value[1], value[2], _constant(value[3])) if tag == _GROUPS else value
 
 
 def _constant(value: Any) -> Any:

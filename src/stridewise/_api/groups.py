@@ -1,11 +1,13 @@
 """`Groups`: an index that is checked and sorted once."""
 
+import sys
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any, NoReturn
 
 import numpy as np
 
-from .._backends.sorted_index import SortedIndex, sort_index, sorted_from_offsets
+from .._backends.sorted_index import SortedIndex, sort_index, sorted_again, sorted_from_offsets
 from .._errors import ArgumentError
 from .._hosts import host_of
 from .._hosts.untraced import untraced
@@ -59,14 +61,22 @@ def _largest(values: Array, ignored: int | None) -> int:
     return max(largest, 0) if values.size else -1
 
 
+def introduce_to_torch() -> None:
+    """Only if the user has imported it already, since that takes seconds."""
+    if sys.modules.get("torch"):
+        import_module(".for_torch", __package__)
+
+
 @named("Groups")
 def _from_index(index: Any, size: Any, ignore_index: Any) -> SortedIndex:
+    introduce_to_torch()
     ignored = as_ignored(ignore_index)
     return sort_index(*counted("index", _in_memory("index", index), size, ignored), ignored)
 
 
 @named("Groups.from_offsets")
 def _from_offsets(offsets: Any) -> SortedIndex:
+    introduce_to_torch()
     return sorted_from_offsets(_in_memory("offsets", offsets))
 
 
@@ -165,32 +175,34 @@ class Groups:
         self._adopt(_from_index(index, state["size"], state.get("ignore_index")))
 
 
-def from_sorted(data: SortedIndex) -> Groups:
-    groups = Groups.__new__(Groups)
-    groups._adopt(data)
-    return groups
-
-
 @dataclass(frozen=True)
-class TracedGroups:
-    """What a compiled graph has of a `Groups`."""
+class TracedIndex:
+    """What a `Groups` holds in place of its sort while torch traces or transforms it."""
 
     index: Any  # a tensor
     size: int
     ignored: int | None
 
 
-def size_of(groups: Any) -> int | None:
-    return groups.size if isinstance(groups, Groups | TracedGroups) else None
+def from_tensor(index: Any, size: int, ignored: int | None) -> Groups:
+    """A `Groups` that torch has taken apart, put together again."""
+    host = host_of(index)
+    data: Any = TracedIndex(index, size, ignored)
+    if host.framework and not host.is_opaque(index):
+        found = sorted_again(host.borrow(index), ignored)
+        data = found if isinstance(found, SortedIndex) else _from_index(index, size, ignored)
+    groups = Groups.__new__(Groups)
+    groups._adopt(data)
+    return groups
 
 
 def unwrapped(index: Any, ignored: int | None) -> tuple[Any, int | None]:
     """What the backends take for an index that may be a `Groups`, and the value to ignore in it."""
-    if not isinstance(index, (Groups, TracedGroups)):
+    if not isinstance(index, Groups):
         return index, ignored
-    data = index._sorted if isinstance(index, Groups) else index
+    data = index._sorted
     if ignored is None or ignored == data.ignored or not 0 <= ignored < data.size:
-        return data.index if data is index else data, data.ignored
+        return data if isinstance(data, SortedIndex) else data.index, data.ignored
     # The call leaves out one of the groups, which the sort has not.
     if data.ignored is None:
         return data.index, ignored

@@ -1,7 +1,8 @@
 """Every private name of torch's that we use, so that one file says what a new release can break."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from types import CodeType
 from typing import Any
 
@@ -10,7 +11,9 @@ from torch import Tensor
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch._subclasses.fake_tensor import FakeTensor
 from torch.autograd import forward_ad
+from torch.utils import _pytree
 
+_COMPILERS_LOG = logging.getLogger("torch._dynamo.convert_frame")
 _MODES = torch._C._TorchDispatchModeKey
 _PLAIN_DISPATCH = Tensor.__torch_dispatch__
 is_jit_tracing = torch._C._is_tracing
@@ -116,13 +119,57 @@ def is_unwritable_view(tensor: Tensor) -> bool:
     )
 
 
-def tracing_whole_models() -> AbstractContextManager[None]:
-    """Within this, the compiler goes on past ops such as `x[mask]`, which spares graph breaks. It
-    leaves a function as it is if tracing that fails, so a mistake raises its own error."""
-    patch: AbstractContextManager[None] = torch._dynamo.config.patch(
-        capture_dynamic_output_shape_ops=True, suppress_errors=True
+@contextmanager
+def tracing_faithfully() -> Iterator[None]:
+    """Within this, a hook that is added later still runs, and a function that cannot be traced runs
+    as it is, so that a mistake in it raises its own error."""
+    _COMPILERS_LOG.addFilter(_without_tracebacks)
+    try:
+        with torch._dynamo.config.patch(suppress_errors=True, skip_nnmodule_hook_guards=False):
+            yield
+    finally:
+        _COMPILERS_LOG.removeFilter(_without_tracebacks)
+
+
+def _without_tracebacks(record: logging.LogRecord) -> bool:
+    """The warning that a function cannot be traced would run to hundreds of lines."""
+    if record.exc_info:
+        record.msg, record.args, record.exc_info = record.getMessage().splitlines()[0], (), None
+    return True
+
+
+def skipping_frame(reason: str) -> Exception:
+    """What a backend raises to have the compiler run the captured function as it is."""
+    error: Exception = torch._dynamo.exc.SkipFrame(reason)
+    return error
+
+
+def has_saved_tensor_hooks() -> bool:
+    return torch._C._autograd._top_saved_tensors_default_hooks(True) is not None
+
+
+def reshaped_copy(copy: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """A new tensor in another shape, as `reshape` gives it: autograd does not count it a view."""
+    return torch.ops.aten._unsafe_view(copy, shape)
+
+
+def register_container(
+    kind: type, flatten: Callable[..., Any], rebuild: Callable[..., Any]
+) -> None:
+    """`torch.export` then takes such an argument for the tensors that it holds."""
+
+    def outside_transforms(value: Any) -> Any:
+        with torch._C._DisableFuncTorch():  # which wrap their arguments themselves
+            return flatten(value)
+
+    def with_keys(value: Any) -> Any:
+        leaves, options = outside_transforms(value)
+        return [(_pytree.SequenceKey(at), leaf) for at, leaf in enumerate(leaves)], options
+
+    name = f"{kind.__module__}.{kind.__name__}"
+    _pytree.register_pytree_node(
+        kind, outside_transforms, rebuild, serialized_type_name=name, flatten_with_keys_fn=with_keys
     )
-    return patch
 
 
 def never_compile(*codes: CodeType) -> None:
