@@ -24,7 +24,7 @@ def sums(x, sources, targets):
     return torch.zeros_like(x).index_add_(0, targets, x.index_select(0, sources))
 
 
-def graph(edges=60_000):
+def graph(edges=130_000):
     return torch.randint(9, (50, 8)).double(), *(torch.randint(50, (edges,)) for _ in range(2))
 
 
@@ -60,6 +60,15 @@ def test_a_module_stays_what_it_was(sorted_lengths):
         assert sorted_lengths
     assert copy.deepcopy(fast).linear.weight is not model.linear.weight
     assert not torch.equal(type(fast)()(*given), model(*given))
+
+
+def test_a_model_runs_as_it_is_while_its_indexing_is_small():
+    def model(x, sources, targets):
+        return sums(x, sources, targets), torch.compiler.is_compiling()
+
+    fast = sw.accelerate(model)
+    captured = [fast(*graph(edges))[1] for edges in (900, 1000, 800, 130_000, 130_000, 700)]
+    assert captured == [True, False, False, True, True, False]
 
 
 def test_hooks_run_once():
@@ -103,7 +112,7 @@ def test_an_index_is_sorted_once_and_only_if_it_comes_again(sorted_lengths):
     assert not sorted_lengths
     for _ in range(5):
         assert torch.equal(fast(x, *(index.clone() for index in indices)), sums(x, *indices))
-    assert sorted_lengths == [60_000, 60_000]
+    assert sorted_lengths == [130_000, 130_000]
 
 
 @pytest.mark.parametrize("dtype", [torch.int64, torch.int32])
@@ -171,9 +180,9 @@ def test_a_mistake_keeps_its_class(mistake):
 
 
 def test_the_cache_is_bounded_and_keeps_no_tensor(monkeypatch):
-    monkeypatch.setattr(reuse, "LIMIT", 8_000_000)
+    monkeypatch.setattr(reuse, "LIMIT", 17_000_000)
     fast = sw.accelerate(sums)
-    for edges in range(60_000, 60_040):
+    for edges in range(130_000, 130_040):
         given = graph(edges)
         for _ in range(2):
             fast(*given)
@@ -190,11 +199,11 @@ def test_the_cache_is_bounded_and_keeps_no_tensor(monkeypatch):
 def test_the_messages_are_never_written_out():
     x, sources, targets = graph()
     fast = sw.accelerate(lambda x, w: torch.zeros_like(x).index_add_(0, targets, x[sources] * w))
-    given = x.requires_grad_(), torch.rand(60_000, 1).double().requires_grad_()
+    given = x.requires_grad_(), torch.rand(130_000, 1).double().requires_grad_()
     fast(*given)
     with torch.profiler.profile(profile_memory=True) as profile:
         fast(*given).sum().backward()
-    assert max(event.self_cpu_memory_usage for event in profile.events()) < 60_000 * 8 * 4
+    assert max(event.self_cpu_memory_usage for event in profile.events()) < 130_000 * 8 * 4
 
 
 def test_a_softmax_of_nothing_but_minus_infinity_is_still_nan(any_size):
@@ -266,7 +275,7 @@ def test_the_report_gives_each_line_and_why(capsys):
 
     fast = sw.accelerate(model, report=True)
     for _ in range(2):
-        fast(*graph(70_000))
+        fast(*graph())
     first = model.__code__.co_firstlineno
     assert capsys.readouterr().out.replace("accelerate/test_accelerate.py:", "").splitlines() == [
         f"{first + 1}  total = x.index_add(0, targets, x[sources])",

@@ -28,7 +28,7 @@ def rewrites(graph: Graph) -> Iterator[Rewrite]:
 
 
 def _copied(name: str, input: Tensor, *options: Any) -> Tensor | Declined:
-    if input.numel() < steps.LEAST_REPLACED:
+    if steps.is_small(input.numel()):
         return SMALL
     if not are_plain(input):
         return NOT_PLAIN

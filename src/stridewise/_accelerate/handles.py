@@ -10,6 +10,7 @@ import torch
 from .._hosts.torch import private
 from . import accelerate
 from .backend import backend
+from .bypass import unless_small
 from .report import Report
 
 # The layers of a model often share their code, and each kind of layer needs its own graphs of it.
@@ -33,7 +34,7 @@ def _compiled(rewrite: Callable[..., Any], model: Callable[..., Any]) -> Callabl
         with private.tracing_faithfully():
             return compiled(*args, **kwargs)
 
-    return call
+    return unless_small(call, model)
 
 
 def _second_handle(model: Any, call: Callable[..., Any], forward: Callable[..., Any]) -> Any:

@@ -29,8 +29,7 @@ def pick(
         return SMALL
     dim = form.dim % table.ndim
     shape = replaced(table.shape, dim, index.shape[0]) if form.by_row else index.shape
-    count = math.prod(shape)
-    if count < (steps.LEAST_FUSED if defers else steps.LEAST_REPLACED) or not count:
+    if steps.is_small(math.prod(shape), fused=defers):
         return SMALL
     index = plain_index(index)
     if not are_plain(table, index):
@@ -73,7 +72,7 @@ def key_size(table: Tensor, key: tuple[Any, ...]) -> int:
 
 
 def _by_key(table: Tensor, key: tuple[Any, ...]) -> Tensor | Declined:
-    if key_size(table, key) < steps.LEAST_REPLACED:
+    if steps.is_small(key_size(table, key)):
         return SMALL
     key = tuple(map(plain_index, key))
     if not are_plain(table, *key):

@@ -48,7 +48,7 @@ def scatter(
         return _by_key(form, base, index, source.values if deferred else source)
     if not deferred:
         count = source.numel() if form.by_row else index.numel()
-        if count < steps.LEAST_REPLACED or not count or not base.ndim:
+        if steps.is_small(count) or not base.ndim:
             return SMALL
     index = plain_index(index)
     if not are_plain(base, index, source) or isinstance(alpha, Tensor):
@@ -179,7 +179,7 @@ def _delivered(form: ScatterCall, is_new: bool, base: Tensor, result: Tensor) ->
 def _by_key(
     form: ScatterCall, base: Tensor, key: tuple[Any, ...], values: Tensor
 ) -> Tensor | Declined:
-    if picking.key_size(base, key) < steps.LEAST_REPLACED:
+    if steps.is_small(picking.key_size(base, key)):
         return SMALL
     key = tuple(map(plain_index, key))
     if not are_plain(base, values, *key):

@@ -152,7 +152,7 @@ def _softmax(
     bases: tuple[Tensor, Tensor],
     indices: tuple[Any, ...],
 ) -> Tensor | Declined:
-    if scores.numel() < steps.LEAST_FUSED or not scores.numel() or not scores.ndim:
+    if steps.is_small(scores.numel(), fused=True) or not scores.ndim:
         return SMALL
     indices = tuple(map(plain_index, indices))
     if not are_plain(scores, *bases, *indices):

@@ -1,6 +1,8 @@
 """What stands in a rewritten node's place, and decides on each call whether torch should run it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -31,6 +33,29 @@ SMALL = Declined("it is small")
 NOT_PLAIN = Declined("it is on a tensor subclass, or under a torch.func transform or a mode")
 LAYOUT = Declined("torch would not lay its result out in C order")
 REFUSED = Declined("an index is negative or out of range, or the operands do not fit")
+
+
+_noted: ContextVar[list[int] | None] = ContextVar("noted", default=None)
+
+
+@contextmanager
+def noting_sizes() -> Iterator[list[int]]:
+    """Lists the number of elements of each call that a step meets."""
+    outer = _noted.get()
+    counts: list[int] = []
+    token = _noted.set(counts)
+    try:
+        yield counts
+    finally:
+        _noted.reset(token)
+        if outer is not None:
+            outer += counts
+
+
+def is_small(count: int, fused: bool = False) -> bool:
+    if (counts := _noted.get()) is not None:
+        counts.append(count)
+    return not count or count < (LEAST_FUSED if fused else LEAST_REPLACED)
 
 
 def are_plain(*operands: Any) -> bool:

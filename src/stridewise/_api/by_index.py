@@ -144,8 +144,8 @@ def index_add(
     >>> sw.index_add([0, 0, 0], 0, [2, 0, 2], [1, 10, 100])
     array([ 10,   0, 101])
     """
-    primitive = _ignoring(INDEX_ADD, ignore_index).along(dim)
-    return run(primitive, (input, index, source, _factor(alpha)), out)
+    primitive = INDEX_ADD if ignore_index is None else _ignoring(INDEX_ADD, ignore_index)
+    return run(primitive.along(dim), (input, index, source, _factor(alpha)), out)
 
 
 @operation(INDEX_ADD_)
@@ -163,8 +163,8 @@ def index_add_(
     >>> sw.index_add_(np.zeros(3), 0, [2, 2], [1, 2], alpha=0.5)
     array([0. , 0. , 1.5])
     """
-    primitive = _ignoring(INDEX_ADD_, ignore_index).along(dim)
-    return run(primitive, (input, index, source, _factor(alpha)))
+    primitive = INDEX_ADD_ if ignore_index is None else _ignoring(INDEX_ADD_, ignore_index)
+    return run(primitive.along(dim), (input, index, source, _factor(alpha)))
 
 
 @operation(INDEX_COPY)
