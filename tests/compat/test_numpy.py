@@ -16,7 +16,12 @@ from tests.arrays import MOVABLE, NUMBERS, assert_same, pick, random_array, rngs
 from tests.keys import random_key, random_table_shape, random_values_shape
 
 UFUNCS = ["add", "subtract", "multiply", "maximum", "minimum", "fmax", "fmin"]
-LIMITS = ["FEWEST_AGAINST_TIGHT_LOOP", "FEWEST_AGAINST_GENERAL_LOOP", "SHORTEST_CONFINED_ROW"]
+LIMITS = [
+    "FEWEST_AGAINST_STREAMING",
+    "FEWEST_AGAINST_TIGHT_LOOP",
+    "FEWEST_AGAINST_GENERAL_LOOP",
+    "SHORTEST_CONFINED_ROW",
+]
 
 NUMPYS_TESTS = {
     "_core.tests.test_item_selection": "TestTake",
@@ -161,20 +166,20 @@ def test_bincount_and_ascontiguousarray(rng):
 
 def test_the_usual_calls_reach_our_kernels():
     rng = np.random.default_rng(0)
-    table, rows = rng.random((1000, 64)), rng.integers(-1000, 1000, 5000)
-    cells, picks = rng.integers(64, size=(1000, 64)), rng.integers(1000, size=300_000)
+    table, rows = rng.random((1000, 64)), rng.integers(-1000, 1000, 20_000)
+    cells, picks = rng.integers(64, size=(1000, 64)), rng.integers(1000, size=1_100_000)
     calls = [
         lambda np, x: np.take(x, rows, axis=0),
         lambda np, x: np.take(x, picks),
         lambda np, x: np.take(x, rows * 2, 0, mode="wrap"),
-        lambda np, x: np.take(x, rows * 2, 0, np.empty((5000, 64)), "clip"),
+        lambda np, x: np.take(x, rows * 2, 0, np.empty((20_000, 64)), "clip"),
         lambda np, x: np.take_along_axis(x, cells, 1),
         lambda np, x: np.take_along_axis(x, -cells, 1),
         lambda np, x: np.put_along_axis(x, cells.argsort(), table, 1),
         lambda np, x: np.put_along_axis(x, -cells, 1, 1),
         lambda np, x: np.bincount(picks),
         lambda np, x: np.bincount(picks, picks / 7, 2000),
-        lambda np, x: np.ascontiguousarray(x.repeat(5, 0).T),
+        lambda np, x: np.ascontiguousarray(x.repeat(10, 0).T),
         lambda np, x: np.add.at(x, (picks, picks % 64), 1),
         *[lambda np, x, n=name: getattr(np, n).at(x, rows, table[rows[::-1]]) for name in UFUNCS],
     ]

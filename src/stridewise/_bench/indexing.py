@@ -18,7 +18,7 @@ from .workloads import EDGES, NODES, Data, Shape
 POINTS, PICKS = 4_000_000, 1_000_000
 PADDING, SHARE_PADDED = -100, 0.1
 # Numbers of elements, on both sides of each size from which `compat.numpy` uses our kernels.
-COMPAT_SIZES = (10, 10_000, 20_000, 200_000, 300_000, 4_000_000)
+COMPAT_SIZES = (10, 10_000, 20_000, 500_000, 600_000, 1_100_000, 4_000_000)
 # A short call is repeated until it has handled about this many elements.
 _ELEMENTS_A_TURN = 200_000
 
@@ -113,7 +113,7 @@ def indexing_cases(shrink: int) -> Cases:
     for case, make in large.items():
         yield "indexing", case, partial(_timed, case, make, 1)
     for name in _numpy_calls(data, 1):
-        for size in COMPAT_SIZES if shrink == 1 else COMPAT_SIZES[::4]:
+        for size in COMPAT_SIZES if shrink == 1 else COMPAT_SIZES[::5]:
             case, repeats = f"compat {name}, {size:,}", 1 + _ELEMENTS_A_TURN // (size + 1000)
             make = partial(_drop_in, data, name, size)
             yield "indexing", case, partial(_timed, case, make, repeats)

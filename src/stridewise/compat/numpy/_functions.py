@@ -16,8 +16,10 @@ from ..._errors import StridewiseError
 from ..._rules.dtypes import Array
 from ..._rules.shapes import lying_along, replaced, wrap_dim
 
-# Our fixed costs are repaid from this many elements on, where NumPy has a tight loop of its own,
-FEWEST_AGAINST_TIGHT_LOOP = 1 << 18
+# Our fixed costs are repaid from this many elements on, where NumPy runs at the cache's speed,
+FEWEST_AGAINST_STREAMING = 1 << 20
+# from this many where it has a tight loop over single elements,
+FEWEST_AGAINST_TIGHT_LOOP = 1 << 19
 # and from this many where it works out each element's place anew.
 FEWEST_AGAINST_GENERAL_LOOP = 1 << 14
 # An index is clipped or wrapped in a pass of its own, which only rows this long repay.
@@ -41,7 +43,8 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "r
     row = 1 if axis is None else 0
     if type(axis) is int and a.size and -a.ndim <= axis < a.ndim:
         row = a.size // a.shape[axis]
-    if a.size and indices.size * row >= FEWEST_AGAINST_TIGHT_LOOP:
+    fewest = FEWEST_AGAINST_TIGHT_LOOP if row == 1 else FEWEST_AGAINST_STREAMING
+    if a.size and indices.size * row >= fewest:
         with suppress(StridewiseError):
             if (taken := _take(a, indices, axis, row, out, mode)) is not None:
                 return taken
@@ -147,7 +150,7 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
     >>> bincount([0, 2, 2], minlength=4)
     array([1, 0, 2, 0])
     """
-    large = type(x) is ndarray and x.size >= max(FEWEST_AGAINST_TIGHT_LOOP, 1)
+    large = type(x) is ndarray and x.size >= max(FEWEST_AGAINST_STREAMING, 1)
     if large and is_index(x) and type(minlength) is int and minlength >= 0:
         terms = np.broadcast_to(np.intp(1), x.shape) if weights is None else weights
         if type(terms) is ndarray and terms.shape == x.shape and np.can_cast(terms.dtype, float):
