@@ -7,6 +7,8 @@ import pytest
 import stridewise as sw
 
 torch = pytest.importorskip("torch")
+# PyG replaces `torch.index_select`, so the samples that other tests use must take torch's first.
+pytest.importorskip("torch.testing._internal.common_methods_invocations")
 pyg = pytest.importorskip("torch_geometric")
 nn, layers = torch.nn, pyg.nn
 

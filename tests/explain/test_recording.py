@@ -276,7 +276,7 @@ def test_a_traced_model_runs_as_it_would(torch):
     assert torch.equal(sw.explain(lambda: torch.jit.trace(model, x)(x)).result, model(x))
 
 
-def test_tensors_whose_values_cannot_be_read(torch):
+def test_tensors_whose_values_cannot_be_read(torch, request):
     def program():
         x = torch.empty(2, 3, device="meta")
         x.t().reshape(6).gather(0, torch.zeros(2, dtype=torch.long, device="meta"))
@@ -287,6 +287,8 @@ def test_tensors_whose_values_cannot_be_read(torch):
         torch.ones(2).view(torch.int16)
         return torch.vmap(lambda row: row.view(2, 1).gather(0, torch.tensor([[1]])))(torch.eye(2))
 
+    torch.set_warn_always(True)  # or each of these warnings comes only once a process
+    request.addfinalizer(lambda: torch.set_warn_always(False))
     with pytest.warns(UserWarning, match="Sparse CSR|nested"):
         explanation = sw.explain(program)
     assert explanation.result.tolist() == [[[0]], [[1]]]

@@ -115,3 +115,10 @@ def test_paddle():
     product = sw.aggregate(x, [0, -1, 0], "prod", ignore_index=-1)
     (product + sw.gather(x, 0, [-100, 2], ignore_index=-100, fill=1).sum()).backward()
     assert x.grad.tolist() == [3, 0, 3]
+
+
+def test_off_the_cpu_a_padded_result_can_be_changed_in_place(monkeypatch):
+    take_the_device_route(monkeypatch)
+    x = torch.ones(3, requires_grad=True)
+    sw.index_select(x, 0, [2, -1, 2], ignore_index=-1).mul_(2).sum().backward()
+    assert x.grad.tolist() == [0, 0, 4]

@@ -44,7 +44,10 @@ class TorchOpsBackend(Backend):
     def prepare(self, plan: Plan, host: Host, target: Spec | None) -> Execute:
         def execute(arrays: Sequence[Any], target: Tensor | None) -> tuple[Tensor, ...]:
             with torch.no_grad():  # the gradients are ours
-                return _spelled(plan, arrays, target)
+                result, *others = _spelled(plan, arrays, target)
+            # Autograd would refuse any later write to a new result that is a view of a temporary.
+            is_new = target is None and not plan.primitive.in_place
+            return result.detach() if is_new else result, *others
 
         return execute
 

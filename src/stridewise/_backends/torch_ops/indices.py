@@ -39,7 +39,7 @@ def to_spare(index: Tensor, skipped: Tensor, size: int) -> Tensor:
 def picked(
     table: Tensor, dim: int, index: Tensor, rule: IndexRule, fill: Tensor | float = 0
 ) -> Tensor:
-    pick = torch.index_select if rule.by_row else torch.gather
+    pick = Tensor.index_select if rule.by_row else Tensor.gather
     if rule.ignored is None:
         return pick(table, dim, index)
     skipped = index == rule.ignored
