@@ -121,4 +121,5 @@ def test_off_the_cpu_a_padded_result_can_be_changed_in_place(monkeypatch):
     take_the_device_route(monkeypatch)
     x = torch.ones(3, requires_grad=True)
     sw.index_select(x, 0, [2, -1, 2], ignore_index=-1).mul_(2).sum().backward()
-    assert x.grad.tolist() == [0, 0, 4]
+    sw.index_add(x, 0, [2, -1, 2], x, ignore_index=-1).mul_(2).sum().backward()
+    assert x.grad.tolist() == [4, 2, 8]

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from ..._errors import UnsupportedError
 from ..._hosts import Host, borrow
+from ..._hosts.torch import private
 from ..._hosts.torch.tensors import numpy_dtype, torch_dtype
 from ..._primitives.aggregate import Aggregate
 from ..._primitives.copy import Copy
@@ -47,7 +48,8 @@ class TorchOpsBackend(Backend):
                 result, *others = _spelled(plan, arrays, target)
             # Autograd would refuse any later write to a new result that is a view of a temporary.
             is_new = target is None and not plan.primitive.in_place
-            return result.detach() if is_new else result, *others
+            is_view = private.base_of(result) is not result
+            return result.detach() if is_new and is_view else result, *others
 
         return execute
 
