@@ -17,7 +17,7 @@ from .._primitives.derivative import Derivative
 from .._primitives.primitive import Spec
 from .._rules.dtypes import Array, widened
 from .host import Allocator, Host, Operands
-from .numpy import NumpyAlgebra
+from .numpy_algebra import NumpyAlgebra
 
 
 class PaddleHost(Host):
