@@ -5,7 +5,15 @@ import typing as _typing
 from . import _api, _tensor
 from ._accelerate import accelerate
 from ._api import *  # noqa: F403
-from ._errors import DTypeError, IndexRangeError, ShapeError, StorageError, StridewiseError
+from ._errors import (
+    ArgumentError,
+    DTypeError,
+    IndexRangeError,
+    ShapeError,
+    StorageError,
+    StridewiseError,
+    UnsupportedError,
+)
 from ._rules import dtypes as _dtypes
 from ._tensor import *  # noqa: F403
 from ._timing import Benchmark, Timer
@@ -13,6 +21,7 @@ from ._timing import Benchmark, Timer
 __version__ = "0.1.0"
 
 __all__ = [
+    "ArgumentError",
     "Benchmark",
     "DTypeError",
     "Explanation",
@@ -22,6 +31,7 @@ __all__ = [
     "StorageError",
     "StridewiseError",
     "Timer",
+    "UnsupportedError",
     "accelerate",
     "bfloat16",
     "explain",

@@ -76,11 +76,25 @@ class StorageError(StridewiseError, ValueError):
 
 
 class ArgumentError(StridewiseError, ValueError):
-    """An option has a value that means nothing, such as an unknown `reduce`."""
+    """An option has a value that means nothing, such as an unknown `reduce`.
+
+    >>> sw.aggregate([1, 2], [0, 0], "middle")
+    Traceback (most recent call last):
+    stridewise.ArgumentError: aggregate: reduce must be ...
+    """
+
+    __module__ = "stridewise"
 
 
 class UnsupportedError(StridewiseError, NotImplementedError, TypeError):
-    """A kind of array, or a use of one, that stridewise cannot serve."""
+    """A kind of array, or a use of one, that stridewise cannot serve.
+
+    >>> sw.Storage()
+    Traceback (most recent call last):
+    stridewise.UnsupportedError: a storage comes from a tensor: use empty(size).storage()
+    """
+
+    __module__ = "stridewise"
 
 
 @dataclass(frozen=True)
