@@ -269,7 +269,7 @@ BAD_CALLS = [
     (sw.DTypeError, "does not fit", lambda x: sw.scatter(np.array(["a"]), 0, [0], "long")),
     (
         sw.DTypeError,
-        "holds a MaskedArray",
+        "an item of source is masked",
         lambda x: sw.index_add_(x[None], 0, [0], [np.ma.array(x)]),
     ),
     (sw.DTypeError, "not NoneType", lambda x: sw.gather(None, 0, [0])),

@@ -11,9 +11,10 @@ from .._hosts import NUMPY, host_of
 from .._primitives.keyed import KEYED_GATHER, KEYED_SCATTER
 from .._rules.dtypes import Array
 from .._rules.keys import Key, KeyTypeError, Mask, Positions, read_key
-from .._rules.literals import LITERALS, as_array, as_index, is_scalar
+from .._rules.literals import as_array, as_index, converted, is_scalar
 from .._rules.options import as_ignored
 from .._rules.reducers import ASSIGN, MAX, MIN, PROD, SUM, Reducer
+from .._rules.rich_arrays import described_index, refuse_rich
 from .result_types import SameKind
 from .scalars import number
 from .table import door
@@ -30,23 +31,27 @@ def _read_array(item: Any, ignoring: bool) -> Positions | Mask | bool | int:
             raise UnsupportedError("a mask cannot be a Dask array; compute it first")
         return Mask(tuple(item.shape), item.nonzero(as_tuple=True)) if item.ndim else bool(item)
     if isinstance(item, list | tuple | range):
-        item = as_array("an index", item)
+        item = converted("an index", item)
         item = as_index("an index", item.tolist()) if item.dtype == object else item
         return read_in_memory(item if item.size or item.dtype == bool else item.astype(np.int64))
     if host is NUMPY and not hasattr(item, "__array__") and hasattr(item, "__index__"):
         return int(item.__index__())
     if host is NUMPY and not hasattr(item, "__array__"):
+        refuse_rich("an index", item)
         raise KeyTypeError(f"a {type(item).__name__} is not an index")
-    found = read_in_memory(host.borrow(item))
+    array = converted("an index", item) if host is NUMPY else host.borrow(item)
+    found = read_in_memory(array, item)
     if ignoring and type(found) is int and not is_scalar(item):  # a 0-D array may hold padding
-        found = Positions(host.borrow(item))
+        found = Positions(array)
     # A framework watches its own tensors for changes until the backward pass, which spares a copy.
     return Positions(item) if isinstance(found, Positions) and host.framework else found
 
 
-def read_in_memory(array: Array) -> Positions | Mask | bool | int:
+def read_in_memory(array: Array, given: Any = None) -> Positions | Mask | bool | int:
+    """An array in a key, which was made of what the user has `given`."""
     if array.dtype.kind not in "biu":
-        raise KeyTypeError(f"an index must hold integers or bools, not {array.dtype}")
+        found = described_index(array if given is None else given, array)
+        raise KeyTypeError(f"an index must hold integers or bools, not {found}")
     if not array.ndim:
         item: bool | int = array.item()
         return item
@@ -71,7 +76,7 @@ class Selection(Generic[T]):
 
     def _read(self, ignored: int | None) -> tuple[Key, list[Any]]:
         x, host = self._x, host_of(self._x)
-        if isinstance(x, LITERALS):
+        if host is NUMPY:
             x = as_array("x", x)
         shape = (x if host.lazy or host.is_opaque(x) else host.footprint(x)).shape
         if host.lazy and np.isnan(shape).any():

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._backends.sorted_index import SortedIndex, sort_index, sorted_again, sorted_from_offsets
 from .._errors import ArgumentError
-from .._hosts import host_of
+from .._hosts import NUMPY, host_of
 from .._hosts.untraced import untraced
 from .._listening import named
 from .._primitives.entries import checked_group_count
@@ -24,8 +24,7 @@ _PICKLE_VERSIONS = (1, 2)
 
 def _in_memory(name: str, index: Any) -> Array:
     """A 1-D index of any kind, as a NumPy array."""
-    if not (index is None or isinstance(index, LITERALS)):
-        host = host_of(index)
+    if (host := host_of(index)) is not NUMPY:
         index = host.borrow(index.cpu() if host.off_cpu(index) else index)
     array = as_index(name, index)
     check_vector(name, array.shape)

@@ -3,9 +3,10 @@
 from typing import Any
 
 from .._errors import UnsupportedError
-from .._hosts import host_of
-from .._rules.literals import is_scalar
+from .._hosts import NUMPY, host_of
+from .._rules.literals import as_array, is_scalar
 from .._rules.options import refuse_lazy
+from .._rules.rich_arrays import has_masked_elements, is_masked_array
 
 
 def number(name: str, value: Any) -> Any:
@@ -16,4 +17,8 @@ def number(name: str, value: Any) -> Any:
     host = host_of(value)
     if host.tracked((value,)):
         raise UnsupportedError("a scalar argument has no gradient; make it part of the source")
-    return value.item() if host.framework else host.borrow(value)[()]
+    if host is not NUMPY:
+        return value.item() if host.framework else host.borrow(value)[()]
+    if is_masked_array(value) and not has_masked_elements(value):
+        value = value.data
+    return as_array(name, value)[()]

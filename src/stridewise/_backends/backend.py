@@ -4,9 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from .. import _native as native
 from .._errors import DTypeError
-from .._hosts import Host
+from .._hosts import HOSTS, NUMPY, Host
 from .._hosts.host import Operands
 from .._primitives.derivative import Derivative
 from .._primitives.primitive import Plan, Primitive, Role, Spec, check_out
@@ -69,14 +71,15 @@ class Backend:
                 arrays.append(value)
             elif role is Role.FACTOR:
                 arrays.append(fit(name, value, widened(self.dtype_of(arrays[0]))))
-            elif not isinstance(value, LITERALS):
+            elif type(value) is np.ndarray or HOSTS[type(value)] is not NUMPY:
                 arrays.append(self.adopt(name, value, operands[0]))
             elif role is Role.INDEX:
                 arrays.append(self.adopt(name, as_index(name, value), operands[0]))
-            elif (like := arrays[0] if arrays else target) is None:
-                arrays.append(self.adopt(name, as_array(name, value), operands[0]))
-            else:
+            elif isinstance(value, LITERALS) and (arrays or target is not None):
+                like = arrays[0] if arrays else target
                 arrays.append(self.adopt(name, fit(name, value, self.dtype_of(like)), operands[0]))
+            else:
+                arrays.append(self.adopt(name, as_array(name, value), operands[0]))
         return arrays
 
     def is_recorded_by(self, host: Host) -> bool:

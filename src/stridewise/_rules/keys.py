@@ -206,6 +206,9 @@ def _sliced(item: slice, size: int, torch_rules: bool) -> range | Span:
         raise ArgumentError("a slice's step cannot be 0")
     if any(map(is_symbol, (size, item.start, item.stop))):
         return _span(item, size, step)
+    for bound in (item.start, item.stop):
+        if isinstance(bound, np.ndarray):  # which may be masked
+            as_integer("a slice's bound", bound)
     try:
         return range(*item.indices(size))
     except TypeError:

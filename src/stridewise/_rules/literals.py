@@ -1,14 +1,16 @@
 """Python's own numbers and lists as arrays. They have no dtype, and so take the target's."""
 
+from datetime import date, timedelta
 from typing import Any
 
 import numpy as np
 
 from .._errors import DTypeError, IndexRangeError, ShapeError, StridewiseError
 from .dtypes import Array, DType, check_movable, is_float, native_dtype
+from .rich_arrays import described_index, dtype_name, refuse_rich_items, rich_items, without_loss
 from .shapes import MAX_DIMS, check_size
 
-_SCALARS = (int, float, complex, str, bytes, np.generic)
+_SCALARS = (int, float, complex, str, bytes, np.generic, date, timedelta)
 LITERALS = (*_SCALARS, list, tuple, range)
 _WIDEST_NUMBER = 16  # bytes
 
@@ -33,42 +35,71 @@ def refuse_endless(name: str, value: Any) -> None:
     np.empty(shape, np.uint8)
 
 
-def _refuse_rich_items(name: str, items: Any, depth: int) -> None:
-    """NumPy reads a tensor or a masked array inside a list without its gradient or its mask."""
-    for _ in range(depth):
-        for kind in set(map(type, items)):
-            if hasattr(kind, "backward") or hasattr(kind, "mask"):
-                raise DTypeError(f"{name} is a list that holds a {kind.__name__}; stack it first")
-        items = [item for row in items if isinstance(row, list | tuple) for item in row]
-
-
-def as_array(name: str, value: Any) -> Array:
-    """Whatever NumPy makes of a value, without a copy where it can."""
+def converted(name: str, value: Any) -> Array:
+    """Whatever NumPy makes of a value, if that loses nothing. It may hold objects."""
     if type(value) is np.ndarray:
         return value
     refuse_endless(name, value)
-    try:
-        array = np.asarray(value)
-    except ValueError as error:
-        raise ShapeError(f"{name} is not a rectangular array: {error}") from None
-    if isinstance(value, list | tuple):
-        _refuse_rich_items(name, value, array.ndim)
-    return array
+    if kinds := set(map(type, rich_items(value))):
+        for kind in kinds:
+            if hasattr(kind, "backward"):  # NumPy would read it without its gradient
+                raise DTypeError(f"{name} is a list that holds a {kind.__name__}; stack it first")
+        refuse_rich_items(name, value)
+    return without_loss(name, value)
+
+
+def as_array(name: str, value: Any) -> Array:
+    """A value as a plain array, without a copy where it can."""
+    if type(value) is np.ndarray:
+        return value
+    array = converted(name, value)
+    if array.dtype != object or isinstance(value, np.ndarray):
+        return array
+    if isinstance(value, LITERALS):
+        times = np.asarray(exact := _with_numpy_times(value))
+        return fit(name, exact, times.dtype) if times.dtype.kind in "Mm" else array
+    if not array.ndim:
+        raise _not_an_array(value)
+    raise DTypeError(
+        f"{name} is a {type(value).__name__} of dtype {dtype_name(value, array)}, which NumPy "
+        "reads as Python objects. Fill any missing values, and convert it to a fixed-size dtype, "
+        "as by .to_numpy(dtype)"
+    )
+
+
+def _not_an_array(value: Any) -> DTypeError:
+    hint = "; sw.from_dlpack() makes one of it" if hasattr(value, "__dlpack__") else ""
+    return DTypeError(
+        f"expected a number, nested lists or an array, not {type(value).__name__}{hint}"
+    )
 
 
 def as_index(name: str, value: Any) -> Array:
     """A value that must hold integers, as an array of any integer dtype."""
-    array = as_array(name, value)
+    array = converted(name, value)
     if array.dtype.kind in "iu":
         return array
-    if array is not value:
+    if isinstance(value, LITERALS):
         if array.size == 0:
             return array.astype(np.int64)
         for item in np.array(value, object).ravel():
             if type(item) is int and not -(2**63) <= item < 2**63:
                 raise IndexRangeError(f"{name} holds {item}, which is out of every range")
-    found = type(value).__name__ if array.dtype == object else array.dtype
-    raise DTypeError(f"{name} must hold integers, not {found}")
+    raise DTypeError(f"{name} must hold integers, not {described_index(value, array)}")
+
+
+def _with_numpy_times(value: Any, kind: str = "") -> Any:
+    """NumPy reads pandas' times as the `datetime` classes that they extend, with no nanoseconds.
+
+    pandas has one NaT for both kinds of time, "M" and "m".
+    """
+    if isinstance(value, list | tuple):
+        if not kind:
+            kind = "m" if any(isinstance(x, timedelta) for x in rich_items(value)) else "M"
+        return [_with_numpy_times(item, kind) for item in value]
+    if isinstance(value, date | timedelta) and hasattr(value, "to_numpy"):
+        return value.to_numpy() if value == value else np.array("NaT", f"{kind or 'M'}8[s]")[()]
+    return value
 
 
 def _as_numbers(value: Any, given: Array, dtype: DType) -> tuple[Array, Any]:
@@ -91,14 +122,20 @@ def _as_numbers(value: Any, given: Array, dtype: DType) -> tuple[Array, Any]:
 
 def _as_text_or_time(value: Any, given: Array, dtype: DType) -> tuple[Array, Any]:
     """The converted values, and where they were cut short or wrapped round."""
+    if {given.dtype.kind, dtype.kind} == {"M", "m"} and not np.isnat(given).all():
+        raise TypeError("a point in time and a duration are not the same")
     fitted = np.array(value, dtype)
     if dtype.kind == "V":
         return fitted, np.full(given.shape, given.itemsize > dtype.itemsize)
     whole = np.array(value, dtype.kind + "8" * (dtype.kind in "Mm"))
-    return fitted, (fitted.astype(whole.dtype) != whole) & (whole == whole)
+    wrong = (fitted.astype(whole.dtype) != whole) & (whole == whole)
+    if dtype.kind == "M":  # One time in nanoseconds makes `whole` wrap the distant ones too.
+        wrong |= (fitted.astype("M8[D]") != np.array(value, "M8[D]")) & (whole == whole)
+    return fitted, wrong
 
 
 def _as_records(name: str, value: Any, dtype: DType) -> Array:
+    refuse_rich_items(name, value)
     fields = dtype.names or ()
     loose = np.array(value, [(field, object, dtype[field].shape) for field in fields])
     fitted = np.zeros(loose.shape, dtype)
@@ -125,7 +162,9 @@ def fit(name: str, value: Any, dtype: DType) -> Array:
     try:
         if dtype.names:
             return _as_records(name, value, dtype)
-        given = as_array(name, value)
+        given = converted(name, value)
+        if dtype.kind in "Mm" and given.dtype == object:
+            given = np.asarray(value := _with_numpy_times(value, dtype.kind))
         with np.errstate(all="ignore"):
             fitted, wrong = convert(value, given, dtype)
     except StridewiseError:

@@ -3,13 +3,21 @@
 import operator
 from typing import Any
 
+import numpy as np
+
 from .._errors import ArgumentError, DTypeError, UnsupportedError
 
 
 def refuse_lazy(name: str, value: Any) -> None:
     """Reading a Dask array as a number would silently compute it."""
-    if hasattr(value, "__dask_graph__"):
+    # xarray's arrays have the method whether or not they are lazy.
+    if hasattr(value, "__dask_graph__") and value.__dask_graph__() is not None:
         raise UnsupportedError(f"{name} cannot be a Dask array; compute it first")
+
+
+def _refuse_masked(name: str, value: Any) -> None:
+    if isinstance(value, np.ndarray) and np.any(getattr(value, "mask", False)):
+        raise DTypeError(f"{name} is masked, and so has no value")
 
 
 def as_integer(name: str, value: Any) -> int:
@@ -17,6 +25,7 @@ def as_integer(name: str, value: Any) -> int:
     if type(value) is int:
         return value
     refuse_lazy(name, value)
+    _refuse_masked(name, value)
     try:
         if not isinstance(value, bool):
             return operator.index(value)
@@ -35,5 +44,8 @@ def as_ignored(ignore_index: Any) -> int | None:
 
 
 def as_flag(name: str, value: Any) -> bool:
+    if type(value) is bool:
+        return value
     refuse_lazy(name, value)
+    _refuse_masked(name, value)
     return bool(value)

@@ -44,4 +44,8 @@ def _is_sequence(value: Any) -> bool:
 
 def python_scalar(value: Any) -> Any:
     """A NumPy scalar as the Python number that it holds; anything else as it is."""
-    return value.item() if isinstance(value, np.generic) else value
+    if not isinstance(value, np.generic):
+        return value
+    if value.dtype.kind in "Mm":  # whose `item` can be a bare count of nanoseconds
+        raise DTypeError(f"a Tensor holds numbers, not {value.dtype}")
+    return value.item()

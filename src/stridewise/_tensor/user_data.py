@@ -9,6 +9,7 @@ from .._errors import DTypeError, ShapeError
 from .._hosts import borrow
 from .._rules.dtypes import Array, DType
 from .._rules.literals import refuse_endless
+from .._rules.rich_arrays import refuse_rich, refuse_rich_items
 from .promotion import DEFAULTS, Category, as_dtype, cast, category_of, float32, promote
 
 NESTED = (list, tuple, range)
@@ -30,6 +31,8 @@ def read(data: Any, dtype: DType | None = None) -> Array:
         return cast(array, natural if dtype is None else dtype)
 
     refuse_endless("the data", data)
+    refuse_rich("the data", data)
+    refuse_rich_items("the data", data)
     try:
         array = np.array(data)
     except ValueError as error:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ... import _api
 from ..._errors import ShapeError
-from ..._hosts import borrow
+from ..._hosts import borrow, host_of
 from ..._listening import named
 from ..._rules.shapes import wrap_dim
 from ..._tensor import int64
@@ -97,7 +97,9 @@ def _expanded(data: Any, shape: list[int]) -> Any:
     """A tensor expands itself, so that its kind and its gradient are kept."""
     if _shape(data) == tuple(shape):
         return data
-    return data.expand(shape) if hasattr(data, "expand") else np.broadcast_to(data, shape)
+    if hasattr(data, "expand"):
+        return data.expand(shape)
+    return np.broadcast_to(data if host_of(data).lazy else borrow(data), shape)
 
 
 @contextmanager
@@ -110,7 +112,7 @@ def _wrapped(index: Any, x: Any, axis: int) -> Iterator[Any]:
 
 
 def _without_negatives(index: Any, size: int) -> Any:
-    if hasattr(index, "map_blocks"):  # A Dask array stays lazy.
+    if host_of(index).lazy:
         return (
             index.map_blocks(_from_the_end, size, dtype=int64) if index.dtype.kind == "i" else index
         )
