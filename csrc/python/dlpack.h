@@ -36,6 +36,17 @@ struct Managed {
   void (*deleter)(Managed*);
 };
 
+// DLPack 1's capsule. In another major version, only the fields up to `deleter` lie as here.
+struct Versioned {
+  std::uint32_t major_version, minor_version;
+  void* context;
+  void (*deleter)(Versioned*);
+  std::uint64_t flags;
+  Tensor tensor;
+};
+
+constexpr std::uint64_t read_only = 1;  // one of the flags
+
 // What `__dlpack_c_exchange_api__` points to, as far as the one function that is used.
 struct Exchange {
   std::uint32_t major_version, minor_version;

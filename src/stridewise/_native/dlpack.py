@@ -1,5 +1,6 @@
 """DLPack capsules to and from NumPy arrays. Unlike NumPy's own functions, these take bfloat16."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 from .. import _native as native
 from .._errors import UnsupportedError
 from .._rules.dtypes import Array, DType, extended_float, is_bfloat16
+
+_HOST_DEVICES = (1, 3, 11)  # ordinary memory, and memory that is pinned for CUDA or ROCm
 
 # By DLPack's type code.
 _KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}
@@ -32,12 +35,45 @@ DTYPES = _DTypes()
 
 
 def from_capsule(capsule: Any, end: int = 2**64 - 1) -> Array:
-    """Take over an unversioned capsule, and view its memory, which must lie below address `end`."""
+    """Take over a capsule, versioned or not, and view its memory, which must lie below `end`."""
     try:
         array: Array = native.module.from_capsule(capsule, DTYPES, end)
     except ValueError as error:
         raise UnsupportedError(f"cannot use this tensor: {error}") from None
     return array
+
+
+def is_in_host_memory(producer: Any) -> bool:
+    return producer.__dlpack_device__()[0] in _HOST_DEVICES
+
+
+def from_producer(producer: Any) -> Array:
+    """A view of the memory of an object that has `__dlpack__`. It is never a copy."""
+    capsule = _exported(producer)
+    is_versioned = native.module.is_versioned(capsule)
+    array = from_capsule(capsule)
+    if not is_versioned and _shows_as_read_only(producer):
+        array.flags.writeable = False
+    return array
+
+
+def _exported(producer: Any) -> Any:
+    # A producer from before DLPack 1.0 takes neither keyword.
+    for options in ({"max_version": (1, 0), "copy": False}, {"max_version": (1, 0)}):
+        try:
+            return producer.__dlpack__(**options)
+        except TypeError as error:
+            if type(error) is not TypeError:  # the library's own refusal, and not Python's
+                raise
+    return producer.__dlpack__()
+
+
+def _shows_as_read_only(producer: Any) -> bool:
+    """An unversioned capsule cannot say so, but `__array__` can, as JAX's does."""
+    if hasattr(producer, "__array__"):
+        with suppress(Exception):  # it need not work, since the memory is shared already
+            return not np.asarray(producer).flags.writeable
+    return False
 
 
 def to_capsule(array: Array) -> Any:

@@ -1,5 +1,6 @@
 """What a Tensor is, a storage and a layout, and what can be asked of it."""
 
+import sys
 from typing import Any, Self, overload
 
 import numpy as np
@@ -211,7 +212,7 @@ class Core:
 
     def __len__(self) -> int:
         if not self.shape:
-            raise DTypeError("a tensor with no dims has no length and cannot be iterated over")
+            raise _no_length()
         return self.shape[0]
 
     @named("bool")
@@ -243,6 +244,16 @@ class Core:
 
     def __format__(self, spec: str) -> str:
         return super().__format__(spec) if self.shape else format(self.item(), spec)
+
+
+def _no_length() -> DTypeError:
+    problem = "a tensor with no dims has no length and cannot be iterated over"
+    if "torch" in sys.modules:  # whose indexing ends here, and has no hook for other arrays
+        problem += (
+            ". If you gave torch a stridewise Tensor, as an index or in a list, it has read that "
+            "as nested lists: pass torch.from_dlpack(tensor), or index by sw.at(x)[tensor].get()"
+        )
+    return DTypeError(problem)
 
 
 def _one_or_all(values: Ints, dim: int | None) -> Ints | int:

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
-from .._hosts import borrow
+from .._errors import ArgumentError, DTypeError, ShapeError, StridewiseError, UnsupportedError
+from .._hosts import borrow, host_of
 from .._listening import observed
-from .._native.dlpack import from_capsule
+from .._native.dlpack import from_capsule, from_producer, is_in_host_memory
 from .._rules.dtypes import Array
 from .._rules.layout import LIMIT, Layout, checked_shape, contiguous_layout
+from .._rules.rich_arrays import refuse_rich
 from .arguments import integers, python_scalar
 from .functions import require_tensor
-from .interchange import DLPACK_CPU
 from .promotion import Category, as_dtype, cast, category_of, float32, float64, int64
 from .tensor import Tensor
 from .user_data import read
@@ -44,7 +44,7 @@ def as_tensor(data: Any, dtype: Any = None) -> Tensor:
     elif isinstance(data, np.ndarray) and data.dtype.isnative:
         shared = _borrowed(borrow(data))
     elif hasattr(data, "__dlpack__") and not isinstance(data, np.ndarray):
-        shared = from_dlpack(data)
+        shared = _borrowed(_memory_of(data, may_copy=True))
     else:
         return tensor(data, dtype=dtype)
     return shared if dtype is None else shared.to(dtype)
@@ -69,6 +69,8 @@ def from_numpy(ndarray: Array) -> Tensor:
 def from_dlpack(ext_tensor: Any) -> Tensor:
     """A tensor over the memory of a CPU array of any library, or of a DLPack capsule.
 
+    It is read-only if the array is. One that cannot be shared raises `UnsupportedError`.
+
     >>> sw.from_dlpack(np.arange(3))
     tensor([0, 1, 2])
     """
@@ -76,15 +78,33 @@ def from_dlpack(ext_tensor: Any) -> Tensor:
         return _borrowed(from_capsule(ext_tensor))
     if not hasattr(ext_tensor, "__dlpack__"):
         raise DTypeError(f"a {type(ext_tensor).__name__} does not speak DLPack")
-    if ext_tensor.__dlpack_device__()[0] != DLPACK_CPU[0]:
-        raise UnsupportedError("the array is not on the CPU")
-    if getattr(ext_tensor, "requires_grad", False):
-        raise UnsupportedError("a Tensor has no autograd. Call detach() first.")
-    if isinstance(ext_tensor, Tensor):
-        return _borrowed(ext_tensor.numpy())
-    # `borrow` knows what a capsule leaves out, such as that JAX's memory is read-only.
-    known = hasattr(ext_tensor, "__array__")
-    return _borrowed(borrow(ext_tensor) if known else from_capsule(ext_tensor.__dlpack__()))
+    return _borrowed(_memory_of(ext_tensor))
+
+
+def _memory_of(producer: Any, *, may_copy: bool = False) -> Array:
+    if isinstance(producer, Tensor):
+        return producer.numpy()
+    if isinstance(producer, np.ndarray):  # NumPy exports neither bfloat16 nor every stride
+        return borrow(producer)
+    refuse_rich("the array", producer)
+    try:
+        if not is_in_host_memory(producer):
+            raise UnsupportedError("the array is not on the CPU")
+        if getattr(producer, "requires_grad", False):
+            raise UnsupportedError("a Tensor has no autograd. Call detach() first.")
+        # A framework's host knows what a capsule leaves out, such as torch's lazy conjugation.
+        return borrow(producer) if host_of(producer).framework else from_producer(producer)
+    except StridewiseError:
+        raise
+    except (BufferError, TypeError, ValueError) as error:
+        if hasattr(producer, "__array__"):
+            array = borrow(producer)
+            if may_copy or np.may_share_memory(array, borrow(producer)):
+                return array
+        raise UnsupportedError(
+            f"this {type(producer).__name__} will not share its memory ({error}). "
+            "tensor() makes a copy."
+        ) from None
 
 
 def _borrowed(array: Array) -> Tensor:
