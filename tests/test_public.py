@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import stridewise as sw
 from stridewise.compat import numpy, paddle, torch_scatter
@@ -80,9 +81,38 @@ def test_every_public_function_and_class_has_an_example():
     assert [name for name, value in documented if ">>>" not in (value.__doc__ or "")] == []
 
 
-def test_every_public_name_is_in_the_reference():
-    words = set(re.findall(r"\w+", (HERE.parent / "docs/reference.md").read_text(encoding="utf-8")))
-    assert [name for name, _ in public() if name.rpartition(".")[2] not in words] == []
+def in_the_reference():
+    """Each name in its table of all names, under what it belongs to, as `public` spells it."""
+    page = (HERE.parent / "docs/reference.md").read_text(encoding="utf-8")
+    table = page.partition("\n## All names\n")[2]
+    prefixes = {"sw": "sw", "at(x)[key]": "sw.at[key]"}
+    prefixes |= {f"compat.{name}": name for name in ("numpy", "paddle", "torch_scatter")}
+    return {
+        f"{prefixes.get(owner, f'sw.{owner}')}.{name}"
+        for owners, names in re.findall(r"^\|.*\|(.*)\|(.*)\|$", table, re.M)
+        for owner in re.findall("`(.+?)`", owners)
+        for name in re.findall("`(.+?)`", names)
+    }
+
+
+def attributes():
+    """The public names that only an instance has."""
+    with sw.Benchmark() as benchmark:
+        explanation = sw.explain(sw.gather, [1], 0, [0])
+    for instance in (benchmark, benchmark.timer, explanation, explanation.steps[0]):
+        names = (name for name in vars(instance) if not name.startswith("_"))
+        yield from (f"sw.{type(instance).__name__}.{name}" for name in names)
+
+
+def test_the_reference_lists_exactly_the_public_names():
+    assert in_the_reference() == {*dict(public()), *attributes()}
+
+
+@pytest.mark.parametrize("name", ["take", "view", "size"])
+def test_a_word_on_the_reference_page_does_not_document_a_name(name, monkeypatch):
+    monkeypatch.setattr(sw, name, sw.gather, raising=False)
+    monkeypatch.setattr(sw, "__all__", [*sw.__all__, name])
+    assert dict(public()).keys() - in_the_reference() == {f"sw.{name}"}
 
 
 def test_type_checkers_see_which_kind_comes_back(tmp_path):
