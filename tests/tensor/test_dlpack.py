@@ -110,6 +110,14 @@ def test_only_as_tensor_settles_for_a_copy():
     assert sw.as_tensor(producer).tolist() == [0, 1, 2]
 
 
+def test_a_lazy_conjugate_is_not_silently_copied():
+    conjugate = pytest.importorskip("torch").tensor([1j]).conj()
+    with pytest.raises(sw.UnsupportedError, match="will not share"):
+        sw.from_dlpack(conjugate)
+    assert sw.as_tensor(conjugate).tolist() == [-1j]
+    assert sw.from_dlpack(conjugate[:0]).shape == (0,)
+
+
 @pytest.mark.parametrize("share", SHARERS)
 def test_memory_on_a_device_is_refused(share):
     with pytest.raises(sw.UnsupportedError, match="not on the CPU"):

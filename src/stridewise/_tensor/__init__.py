@@ -4,11 +4,8 @@ from .creation import (
     FloatTensor,
     LongTensor,
     arange,
-    as_tensor,
     empty,
     empty_like,
-    from_dlpack,
-    from_numpy,
     full,
     full_like,
     ones,
@@ -49,6 +46,7 @@ from .promotion import (
     uint64,
 )
 from .sampling import manual_seed, rand, randint, randn, randperm
+from .sharing import as_tensor, from_dlpack, from_numpy
 from .storage import Storage, UntypedStorage
 from .tensor import Tensor
 

@@ -1,4 +1,4 @@
-"""Making tensors from data, from other arrays' memory, and from a shape."""
+"""Making tensors in a new storage, from data or from a shape."""
 
 import math
 from collections.abc import Sequence
@@ -6,13 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import ArgumentError, DTypeError, ShapeError, StridewiseError, UnsupportedError
-from .._hosts import borrow, host_of
+from .._errors import ArgumentError, DTypeError, ShapeError
 from .._listening import observed
-from .._native.dlpack import from_capsule, from_producer, is_in_host_memory
-from .._rules.dtypes import Array
 from .._rules.layout import LIMIT, Layout, checked_shape, contiguous_layout
-from .._rules.rich_arrays import refuse_rich
 from .arguments import integers, python_scalar
 from .functions import require_tensor
 from .promotion import Category, as_dtype, cast, category_of, float32, float64, int64
@@ -29,87 +25,6 @@ def tensor(data: Any, *, dtype: Any = None) -> Tensor:
     """
     wanted = None if dtype is None else as_dtype(dtype)
     return Tensor._copy_of(read(data, wanted))
-
-
-@observed
-def as_tensor(data: Any, dtype: Any = None) -> Tensor:
-    """Like `tensor`, but sharing an array's memory unless the dtype has to change.
-
-    >>> array = np.arange(3)
-    >>> sw.shares_memory(sw.as_tensor(array), array)
-    True
-    """
-    if isinstance(data, Tensor):
-        shared = data
-    elif isinstance(data, np.ndarray) and data.dtype.isnative:
-        shared = _borrowed(borrow(data))
-    elif hasattr(data, "__dlpack__") and not isinstance(data, np.ndarray):
-        shared = _borrowed(_memory_of(data, may_copy=True))
-    else:
-        return tensor(data, dtype=dtype)
-    return shared if dtype is None else shared.to(dtype)
-
-
-@observed
-def from_numpy(ndarray: Array) -> Tensor:
-    """A tensor over a NumPy array's memory, in any strides. Its storage cannot grow.
-
-    >>> array = np.zeros(2, np.float32)
-    >>> sw.from_numpy(array)[0] = 5
-    >>> array
-    array([5., 0.], dtype=float32)
-    """
-    if not isinstance(ndarray, np.ndarray):
-        raise DTypeError(f"expected a NumPy array, not {type(ndarray).__name__}. Use tensor().")
-    as_dtype(ndarray.dtype)
-    return _borrowed(borrow(ndarray))
-
-
-@observed
-def from_dlpack(ext_tensor: Any) -> Tensor:
-    """A tensor over the memory of a CPU array of any library, or of a DLPack capsule.
-
-    It is read-only if the array is. One that cannot be shared raises `UnsupportedError`.
-
-    >>> sw.from_dlpack(np.arange(3))
-    tensor([0, 1, 2])
-    """
-    if type(ext_tensor).__name__ == "PyCapsule":
-        return _borrowed(from_capsule(ext_tensor))
-    if not hasattr(ext_tensor, "__dlpack__"):
-        raise DTypeError(f"a {type(ext_tensor).__name__} does not speak DLPack")
-    return _borrowed(_memory_of(ext_tensor))
-
-
-def _memory_of(producer: Any, *, may_copy: bool = False) -> Array:
-    if isinstance(producer, Tensor):
-        return producer.numpy()
-    if isinstance(producer, np.ndarray):  # NumPy exports neither bfloat16 nor every stride
-        return borrow(producer)
-    refuse_rich("the array", producer)
-    try:
-        if not is_in_host_memory(producer):
-            raise UnsupportedError("the array is not on the CPU")
-        if getattr(producer, "requires_grad", False):
-            raise UnsupportedError("a Tensor has no autograd. Call detach() first.")
-        # A framework's host knows what a capsule leaves out, such as torch's lazy conjugation.
-        return borrow(producer) if host_of(producer).framework else from_producer(producer)
-    except StridewiseError:
-        raise
-    except (BufferError, TypeError, ValueError) as error:
-        if hasattr(producer, "__array__"):
-            array = borrow(producer)
-            if may_copy or np.may_share_memory(array, borrow(producer)):
-                return array
-        raise UnsupportedError(
-            f"this {type(producer).__name__} will not share its memory ({error}). "
-            "tensor() makes a copy."
-        ) from None
-
-
-def _borrowed(array: Array) -> Tensor:
-    checked_shape(array.shape)
-    return Tensor._wrap(array, owned=False)
 
 
 @observed
