@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from .._backends.sorted_index import SortedIndex, sort_index, sorted_again, sorted_from_offsets
-from .._errors import ArgumentError
+from .._errors import ArgumentError, StorageError
 from .._hosts import NUMPY, host_of
 from .._hosts.untraced import untraced
 from .._listening import named
@@ -16,10 +16,11 @@ from .._primitives.entries import checked_group_count
 from .._rules.dtypes import Array
 from .._rules.literals import LITERALS, as_index
 from .._rules.options import as_ignored
+from .._rules.pickling import fields_of, state_of
 from .._rules.shapes import check_vector, distinct, is_empty
 
-# The second adds "ignore_index". It is written only when needed, so older releases open the rest.
-_PICKLE_VERSIONS = (1, 2)
+# It adds "ignore_index", and is written only when needed, so that older releases open the rest.
+_PADDED_FORMAT = 2
 
 
 def _in_memory(name: str, index: Any) -> Array:
@@ -161,17 +162,19 @@ class Groups:
     def __getstate__(self) -> dict[str, Any]:
         """Only built-in types, so that a pickle does not depend on NumPy's own format."""
         index = self._sorted.index.astype("<i8", copy=False).tobytes()
-        state = {"version": 1, "size": self.size, "index": index}
-        ignored = self._sorted.ignored
-        return state if ignored is None else state | {"version": 2, "ignore_index": ignored}
+        if (ignored := self._sorted.ignored) is None:
+            return state_of(size=self.size, index=index)
+        return state_of(_PADDED_FORMAT, size=self.size, index=index, ignore_index=ignored)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["version"] not in _PICKLE_VERSIONS:
-            raise ArgumentError(
-                f"this Groups was pickled in format {state['version']}; upgrade stridewise"
-            )
-        index = np.frombuffer(state["index"], "<i8")
-        self._adopt(_from_index(index, state["size"], state.get("ignore_index")))
+    @named("unpickle")
+    def __setstate__(self, state: Any) -> None:
+        size, index = fields_of(state, _PADDED_FORMAT, size=int, index=bytes)
+        ignored = None
+        if state["version"] == _PADDED_FORMAT:
+            (ignored,) = fields_of(state, _PADDED_FORMAT, ignore_index=int)
+        if len(index) % 8:
+            raise StorageError(f"'index' has {len(index)} bytes, not a whole number of int64")
+        self._adopt(_from_index(np.frombuffer(index, "<i8"), size, ignored))
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from .._listening import named
 from .._native.dlpack import to_capsule
 from .._rules.dtypes import Array, is_bfloat16
 from .._rules.layout import Layout, checked_layout
+from .._rules.pickling import fields_of, state_of
 from .arguments import integer, integers
 from .copies import Copies
-from .pickling import fields_of, state_of
 from .storage import Storage
 
 DLPACK_CPU = (1, 0)

@@ -11,8 +11,8 @@ from .._errors import StorageError, UnsupportedError
 from .._listening import named
 from .._rules.dtypes import Array, DType
 from .._rules.keys import position_out_of_range
+from .._rules.pickling import fields_of, state_of
 from .arguments import integer
-from .pickling import fields_of, state_of
 from .printing import format_storage
 from .promotion import as_dtype, uint8
 
