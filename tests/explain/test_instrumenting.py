@@ -317,3 +317,24 @@ def test_a_with_block_says_what_it_cannot_see():
     with sw.explain() as explanation:
         a[[0, 0]] += 1
     assert "ops in the with block itself are not seen" in said(explanation)
+
+
+def test_an_array_with_its_own_arithmetic_is_drawn(module):
+    mine = module("""
+        import numpy as np
+
+        class Lengths(np.ndarray):
+            def __array_ufunc__(self, *args, **options):
+                return NotImplemented
+
+        def pick(x):
+            return x.T.reshape(6)[[0, 1]]
+    """)
+    lengths = np.arange(6).reshape(2, 3).view(mine.Lengths)
+    explanation = sw.explain(mine.pick, lengths)
+    assert ops(explanation) == ["T", "reshape", "__getitem__"]
+    assert [step.sources(1) for step in explanation.steps[1:]] == [
+        [("input", (0, 1))],
+        [("input", (1,))],
+    ]
+    assert sw.explain(lengths).steps[0].sources((1, 1)) == [("storage", (4,))]

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._hosts import borrow
 from ..._rules.dtypes import Array
 from ..._rules.shapes import distinct
 from .call import Call
 from .hints import index_hints
 from .index_reading import borrow_index, borrow_row, dim_of, group_count
+from .inspection import numbers_of
 from .lookup_reading import lookup_of
 from .positions import Position
 from .signatures import Family, Library
@@ -87,7 +87,7 @@ def _indices(call: Call) -> Iterator[tuple[str, Array, int | None, Bounds]]:
     if call.family in (Family.RANK, Family.SEGMENT):
         return
     given = call.arguments[call.table_role]
-    table = (borrow(given) if call.like == "key" else borrow_row(given)).shape
+    table = (numbers_of(given) if call.like == "key" else borrow_row(given)).shape
     if call.family in (Family.GATHER, Family.PUT) and not call.by_element:
         lookup = lookup_of(call, table)
         addressing = lookup.addressing

@@ -5,11 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._hosts import borrow
 from ..._rules.dtypes import Array
 from .call import Call, Disagreement, Source
 from .index_reading import borrow_row, dim_of
-from .inspection import shape_of
+from .inspection import numbers_of, shape_of
 from .lookup import Addressing, Lookup
 from .lookup_reading import elementwise, flat_lookup, lookup_of
 from .positions import Position
@@ -41,7 +40,7 @@ class Gathered:
     def trace(cls, call: Call, focus: Position | None) -> "Gathered":
         """Runs before the op, since `out=` may overwrite the input or the index."""
         given = call.arguments[call.table_role]
-        table = borrow(given) if call.like == "key" else borrow_row(given)
+        table = numbers_of(given) if call.like == "key" else borrow_row(given)
         return cls._through(lookup_of(call, table.shape), call, table, focus)
 
     @classmethod
@@ -84,7 +83,7 @@ class Gathered:
         )
 
     def checked(self, result: Any) -> "Gathered":
-        real = self.out.retaken(borrow(result))
+        real = self.out.retaken(numbers_of(result))
         if real is None or not all(
             same_value(real.values[at], value) for at, value in self.out.values.items()
         ):

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from ..._api.groups import Groups
-from ..._hosts import borrow
 from ..._rules.dtypes import Array
 from ..._rules.shapes import Shape
 from .call import Call
-from .inspection import shape_of
+from .inspection import numbers_of, shape_of
 
 # In an index that `landing_index` returns: an entry that lands nowhere.
 NOWHERE = -1
@@ -18,7 +17,7 @@ NOWHERE = -1
 
 def borrow_row(array: Any) -> Array:
     """PyTorch treats a 0-d operand of these ops as one of shape (1,)."""
-    return np.atleast_1d(borrow(array))
+    return np.atleast_1d(numbers_of(array))
 
 
 def borrow_index(index: Any) -> Array:

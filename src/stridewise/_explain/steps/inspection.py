@@ -12,7 +12,7 @@ from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
 
 from ..._errors import StridewiseError
-from ..._hosts import borrow
+from ..._hosts import NUMPY, borrow
 from ..._rules.dtypes import Array
 from ..._rules.layout import Layout
 from ..._rules.shapes import Shape
@@ -63,13 +63,17 @@ def nbytes_of(array: Any) -> int:
     return int(array.nbytes)
 
 
+def numbers_of(array: Any) -> Array:
+    """`borrow`, but an array with a unit is read too: a picture only shows where its numbers go."""
+    return NUMPY.footprint(array) if isinstance(array, np.ndarray) else borrow(array)
+
+
 def values_of(array: Any) -> Array | None:
     """None where they cannot be read: on another device, sparse, or not yet computed."""
     try:
-        values: Array = borrow(array)
+        return numbers_of(array)
     except StridewiseError:
         return None
-    return values
 
 
 def placement_of(array: Any) -> Placement | None:
@@ -108,7 +112,7 @@ def storage_of(array: Any, placement: Placement) -> Array | None:
         if values_of(plain) is None:
             return None
         return values_of(plain.as_strided((placement.storage_size,), (1,), 0))
-    values = borrow(array)
+    values = numbers_of(array)
     if not values.size:
         return None
     backwards = as_strided(values, (placement.layout.offset + 1,), (-placement.itemsize,))
