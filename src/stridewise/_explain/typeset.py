@@ -1,7 +1,6 @@
 """What the renderers share: the colours, and measuring, wrapping and packing."""
 
 import re
-import unicodedata
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
@@ -26,10 +25,9 @@ def width(text: str) -> int:
     """In terminal columns."""
     if text.isascii():
         return len(text)
-    return sum(
-        0 if unicodedata.combining(char) else 1 + (unicodedata.east_asian_width(char) in "WF")
-        for char in text
-    )
+    from rich.cells import cell_len
+
+    return cell_len(text)
 
 
 def widest(cells: Iterable[Cell]) -> int:
