@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 import stridewise as sw
-from stridewise._explain import svg
+from stridewise._explain.render import svg
 
 TABLE = "q = sw.tensor([[10, 11, 12], [20, 21, 22], [30, 31, 32], [40, 41, 42]]);"
 

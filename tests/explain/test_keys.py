@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import stridewise as sw
-from stridewise._explain import svg
+from stridewise._explain.render import svg
 from tests.keys import random_key, random_table_shape, random_values_shape
 
 KEYS = 80

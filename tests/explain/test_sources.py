@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import stridewise as sw
-from stridewise._explain import svg
+from stridewise._explain.render import svg
 from stridewise._explain.steps.signatures import COMMON
 
 FOLDS = {

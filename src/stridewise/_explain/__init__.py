@@ -1,9 +1,9 @@
 """Draws what each layout and index op in a user's code did.
 
-record -> steps -> scene -> terminal | svg | html
+record -> steps -> scene -> render
 """
 
-from .entry import explain
+from .api import explain
 from .explanation import Explanation
 from .steps.step import Step
 

@@ -9,8 +9,8 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any, Self
 
 from .._errors import ArgumentError, IndexRangeError
-from . import html, svg, terminal
 from .record.tally import Tally
+from .render import html, svg, terminal
 from .scene.compose import compose
 from .scene.model import Scene
 from .scene.selection import Filter

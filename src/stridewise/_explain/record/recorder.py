@@ -18,7 +18,7 @@ from ..steps.step import Record, Step, trouble_of
 from . import stand_ins
 from .backward import Edge, await_gradients, tracked_operands
 from .callers import Caller, running_span
-from .copies import COPYING_OPS, bytes_assigned, bytes_in_copy
+from .copied_bytes import COPYING_OPS, bytes_assigned, bytes_in_copy
 from .hidden_copies import COMPOSITES, copy_counter, may_hide_copies
 from .history import History, strided_placements
 from .imports import instrumenting_imports, once_imported

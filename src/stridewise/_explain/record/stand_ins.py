@@ -17,7 +17,7 @@ import numpy as np
 
 from ..steps.call import names_one_cell
 from ..steps.signatures import SIGNATURES, Library
-from .copies import COPYING_OPS
+from .copied_bytes import COPYING_OPS
 from .observer import Observer
 from .tracebacks import drop_recorder_frames
 

@@ -21,7 +21,7 @@ from ..steps.softmax_trace import Normalised
 from ..steps.step import Traced, Undrawn
 from ..steps.suspicions import index_warnings, pairing_notes, reshape_warnings, resize_warnings
 from ..steps.view_trace import Laid, Resized, Viewed
-from .copies import bytes_assigned
+from .copied_bytes import bytes_assigned
 
 _Before = Gathered | Scattered | Normalised | Laid | BadIndex | Undrawn | None
 

@@ -21,7 +21,7 @@ from . import (
     draw_views,
 )
 from .model import Drawing, Note, Panel, Scene
-from .selection import Entry, Filter, selected
+from .selection import Filter, ReportItem, selected
 from .summary import LINES_BEFORE_PICTURES, alerts, summarise
 from .words import code_line, listed, op_name, size_in_bytes, visible
 
@@ -33,13 +33,13 @@ SHORT_STEPS = 12
 def compose(steps: Sequence[Step], tally: Tally, wanted: Filter) -> Scene:
     if wanted.summary:
         return Scene((), summarise(tally), alerts(steps))
-    entries, panels = selected(steps, wanted), list[Panel]()
-    for number, entry in enumerate(entries, 1):
-        panel = _panel(entry, f"{number}. " * (len(entries) > 1))
-        panels += [panel, *(_gradient_panels(entry.step, panel) if entry.pictured else ())]
-    remarks = [*_remarks(steps, entries, wanted)]
-    pictures = sum(entry.pictured for entry in entries)
-    if pictures > SHORT_PICTURES or len(entries) > SHORT_STEPS:
+    items, panels = selected(steps, wanted), list[Panel]()
+    for number, item in enumerate(items, 1):
+        panel = _panel(item, f"{number}. " * (len(items) > 1))
+        panels += [panel, *(_gradient_panels(item.step, panel) if item.pictured else ())]
+    remarks = [*_remarks(steps, items, wanted)]
+    pictures = sum(item.pictured for item in items)
+    if pictures > SHORT_PICTURES or len(items) > SHORT_STEPS:
         summary = summarise(tally, remarks, LINES_BEFORE_PICTURES)
         return Scene(tuple(panels), summary, alerts(steps), is_long=True)
     copied = sum(total.bytes_copied for total in tally.lines.values())
@@ -50,22 +50,22 @@ def compose(steps: Sequence[Step], tally: Tally, wanted: Filter) -> Scene:
     return Scene(tuple(panels), summarise(tally, remarks), alerts(unshown))
 
 
-def _remarks(steps: Sequence[Step], entries: Sequence[Entry], wanted: Filter) -> Iterator[str]:
+def _remarks(steps: Sequence[Step], items: Sequence[ReportItem], wanted: Filter) -> Iterator[str]:
     if wanted.narrows:
-        if steps and not entries:
+        if steps and not items:
             ops = listed([*dict.fromkeys(op_name(step.op) for step in steps)])
             yield f"No step is of the op or on the line that was asked for. There are {ops}."
         return
-    shown = {entry.step._record.spot for entry in entries}
+    shown = {item.step._record.spot for item in items}
     spots = (step._record.spot for step in steps)
     if libraries := sorted({spot.library for spot in spots if spot not in shown}):
         yield f"The steps inside {listed(libraries)} are not shown. everything draws them."
-    if len(entries) > SHORT_STEPS and not all(entry.pictured for entry in entries):
+    if len(items) > SHORT_STEPS and not all(item.pictured for item in items):
         yield "To draw a step that has one line here, use only, --line or everything."
 
 
-def _panel(entry: Entry, prefix: str) -> Panel:
-    step, record = entry.step, entry.step._record
+def _panel(item: ReportItem, prefix: str) -> Panel:
+    step, record = item.step, item.step._record
     facts, drawing = record.facts, _drawing(step)
     name = op_name(step.op) + f" ({record.via})" * bool(record.via)
     if step.op == "__setitem__" and record.site.operator:
@@ -85,7 +85,7 @@ def _panel(entry: Entry, prefix: str) -> Panel:
         *(Note("warning", text) for text in step.warnings),
     ]
     drawing.notes = [Note(note.label, visible(note.text)) for note in notes]
-    where, calls = visible(str(record.site.line)), f", {entry.calls:,} calls" * (entry.calls > 1)
+    where, calls = visible(str(record.site.line)), f", {item.calls:,} calls" * (item.calls > 1)
     outcome = verdict if step.bytes_copied else record.effect
     return Panel(
         prefix + name + _along(step) + library,
@@ -95,7 +95,7 @@ def _panel(entry: Entry, prefix: str) -> Panel:
         tuple(map(code_line, record.site.code)),
         drawing,
         ""
-        if entry.pictured
+        if item.pictured
         else f"{prefix}{where}  {name}{library} {record.shape}: {outcome}{calls}",
     )
 

@@ -40,7 +40,7 @@ class Filter:
         return self.line in (None, step._record.site.line.number)
 
 
-class Entry(NamedTuple):
+class ReportItem(NamedTuple):
     step: Step
     calls: int  # How many steps it stands for.
     pictured: bool = True
@@ -50,29 +50,29 @@ def is_troubled(step: Step) -> bool:
     return bool(step.warnings) or step.error is not None
 
 
-def selected(steps: Sequence[Step], wanted: Filter) -> list[Entry]:
+def selected(steps: Sequence[Step], wanted: Filter) -> list[ReportItem]:
     admitted = [*filter(wanted.admits, steps)]
     if wanted.everything:
-        return [Entry(step, 1) for step in admitted]
+        return [ReportItem(step, 1) for step in admitted]
     focused = steps[-1] if wanted.focus is not None and steps else None
-    entries = once_each(admitted, focused)
+    items = once_each(admitted, focused)
     if wanted.narrows:
-        return entries
+        return items
 
-    def insists(entry: Entry) -> bool:
-        return is_troubled(entry.step) or entry.step is focused
+    def insists(item: ReportItem) -> bool:
+        return is_troubled(item.step) or item.step is focused
 
-    def is_near(entry: Entry) -> bool:
-        return _is_among_few(entry.step._record.spot)
+    def is_near(item: ReportItem) -> bool:
+        return _is_among_few(item.step._record.spot)
 
-    entries = [entry for entry in entries if is_near(entry) or insists(entry)] or entries
-    worthy = [entry for entry in entries if insists(entry) or not _is_trivial(entry.step)]
-    worthy = worthy or entries
+    items = [item for item in items if is_near(item) or insists(item)] or items
+    worthy = [item for item in items if insists(item) or not _is_trivial(item.step)]
+    worthy = worthy or items
     if sum(map(_is_routine, worthy)) > MOST_ROUTINE_PICTURES:
-        worthy.sort(key=lambda entry: (not insists(entry), *_dullness(entry.step)))
+        worthy.sort(key=lambda item: (not insists(item), *_dullness(item.step)))
         worthy = worthy[: max(PROGRAM_PICTURES, sum(map(insists, worthy)))]
-    pictured = {entry.step for entry in worthy}
-    return [entry._replace(pictured=entry.step in pictured) for entry in entries]
+    pictured = {item.step for item in worthy}
+    return [item._replace(pictured=item.step in pictured) for item in items]
 
 
 def _is_among_few(spot: Spot) -> bool:
@@ -82,7 +82,7 @@ def _is_among_few(spot: Spot) -> bool:
     return len(counts) <= FEW_LIBRARY_STEPS and len(set(counts)) <= 1
 
 
-def once_each(steps: Sequence[Step], preferred: Step | None = None) -> list[Entry]:
+def once_each(steps: Sequence[Step], preferred: Step | None = None) -> list[ReportItem]:
     """One step for each outcome of each spot. A step that warns stands for those that do not."""
     chosen: dict[tuple[object, str], dict[str, Step]] = {}
     for step in steps:
@@ -97,7 +97,9 @@ def once_each(steps: Sequence[Step], preferred: Step | None = None) -> list[Entr
         if trouble or len(troubles) == 1 or step is preferred
     }
     return [
-        Entry(step, step._record.spot.calls[step._record.effect]) for step in steps if step in kept
+        ReportItem(step, step._record.spot.calls[step._record.effect])
+        for step in steps
+        if step in kept
     ]
 
 
@@ -129,8 +131,8 @@ def _is_whole(step: Step) -> bool:
     return isinstance(facts, Traced) and facts.out.grid.whole
 
 
-def _is_routine(entry: Entry) -> bool:
-    return not is_troubled(entry.step) and (entry.calls > 1 or not _is_whole(entry.step))
+def _is_routine(item: ReportItem) -> bool:
+    return not is_troubled(item.step) and (item.calls > 1 or not _is_whole(item.step))
 
 
 def _dullness(step: Step) -> tuple[bool, bool, int]:

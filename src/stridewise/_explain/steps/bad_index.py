@@ -9,8 +9,8 @@ import numpy as np
 from ..._rules.dtypes import Array
 from ..._rules.shapes import distinct
 from .call import Call
-from .hints import index_hints
 from .index_reading import borrow_index, borrow_row, dim_of, group_count
+from .index_repairs import index_hints
 from .inspection import numbers_of
 from .lookup_reading import lookup_of
 from .positions import Position

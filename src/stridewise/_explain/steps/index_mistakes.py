@@ -11,8 +11,8 @@ from ..._rules.keys import KeyShapeError
 from ..._rules.shapes import broadcast_shape, replaced
 from .advice import Advice
 from .call import Call
-from .hints import holds_whole_numbers, index_hints, spelling_for
 from .index_reading import borrow_index, dim_of
+from .index_repairs import holds_whole_numbers, index_hints, spelling_for
 from .inspection import dtype_name, shape_of
 from .lookup_reading import key_arrays, key_items, lookup_of
 from .signatures import LAYOUT_FAMILIES, Family, Library

@@ -13,8 +13,8 @@ from ..._rules.layout import Layout
 from ..._rules.reducers import ASSIGN, MAX, MEAN, MIN, PROD
 from ..._rules.shapes import Shape, distinct, replaced
 from .call import Call, is_basic
-from .hints import index_hints
 from .index_reading import NOWHERE, borrow_row, dim_of, landing_index, short_dims
+from .index_repairs import index_hints
 from .inspection import shape_of
 from .lookup import Addressing
 from .lookup_reading import lookup_of

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from html import escape
 
-from .scene.model import Cell, Drawing, Grid, Paint, Strip
+from ..scene.model import Cell, Drawing, Grid, Paint, Strip
 from .typeset import (
     ALARM,
     INK,

@@ -5,8 +5,8 @@ from functools import partial
 from html import escape
 from itertools import groupby
 
+from ..scene.model import ALERTS_TITLE, Look, Note, Paint, Panel, Scene, Summary
 from .figure import CHAR, LINE, ROOM, SMALL_CHAR, Canvas, draw_figure, styles
-from .scene.model import ALERTS_TITLE, Look, Note, Paint, Panel, Scene, Summary
 from .typeset import width, wrap, wrap_formula
 
 MARGIN = 20

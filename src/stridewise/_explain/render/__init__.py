@@ -1,0 +1,1 @@
+"""Draws a scene: as text for a terminal, as SVG, or as HTML."""
