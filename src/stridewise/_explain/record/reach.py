@@ -48,7 +48,8 @@ class Reach:
         elif kind is FunctionType:
             return self._function_parts(value)
         elif kind is ModuleType:
-            self._modules += [value] * is_users(vars(value).get("__file__") or "<frozen>")
+            if is_users(vars(value).get("__file__") or "<frozen>"):
+                self._modules.append(value)
         elif kind in (list, tuple, dict) or kind.__module__ == "collections":
             return _items(value)
         elif kind in (MethodType, classmethod, staticmethod):

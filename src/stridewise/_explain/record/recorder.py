@@ -93,7 +93,8 @@ class Recorder:
         return self.ledger.is_full and not self._lost_writes.just_copied
 
     def _on_our_call(self, function: Callable[..., Any], args: Arguments, kwargs: Keywords) -> Any:
-        op = "at." * function.__qualname__.startswith("Selection.") + function.__name__
+        is_keyed = function.__qualname__.startswith("Selection.")
+        op = f"at.{function.__name__}" if is_keyed else function.__name__
         try:
             return self.observe(Library.OURS, op, function, args, kwargs, sys._getframe(1))
         except BaseException as error:

@@ -74,7 +74,8 @@ def _module(source: str) -> tuple[ast.Module, tuple[ast.stmt, ...], str]:
     while waiting:
         node = waiting.pop()
         if isinstance(node, ast.Import | ast.ImportFrom):
-            imports += [node] * (getattr(node, "module", "") != "__future__")
+            if getattr(node, "module", "") != "__future__":
+                imports.append(node)
         elif not isinstance(node, (*_DEFINITIONS, ast.expr)):
             waiting += ast.iter_child_nodes(node)
     return tree, tuple(imports), obstacle_in(tree)

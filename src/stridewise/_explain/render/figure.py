@@ -111,7 +111,7 @@ class Canvas:
     ) -> None:
         tone = tone_of(paint)
         classes = f"cell {paint.look.value}" + ("" if tone is None else f" toned tone{tone}")
-        attributes = f'class="{classes}{" focus" * paint.focus}"'
+        attributes = f'class="{classes} focus"' if paint.focus else f'class="{classes}"'
         if self._live and cell is not None:
             attributes += f' data-key="{cell.key}"'
             if paint.formula:
@@ -248,7 +248,8 @@ def _draw_strip(canvas: Canvas, strip: Strip, y: float) -> float:
             edges.append(edges[-1] + (size if slot else GAP))
         centres = {s.address: edge + size / 2 for s, edge in zip(run, edges, strict=False) if s}
         hops = [(start, end) for start, end in strip.hops if {start, end} <= centres.keys()]
-        y += (HOP * len(hops) + 8) * bool(hops)
+        if hops:
+            y += HOP * len(hops) + 8
         for level, (start, end) in enumerate(hops):
             rise, first, last = 10 + HOP * level, centres[start], centres[end]
             canvas.pen(f"M{first:g} {y:g}v{-rise}H{last:g}v{rise - 1}m-3.5 -5l3.5 5l3.5 -5")
@@ -256,7 +257,7 @@ def _draw_strip(canvas: Canvas, strip: Strip, y: float) -> float:
             canvas.text(label_at, y - rise - 3, f"{end - start:+}", "small middle")
         ordered = any(slot and slot.order for slot in run)
         canvas.text(0, y + CELL + 12, "address", "prose small muted")
-        canvas.text(0, y + CELL + 12 + SMALL_LINE, "read order" * ordered, "prose small")
+        canvas.text(0, y + CELL + 12 + SMALL_LINE, "read order" if ordered else "", "prose small")
         for slot, edge in zip(run, edges, strict=False):
             if slot is None:
                 canvas.text(edge + GAP / 2, y + 19, "\u22ef", "small muted middle")

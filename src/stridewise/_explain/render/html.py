@@ -135,7 +135,7 @@ def _contents(panels: Sequence[Panel]) -> str:
 
 def _verdict(panel: Panel) -> str:
     warns = any(note.label == "warning" for note in panel.drawing.notes)
-    flag = ' <span class="warning">(warning)</span>' * warns
+    flag = ' <span class="warning">(warning)</span>' if warns else ""
     return f'<span class="{panel.mood}">{escape(panel.verdict)}</span>{flag}'
 
 
@@ -155,7 +155,7 @@ def _folding(panel: Panel, number: int) -> str:
     label, state = (_code(panel.brief), "") if panel.brief else (_heading(panel), " open")
     body = f"<summary>{label}</summary>\n{_panel(panel)}"
     return _section(
-        f'<details id="step-{number}"{state}>\n{body}\n</details>', "brief" * (not state)
+        f'<details id="step-{number}"{state}>\n{body}\n</details>', "brief" if panel.brief else ""
     )
 
 

@@ -105,7 +105,8 @@ def _panel(canvas: Canvas, panel: Panel, y: float) -> float:
         for line in wrap_formula(formula.text, COLUMNS - 3):
             canvas.text(24, y + 14, line)
             y += LINE
-    y += 6 * bool(drawing.notes and (drawing.formulas or drawing.rule))
+    if drawing.notes and (drawing.formulas or drawing.rule):
+        y += 6
     return _notes(canvas, drawing.notes, y)
 
 

@@ -126,7 +126,8 @@ class _Page:
                     lines += self._hanging(("--", "dim"), [panel.brief], 3, room=self._columns)
                 else:
                     lines += self._section(panel.title, verdict, self._panel(panel))
-            lines += [[]] * is_brief
+            if is_brief:
+                lines.append([])
         if scene.summary is not None:
             summary = self._section(scene.summary.title, None, self._summary(scene.summary))
             lines = [*summary, *lines] if scene.is_long else [*lines, *summary]
@@ -206,7 +207,8 @@ class _Page:
             yield lines
 
     def _grid(self, grid: Grid, arrow: bool) -> list[Spans]:
-        title = [("-> " * arrow + grid.title, "bold"), (f" ({grid.name})" if grid.name else "", "")]
+        heading = f"-> {grid.title}" if arrow else grid.title
+        title = [(heading, "bold"), (f" ({grid.name})" if grid.name else "", "")]
         margin = label_width(grid.rows) + 1 if grid.label_rows else 0
         size = max(widest(cells_of(grid)), label_width(grid.columns) * grid.label_columns)
         bands = pack_evenly(
@@ -260,7 +262,8 @@ class _Page:
             )
             if not any(run):
                 continue
-            lines += [[]] * (strip.has_order and run[0] is not strip.slots[0])
+            if strip.has_order and run[0] is not strip.slots[0]:
+                lines.append([])
             lines += [row("address", run, "address"), [(" " * margin, ""), *cells]]
             if any(slot and slot.order for slot in run):
                 lines.append(row("read order", run, "order"))

@@ -35,7 +35,7 @@ def compose(steps: Sequence[Step], tally: Tally, wanted: Filter) -> Scene:
         return Scene((), summarise(tally), alerts(steps))
     items, panels = selected(steps, wanted), list[Panel]()
     for number, item in enumerate(items, 1):
-        panel = _panel(item, f"{number}. " * (len(items) > 1))
+        panel = _panel(item, f"{number}. " if len(items) > 1 else "")
         panels += [panel, *(_gradient_panels(item.step, panel) if item.pictured else ())]
     remarks = [*_remarks(steps, items, wanted)]
     pictures = sum(item.pictured for item in items)
@@ -67,10 +67,10 @@ def _remarks(steps: Sequence[Step], items: Sequence[ReportItem], wanted: Filter)
 def _panel(item: ReportItem, prefix: str) -> Panel:
     step, record = item.step, item.step._record
     facts, drawing = record.facts, _drawing(step)
-    name = op_name(step.op) + f" ({record.via})" * bool(record.via)
+    name = f"{op_name(step.op)} ({record.via})" if record.via else op_name(step.op)
     if step.op == "__setitem__" and record.site.operator:
         name += f" with {record.site.operator}"
-    library = f" in {visible(record.spot.library)}" * bool(record.spot.library)
+    library = f" in {visible(record.spot.library)}" if record.spot.library else ""
     verdict = f"{record.effect}, {size_in_bytes(step.bytes_copied)}"
     mood = "costly" if step.bytes_copied else "free"
     if isinstance(facts, Shown):
@@ -85,8 +85,10 @@ def _panel(item: ReportItem, prefix: str) -> Panel:
         *(Note("warning", text) for text in step.warnings),
     ]
     drawing.notes = [Note(note.label, visible(note.text)) for note in notes]
-    where, calls = visible(str(record.site.line)), f", {item.calls:,} calls" * (item.calls > 1)
+    where = visible(str(record.site.line))
+    calls = f", {item.calls:,} calls" if item.calls > 1 else ""
     outcome = verdict if step.bytes_copied else record.effect
+    brief = f"{prefix}{where}  {name}{library} {record.shape}: {outcome}{calls}"
     return Panel(
         prefix + name + _along(step) + library,
         verdict + calls,
@@ -94,9 +96,7 @@ def _panel(item: ReportItem, prefix: str) -> Panel:
         where,
         tuple(map(code_line, record.site.code)),
         drawing,
-        ""
-        if item.pictured
-        else f"{prefix}{where}  {name}{library} {record.shape}: {outcome}{calls}",
+        "" if item.pictured else brief,
     )
 
 

@@ -102,6 +102,6 @@ def _formula(facts: Gathered, position: Position, choice: Choice) -> str:
     value = number(facts.out.values[position])
     if choice.cell is None:
         return f"{at('out', position)} = fill = {value}, as its entry is ignored"
-    lookup = lookup_text(facts.addressing, facts.table_role, position) * bool(choice.chosen_by)
+    lookup = lookup_text(facts.addressing, facts.table_role, position) if choice.chosen_by else ""
     stages = [at("out", position), lookup, at(facts.table_role, choice.cell), value]
     return " = ".join(filter(None, stages))

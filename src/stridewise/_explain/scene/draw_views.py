@@ -126,7 +126,8 @@ def _colours(role: str, layout: Layout) -> str:
         return "The coloured cells are those that are shown."
     outer = zip(layout.shape[:-1], layout.strides, strict=False)
     shared = any(size > 1 and not step for size, step in outer)
-    return f"A colour is one row of {role}{', with the rows that repeat it' * shared}."
+    repeats = ", with the rows that repeat it" if shared else ""
+    return f"A colour is one row of {role}{repeats}."
 
 
 class _Stored:

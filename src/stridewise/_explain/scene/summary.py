@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..record.tally import Tally
+from ..record.tally import LineTotal, Tally
 from ..steps.step import Step
 from .draw_failures import error_note
 from .model import Note, Summary, SummaryRow
@@ -32,16 +32,19 @@ def summarise(tally: Tally, remarks: Sequence[str] = (), most: int = SUMMARY_LIN
             f"{total.bytes_copied:,}",
             total.bytes_copied / ranked[0][1].bytes_copied,
             visible(str(line)),
-            ", ".join(map(op_name, total.ops)) + f" ({total.calls:,} calls)" * (total.calls > 1),
+            _copying_ops(total),
             code_line(total.text),
         )
         for line, total in ranked[:most]
     )
     in_all = sum(total.bytes_copied for _, total in ranked)
-    copied, others = size_in_bytes(in_all), " and other ops" * (in_all > tally.step_bytes)
+    copied = size_in_bytes(in_all)
+    others = " and other ops" if in_all > tally.step_bytes else ""
     closing = [f"{counted(tally.steps, 'step')}{others} copied {copied}."]
     if not tally.steps:
-        closing = [f"No step was recorded{f'. Other ops copied {copied}' * bool(rows)}."]
+        closing = ["No step was recorded."]
+        if rows:
+            closing.append(f"Other ops copied {copied}.")
     if len(ranked) > len(rows):
         closing.append(f"{counted(len(ranked) - len(rows), 'smaller line')} not listed.")
     if tally.dropped:
@@ -54,10 +57,16 @@ def summarise(tally: Tally, remarks: Sequence[str] = (), most: int = SUMMARY_LIN
     return Summary("Bytes copied, by line" if rows else "Summary", rows, " ".join(closing), notes)
 
 
+def _copying_ops(total: LineTotal) -> str:
+    ops = ", ".join(map(op_name, total.ops))
+    return f"{ops} ({total.calls:,} calls)" if total.calls > 1 else ops
+
+
 def _undrawn_ops(tally: Tally) -> str:
     """Those that copied come first."""
     copiers = {op.removeprefix("inside ") for line in tally.lines.values() for op in line.ops}
     ranked = sorted(tally.undrawn, key=lambda op: (op not in copiers, -tally.undrawn[op]))
     names = list(dict.fromkeys(map(op_name, ranked)))
     more = len(names) - MOST_UNDRAWN_OPS
-    return ", ".join(names[:MOST_UNDRAWN_OPS]) + f" and {more} more" * (more > 0)
+    first = ", ".join(names[:MOST_UNDRAWN_OPS])
+    return f"{first} and {more} more" if more > 0 else first

@@ -62,7 +62,7 @@ def slice_noun(dims: Sequence[int], rank: int) -> str:
         return "cell"
     if rank == 2:
         return ("row", "column")[dims[0]]
-    return f"slice along dim{'s' * (len(dims) > 1)} {listed([*map(str, dims)])}"
+    return f"slice along {'dims' if len(dims) > 1 else 'dim'} {listed([*map(str, dims)])}"
 
 
 def listed(words: Sequence[str]) -> str:

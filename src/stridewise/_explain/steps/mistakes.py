@@ -72,9 +72,10 @@ def _mixed_dtypes(call: Call) -> Advice | None:
 
 
 def _narrow_index(call: Call) -> Advice | None:
-    kind = dtype_name(call.arguments["index"])
-    taken = ["int64"] + ["int32"] * (not call.like.startswith(("take", "index_copy", "index_fill")))
-    if call.library is not Library.TORCH or kind in taken:
+    dtype = dtype_name(call.arguments["index"])
+    needs_int64 = call.like.startswith(("take", "index_copy", "index_fill"))
+    accepted = ("int64",) if needs_int64 else ("int64", "int32")
+    if call.library is not Library.TORCH or dtype in accepted:
         return None
-    why = f"index holds {kind} values, which PyTorch's {call.op} does not take."
+    why = f"index holds {dtype} values, which PyTorch's {call.op} does not take."
     return Advice(why, "Convert it: index.long().")

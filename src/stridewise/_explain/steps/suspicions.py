@@ -97,7 +97,7 @@ def _accumulating(call: Call, addressing: Addressing) -> str:
         return "add in place of set"
     along_one_dim = len(addressing.sizes) == len(addressing.entries) == 1
     if call.library is Library.NUMPY:
-        return "np.add.at" + " or sw.index_add_" * along_one_dim
+        return "np.add.at or sw.index_add_" if along_one_dim else "np.add.at"
     return "index_add_ or sw.at(x)[key].add_" if along_one_dim else "sw.at(x)[key].add_"
 
 
