@@ -12,7 +12,7 @@ Ints = tuple[int, ...]
 
 
 def integer(name: str, value: Any) -> int:
-    """`value` as an int. Floats and bools are refused, though 2.0 == 2 and True == 1."""
+    """`as_integer`, for a number that must also fit 64 bits."""
     number = as_integer(name, value)
     if number.bit_length() > 64:
         raise ShapeError(f"{name} overflows 64 bits")

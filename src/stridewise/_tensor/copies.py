@@ -62,10 +62,7 @@ class Copies(Core):
         (2, 12)
         """
         shape = self.shape
-        first, last = (
-            wrap_dim(start_dim, len(shape)),
-            wrap_dim(end_dim, len(shape)),
-        )
+        first, last = wrap_dim(start_dim, len(shape)), wrap_dim(end_dim, len(shape))
         if first > last:
             raise ShapeError(f"start_dim {start_dim} comes after end_dim {end_dim}")
         if shape and first == last:

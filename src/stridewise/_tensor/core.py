@@ -201,9 +201,7 @@ class Core:
         """
         return self._borrow().tolist()
 
-    def _only(
-        self,
-    ) -> Any:
+    def _only(self) -> Any:
         if self.numel() != 1:
             raise ShapeError(
                 f"a tensor of shape {self.shape} has {self.numel()} elements, not exactly one"

@@ -54,8 +54,7 @@ def empty(*sizes: Any, size: Sequence[int] | None = None, dtype: Any = None) -> 
     >>> sw.empty(2, 3).shape
     (2, 3)
     """
-    shape = integers("size", sizes, size)
-    return Tensor._zeros(shape, as_dtype(dtype, float32))
+    return Tensor._zeros(integers("size", sizes, size), as_dtype(dtype, float32))
 
 
 @observed
@@ -65,8 +64,7 @@ def zeros(*sizes: Any, size: Sequence[int] | None = None, dtype: Any = None) -> 
     >>> sw.zeros(2, dtype=sw.long)
     tensor([0, 0])
     """
-    shape = integers("size", sizes, size)
-    return Tensor._zeros(shape, as_dtype(dtype, float32))
+    return Tensor._zeros(integers("size", sizes, size), as_dtype(dtype, float32))
 
 
 @observed
@@ -91,9 +89,12 @@ def full(size: Sequence[int], fill_value: Any, *, dtype: Any = None) -> Tensor:
     return _filled(contiguous_layout(shape), fill_value, dtype)
 
 
+def _number(value: Any) -> Any:
+    return value.item() if isinstance(value, Tensor) else python_scalar(value)
+
+
 def _filled(layout: Layout, value: Any, dtype: Any) -> Tensor:
-    number = value.item() if isinstance(value, Tensor) else python_scalar(value)
-    fill = read(number, None if dtype is None else as_dtype(dtype))
+    fill = read(_number(value), None if dtype is None else as_dtype(dtype))
     if fill.ndim:
         raise ShapeError(f"fill_value must be one number, not of shape {fill.shape}")
     result = Tensor._allocate(layout, fill.dtype)
@@ -174,7 +175,7 @@ def arange(start: Any = None, end: Any = None, step: Any = 1, *, dtype: Any = No
 
 
 def _real_number(value: Any) -> int | float:
-    number = value.item() if isinstance(value, Tensor) else python_scalar(value)
+    number = _number(value)
     if not isinstance(number, (int, float)):
         raise DTypeError(f"start, end and step must be real, not {type(number).__name__}")
     if not (-(2**63) <= number < 2**63 if isinstance(number, int) else math.isfinite(number)):

@@ -46,7 +46,7 @@ def operand(value: Any) -> Operand:
 
 
 def common_dtype(operands: tuple[Operand, ...]) -> DType:
-    """Arrays with dims decide. Those without, and then numbers, can only raise the kind."""
+    """Arrays with dims decide. Those without, and then numbers, can only raise the category."""
     arrays = [x for x in operands if isinstance(x, np.ndarray)]
     ranks = (
         [number_dtype(x) for x in operands if not isinstance(x, np.ndarray)],
@@ -88,11 +88,11 @@ def _as_input(ufunc: np.ufunc, value: Operand, dtype: DType) -> Operand:
 
 
 def _check_meaning(ufunc: np.ufunc, dtype: DType) -> None:
-    kind = category_of(dtype)
+    category = category_of(dtype)
     if (
-        (kind == Category.BOOL and ufunc not in _FOR_BOOLS)
-        or (kind >= Category.FLOAT and ufunc in _NEED_BITS)
-        or (kind == Category.COMPLEX and ufunc in _NEED_ORDER)
+        (category == Category.BOOL and ufunc not in _FOR_BOOLS)
+        or (category >= Category.FLOAT and ufunc in _NEED_BITS)
+        or (category == Category.COMPLEX and ufunc in _NEED_ORDER)
     ):
         raise DTypeError(f"this has no meaning for {dtype}")
 

@@ -128,8 +128,8 @@ class Views(Core):
         >>> sw.zeros(1, 3, 1).squeeze().shape, sw.zeros(1, 3, 1).squeeze(0).shape
         ((3,), (3, 1))
         """
-        named = dims or dim is not None
-        chosen = integers("dim", dims, dim) if named else tuple(range(self.ndim))
+        are_given = dims or dim is not None
+        chosen = integers("dim", dims, dim) if are_given else tuple(range(self.ndim))
         return self._seen_as(restriding.squeezed(self._layout, chosen))
 
     @observed
