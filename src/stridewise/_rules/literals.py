@@ -42,8 +42,11 @@ def converted(name: str, value: Any) -> Array:
     refuse_endless(name, value)
     if kinds := set(map(type, rich_items(value))):
         for kind in kinds:
-            if hasattr(kind, "backward"):  # NumPy would read it without its gradient
-                raise DTypeError(f"{name} is a list that holds a {kind.__name__}; stack it first")
+            if hasattr(kind, "backward"):
+                raise DTypeError(
+                    f"{name} is a list that holds a {kind.__name__}; stack it first, since a list "
+                    "drops the gradient of what requires grad"
+                )
         refuse_rich_items(name, value)
     return without_loss(name, value)
 

@@ -17,7 +17,8 @@ from .._errors import DTypeError, ShapeError, UnsupportedError
 from .dtypes import Array
 from .shapes import MAX_DIMS
 
-_PLAIN_TYPES = frozenset([bool, int, float, complex, str, bytes, np.ndarray, list, tuple, range])
+_PLAIN_LEAVES = frozenset([bool, int, float, complex, str, bytes, np.ndarray, range])
+_PLAIN_TYPES = _PLAIN_LEAVES | {list, tuple}
 _NESTING = (list, tuple, deque)
 _FLOAT64_IS_EXACT_BELOW = 2**53
 
@@ -112,9 +113,10 @@ def rich_items(value: Any) -> Iterator[Any]:
     for _ in range(MAX_DIMS):  # which ends a cycle
         below: dict[int, Any] = {}
         for row in rows:
-            kinds = set(map(type, row))
+            if not (kinds := set(map(type, row)) - _PLAIN_LEAVES):
+                continue
             nested = {kind for kind in kinds if issubclass(kind, _NESTING)}
-            rich = {x for x in kinds - _PLAIN_TYPES - nested if not issubclass(x, np.generic)}
+            rich = {x for x in kinds - nested if not issubclass(x, np.generic)}
             if nested:
                 below.update((id(item), item) for item in row if type(item) in nested)
             if rich:
