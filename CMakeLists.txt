@@ -17,7 +17,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS csrc/*.cpp)
 function(add_kernels name)
   nanobind_add_module(${name} NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${sources})
   target_include_directories(${name} PRIVATE csrc)
-  target_link_libraries(${name} PRIVATE Python::NumPy Threads::Threads)
+  target_link_libraries(${name} PRIVATE Python::NumPy Threads::Threads ${CMAKE_DL_LIBS})
   target_compile_definitions(${name} PRIVATE STRIDEWISE_MODULE=${name})
   # A fused multiply-add would round differently from the serial loop.
   target_compile_options(${name} PRIVATE -ffp-contract=off -fno-trapping-math -Wall -Wextra ${ARGN})

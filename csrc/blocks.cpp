@@ -190,6 +190,8 @@ Size set_keep_limit(Size bytes) {
 
 bool set_keeping_off(bool off) { return std::exchange(keeping_off, off); }
 
+bool is_keeping_off() { return keeping_off; }
+
 void give_back_idle_blocks() {
   std::lock_guard lock(shelf->mutex);
   shelf->shrink_to(0);

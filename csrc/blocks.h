@@ -25,6 +25,7 @@ Size block_size(const char* data);
 Size set_keep_limit(Size bytes);
 // While set, this thread takes no blocks. Returns the earlier setting.
 bool set_keeping_off(bool off);
+bool is_keeping_off();
 void give_back_idle_blocks();
 Size idle_bytes();
 

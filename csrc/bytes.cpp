@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 
+#include <cstdlib>
+
 #include "pool.h"
 
 namespace stridewise {
@@ -9,9 +11,15 @@ namespace stridewise {
 constexpr Size page = 4096;
 constexpr Size two_huge_pages = 4 << 20;
 
+// Whoever has turned off NumPy's huge pages wants none under our arrays either.
+[[maybe_unused]] const bool huge_pages_wanted = [] {
+  const char* setting = std::getenv("NUMPY_MADVISE_HUGEPAGE");
+  return !setting || std::atoi(setting) != 0;
+}();
+
 void advise_huge_pages([[maybe_unused]] char* data, [[maybe_unused]] Size bytes) {
 #ifdef MADV_HUGEPAGE
-  if (bytes < two_huge_pages) return;
+  if (bytes < two_huge_pages || !huge_pages_wanted) return;
   Size into_page = reinterpret_cast<std::uintptr_t>(data) % page;
   madvise(data - into_page, bytes + into_page, MADV_HUGEPAGE);
 #endif

@@ -1,7 +1,6 @@
 #include "pool.h"
 
 #include <pthread.h>
-#include <sched.h>
 
 #include <cfenv>
 #include <chrono>
@@ -11,14 +10,30 @@
 #include <thread>
 #include <utility>
 
+#include "cpus.h"
+#include "stack.h"
+
 namespace stridewise {
 
 namespace {
 
-thread_local bool single_threaded = false;  // also inside a piece
-thread_local int own_seat = 0;
+thread_local bool single_threaded = false;
 thread_local BorrowedThreads borrowed{};
 bool forked = false;  // then other libraries' threads are gone, though they do not know it
+const int cpus_at_start = Cpus::usable().count();
+
+// Inside a piece, the thread's seat plus 1. A thread_local would be allocated by malloc.
+const pthread_key_t seat_key = [] {
+  pthread_key_t key;
+  if (pthread_key_create(&key, nullptr) != 0) std::terminate();
+  return key;
+}();
+
+std::intptr_t seat_mark() { return reinterpret_cast<std::intptr_t>(pthread_getspecific(seat_key)); }
+
+bool set_seat_mark(std::intptr_t mark) {
+  return pthread_setspecific(seat_key, reinterpret_cast<void*>(mark)) == 0;
+}
 
 // Sleeping and waking costs more than the gap between two phases of one kernel usually lasts.
 template <class Condition>
@@ -43,9 +58,8 @@ class Job {
   int threads() const { return int(shares_.size()); }
 
   void work(int seat) noexcept {
-    single_threaded = true;
-    own_seat = seat;
-    std::fenv_t own_rounding;  // a borrowed thread must go back as it came
+    if (!set_seat_mark(seat + 1) && seat != 0) return;  // unmarked, it would pass for seat 0
+    std::fenv_t own_rounding;                           // a borrowed thread must go back as it came
     if (seat != 0) {
       std::fegetenv(&own_rounding);
       std::fesetenv(&rounding_);
@@ -59,8 +73,7 @@ class Job {
       if (!failed_.exchange(true)) error_ = std::current_exception();
     }
     if (seat != 0) std::fesetenv(&own_rounding);
-    single_threaded = false;
-    own_seat = 0;
+    set_seat_mark(0);
   }
 
   void rethrow() const {
@@ -111,38 +124,27 @@ class Pool {
     return lock;
   }
 
+  // If threads or memory run out, those that exist take over the missing ones' shares.
   void grow(int wanted) noexcept {
-    try {
-      workers_.reserve(wanted);
-      while (int(workers_.size()) < wanted) {
-        workers_.emplace_back([this] { serve(); });
-        avoided_cpu_ = -1;
-      }
-    } catch (const std::exception&) {
-      // Out of threads or memory: those that exist take over the missing ones' shares.
+    auto serve = [](void* pool) -> void* { static_cast<Pool*>(pool)->serve(); };
+    while (started_ < std::min(wanted, most_workers)) {
+      std::optional<pthread_t> worker = start_thread(serve, this);
+      if (!worker) return;
+      workers_[started_++] = *worker;
+      workers_cpus_ = {};
     }
   }
 
   // Linux often wakes a worker on the caller's CPU, above all in a virtual machine, and takes
   // milliseconds to move it. Workers may use every other CPU that the caller may.
   void keep_workers_off_this_cpu() {
-#ifdef __linux__
-    int cpu = sched_getcpu();
-    cpu_set_t allowed;
-    if (cpu == avoided_cpu_ || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
-    if (CPU_COUNT(&allowed) < 2) return;
-    avoided_cpu_ = cpu;
-    CPU_CLR(cpu, &allowed);
-    for (std::thread& worker : workers_) {
-      pthread_setaffinity_np(worker.native_handle(), sizeof allowed, &allowed);
-    }
-#endif
+    Cpus others = Cpus::usable().without_current();
+    if (others == workers_cpus_) return;
+    workers_cpus_ = others;
+    for (int w = 0; w < started_; ++w) others.confine(workers_[w]);
   }
 
-  void serve() {
-    // Makes the C++ runtime allocate this thread's exception state now. It aborts if it first
-    // needs it when memory has run out.
-    [[maybe_unused]] volatile int unwinding = std::uncaught_exceptions();
+  [[noreturn]] void serve() {
     for (Size seen = 0;;) {
       auto lock = wait(job_posted_, [&] { return posted_ != seen; });
       seen = posted_;
@@ -158,8 +160,10 @@ class Pool {
   }
 
   std::atomic<bool> busy_{false};
-  std::vector<std::thread> workers_;
-  int avoided_cpu_ = -1;
+  static constexpr int most_workers = 1023;
+  pthread_t workers_[most_workers];
+  int started_ = 0;
+  Cpus workers_cpus_;
   std::mutex mutex_;
   std::condition_variable job_posted_, workers_left_;
   Job* job_ = nullptr;
@@ -182,10 +186,10 @@ bool has_borrowed_threads() { return borrowed.parallel_for && !forked; }
 
 void run_on_borrowed_threads(Job& job) {
   auto run = [](std::int64_t first_seat, std::int64_t, void* context) {
-    static_cast<Job*>(context)->work(int(first_seat));
+    if (has_room_for_a_kernel()) static_cast<Job*>(context)->work(int(first_seat));
   };
-  // Any one seat finishes the whole job if no other comes, so a failure to start loses nothing.
-  if (borrowed.parallel_for(0, job.threads(), 1, run, &job) != 0) job.work(0);
+  borrowed.parallel_for(0, job.threads(), 1, run, &job);
+  job.work(0);  // one seat finishes whatever is left, so it is no loss if none could start
 }
 
 }  // namespace
@@ -194,23 +198,58 @@ BorrowedThreads borrow_threads(BorrowedThreads threads) { return std::exchange(b
 
 bool set_single_threaded(bool single) { return std::exchange(single_threaded, single); }
 
-int current_seat() { return own_seat; }
+bool is_inside_piece() { return seat_mark() != 0; }
+
+int current_seat() { return int(std::max<std::intptr_t>(seat_mark() - 1, 0)); }
 
 int threads_for(Size bytes) {
   Size worthwhile = bytes / settings.grain;
-  if (worthwhile < 2 || single_threaded) return 1;
+  if (worthwhile < 2 || is_inside_piece() || single_threaded) return 1;
+  worthwhile = std::min<Size>(worthwhile, settings.threads);
   if (has_borrowed_threads()) worthwhile = std::min<Size>(worthwhile, borrowed.count);
-  return int(std::min<Size>(worthwhile, settings.threads));
+  if (worthwhile < 2) return 1;
+  // The count was chosen for the CPUs at the start, so it yields if some have been taken away.
+  int cpus = Cpus::usable().count();
+  return int(0 < cpus && cpus < cpus_at_start ? std::min<Size>(worthwhile, cpus) : worthwhile);
 }
 
 void run_pieces(Size count, int threads, void (*run)(const void*, Size), const void* context) {
-  if (threads < 2 || count < 2 || single_threaded) {
+  std::optional<Job> job;
+  if (threads > 1 && count > 1 && !is_inside_piece() && !single_threaded) {
+    try {
+      job.emplace(count, int(std::min<Size>(threads, count)), run, context);
+    } catch (const std::bad_alloc&) {
+      // An earlier phase may have written to the target, so the kernel must go on.
+    }
+  }
+  if (!job) {
     for (Size piece = 0; piece < count; ++piece) run(context, piece);
     return;
   }
-  Job job(count, int(std::min<Size>(threads, count)), run, context);
-  has_borrowed_threads() ? run_on_borrowed_threads(job) : pool->run(job);
-  job.rethrow();
+  has_borrowed_threads() ? run_on_borrowed_threads(*job) : pool->run(*job);
+  job->rethrow();
+}
+
+void run_on_new_thread(void (*run)(const void*), const void* context) {
+  // Another library would start a whole team for the new thread, and ours would compete with its.
+  bool single = single_threaded || has_borrowed_threads();
+  std::exception_ptr error;
+  auto body = [&] {
+    single_threaded = single;
+    try {
+      run(context);
+    } catch (...) {
+      error = std::current_exception();
+    }
+  };
+  auto start = [](void* function) -> void* {
+    (*static_cast<decltype(body)*>(function))();
+    return nullptr;
+  };
+  std::optional<pthread_t> thread = start_thread(start, &body);
+  if (!thread) throw std::bad_alloc();
+  pthread_join(*thread, nullptr);
+  if (error) std::rethrow_exception(error);
 }
 
 }  // namespace stridewise

@@ -1,8 +1,11 @@
-// A small pool of std::thread. OpenMP is avoided because it hangs in a forked child.
+// A small pool of threads. OpenMP is avoided because it hangs in a forked child.
 //
 // Workers start on first use. The caller takes part, and waits only for pieces that a worker has
 // claimed, so a starved worker delays nobody. A call made while the pool is busy, from inside a
 // piece or from another thread, runs inline. A forked child starts a pool of its own.
+//
+// A piece must not allocate or use a thread_local: glibc reserves 64 MB of address space for each
+// thread that calls malloc.
 #pragma once
 
 #include <algorithm>
@@ -33,6 +36,8 @@ struct BorrowedThreads {
 // except after a fork. Returns the earlier setting.
 BorrowedThreads borrow_threads(BorrowedThreads threads);
 
+bool is_inside_piece();
+
 // Which of its job's threads is calling, counted from 0.
 int current_seat();
 
@@ -52,6 +57,9 @@ class PerThread {
 };
 
 void run_pieces(Size count, int threads, void (*run)(const void*, Size), const void* context);
+
+// Makes one call on a thread with a stack for any kernel, waits for it, and rethrows its exception.
+void run_on_new_thread(void (*run)(const void*), const void* context);
 
 // Calls body(piece) for each piece in [0, count), and rethrows the first exception.
 template <class Body>

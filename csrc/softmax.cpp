@@ -48,9 +48,10 @@ void apply(const Array& out, const Array& scores, const Array& table, const Arra
   Size block = std::clamp<Size>(4096 / row_bytes, 1, longest), blocks = ceil_div(entries, block);
   Indices groups = indices_of(index, table.shape[1]).ignoring(ignored);
   int threads = threads_for(2 * out.size() * size_of<T>);
+  threads = int(std::min<Size>(threads, out.shape[0] * blocks));
+  PerThread<Scratch<char>> scratch(threads, block * row_bytes);
   parallel_ranges(out.shape[0] * blocks, threads, [&](Size begin, Size end) {
-    Scratch<char> scratch(block * row_bytes);
-    char* spread = scratch.data();
+    char* spread = scratch.local().data();
     for (Size b = begin; b < end; ++b) {
       Size outer = b / blocks, first = b % blocks * block;
       Size length = std::min(block, entries - first), rows[longest], aside[longest];

@@ -18,6 +18,11 @@ enum Operand { to, from };
 constexpr Size long_row = 512, long_column = 1024;
 constexpr Size max_tile_side = 512, max_tile_breadth = 256;
 constexpr Size rows_ahead = 16;
+// A square may reach this many lines past a tile's last.
+constexpr Size overhang = 16;
+
+// A copy within a piece of another kernel must not allocate, so its tiles fit this much stack.
+constexpr Size stack_buffer_bytes = 128 << 10;
 
 // Transposes a square of 16 bytes a side.
 template <class T>
@@ -83,14 +88,16 @@ Size tile_side(Size size, Size bytes, Size width) {
 
 // `down` runs down a column, packed in the target; `across` runs along a row, packed in the source.
 template <class Move>
-void transpose_tiles(char* target, const char* source, const Axes& down, const Axes& across,
-                     const Axes& stack, Move move) {
+[[gnu::noinline]] void transpose_tiles(char* target, const char* source, const Axes& down,
+                                       const Axes& across, const Axes& stack, Move move) {
   Size width = move.width, all_rows = down.count(), all_columns = across.count();
   Size tall = tile_side(all_rows, 2 * long_column, width);
   // The lower a tile, the broader, so that the buffer stays within the core's own cache.
   Size row_bytes = 2 * settings.cache / (tall * std::max<Size>(width, 4));
   Size broad = tile_side(all_columns, std::min(row_bytes, max_tile_breadth * width), width);
   Size pitch = (ceil_div(tall * width, cache_line) | 1) * cache_line;
+  const bool on_stack = is_inside_piece();
+  if (on_stack) broad = std::min(broad, (stack_buffer_bytes / pitch - overhang) / 16 * 16);
 
   const char* source_end = source + width;
   for (const Axes* axes : {&down, &across, &stack}) {
@@ -116,9 +123,10 @@ void transpose_tiles(char* target, const char* source, const Axes& down, const A
                      is_aligned(target, stack, tall * width);
   bool uncached =
       bypass_pays(all_bytes, all_bytes) && (tall * width >= shortest_uncached_run || whole_units);
-  PerThread<Scratch<char>> buffers(threads, (broad + 16) * pitch);
+  alignas(cache_line) char stack_buffer[stack_buffer_bytes];
+  PerThread<Scratch<char>> buffers(on_stack ? 0 : threads, (broad + overhang) * pitch);
   parallel_ranges(tiles.count(), threads, [&](Size begin, Size end) {
-    char* buffer = buffers.local().data();
+    char* buffer = on_stack ? stack_buffer : buffers.local().data();
     const char* rows[max_tile_side + rows_ahead];
     auto list_rows = [&](const Offsets& tile, const char** list, Size length) {
       walk(
@@ -169,7 +177,11 @@ bool try_transpose(char* target, const char* source, Axes axes, Size width) {
                                           : grow_across() || grow_down()) {
     }
     done = down.count() >= 5 && across.count() >= 8 && down.count() * across.count() >= 256;
-    if (done) transpose_tiles(target, source, down, across, axes, move);
+    try {
+      if (done) transpose_tiles(target, source, down, across, axes, move);
+    } catch (const std::bad_alloc&) {
+      done = false;  // a copy must not fail: its kernel may have written to the target already
+    }
   });
   return done;
 }

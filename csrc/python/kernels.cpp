@@ -13,6 +13,7 @@
 #include "gather.h"
 #include "index.h"
 #include "last_entry.h"
+#include "launch.h"
 #include "python/bindings.h"
 #include "reduce/reduce.h"
 #include "row_dot.h"
@@ -76,11 +77,11 @@ Array array_of(nb::handle object, Access access = reads) {
 // Runs a kernel without the GIL, unless it is so small that taking the GIL back would cost more.
 template <class Kernel>
 void run(Size elements, Kernel kernel) {
-  if (elements < 512) return kernel();
+  if (elements < 512) return launch(kernel);
   PyThreadState* state = PyEval_SaveThread();
   std::exception_ptr error;
   try {
-    kernel();
+    launch(kernel);
   } catch (...) {
     error = std::current_exception();
   }

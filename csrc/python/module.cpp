@@ -4,6 +4,10 @@
 
 #include "python/bindings.h"
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
 #define DEFINE_MODULE(name) NB_MODULE(name, m)
 DEFINE_MODULE(STRIDEWISE_MODULE) {
   if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
@@ -22,9 +26,12 @@ DEFINE_MODULE(STRIDEWISE_MODULE) {
   stridewise::define_reuse(m);
   stridewise::define_torch(m);
   stridewise::define_threads(m);
+  // Whether the processor has all that the AVX2 module is built for.
   m.def("has_avx2", []() -> bool {
 #ifdef __x86_64__
-    return __builtin_cpu_supports("avx2");
+    unsigned eax, ebx, ecx, edx;  // Clang's builtin has only lately learned of F16C
+    return __builtin_cpu_supports("avx2") && __get_cpuid(1, &eax, &ebx, &ecx, &edx) &&
+           (ecx & bit_F16C);
 #else
     return false;
 #endif

@@ -51,9 +51,7 @@ std::vector<std::vector<Task>> plan_pieces(const LineStack& stack, const Line& l
   for (Size bucket = 0; bucket < buckets.count(); ++bucket) {
     Size first = buckets.first_slot(bucket), entries = buckets.entries_in(bucket);
     Size end = std::min(stack.slots, buckets.first_slot(bucket + 1));
-    Size parts = threads == 1
-                     ? 1
-                     : std::min(ceil_div(entries, crowded_pieces * share), most_parts_of_bucket);
+    Size parts = std::min(ceil_div(entries, crowded_pieces * share), most_parts_of_bucket);
     if (parts < 2) {
       if (entries > 0 || line.start)
         add({bucket, first, end}, entries + (line.start ? end - first : 0));
@@ -70,7 +68,17 @@ std::vector<std::vector<Task>> plan_pieces(const LineStack& stack, const Line& l
 void reduce_by_buckets(const LineStack& stack, const Line& line, Buckets& buckets,
                        const Windows& windows, int threads) {
   Line dealt = buckets.deal(line, threads);
-  auto pieces = plan_pieces(stack, line, buckets, threads);
+  std::vector<std::vector<Task>> pieces;
+  try {
+    if (threads > 1) pieces = plan_pieces(stack, line, buckets, threads);
+  } catch (const std::bad_alloc&) {
+    // The target may be partly written by now, and one thread needs no plan.
+  }
+  for (Size bucket = 0; pieces.empty() && bucket < buckets.count(); ++bucket) {
+    if (!line.start && buckets.entries_in(bucket) == 0) continue;
+    Size end = std::min(stack.slots, buckets.first_slot(bucket + 1));
+    buckets.reduce(bucket, buckets.first_slot(bucket), end, dealt, windows.local());
+  }
   parallel_each(pieces.size(), threads, [&](Size piece) {
     for (const Task& task : pieces[piece]) {
       buckets.reduce(task.bucket, task.first_slot, task.end_slot, dealt, windows.local());

@@ -207,6 +207,73 @@ def test_running_out_of_memory_changes_nothing():
 
 
 @needs_plain_malloc
+@pytest.mark.parametrize("threads", [1, 4])
+def test_no_write_comes_before_an_allocation_that_can_fail(threads):
+    """These calls copy, transpose or work block by block on their way to the target."""
+    code = f"""
+    import resource
+    sw.set_num_threads({threads})
+    rng, limits = np.random.default_rng(0), resource.getrlimit(resource.RLIMIT_AS)
+    x, out = rng.random((700, 700)), np.empty((700, 700))
+    few, cells = rng.integers(700, size=(3, 300)), rng.integers(700, size=(700, 700))
+    rows, spread = cells[0].copy(), rng.integers(out.size, size=600_000)
+    terms = rng.random(len(spread))
+    calls = [
+        lambda: sw.scatter_add(x.T, 0, few, x, out=out),
+        lambda: sw.scatter_add(x.T, 0, cells, x, out=out),
+        lambda: sw.scatter_reduce(x.T, 1, few, x, "mean", out=out),
+        lambda: sw.index_add(x.T, 0, rows, x.T, out=out),
+        lambda: sw.index_add(x, 0, rows, x, out=out.T),
+        lambda: sw.index_add_(out.reshape(-1), 0, spread, terms),
+        lambda: sw.index_select(x.T, 0, rows, out=out),
+        lambda: sw.index_select(x.T, 0, rows, ignore_index=3, out=out),
+        lambda: sw.gather(x, 0, cells, out=out),
+        lambda: sw.contiguous(x.T, out=out),
+        lambda: sw.aggregate(x, rows, "amax", fill=x.T, size=700, return_arg=True, out=out),
+        lambda: sw.at(out)[cells, cells.T].add_(x.T),
+        lambda: sw.at(out)[cells, cells.T].set_(cells),
+        lambda: sw.at(out.T)[cells, cells.T].max_(x),
+    ]
+    failures = 0
+    for number, call in enumerate(calls):
+        out[...] = 1
+        call()
+        expected, out[...] = out.copy(), 1
+        sw.empty_cache()
+        for room in range(0, 1 << 30, 1 << 15):
+            used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+            resource.setrlimit(resource.RLIMIT_AS, (used + room, limits[1]))
+            try:
+                call()
+                break
+            except MemoryError:
+                failures += 1
+            finally:
+                resource.setrlimit(resource.RLIMIT_AS, limits)
+            assert (out == 1).all(), (number, room)
+        assert (out == expected).all(), (number, room)
+    print(failures > len(calls))
+    """
+    assert run(code, MALLOC_ARENA_MAX="1", MALLOC_MMAP_THRESHOLD_="16384") == "True"
+
+
+@needs_plain_malloc
+def test_a_first_call_with_no_address_space_left_needs_no_more_stack():
+    code = """
+    import resource
+    x, out, cells = np.ones((700, 700)), np.empty((700, 700)), np.zeros((700, 700), int)
+    resource.setrlimit(resource.RLIMIT_AS, (0, resource.getrlimit(resource.RLIMIT_AS)[1]))
+    for call in (lambda: sw.contiguous(x.T, out=out), lambda: sw.gather(x.T, 0, cells, out=out)):
+        try:
+            call()
+        except MemoryError:
+            pass
+    print("alive")
+    """
+    assert run(code) == "alive"
+
+
+@needs_plain_malloc
 @pytest.mark.parametrize("kind", ["numpy.asarray", "stridewise.tensor", "torch.tensor"])
 def test_100_000_calls_leak_nothing(kind):
     pytest.importorskip(kind.split(".")[0])

@@ -14,7 +14,7 @@ import pytest
 
 import stridewise as sw
 from stridewise import _native as native
-from stridewise._native import reuse
+from stridewise._native import cgroups, reuse
 from tests.trust.test_process import needs_plain_malloc, run, sanitized
 
 MB = 1 << 20
@@ -269,11 +269,14 @@ def test_the_limit_follows_the_memory_that_the_process_may_use(tmp_path, monkeyp
     ]:
         (tmp_path / folder).mkdir(parents=True)
         (tmp_path / folder / name).write_text(f"{limit}\n")
-    membership = "5:cpu:/jobs\n4:memory:/old\n0::/jobs/mine\n"
-    assert list(reuse.cgroup_limits(membership, str(tmp_path))) == [3000, 4000]
+    (tmp_path / "cgroup").write_text("5:cpu:/jobs\n4:memory:/old\n0::/jobs/mine\n")
+    with monkeypatch.context() as container:
+        container.setattr(cgroups, "ROOT", tmp_path)
+        container.setattr(cgroups, "MEMBERSHIP", tmp_path / "cgroup")
+        assert cgroups.memory_limits() == [3000, 4000]
     monkeypatch.delenv("STRIDEWISE_CACHE_MB", raising=False)
     assert 0 < reuse._default_limit() <= 1 << 30
-    monkeypatch.setattr(reuse, "cgroup_limits", lambda membership: [160 * MB])
+    monkeypatch.setattr(reuse, "memory_limits", lambda: [160 * MB])
     assert reuse._default_limit() == 10 * MB
     monkeypatch.setenv("STRIDEWISE_CACHE_MB", "1GB")
     with pytest.raises(ValueError, match="STRIDEWISE_CACHE_MB must be a whole number"):

@@ -1,8 +1,15 @@
 """The compiled kernels: the AVX2 build where the processor has it, else the baseline."""
 
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
 baseline: Any = import_module("._baseline", __package__)
 # Kernels are looked up as `native.module.<kernel>` on each call, so that tests can run both builds.
-module: Any = import_module("._avx2", __package__) if baseline.has_avx2() else baseline
+module: Any = baseline
+if baseline.has_avx2():
+    with suppress(ModuleNotFoundError):  # a build need not include it
+        module = import_module("._avx2", __package__)
+
+with suppress(ImportError):  # threadpoolctl is optional, and has taken plug-ins since 3.2
+    import_module(".threadpoolctl_plugin", __package__)

@@ -5,8 +5,7 @@ import os
 import resource
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from pathlib import PurePosixPath
+from contextlib import contextmanager
 from typing import TypeVar
 
 import numpy as np
@@ -15,6 +14,7 @@ from .. import _native as native
 from .._errors import ArgumentError
 from .._rules.dtypes import Array, DType
 from .._rules.shapes import Shape
+from .cgroups import memory_limits
 
 T = TypeVar("T")
 
@@ -79,26 +79,6 @@ def empty(shape: Shape, dtype: DType) -> Array:
         native.module.swap_handler(usual)
 
 
-def _read(path: object) -> str:
-    """Nothing, where the system has no such file."""
-    with suppress(OSError), open(str(path), encoding="utf-8") as file:
-        return file.read()
-    return ""
-
-
-def cgroup_limits(membership: str, root: str = "/sys/fs/cgroup") -> Iterator[int]:
-    """The memory limits of the cgroups that /proc/self/cgroup lists, and of their parents."""
-    for line in membership.splitlines():
-        _, controllers, group = line.split(":", 2)
-        if controllers and "memory" not in controllers.split(","):
-            continue
-        name = "memory.limit_in_bytes" if controllers else "memory.max"  # versions 1 and 2
-        own = PurePosixPath(group.lstrip("/"))
-        for folder in (own, *own.parents):
-            if (text := _read(PurePosixPath(root, controllers, folder, name)).strip()).isdecimal():
-                yield int(text)
-
-
 def _default_limit() -> int:
     if setting := os.environ.get("STRIDEWISE_CACHE_MB", "").strip():
         if not setting.isdecimal():
@@ -108,7 +88,7 @@ def _default_limit() -> int:
     usable = min(
         os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
         *(cap for cap in caps if cap != resource.RLIM_INFINITY),
-        *cgroup_limits(_read("/proc/self/cgroup")),
+        *memory_limits(),
         sys.maxsize,
     )
     return min(MOST_KEPT, usable // PART_OF_MEMORY)

@@ -8,6 +8,7 @@ from .. import _native as native
 from .._errors import ArgumentError
 from .._listening import named
 from .._rules.options import as_integer
+from .cgroups import cpu_limits
 
 MAX_THREADS = 1024
 
@@ -32,7 +33,8 @@ def get_num_threads() -> int:
     """The most threads that one call uses.
 
     It starts as `STRIDEWISE_NUM_THREADS`, else `OMP_NUM_THREADS`, else the CPUs that the process
-    may use. Importing Paddle first sets `OMP_NUM_THREADS=1` if it is unset.
+    may use, within any cgroup's quota. Importing Paddle first sets `OMP_NUM_THREADS=1` if it is
+    unset. `threadpoolctl.threadpool_limits` sets it too.
 
     >>> sw.get_num_threads() >= 1
     True
@@ -57,9 +59,8 @@ def _default_count() -> int:
         first = os.environ.get(variable, "").split(",")[0].strip()
         if first.isdecimal() and int(first) > 0:
             return int(first)
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    cpus: int = native.module.usable_cpus() or os.cpu_count() or 1
+    return min([cpus, *cpu_limits()])
 
 
 set_num_threads(min(_default_count(), MAX_THREADS))
