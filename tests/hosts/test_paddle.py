@@ -76,6 +76,17 @@ def test_gradients_match_torchs(call):
         np.testing.assert_allclose(ours, theirs, atol=1e-12)
 
 
+@pytest.mark.parametrize("call", CALLS)
+def test_paddle_grad_takes_any_one_of_the_operands(call):
+    operands = [leaf(np.random.default_rng(n).normal(size=(n, 2))) for n in (3, 4)]
+    loss = (call(*operands) ** 2).sum()
+    alone = [paddle.grad(loss, operand, retain_graph=True)[0] for operand in operands]
+    assert [operand.grad for operand in operands] == [None, None]
+    loss.backward()
+    for gradient, operand in zip(alone, operands, strict=True):
+        np.testing.assert_allclose(gradient.numpy(), operand.grad.numpy(), atol=1e-12)
+
+
 @pytest.mark.parametrize("reduce", REDUCTIONS)
 def test_bfloat16_gradients(reduce):
     x = leaf([1.0, 2.0, 4.0])

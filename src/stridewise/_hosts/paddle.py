@@ -3,7 +3,8 @@
 Memory is borrowed through DLPack, because `np.asarray` copies and reads bfloat16 as uint16.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -34,8 +35,11 @@ class PaddleHost(Host):
         return from_capsule(paddle.utils.dlpack.to_dlpack(array))
 
     def allocator(self, spec: Spec) -> Allocator:
+        dtype = paddle.framework.convert_np_dtype_to_dtype_(spec.dtype.name)
+
         def allocate() -> tuple[Tensor, Array]:
-            tensor = paddle.empty(spec.shape, spec.dtype.name, device=paddle.CPUPlace())
+            # `paddle.empty` calls this, but takes a device only from Paddle 3.2 on.
+            tensor = paddle._C_ops.empty(spec.shape, dtype, paddle.CPUPlace())
             borrowed = self.borrow(tensor)
             native.module.advise_huge_pages(borrowed)
             return tensor, borrowed
@@ -56,8 +60,14 @@ class PaddleHost(Host):
         return flags if any(flags) and paddle.is_grad_enabled() else ()
 
     def record(self, derivative: Derivative, operands: Operands, results: Operands) -> Any:
-        inputs = derivative.inputs_among(operands)
-        return _Node.apply(_Call(derivative, operands, results), *inputs)
+        inputs, call = derivative.inputs_among(operands), _Call(derivative, operands, results)
+        if len(inputs) == 1:
+            return _Node.apply(call, inputs[0])
+        branches = (
+            _Branch.apply(call.pending, name, tensor)
+            for name, tensor in zip(derivative.inputs, inputs, strict=True)
+        )
+        return _Node.apply(call, reduce(paddle.add, branches))
 
     def check_recordable(self, target: Tensor) -> None:
         if target.is_leaf and not target.stop_gradient:
@@ -87,6 +97,30 @@ class _Call:
     derivative: Derivative
     operands: Operands
     results: Operands
+    # By input, the gradients on their way from the `_Node` to its `_Branch`es.
+    pending: dict[str, Tensor] = field(default_factory=dict)
+
+
+def _token() -> Tensor:
+    """What an edge of the graph carries where only the order of the nodes matters."""
+    return paddle.to_tensor(0.0, place=paddle.CPUPlace())
+
+
+class _Branch(paddle.autograd.PyLayer):  # type: ignore[misc]
+    """Stands between one of several inputs and the `_Node`.
+
+    A layer must return None for each input that `paddle.grad` does not ask about, but is not told
+    which those are. So each of ours has one input, and Paddle's own `add` joins them.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, pending: dict[str, Tensor], input_name: str, tracked: Tensor) -> Tensor:
+        ctx.pending, ctx.input_name = pending, input_name
+        return _token()
+
+    @staticmethod
+    def backward(ctx: Any, token: Tensor) -> Tensor:
+        return ctx.pending.pop(ctx.input_name)
 
 
 def _wide(tensor: Tensor) -> Array:
@@ -98,7 +132,8 @@ class _Node(paddle.autograd.PyLayer):  # type: ignore[misc]
     """First order only, so gradients are computed on NumPy views, where every dtype works."""
 
     @staticmethod
-    def forward(ctx: Any, call: _Call, *tracked: Tensor) -> Any:
+    def forward(ctx: Any, call: _Call, tracked: Tensor) -> Any:
+        ctx.pending = call.pending
         values = call.operands + call.results
         ctx.derivative, ctx.constants = call.derivative, call.derivative.constants_among(values)
         saved = call.derivative.saved_among(values)
@@ -110,7 +145,7 @@ class _Node(paddle.autograd.PyLayer):  # type: ignore[misc]
         return call.results
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor, *_: Tensor) -> tuple[Tensor, ...]:
+    def backward(ctx: Any, grad: Tensor, *_: Tensor) -> Tensor:
         derivative: Derivative = ctx.derivative
         op = derivative.primitive.name
         if paddle.is_grad_enabled():
@@ -120,9 +155,8 @@ class _Node(paddle.autograd.PyLayer):  # type: ignore[misc]
         saved = [_wide(tensor) for tensor, _ in ctx.kept]
         with np.errstate(all="ignore"):
             gradients = derivative.gradients(NumpyAlgebra, _wide(grad), [*saved, *ctx.constants])
-        tensors = []
         for name, gradient in zip(derivative.inputs, gradients, strict=True):
             tensor, borrowed = HOST.allocator(derivative.plan.operands[name])()
             borrowed[...] = gradient
-            tensors.append(tensor)
-        return tuple(tensors)
+            ctx.pending[name] = tensor
+        return ctx.pending.pop(derivative.inputs[0]) if len(gradients) == 1 else _token()
