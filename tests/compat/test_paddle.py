@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 
@@ -81,8 +83,53 @@ def test_a_narrow_index_wraps_and_bad_input_changes_nothing():
 
 def test_to_tensor_picks_paddles_dtypes():
     paddle = pytest.importorskip("paddle")
-    for data in (1.5, [1], [True], [1j], [], np.zeros(2), [np.zeros(2)]):
+    in_lists = [[np.zeros(2, dtype)] for dtype in ("f2", "f8", "i1", "i4", "c16")]
+    for data in (1.5, [1], [True], [1j], [], np.zeros(2), *in_lists):
         assert compat.to_tensor(data).dtype == paddle.to_tensor(data).numpy().dtype
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "float16", "int32", "complex128"])
+@pytest.mark.parametrize("others", [[], [2], [0.1]])
+def test_a_list_of_tensors_keeps_its_precision(dtype, others):
+    paddle = pytest.importorskip("paddle")
+    value = np.array(1 + 2**-40).astype(dtype)
+    expected = paddle.to_tensor([paddle.to_tensor(value)] * 2 + others).numpy()
+    for module in (compat, paddle):
+        result = compat.to_tensor([module.to_tensor(value)] * 2 + others)
+        np.testing.assert_array_equal(result.numpy(), expected, strict=True)
+
+
+def test_paddles_keywords():
+    def program(module):
+        x, index = module.ones([3, 2], name="x"), module.to_tensor([0, 2], place="cpu")
+        value, out = module.to_tensor(floats(2, 2), stop_gradient=True), module.zeros([2, 2])
+        yield module.index_add(x, index, 0, value, alpha=2.5, name="sum").tolist()
+        yield module.index_add(x, index, 0, value, out=module.zeros([3, 2], name="y")).tolist()
+        module.index_add_(x, index, 0, value, alpha=-3, name="update")
+        yield x.tolist()
+        module.index_select(x, index, name="rows", out=out)
+        yield out.tolist()
+        module.take_along_axis(x, module.to_tensor([[1], [2]]), 0, out=out)
+        yield out.tolist()
+
+    assert list(program(compat)) == list(program(pytest.importorskip("paddle")))
+    with pytest.raises(sw.StridewiseError, match="to_tensor: place must be the CPU, not gpu:0"):
+        compat.to_tensor([1], place="gpu:0")
+
+
+@pytest.mark.parametrize("dtype", ["float64", "bfloat16"])
+def test_a_tensor_that_does_not_stop_the_gradient_gets_one(dtype):
+    paddle = pytest.importorskip("paddle")
+    x = compat.to_tensor([1, 2, 3], dtype, place=paddle.CPUPlace(), stop_gradient=False)
+    compat.index_select(x, [2, -1, 0]).astype("float32").sum().backward()
+    assert x.dtype == getattr(paddle, dtype)
+    assert [t.astype("float32").tolist() for t in (x, x.grad)] == [[1, 2, 3], [1, 0, 2]]
+
+
+def test_a_gradient_needs_paddle(monkeypatch):
+    monkeypatch.setitem(sys.modules, "paddle", None)
+    with pytest.raises(sw.StridewiseError, match="stop_gradient=False needs Paddle"):
+        compat.to_tensor([1.0], stop_gradient=False)
 
 
 @pytest.mark.parametrize("bad", [-4, 3])

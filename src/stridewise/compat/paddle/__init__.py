@@ -1,7 +1,8 @@
 """Paddle's spelling of the index operations, on any kind of array. It needs no Paddle.
 
 The differences from the functions in `stridewise` are the order of the arguments, that a negative
-index counts from the end, and that `take_along_axis` broadcasts.
+index counts from the end, and that `take_along_axis` broadcasts. A `name` is ignored, as it is
+in Paddle outside a static graph.
 """
 
 import typing as _typing

@@ -16,19 +16,30 @@ from .._restating import restated
 
 
 @named("index_add")
-def index_add(x: Any, index: Any, axis: int, value: Any) -> Any:
-    """A copy of `x` with each slice of `value` added at its place in `index`, along `axis`.
+def index_add(
+    x: Any,
+    index: Any,
+    axis: int,
+    value: Any,
+    *,
+    alpha: Any = 1,
+    name: str | None = None,
+    out: Any = None,
+) -> Any:
+    """A copy of `x` with each slice of `alpha * value` added at its place in `index`, along `axis`.
 
     >>> from stridewise.compat import paddle
     >>> paddle.index_add(paddle.ones([3]), [0, -1], 0, [10, 20])
     tensor([11.,  1., 21.])
     """
     with _wrapped(index, x, axis) as wrapped:
-        return _api.index_add(x, axis, wrapped, value)
+        return _api.index_add(x, axis, wrapped, value, alpha=alpha, out=out)
 
 
 @named("index_add_")
-def index_add_(x: Any, index: Any, axis: int, value: Any) -> Any:
+def index_add_(
+    x: Any, index: Any, axis: int, value: Any, *, alpha: Any = 1, name: str | None = None
+) -> Any:
     """`index_add` in place. Returns `x`.
 
     >>> from stridewise.compat import paddle
@@ -36,11 +47,13 @@ def index_add_(x: Any, index: Any, axis: int, value: Any) -> Any:
     array([ 0.,  0., 30.])
     """
     with _wrapped(index, x, axis) as wrapped:
-        return _api.index_add_(x, axis, wrapped, value)
+        return _api.index_add_(x, axis, wrapped, value, alpha=alpha)
 
 
 @named("index_select")
-def index_select(x: Any, index: Any, axis: int = 0) -> Any:
+def index_select(
+    x: Any, index: Any, axis: int = 0, *, name: str | None = None, out: Any = None
+) -> Any:
     """The slices of `x` that `index` names, along `axis`. The index may also be a column.
 
     >>> from stridewise.compat import paddle
@@ -50,11 +63,13 @@ def index_select(x: Any, index: Any, axis: int = 0) -> Any:
     if _shape(index)[1:] == (1,):
         index = _array(index)[:, 0]
     with _wrapped(index, x, axis) as wrapped:
-        return _api.index_select(x, axis, wrapped)
+        return _api.index_select(x, axis, wrapped, out=out)
 
 
 @named("take_along_axis")
-def take_along_axis(arr: Any, indices: Any, axis: int, broadcast: Any = True) -> Any:
+def take_along_axis(
+    arr: Any, indices: Any, axis: int, broadcast: Any = True, *, out: Any = None
+) -> Any:
     """`gather`, after broadcasting `arr` and `indices` against each other on the other axes.
 
     >>> from stridewise.compat import paddle
@@ -68,7 +83,7 @@ def take_along_axis(arr: Any, indices: Any, axis: int, broadcast: Any = True) ->
     with _wrapped(indices, arr, axis) as wrapped:
         if broadcast:
             arr, wrapped = _broadcast(arr, wrapped, wrap_dim(axis, len(shape)))
-        return _api.gather(arr, axis, wrapped)
+        return _api.gather(arr, axis, wrapped, out=out)
 
 
 def _broadcast(arr: Any, indices: Any, axis: int) -> tuple[Any, Any]:
