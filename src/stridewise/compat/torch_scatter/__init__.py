@@ -8,8 +8,20 @@ Change `import torch_scatter` to `from stridewise.compat import torch_scatter`.
 tensor([7, 0, 4])
 """
 
-from ._composite import scatter_log_softmax, scatter_logsumexp, scatter_softmax, scatter_std
-from ._coo import (
+# Three submodules have the name of a function. They are imported here, so that the function
+# replaces each as an attribute, and no later import replaces the function.
+from . import utils as utils
+from .composite import scatter_log_softmax, scatter_logsumexp, scatter_softmax, scatter_std
+from .scatter import (
+    scatter,
+    scatter_add,
+    scatter_max,
+    scatter_mean,
+    scatter_min,
+    scatter_mul,
+    scatter_sum,
+)
+from .segment_coo import (
     gather_coo,
     segment_add_coo,
     segment_coo,
@@ -18,7 +30,7 @@ from ._coo import (
     segment_min_coo,
     segment_sum_coo,
 )
-from ._csr import (
+from .segment_csr import (
     gather_csr,
     segment_add_csr,
     segment_csr,
@@ -26,15 +38,6 @@ from ._csr import (
     segment_mean_csr,
     segment_min_csr,
     segment_sum_csr,
-)
-from ._scatter import (
-    scatter,
-    scatter_add,
-    scatter_max,
-    scatter_mean,
-    scatter_min,
-    scatter_mul,
-    scatter_sum,
 )
 
 __all__ = [
