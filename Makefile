@@ -12,9 +12,12 @@ CXX_FILES := $(shell find csrc tests -name '*.cpp' -o -name '*.h')
 SANITIZED = PYTHONPATH=$(CURDIR)/build/asan/site PYTHONMALLOC=malloc \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	LD_PRELOAD="$(shell g++ -print-file-name=libasan.so) $(shell g++ -print-file-name=libstdc++.so)"
-KERNEL_TESTS := tests/kernels tests/ops tests/trust/test_process.py tests/trust/test_reuse.py tests/trust/test_fuzz.py
+KERNEL_TESTS := tests/kernels tests/ops tests/trust/test_process.py tests/trust/test_platform.py \
+	tests/trust/test_reuse.py tests/trust/test_fuzz.py
+# All that run with no framework.
+CORE_TESTS := tests/kernels tests/ops tests/tensor tests/trust tests/chunked tests/compat tests/explain tests/cli
 
-.PHONY: demo test install lint sanitize sanitize-short fuzz packages compilers asan tsan
+.PHONY: demo test install lint sanitize sanitize-short fuzz packages floors compilers asan tsan
 
 demo:
 	$(PYTHON) -m venv $(dir $(DEMO))
@@ -22,7 +25,7 @@ demo:
 	$(DEMO)/stridewise demo
 
 test: lint
-	$(DEV)/pytest -q -n 2 --dist worksteal
+	$(DEV)/pytest -q -n 2 --dist worksteal -p tests.no_missing_peers
 
 $(DEV)/.ready: pyproject.toml
 	$(PYTHON) -m venv $(dir $(DEV))
@@ -47,7 +50,8 @@ asan: $(DEV)/.ready
 # Older ThreadSanitizers cannot cope with today's address randomisation, hence setarch.
 tsan:
 	mkdir -p build
-	g++ -std=c++17 -O1 -g -fsanitize=thread -Icsrc tests/trust/pool_stress.cpp csrc/pool.cpp -o build/pool_stress
+	g++ -std=c++17 -O1 -g -fsanitize=thread -Icsrc tests/trust/pool_stress.cpp csrc/pool.cpp csrc/cpus.cpp csrc/stack.cpp \
+		-o build/pool_stress
 	setarch -R build/pool_stress
 
 sanitize: asan tsan
@@ -61,6 +65,9 @@ fuzz: asan
 
 packages: $(DEV)/.ready
 	tools/check_packages.sh $(DEV)/python
+
+floors:
+	tools/check_floors.sh $(PYTHON) $(CORE_TESTS)
 
 compilers: $(DEV)/.ready
 	tools/check_compilers.sh $(DEV)/python
