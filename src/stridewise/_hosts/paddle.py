@@ -62,12 +62,13 @@ class PaddleHost(Host):
     def record(self, derivative: Derivative, operands: Operands, results: Operands) -> Any:
         inputs, call = derivative.inputs_among(operands), _Call(derivative, operands, results)
         if len(inputs) == 1:
-            return _Node.apply(call, inputs[0])
-        branches = (
-            _Branch.apply(call.pending, name, tensor)
-            for name, tensor in zip(derivative.inputs, inputs, strict=True)
-        )
-        return _Node.apply(call, reduce(paddle.add, branches))
+            source = inputs[0]
+        else:
+            named = zip(derivative.inputs, inputs, strict=True)
+            source = reduce(paddle.add, (_Branch.apply(call.pending, *each) for each in named))
+        # An integer result stays out of the graph: before 3.3, it crashes `paddle.grad`.
+        result = _Node.apply(call, source)
+        return result if len(results) == 1 else (result, *results[1:])
 
     def check_recordable(self, target: Tensor) -> None:
         if target.is_leaf and not target.stop_gradient:
@@ -132,20 +133,17 @@ class _Node(paddle.autograd.PyLayer):  # type: ignore[misc]
     """First order only, so gradients are computed on NumPy views, where every dtype works."""
 
     @staticmethod
-    def forward(ctx: Any, call: _Call, tracked: Tensor) -> Any:
+    def forward(ctx: Any, call: _Call, source: Tensor) -> Tensor:
         ctx.pending = call.pending
         values = call.operands + call.results
         ctx.derivative, ctx.constants = call.derivative, call.derivative.constants_among(values)
         saved = call.derivative.saved_among(values)
         # A detached tensor shares the memory and the version, and makes no cycle with this node.
         ctx.kept = [(tensor.detach(), tensor.inplace_version) for tensor in saved]
-        if len(call.results) == 1:
-            return call.results[0]
-        ctx.mark_non_differentiable(call.results[1])
-        return call.results
+        return call.results[0]
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor, *_: Tensor) -> Tensor:
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
         derivative: Derivative = ctx.derivative
         op = derivative.primitive.name
         if paddle.is_grad_enabled():
