@@ -13,7 +13,8 @@ def accelerate(model: Model, *, report: bool = False) -> Model:
 
     `model` itself stays as it was. For a module, the result is a second handle on it: they share
     their parameters, `state_dict` and mode. With `report`, the first run of each part of the model
-    prints what was done to which source line. Raises `DTypeError` if `model` cannot be called.
+    prints what was done to which source line. Raises `DTypeError` if `model` cannot be called,
+    and `UnsupportedError` if torch is too old.
 
     >>> import torch
     >>> def neighbour_sums(x, sources, targets):

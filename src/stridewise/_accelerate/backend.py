@@ -8,6 +8,7 @@ from typing import Any
 
 from torch.fx import GraphModule
 
+from .._hosts.torch import private
 from . import copies, messages, softmax, subgraphs
 from .effects import Effects, follow_writes
 from .report import Report
@@ -18,6 +19,7 @@ def backend(
     module: GraphModule, example_inputs: Sequence[Any], report: Report | None = None
 ) -> Callable[..., Any]:
     """What `torch.compile(model, backend="stridewise")` runs on each graph."""
+    private.check_for_accelerate()
     subgraphs.mend(module, lambda body: backend(body, (), report))
     follow_writes(module.graph)
     effects = Effects(module.graph)

@@ -8,6 +8,8 @@ from typing import Any
 import torch
 
 from .._hosts.torch import private
+from .._hosts.versions import OLDEST_TORCH_FOR_ACCELERATE, require
+from .._listening import named
 from . import accelerate
 from .backend import backend
 from .bypass import unless_small
@@ -17,7 +19,10 @@ from .report import Report
 _MOST_GRAPHS_A_FUNCTION = 64
 
 
+@named("accelerate")
 def accelerated(model: Callable[..., Any], report: bool) -> Any:
+    require("torch", OLDEST_TORCH_FOR_ACCELERATE)
+    private.check_for_accelerate()
     model = getattr(type(model), "_unaccelerated", lambda _: model)(model)
     compile = partial(_compiled, partial(backend, report=Report()) if report else backend)
     if isinstance(model, torch.nn.Module):

@@ -39,7 +39,7 @@ def captured(key: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 def _fits_in_graph(value: Any) -> bool:
     if isinstance(value, Selection):
         return _fits_in_graph(value._key)
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):  # an older compiler cannot read a union
         return all(_fits_in_graph(item) for item in value)
     return isinstance(value, (*_PLAIN, Groups))
 

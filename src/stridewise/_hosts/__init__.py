@@ -8,6 +8,7 @@ from .._errors import UnsupportedError
 from .._rules.dtypes import Array
 from .host import Host
 from .numpy import NumpyHost
+from .versions import OLDEST, require
 
 __all__ = ["HOSTS", "NUMPY", "Host", "borrow", "host_of", "register"]
 
@@ -31,6 +32,7 @@ def _find(kind: type) -> Host:
     # Only a library that the user has imported can have made the array.
     for framework, module in [("torch", ".torch.tensors"), ("paddle", ".paddle")]:
         if issubclass(kind, getattr(sys.modules.get(framework), "Tensor", ())):
+            require(framework, OLDEST[framework])
             found: Host = import_module(module, __name__).HOST
             return found
     if issubclass(kind, getattr(sys.modules.get("dask.array"), "Array", ())):

@@ -48,7 +48,7 @@ class TorchOpsBackend(Backend):
                 result, *others = _spelled(plan, arrays, target)
             # Autograd would refuse any later write to a new result that is a view of a temporary.
             is_new = target is None and not plan.primitive.in_place
-            is_view = private.base_of(result) is not result
+            is_view = private.is_view(result)
             return result.detach() if is_new and is_view else result, *others
 
         return execute

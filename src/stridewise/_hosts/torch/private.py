@@ -1,32 +1,136 @@
-"""Every private name of torch's that we use, so that one file says what a new release can break."""
+"""Every private name of torch's that we use, so that one file says what a new release can break.
+
+Each is looked up with what takes its place once it has gone: a slower way, the cautious answer, or
+an error for the one feature that needs it.
+"""
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from functools import reduce
+from importlib import import_module
 from types import CodeType
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
-from torch._functorch.utils import enable_single_level_autograd_function
-from torch._subclasses.fake_tensor import FakeTensor
 from torch.autograd import forward_ad
-from torch.utils import _pytree
+
+from ..._errors import UnsupportedError
+
+# Whether this torch has each name that has been looked up.
+FOUND: dict[str, bool] = {}
+
+
+def _find(path: str, otherwise: Any = None) -> Any:
+    found = reduce(lambda owner, name: getattr(owner, name, None), path.split("."), torch)
+    FOUND[path] = found is not None
+    return otherwise if found is None else found
+
+
+def _gone(path: str, feature: str) -> UnsupportedError:
+    return UnsupportedError(f"{feature} needs torch.{path}, which torch {torch.__version__} lacks")
+
+
+def _needed(path: str, feature: str) -> Any:
+    """The function, or one that raises."""
+
+    def refuse(*args: Any) -> NoReturn:
+        raise _gone(path, feature)
+
+    return _find(path, refuse)
+
+
+def _yes(*args: Any) -> bool:
+    return True
+
+
+def _no(*args: Any) -> bool:
+    return False
+
+
+def _empty_strided(shape: Any, strides: Any, dtype: torch.dtype) -> Tensor:
+    return torch.empty_strided(shape, strides, dtype=dtype, device="cpu")
+
+
+def _only_outside_transforms() -> Any:
+    if is_transforming():
+        raise _gone(_SINGLE_LEVEL, "a gradient under torch.func")
+    return nullcontext()
+
 
 _COMPILERS_LOG = logging.getLogger("torch._dynamo.convert_frame")
-_MODES = torch._C._TorchDispatchModeKey
 _PLAIN_DISPATCH = Tensor.__torch_dispatch__
-is_jit_tracing = torch._C._is_tracing
-_mode_count = torch._C._len_torch_dispatch_stack
-is_transforming = torch._C._are_functorch_transforms_active
-is_profiling = torch._C._autograd._profiler_enabled
+
+# A tracer that went unseen would record none of our work, so where in doubt there is one.
+is_jit_tracing = _find("_C._is_tracing", torch.jit.is_tracing)
+_mode_count = _find("_C._len_torch_dispatch_stack", _yes)
+_mode_of = _find("_C._get_dispatch_mode")
+_exporting_mode_of = _find("_ops._get_dispatch_mode_pre_dispatch")
+_PROXY = _find("_C._TorchDispatchModeKey.PROXY")
+_FUNCTIONAL = _find("_C._TorchDispatchModeKey.FUNCTIONAL")
+_FAKE = _find("_C._TorchDispatchModeKey.FAKE")
+_KNOWS_FORWARD_MODE = _find("autograd.forward_ad._current_level") is not None
+is_profiling = _find("_C._autograd._profiler_enabled", _no)
+
+# A tensor that these would miss has no memory, and is refused when it is borrowed.
+is_transforming = _find("_C._are_functorch_transforms_active", _no)
+is_transformed = _find("_C._functorch.is_functorch_wrapped_tensor", _no)
+_is_legacy_batched = _find("_C._functorch.is_legacy_batchedtensor", _no)
+is_known_zero = _find("Tensor._is_zerotensor", _no)  # which is how autograd passes zeros
+_FAKE_TENSOR = "_subclasses.fake_tensor.FakeTensor"
+_FakeTensor = _find(_FAKE_TENSOR, ())
 
 # Within these, a registered op's autograd kernel runs the op, and adds its node to the graph.
-below_autograd = torch._C._AutoDispatchBelowAutograd
-at_this_transforms_level = enable_single_level_autograd_function
+below_autograd = _needed("_C._AutoDispatchBelowAutograd", "a call under a tracer or transform")
+_SINGLE_LEVEL = "_functorch.utils.enable_single_level_autograd_function"
+at_this_transforms_level = _find(_SINGLE_LEVEL, _only_outside_transforms)
+_detect_fake_mode = _find("_guards.detect_fake_mode", _no)
 
 # Takes a shape, strides and a dtype, in half the time that `torch.empty` does.
-empty_on_cpu = torch._C._dynamo.guards._empty_strided_cpu
+empty_on_cpu = _find("_C._dynamo.guards._empty_strided_cpu", _empty_strided)
+
+negated_view = _needed("_neg_view", "writing to a lazily negated tensor")
+
+is_view = _find("Tensor._is_view", _yes)
+_VIEW_IN_PLACE = "the gradient of an in-place change to a view"
+_base = _needed("Tensor._base.__get__", _VIEW_IN_PLACE)
+_creation_meta = _needed("_C._autograd._get_creation_meta", _VIEW_IN_PLACE)
+_PLAIN_VIEW = _find("_C._autograd.CreationMeta.DEFAULT")
+
+# The two storages must be of one size, or one of them empty.
+swap_memory = _find("UntypedStorage._swap_data_ptr_")
+_use_count = _find("_C._storage_Use_Count")
+_address_of = _find("UntypedStorage._cdata.__get__")
+CAN_SWAP_MEMORY = None not in (swap_memory, _use_count, _address_of)
+
+_saved_tensor_hooks = _find("_C._autograd._top_saved_tensors_default_hooks", _yes)
+
+_register_node = _find("utils._pytree.register_pytree_node")
+_SequenceKey = _find("utils._pytree.SequenceKey")
+_without_transforms = _find("_C._DisableFuncTorch", nullcontext)
+
+_set_strategy = _find("_C._dynamo.eval_frame.set_code_exec_strategy")
+_Strategy = _find("_C._dynamo.eval_frame._FrameExecStrategy")
+_SKIP = _find("_C._dynamo.eval_frame._FrameAction.SKIP")
+
+# These are looked up only by `accelerate`, since loading the compiler takes seconds.
+FOR_ACCELERATE = (
+    "_dynamo.config.patch",
+    "_dynamo.config.suppress_errors",
+    "_dynamo.config.skip_nnmodule_hook_guards",
+    "_dynamo.exc.SkipFrame",
+    "ops.aten._unsafe_view",
+)
+
+
+def check_for_accelerate() -> None:
+    import_module("torch._dynamo")
+    for path in FOR_ACCELERATE:
+        _find(path)
+    for path in (*FOR_ACCELERATE, _FAKE_TENSOR):
+        if not FOUND[path]:
+            raise _gone(path, "rewriting a model")
 
 
 def library_path() -> str:
@@ -34,18 +138,26 @@ def library_path() -> str:
     return str(torch._C.__file__)
 
 
+def _in_mode(key: Any) -> bool:
+    return in_dispatch_mode() if _mode_of is None or key is None else _mode_of(key) is not None
+
+
+def _is_exporting() -> bool:
+    if _exporting_mode_of is None or _PROXY is None:
+        return bool(torch.compiler.is_compiling())
+    return _exporting_mode_of(_PROXY) is not None
+
+
 def is_recording_graph() -> bool:
-    modes = (_MODES.PROXY, _MODES.FUNCTIONAL)
-    exporting = torch._ops._get_dispatch_mode_pre_dispatch(_MODES.PROXY)
-    return bool(is_jit_tracing() or exporting or any(map(torch._C._get_dispatch_mode, modes)))
+    return is_jit_tracing() or _is_exporting() or _in_mode(_PROXY) or _in_mode(_FUNCTIONAL)
 
 
 def is_faking() -> bool:
-    return torch._C._get_dispatch_mode(_MODES.FAKE) is not None
+    return _in_mode(_FAKE)
 
 
 def in_forward_mode() -> bool:
-    return forward_ad._current_level >= 0  # type: ignore[no-any-return]
+    return not _KNOWS_FORWARD_MODE or forward_ad._current_level >= 0
 
 
 def in_dispatch_mode() -> bool:
@@ -57,7 +169,7 @@ INTERCEPTORS = (is_jit_tracing, _mode_count, is_transforming, in_forward_mode, i
 
 
 def is_fake(value: Any) -> bool:
-    return isinstance(value, FakeTensor)
+    return isinstance(value, _FakeTensor)
 
 
 def hides_values(tensor: Tensor) -> bool:
@@ -65,58 +177,35 @@ def hides_values(tensor: Tensor) -> bool:
     return (
         is_transforming()
         or is_fake(tensor)
-        or torch._C._functorch.is_legacy_batchedtensor(tensor)
+        or _is_legacy_batched(tensor)
         or (in_dispatch_mode() and (is_faking() or is_recording_graph()))
     )
 
 
 def allow_unreturned_sizes() -> None:
     """The compiler expects each size that a call reads from the data to show in its result."""
-    sizes = getattr(torch._guards.detect_fake_mode(), "shape_env", None)
-    if sizes is not None:
-        sizes.ignorable_fresh_unbacked_symbols.extend(sizes.pending_fresh_unbacked_symbols)
-
-
-def is_transformed(tensor: Tensor) -> bool:
-    return bool(torch._C._functorch.is_functorch_wrapped_tensor(tensor))
+    sizes = getattr(_detect_fake_mode(), "shape_env", None)
+    ignorable = getattr(sizes, "ignorable_fresh_unbacked_symbols", [])
+    ignorable.extend(getattr(sizes, "pending_fresh_unbacked_symbols", ()))
 
 
 def has_own_dispatch(tensor: Tensor) -> bool:
     return type(tensor).__torch_dispatch__ is not _PLAIN_DISPATCH
 
 
-def is_known_zero(tensor: Tensor) -> bool:
-    """How autograd passes zeros: with no memory at all."""
-    return bool(tensor._is_zerotensor())
-
-
-def negated_view(tensor: Tensor) -> Tensor:
-    return torch._neg_view(tensor)
-
-
 def is_unused(storage: torch.UntypedStorage) -> bool:
     """Whether nothing but this Python object refers to the storage."""
-    return bool(torch._C._storage_Use_Count(storage._cdata) == 1)
-
-
-CAN_SWAP_MEMORY = hasattr(torch.UntypedStorage, "_swap_data_ptr_")
-
-
-def swap_memory(a: torch.UntypedStorage, b: torch.UntypedStorage) -> None:
-    """They must be of one size, or one of them empty."""
-    a._swap_data_ptr_(b)
+    return bool(_use_count(_address_of(storage)) == 1)
 
 
 def base_of(tensor: Tensor) -> Tensor:
-    return tensor._base if tensor._is_view() else tensor
+    base = _base(tensor) if is_view(tensor) else None
+    return tensor if base is None else base
 
 
 def is_unwritable_view(tensor: Tensor) -> bool:
     """Whether it is a view whose history autograd cannot rewrite."""
-    autograd = torch._C._autograd
-    return bool(
-        tensor._is_view() and autograd._get_creation_meta(tensor) != autograd.CreationMeta.DEFAULT
-    )
+    return base_of(tensor) is not tensor and _creation_meta(tensor) != _PLAIN_VIEW
 
 
 @contextmanager
@@ -145,7 +234,7 @@ def skipping_frame(reason: str) -> Exception:
 
 
 def has_saved_tensor_hooks() -> bool:
-    return torch._C._autograd._top_saved_tensors_default_hooks(True) is not None
+    return _saved_tensor_hooks(True) is not None
 
 
 def reshaped_copy(copy: Tensor, shape: tuple[int, ...]) -> Tensor:
@@ -157,27 +246,28 @@ def register_container(
     kind: type, flatten: Callable[..., Any], rebuild: Callable[..., Any]
 ) -> None:
     """`torch.export` then takes such an argument for the tensors that it holds."""
+    if _register_node is None or _SequenceKey is None:
+        return
 
     def outside_transforms(value: Any) -> Any:
-        with torch._C._DisableFuncTorch():  # which wrap their arguments themselves
+        with _without_transforms():  # which wrap their arguments themselves
             return flatten(value)
 
     def with_keys(value: Any) -> Any:
         leaves, options = outside_transforms(value)
-        return [(_pytree.SequenceKey(at), leaf) for at, leaf in enumerate(leaves)], options
+        return [(_SequenceKey(at), leaf) for at, leaf in enumerate(leaves)], options
 
     name = f"{kind.__module__}.{kind.__name__}"
-    _pytree.register_pytree_node(
+    _register_node(
         kind, outside_transforms, rebuild, serialized_type_name=name, flatten_with_keys_fn=with_keys
     )
 
 
 def never_compile(*codes: CodeType) -> None:
     """Have the compiler pass over these functions' frames, and over all that they call."""
-    frames = torch._C._dynamo.eval_frame
-    for code in codes if hasattr(frames, "set_code_exec_strategy") else ():
-        skip = frames._FrameAction.SKIP
-        frames.set_code_exec_strategy(code, frames._FrameExecStrategy(skip, skip))
+    if None not in (_set_strategy, _Strategy, _SKIP):
+        for code in codes:
+            _set_strategy(code, _Strategy(_SKIP, _SKIP))
 
 
 def bare_apply(function: Any) -> Callable[..., Any]:

@@ -93,7 +93,8 @@ def take_part_in_reuse(fresh: Tensor) -> None:
     _ours.add(id(own))
     for storage in _idle[::-1]:
         if storage.nbytes() == own.nbytes() and _claimed(storage):
-            return private.swap_memory(own, storage)
+            private.swap_memory(own, storage)
+            return
     for storage in _idle[:]:
         if 1 / _NEAR < storage.nbytes() / own.nbytes() < _NEAR:
             storage.near_misses += 1
