@@ -15,7 +15,8 @@ SANITIZED = PYTHONPATH=$(CURDIR)/build/asan/site PYTHONMALLOC=malloc \
 KERNEL_TESTS := tests/kernels tests/ops tests/trust/test_process.py tests/trust/test_platform.py \
 	tests/trust/test_reuse.py tests/trust/test_fuzz.py
 # All that run with no framework.
-CORE_TESTS := tests/kernels tests/ops tests/tensor tests/trust tests/chunked tests/compat tests/explain tests/cli
+CORE_TESTS := tests/kernels tests/ops tests/tensor tests/trust tests/chunked tests/compat tests/explain \
+	tests/cli/test_demo.py tests/cli/test_explain.py
 
 .PHONY: demo test install lint sanitize sanitize-short fuzz packages floors compilers asan tsan
 

@@ -39,12 +39,14 @@ print(r.resize_(6, 4).shape, r.resize_(3, 3).tolist(), r.resize_(5, 5).shape)
 
 
 @pytest.fixture
-def run(tmp_path):
+def run(tmp_path, monkeypatch):
+    monkeypatch.delenv("FORCE_COLOR", raising=False)
+
     def run(*arguments, **environment):
         return subprocess.run(
             [sys.executable, *arguments],
             cwd=tmp_path,
-            env={**os.environ, "PYTHONIOENCODING": "utf-8", "FORCE_COLOR": "", **environment},
+            env={**os.environ, "PYTHONIOENCODING": "utf-8", **environment},
             capture_output=True,
             encoding="utf-8",
             check=False,
