@@ -153,6 +153,7 @@ def test_a_weak_reference_does_not_lead_to_reused_memory():
 
 
 def test_a_storage_that_another_finalizer_brings_back_keeps_its_memory():
+    torch = pytest.importorskip("torch")
     saved = []
 
     class Cycle:
@@ -160,7 +161,7 @@ def test_a_storage_that_another_finalizer_brings_back_keeps_its_memory():
             saved.append(self.storage)
 
     cycle = Cycle()
-    cycle.storage, cycle.itself = result(pytest.importorskip("torch"), 1).untyped_storage(), cycle
+    cycle.storage, cycle.itself = result(torch, 1).untyped_storage(), cycle
     del cycle
     gc.collect()
     assert (saved[0].nbytes(), idle()) == (5 * MB, 0)
