@@ -38,7 +38,7 @@ Cpus Cpus::with_other_places() const {
     Cpus place;
     for (int k = 0; k < size; ++k) CPU_SET(numbers[k], &place.set_);
     CPU_OR(&all.set_, &all.set_, &place.set_);
-    bound |= place == *this;
+    if (p == 0) bound = place == *this;
   }
   return bound ? all : *this;
 }

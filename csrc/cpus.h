@@ -8,8 +8,8 @@ namespace stridewise {
 
 class Cpus {
  public:
-  // Those that the calling thread may run on now. If OpenMP has bound it to one of its places, as
-  // OMP_PROC_BIND does to the thread that imports torch, those of all the places.
+  // Those that the calling thread may run on now. If OpenMP has bound it to the first of its
+  // places, as OMP_PROC_BIND does to the thread that imports torch, those of all the places.
   static Cpus usable();
 
   // 0 if they are not known.

@@ -28,7 +28,7 @@ std::uintptr_t lowest_address_of_stack() {
 }
 
 [[gnu::noinline]] bool reach_down() {
-  volatile char frame[kernel_stack * 3 / 4];
+  volatile char frame[kernel_stack * 3 / 4];  // past any call, yet within the room that is known
   frame[0] = 1;
   return frame[0];
 }
