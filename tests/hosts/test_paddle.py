@@ -134,3 +134,24 @@ def test_an_in_place_change_to_a_view_is_refused_where_it_needs_a_gradient():
     with pytest.raises(sw.StridewiseError, match="view"):
         sw.index_copy_(y[1:], 0, [0], source)
     assert y.tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_a_second_backward_pass_raises_where_paddle_would_crash(in_place):
+    x = leaf([1.0, 2.0, 3.0])
+    add = sw.index_add_ if in_place else sw.index_add
+    loss = add(x * 1, 0, [0, 0, 1], x).sum()
+    loss.backward(retain_graph=True)
+    with pytest.raises(Exception, match="twice"):
+        loss.backward()
+    assert x.grad.tolist() == [2, 2, 2]
+
+
+def test_two_trainable_operands_under_a_default_dtype_of_half():
+    x, source = leaf(np.ones(2, "f4")), leaf(np.ones(2, "f4"))
+    paddle.set_default_dtype("float16")
+    try:
+        sw.index_add(x, 0, [0, 0], source, alpha=3).sum().backward()
+    finally:
+        paddle.set_default_dtype("float32")
+    assert source.grad.tolist() == [3, 3]

@@ -3,8 +3,9 @@
 Memory is borrowed through DLPack, because `np.asarray` copies and reads bfloat16 as uint16.
 """
 
+import weakref
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -68,6 +69,7 @@ class PaddleHost(Host):
             source = reduce(paddle.add, (_Branch.apply(call.pending, *each) for each in named))
         # An integer result stays out of the graph: before 3.3, it crashes `paddle.grad`.
         result = _Node.apply(call, source)
+        result.register_hook(partial(_refuse_if_freed, weakref.ref(call.presence)))
         return result if len(results) == 1 else (result, *results[1:])
 
     def check_recordable(self, target: Tensor) -> None:
@@ -91,6 +93,19 @@ class PaddleHost(Host):
 HOST = PaddleHost()
 
 
+class _Presence:
+    """Only a layer's context holds this, so it shows whether Paddle has freed that."""
+
+
+def _refuse_if_freed(context: weakref.ref[_Presence], grad: Tensor) -> None:
+    """`backward` frees a layer's context whatever `retain_graph` says, and then crashes on it."""
+    if context() is None:
+        raise UnsupportedError(
+            "Paddle cannot run backward() through one call of stridewise twice; add the losses up "
+            "first, or make the call again"
+        )
+
+
 @dataclass
 class _Call:
     """One recorded call. Paddle would take a plain list of tensors for more inputs."""
@@ -100,11 +115,12 @@ class _Call:
     results: Operands
     # By input, the gradients on their way from the `_Node` to its `_Branch`es.
     pending: dict[str, Tensor] = field(default_factory=dict)
+    presence: _Presence = field(default_factory=_Presence)
 
 
 def _token() -> Tensor:
     """What an edge of the graph carries where only the order of the nodes matters."""
-    return paddle.to_tensor(0.0, place=paddle.CPUPlace())
+    return paddle.to_tensor(0.0, "float32", place=paddle.CPUPlace())
 
 
 class _Branch(paddle.autograd.PyLayer):  # type: ignore[misc]
@@ -134,7 +150,7 @@ class _Node(paddle.autograd.PyLayer):  # type: ignore[misc]
 
     @staticmethod
     def forward(ctx: Any, call: _Call, source: Tensor) -> Tensor:
-        ctx.pending = call.pending
+        ctx.pending, ctx.presence = call.pending, call.presence
         values = call.operands + call.results
         ctx.derivative, ctx.constants = call.derivative, call.derivative.constants_among(values)
         saved = call.derivative.saved_among(values)
