@@ -18,6 +18,7 @@
 #include "reduce/reduce.h"
 #include "row_dot.h"
 #include "softmax.h"
+#include "statistics/statistics.h"
 #include "tally.h"
 
 using namespace nb::literals;
@@ -169,11 +170,64 @@ void define_kernels(nb::module_& m) {
         describe(r.sorted_take, sorted_take);
         describe(r.sorted_weight, sorted_weight);
         run(std::max({work(r.target), work(r.source), work(r.index)}), [&] { reduce(r); });
+        return r.met_crowd.load();
       },
       "reducer"_a, "dim"_a, "include_self"_a, "target"_a, "source"_a, "index"_a, "start"_a.none(),
       "weight"_a.none(), "ignored"_a = nb::none(), "ignored_take"_a = nb::none(),
       "take"_a = nb::none(), "offsets"_a = nb::none(), "order"_a = nb::none(),
       "sorted_take"_a = nb::none(), "arg"_a = nb::none(), "sorted_weight"_a = nb::none());
+  m.attr("holes") = codes<Holes>({{"none", Holes::none}, {"nan", Holes::nan}, {"nat", Holes::nat}});
+  m.attr("statistics") = codes<Statistic>({{"count", Statistic::count},
+                                           {"sum", Statistic::sum},
+                                           {"total", Statistic::total},
+                                           {"prod", Statistic::prod},
+                                           {"mean", Statistic::mean},
+                                           {"max", Statistic::max},
+                                           {"min", Statistic::min},
+                                           {"var", Statistic::var},
+                                           {"std", Statistic::std},
+                                           {"centre", Statistic::centre},
+                                           {"offset", Statistic::offset},
+                                           {"logsumexp", Statistic::logsumexp},
+                                           {"average", Statistic::average},
+                                           {"first", Statistic::first},
+                                           {"last", Statistic::last},
+                                           {"arg_max", Statistic::arg_max},
+                                           {"arg_min", Statistic::arg_min}});
+  m.def(
+      "summarise",
+      [](nb::list outputs, int dim, Object like, Object source, Object index, Object take,
+         Object weight, Object mask, Object start, Ignored ignored, Ignored ignored_take, int holes,
+         double correction, bool fills_with_zero, bool source_is_swapped) {
+        auto call = std::make_unique<Statistics>();
+        for (Object output : outputs) {
+          call->outputs.push_back(
+              {Statistic(nb::cast<int>(output[0])), array_of(output[1], writes)});
+        }
+        require(!call->outputs.empty(), "statistics: no outputs");
+        call->dim = dim;
+        call->dtype = array_of(like).dtype;
+        call->ignored = ignored;
+        call->ignored_take = ignored_take;
+        call->holes = Holes(holes);
+        call->correction = correction;
+        call->fills_with_zero = fills_with_zero;
+        call->source_is_swapped = source_is_swapped;
+        describe(call->source, source);
+        describe(call->index, index);
+        describe(call->take, take);
+        describe(call->weight, weight);
+        describe(call->mask, mask);
+        describe(call->start, start);
+        bool wrapped = false;
+        run(std::max({work(call->outputs[0].array), work(call->source), work(call->index)}),
+            [&] { wrapped = summarise(*call); });
+        return wrapped;
+      },
+      "outputs"_a, "dim"_a, "like"_a, "source"_a, "index"_a, "take"_a = nb::none(),
+      "weight"_a = nb::none(), "mask"_a = nb::none(), "start"_a = nb::none(),
+      "ignored"_a = nb::none(), "ignored_take"_a = nb::none(), "holes"_a = 0, "correction"_a = 0.0,
+      "fills_with_zero"_a = false, "source_is_swapped"_a = false);
   m.def(
       "check_index",
       [](Object index, Size limit, bool wraps, Ignored ignored) {

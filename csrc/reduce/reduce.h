@@ -19,6 +19,8 @@
 // sorted by slot come as Segments in place of a Batch.
 #pragma once
 
+#include <atomic>
+
 #include "index.h"
 
 namespace stridewise {
@@ -39,6 +41,10 @@ inline void check_known(Reducer reducer) {
   throw std::invalid_argument("reduce: unknown reducer");
 }
 
+// A slot with more entries than this is crowded: a single-precision sum of them may be off by more
+// than one part in 10,000.
+constexpr Size most_uncrowded = 4096;
+
 // The entries' shape is the source's, with the index's length along dim.
 struct Reduction {
   Reducer reducer;
@@ -58,6 +64,7 @@ struct Reduction {
   // An entry takes no part if its index or its take has this value. A sort must already have left
   // out all such entries, and checked their takes.
   Ignored ignored, ignored_take;
+  mutable std::atomic<bool> met_crowd{false};  // set once a mean has met a crowded slot
 };
 
 // Throws std::out_of_range on a bad index, with the target partly written. Any other exception

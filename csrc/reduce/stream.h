@@ -9,9 +9,6 @@
 
 namespace stridewise {
 
-// A packed index and source are prefetched this many bytes ahead.
-constexpr Size stream_lead = 2048;
-
 // Below this, so many rows share a cache line that a prefetch for each costs more than it saves.
 constexpr Size least_row_bytes_to_prefetch = 16;
 

@@ -232,8 +232,9 @@ void Window::close() {
   Size count = std::exchange(touched_count_, 0);
   const Size* touched = touched_.data();
   bool mean = stack.reduction.reducer == Reducer::mean;
-  if (mean && stack.reduction.include_self) {
-    for (Size k = 0; k < count; ++k) ++counts_[touched[k]];
+  for (Size k = 0; mean && k < count; ++k) {
+    if (counts_[touched[k]] > most_uncrowded) stack.reduction.met_crowd = true;
+    counts_[touched[k]] += stack.reduction.include_self;
   }
   if (mean || !stack.direct) {
     stack.arithmetic.finish(table_, target_, touched, count, line_.width,

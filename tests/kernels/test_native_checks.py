@@ -24,3 +24,23 @@ def test_an_unknown_softmax_step_raises(module, entries):
         with pytest.raises(ValueError, match="unknown step"):
             module.softmax_step(out, out, table, index, code)
     assert not out.any()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"code": 99}, "unknown statistic"),
+        ({"dim": 1}, "no such dim"),
+        ({"source": np.ones(3)}, "entries' number"),
+        ({"source": np.ones(2, complex)}, "loses a kind"),
+        ({"output": np.zeros(6)[::2]}, "strided output"),
+        ({"output": np.zeros(3, np.int64)}, "wrong kind"),
+        ({"output": np.zeros((3, 1))}, "ranks differ"),
+    ],
+)
+def test_a_malformed_summary_raises(module, change, message):
+    call = {"code": module.statistics["var"], "output": np.zeros(3), "dim": 0, "source": np.ones(2)}
+    code, output, dim, source = (call | change).values()
+    with pytest.raises(ValueError, match=message):
+        module.summarise([(code, output)], dim, np.zeros(0), source, np.zeros(2, np.int64))
+    assert not output.any()

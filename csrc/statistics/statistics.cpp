@@ -1,0 +1,164 @@
+// Lays a call out as lines, and shares those among threads.
+#include "statistics/statistics.h"
+
+#include "plan.h"
+#include "statistics/ledger.h"
+
+namespace stridewise {
+namespace {
+
+constexpr Size widest_row = 256;
+
+// Each owner of a range of slots reads the whole index, so more of them pay only for wider rows.
+constexpr Size most_owners_of_elements = 4, columns_an_owner = 2;
+
+// Threads share out entries only if each gets this many for every record that it must then merge.
+constexpr Size entries_a_merged_record = 2;
+
+void check_shapes(const Statistics& call) {
+  const Array &source = call.source, &first = call.outputs[0].array;
+  require(0 <= call.dim && call.dim < source.ndim, "statistics: no such dim");
+  require(call.index.ndim == 1 || call.index.ndim == source.ndim, "statistics: the index's rank");
+  const Size entries = call.index.shape[call.index.ndim == 1 ? 0 : call.dim];
+  auto check = [&](const Array& array, Size along, bool broadcasts = false) {
+    require(array.ndim == source.ndim, "statistics: ranks differ");
+    for (int d = 0; d < source.ndim; ++d) {
+      Size size = d == call.dim ? along : source.shape[d];
+      require(array.shape[d] == size || (broadcasts && array.shape[d] == 1),
+              "statistics: shapes differ");
+    }
+  };
+  require(call.take ? call.take.ndim == 1 && call.take.shape[0] == entries
+                    : source.shape[call.dim] == entries,
+          "statistics: the entries' number");
+  check(first, first.shape[std::min(call.dim, std::max(first.ndim - 1, 0))]);
+  for (const Output& output : call.outputs) {
+    check(output.array, first.shape[call.dim]);
+    require(output.array.is_contiguous() || first.size() == 0, "statistics: a strided output");
+    require(!call.start ||
+                (output.statistic == Statistic::mean && call.holes == Holes::none && !call.mask),
+            "statistics: a start is for a plain mean");
+  }
+  if (call.index.ndim > 1) check(call.index, entries);
+  if (call.weight) check(call.weight, entries, true);
+  if (call.mask) check(call.mask, source.shape[call.dim]);
+  if (call.start) check(call.start, first.shape[call.dim]);
+}
+
+Axis axis_of(const Statistics& call, int d) {
+  auto step = [d](const Array& array) { return array ? array.strides[d] : 0; };
+  const Array& output = call.outputs[0].array;
+  return {call.source.shape[d],
+          {step(call.source), step(call.weight), step(call.mask),
+           index_step(call.index, d, call.dim), step(call.start), step(output) / output.itemsize}};
+}
+
+// Removes from the axes the one that is best read as a row, if any is.
+Axis take_row(Axes& across, const Axis& along) {
+  for (int a = 0; a < across.size(); ++a) {
+    Size step = std::abs(across[a].step[step_of::source]);
+    bool nearer = step <= std::abs(along.step[step_of::source]) || along.size == 1;
+    if (nearer && across[a].step[step_of::index] == 0) return across.take(a);
+  }
+  return across.take(-1);
+}
+
+// Among how many owners a line's slots are divided. Each sifts its own entries from the rest, which
+// pays only if an entry is much work. Wide rows are divided further, until all threads' records fit
+// the shared cache.
+Size owners_of_a_line(const RecordFormat& format, Size width, Size table_bytes, int threads,
+                      Size lines) {
+  const Size to_fill_threads = ceil_div(threads, lines);
+  if (width > 1) {
+    Size to_fit = ceil_div(table_bytes * threads, settings.shared_cache);
+    return std::min(std::max(to_fill_threads, to_fit),
+                    std::max(most_owners_of_elements, width / columns_an_owner));
+  }
+  bool pays = is_far(table_bytes) && (format.laborious() || threads >= most_owners_of_elements);
+  return pays ? std::min(to_fill_threads, most_owners_of_elements) : 1;
+}
+
+// Each ledger takes a run of entries for all slots, and the runs are merged in order.
+bool share_entries(const LinePlan& plan, const Offsets& line, Size width, int threads,
+                   const std::vector<std::unique_ptr<Ledger>>& ledgers) {
+  const Size entries = plan.along.size, runs = ledgers.size(), run = ceil_div(entries, runs);
+  parallel_each(runs, runs, [&](Size piece) {
+    ledgers[piece]->open(line, width, 0, plan.slots);
+    ledgers[piece]->enter(std::min(entries, piece * run), std::min(entries, (piece + 1) * run));
+  });
+  std::atomic<bool> wrapped{false};
+  int merging = std::min(threads, threads_for(runs * plan.slots * plan.slot_bytes()));
+  parallel_ranges(plan.slots, merging, [&](Size begin, Size end) {
+    for (Size piece = 1; piece < runs; ++piece) ledgers[0]->merge(*ledgers[piece], begin, end);
+    if (ledgers[0]->close(begin, end)) wrapped = true;
+  });
+  return wrapped;
+}
+
+}  // namespace
+
+bool summarise(const Statistics& call) {
+  check_shapes(call);
+  const Array& first = call.outputs[0].array;
+  const Size slots = first.shape[call.dim];
+  if (first.size() == 0) {
+    if (call.take) check_index(call.take, call.source.shape[call.dim], call.ignored_take);
+    check_index(call.index, slots, call.ignored);
+    return false;
+  }
+
+  Axes across;
+  for (int d = 0; d < first.ndim; ++d) {
+    if (d != call.dim) across.push_back(axis_of(call, d));
+  }
+  simplify(across);
+  Axis along = axis_of(call, call.dim);
+  if (call.take) along.size = call.take.shape[0];
+  const Axis row = take_row(across, along);
+  const RecordFormat format = format_for(call, row.size);
+  const LinePlan plan{call, format, along, {std::min(row.size, widest_row), row.step}, slots};
+  across.insert(0, stretches_of(row, plan.row.size));
+  auto width_at = [&](const Offsets& line) { return std::min(widest_row, row.size - line.back()); };
+
+  const Size lines = across.count(), width = plan.row.size;
+  Size table_bytes;
+  if (__builtin_mul_overflow(slots, 2 * plan.slot_bytes(), &table_bytes)) throw std::bad_alloc();
+  table_bytes /= 2;
+  const Size line_bytes = along.size * (width * call.source.itemsize + call.index.itemsize);
+  const int threads = threads_for(lines * (line_bytes + table_bytes));
+  std::atomic<bool> wrapped{false};
+
+  const Size owners = owners_of_a_line(format, width, table_bytes, threads, lines);
+  // As many runs as there are entries enough for, if the records can be merged.
+  Size runs = std::min<Size>(threads, along.size / slots / entries_a_merged_record);
+  runs = format.mergeable() && !call.start ? std::max<Size>(runs, 1) : 1;
+  if (lines < threads && runs >= lines * owners) {
+    std::vector<std::unique_ptr<Ledger>> ledgers;
+    for (Size n = 0; n < runs; ++n) ledgers.push_back(std::make_unique<Ledger>(plan, slots));
+    Cursor cursor(across, 0);
+    for (Size n = 0; n < lines; ++n, cursor.next()) {
+      if (share_entries(plan, cursor.offset, width_at(cursor.offset), threads, ledgers)) {
+        wrapped = true;
+      }
+    }
+    return wrapped;
+  }
+
+  const Size range = ceil_div(slots, owners), ranges = ceil_div(slots, range);
+  const int workers = int(std::min<Size>(threads, lines * ranges));
+  PerThread<Ledger> ledgers(workers, plan, range);
+  parallel_ranges(lines * ranges, workers, [&](Size begin, Size end) {
+    Ledger& ledger = ledgers.local();
+    for (Size piece = begin; piece < end; ++piece) {
+      const Offsets line = Cursor(across, piece / ranges).offset;
+      Size first_slot = piece % ranges * range;
+      Size size = std::min(range, slots - first_slot);
+      ledger.open(line, width_at(line), first_slot, first_slot + size);
+      ledger.enter(0, along.size);
+      if (ledger.close(0, size)) wrapped = true;
+    }
+  });
+  return wrapped;
+}
+
+}  // namespace stridewise
