@@ -12,10 +12,11 @@ CXX_FILES := $(shell find csrc tests -name '*.cpp' -o -name '*.h')
 SANITIZED = PYTHONPATH=$(CURDIR)/build/asan/site PYTHONMALLOC=malloc \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	LD_PRELOAD="$(shell g++ -print-file-name=libasan.so) $(shell g++ -print-file-name=libstdc++.so)"
-KERNEL_TESTS := tests/kernels tests/ops tests/trust/test_process.py tests/trust/test_platform.py \
+KERNEL_TESTS := tests/kernels tests/ops tests/statistics/test_against_loops.py tests/statistics/test_accuracy.py \
+	tests/trust/test_process.py tests/trust/test_platform.py \
 	tests/trust/test_reuse.py tests/trust/test_fuzz.py
 # All that run with no framework.
-CORE_TESTS := tests/kernels tests/ops tests/tensor tests/trust tests/chunked tests/compat tests/explain \
+CORE_TESTS := tests/kernels tests/ops tests/statistics tests/tensor tests/trust tests/chunked tests/compat tests/explain \
 	tests/cli/test_demo.py tests/cli/test_explain.py
 
 .PHONY: demo test install lint sanitize sanitize-short fuzz packages floors compilers asan tsan

@@ -63,7 +63,7 @@ def fold(terms, reduce, kind, start=None):
         elif _beats(term, held, reduce):
             held, winner = term, place
     if reduce == "mean" and np.issubdtype(kind, np.integer):
-        held = held // kind(count)
+        held = kind(sum(map(int, [start, *terms])) // count)  # this sum never wraps
     elif reduce == "mean" and np.issubdtype(kind, np.complexfloating):
         part = type(held.real)
         held = kind(complex(held.real / part(count), held.imag / part(count)))

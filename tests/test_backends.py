@@ -23,14 +23,25 @@ from stridewise._primitives.primitive import Primitive, Role
 from stridewise._primitives.row_dot import ROW_DOT
 from stridewise._primitives.scatter import SCATTER
 from stridewise._primitives.softmax import GROUP_SOFTMAX
+from stridewise._primitives.statistics import GROUP_STATISTICS
 from stridewise._primitives.winners import WINNERS
 from stridewise._rules.index_rule import BY_ELEMENT, BY_ROW
 from stridewise._rules.keys import Positions, read_key
-from stridewise._rules.reducers import ASSIGN, MAX, PROD, REDUCERS, SUM, Slope
+from stridewise._rules.reducers import (
+    ASSIGN,
+    MAX,
+    PROD,
+    REDUCERS,
+    STATISTICS,
+    SUM,
+    Slope,
+    reducer_named,
+)
 from tests import reference
 from tests.keys import by_numpy
 from tests.machines import take_the_device_route
 from tests.padding import to_spare, with_spare
+from tests.statistics.loops import Call
 
 torch = pytest.importorskip("torch")
 da = pytest.importorskip("dask.array")
@@ -98,6 +109,17 @@ def cases(rows=4):
             GROUP_SOFTMAX.along(0, size=rows, log=log),
             (source, groups),
             lambda x, g, log=log: reference.group_softmax(x, g, 0, log),
+        )
+    for name in ("max", "last", "average"):
+        holed = np.where(table == 2, np.nan, table)
+        yield Case(
+            GROUP_STATISTICS.along(
+                0, reducer=reducer_named(name, STATISTICS), size=rows, skipna=True
+            ),
+            (holed, groups, take, weight + 2, fill, None),
+            lambda x, g, t, w, f, _, name=name: Call(
+                x, g, (name,), 0, rows, t, w, f, None, True, 1, None
+            ).expected(name),
         )
     yield Case(
         ROW_DOT.along(0, shape=(count,)),
@@ -183,7 +205,14 @@ def through_winners(arg, take, table, src, weight):
 
 CASES = list(cases())
 each_case = pytest.mark.parametrize("case", CASES, ids=repr)
-LAZY = (type(GATHER), type(SCATTER), type(AGGREGATE), type(KEYED_GATHER), type(KEYED_SCATTER))
+LAZY = (
+    type(GATHER),
+    type(SCATTER),
+    type(AGGREGATE),
+    type(KEYED_GATHER),
+    type(KEYED_SCATTER),
+    type(GROUP_SOFTMAX),
+)
 
 
 def as_tuple(results):
@@ -207,7 +236,9 @@ def execute(request, monkeypatch):
             return as_tuple(run(primitive, operands))
         if request.param == "dask":
             lazy = tuple(x if x is None else da.from_array(x, 3) for x in operands)
-            if "fill" in primitive.roles and operands[-1].ndim == 0:  # a gather's is a number
+            if (
+                list(primitive.roles)[-1] == "fill" and operands[-1].ndim == 0
+            ):  # a gather's is a number
                 lazy = (*lazy[:-1], operands[-1])
             return da.compute(*as_tuple(run(primitive, lazy)), scheduler="sync")
         # Only a recorded overwrite promises which write wins on a device.
@@ -220,7 +251,9 @@ def execute(request, monkeypatch):
 
 
 def concrete(kind):
-    return set().union(*map(concrete, kind.__subclasses__())) or {kind}
+    """The kinds that have no children, and Aggregate, which is used beside its child."""
+    own = {kind} if kind is type(AGGREGATE) or not kind.__subclasses__() else set()
+    return own.union(*map(concrete, kind.__subclasses__()))
 
 
 def test_the_cases_cover_every_primitive_and_reducer():
@@ -351,7 +384,9 @@ def test_an_unknown_reducer_raises_at_every_level(execute):
         lambda: execute(AGGREGATE.along(0, reducer=median, size=1), (x, index, None, None, x[:1])),
         lambda: execute(AGGREGATE.along(0, reducer=ASSIGN, size=1), (x, index, None, None, x[:1])),
     ]:
-        with pytest.raises(ArgumentError, match="reduce must be sum, prod, mean, amax or amin"):
+        with pytest.raises(
+            ArgumentError, match=r"reduce must be sum, prod, mean, amax( or|,) amin"
+        ):
             call()
     with pytest.raises(ValueError, match="reducer"):
         native.module.reduce(len(REDUCERS), 0, True, x, x, index, None, None)

@@ -15,7 +15,7 @@ from ._hosts import HOSTS, Host
 from ._hosts.host import Operands
 from ._primitives.derivative import Derivative
 from ._primitives.primitive import Primitive, Spec
-from ._rules.dtypes import INT64, Array, native_dtype
+from ._rules.dtypes import FLOAT64, INT64, Array, native_dtype
 
 
 def run(primitive: Primitive, operands: Operands, out: Any = None) -> Any:
@@ -179,6 +179,8 @@ def _owned_by(host: Host, array: Array) -> Any:
     """A copy of the host's kind, since a framework cannot watch other arrays for changes."""
     # Neither framework computes with every unsigned dtype.
     dtype = INT64 if np.issubdtype(array.dtype, np.integer) else native_dtype(array.dtype)
+    if array.dtype.kind == "u" and array.max(initial=0) > np.iinfo(INT64).max:
+        dtype = FLOAT64  # no valid index is so large, and other integers are read as floats
     owned, borrowed = host.allocator(Spec(array.shape, dtype))()
     copy_into(borrowed, array.astype(dtype, copy=False))
     return owned

@@ -245,7 +245,6 @@ def test_a_bad_call_fails_at_once_as_it_does_in_memory(call):
         (lambda: sw.aggregate(table, rows, size=rows.max()), "size cannot be a Dask array"),
         (lambda: sw.index_select(TABLE, rows.min(), ROWS), "dim cannot be a Dask array"),
         (lambda: sw.index_add(table, 0, rows, table, alpha=table.max()), "alpha cannot be"),
-        (lambda: sw.group_softmax(table, rows), "group_softmax: this has no lazy form"),
         (lambda: sw.contiguous(table), "contiguous: this has no lazy form"),
         (lambda: sw.shares_memory(TABLE, table), "shares_memory: this has no lazy form"),
         (lambda: sw.Groups(rows), "no lazy form"),

@@ -75,6 +75,21 @@ def test_results_match_memory(client):
     assert_exact(da.compute(*exact_calls(values, index)))
 
 
+def test_statistics_match_memory(client):
+    def calls(x, groups):
+        names = "count", "mean", "var", "std", "min", "first", "last", "logsumexp", "average"
+        options = {"size": 50, "ignore_index": -1}
+        return [
+            *sw.aggregate(x, groups, names, skipna=True, dtype="f8", weight=groups + 1, **options),
+            sw.group_softmax(x, groups, **options),
+        ]
+
+    holed, groups = np.where(INDEX < 9, np.nan, FLOATS), INDEX[:, 0] % 51 - 1
+    results = da.compute(*calls(da.from_array(holed, (150, 3)), da.from_array(groups, 200)))
+    for result, expected in zip(results, calls(holed, groups), strict=True):
+        np.testing.assert_allclose(result, expected, rtol=1e-5, strict=True)
+
+
 def test_float_sums_have_the_same_bits_on_any_scheduler(client):
     floats = da.from_array(FLOATS, (150, 4))
     for result in (

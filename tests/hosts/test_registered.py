@@ -52,6 +52,7 @@ CALLS = {
     "softmax": lambda x, v, w, i, j: sw.group_softmax(v, i, size=x.shape[0]),
     "log_softmax": lambda x, v, w, i, j: sw.group_softmax(v.t(), i, dim=1, size=99, log=True),
     "fill": lambda x, v, w, i, j: sw.aggregate(v, i, "mean", size=x.shape[0], fill=x[0]),
+    "last": lambda x, v, w, i, j: sw.aggregate(v, i, "last", size=x.shape[0], skipna=True),
     "at.get": lambda x, v, w, i, j: sw.at(x)[-i, j % 3].get(),
     "at.get slices": lambda x, v, w, i, j: sw.at(x)[i, None, ::-1].get(ignore_index=2),
     "at.add": lambda x, v, w, i, j: sw.at(x)[i, 1:].add(v[:, :2]),

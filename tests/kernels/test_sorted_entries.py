@@ -60,6 +60,10 @@ def test_long_segments_of_wide_rows(rng):
                 assert_same(sw.aggregate(src, by, reduce, take=taken, **options), expected)
 
 
+# By reducer and size, the integers that go to the kernel for statistics instead.
+WIDER = {("sum", 1), ("sum", 2), ("mean", 8)}
+
+
 @given(rngs)
 def test_segments_of_elements_that_lie_side_by_side(rng):
     dtype, reduce = pick(rng, [*FLOATS, pick(rng, INTEGERS)]), pick(rng, REDUCTIONS)
@@ -72,7 +76,8 @@ def test_segments_of_elements_that_lie_side_by_side(rng):
     for each in small_machines(rng):
         with each, tally() as seen:
             assert_same(sw.aggregate(src, groups, reduce, fill=1), expected)
-        assert "side_by_side" in seen or reduce == "prod"
+        needs_wider_sums = dtype in INTEGERS and (reduce, dtype.itemsize) in WIDER
+        assert "side_by_side" in seen or reduce == "prod" or needs_wider_sums
 
 
 def test_the_start_is_not_copied_first():

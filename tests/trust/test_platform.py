@@ -122,6 +122,7 @@ def every_kernel():
         sw.aggregate(x.reshape(4, -1), many[:225_000], "amax", dim=1),
         sw.aggregate(x, sw.Groups(rows), weight=x[:, 0], take=rows),
         sw.group_softmax(x, rows),
+        *sw.aggregate(x, rows, ("var", "max", "last"), skipna=True, correction=0),
         sw.at(x)[cells, cells].get(),
         sw.at(x[:3, :3])[[0, 1]].add(1),
         sw.tensor(x).to(sw.float16).numpy(),

@@ -225,6 +225,8 @@ def test_no_write_comes_before_an_allocation_that_can_fail(threads):
         lambda: sw.index_add(x.T, 0, rows, x.T, out=out),
         lambda: sw.index_add(x, 0, rows, x, out=out.T),
         lambda: sw.index_add_(out.reshape(-1), 0, spread, terms),
+        lambda: sw.aggregate(x, rows, "var", correction=0, size=700, out=out),
+        lambda: sw.aggregate(terms, spread, "max", size=out.size, out=out.reshape(-1)),
         lambda: sw.index_select(x.T, 0, rows, out=out),
         lambda: sw.index_select(x.T, 0, rows, ignore_index=3, out=out),
         lambda: sw.gather(x, 0, cells, out=out),

@@ -1,17 +1,21 @@
 """The public ops on groups of entries."""
 
-from typing import Any, Literal, TypedDict, Unpack, overload
+from typing import Any, Literal, TypeAlias, TypedDict, Unpack, overload
 
 from .._dispatch import run
-from .._hosts import borrow, host_of
 from .._primitives.aggregate import AGGREGATE
 from .._primitives.softmax import GROUP_SOFTMAX
 from .._rules.dtypes import Array
+from .._rules.literals import LITERALS, as_array
 from .._rules.options import as_flag, as_ignored
-from .._rules.reducers import reducer_named
+from .._rules.reducers import COUNT, STATISTICS, reducer_named
 from .groups import Groups, counted, unwrapped
+from .masks import unmasked
 from .result_types import SameKind
+from .statistics import is_plain, run_one, run_several, statistics_of
 from .table import entry
+
+_Several: TypeAlias = tuple[str, ...] | list[str]
 
 
 class _Options(TypedDict, total=False):
@@ -21,6 +25,9 @@ class _Options(TypedDict, total=False):
     weight: Any
     fill: Any
     ignore_index: int | None
+    dtype: Any
+    skipna: bool
+    correction: float
     out: Any
 
 
@@ -46,11 +53,19 @@ def aggregate(
 def aggregate(
     src: Any, groups: Any, reduce: str = "sum", *, return_arg: bool, **options: Unpack[_Options]
 ) -> Any: ...
+@overload
+def aggregate(
+    src: SameKind, groups: Any, reduce: _Several, **options: Unpack[_Options]
+) -> tuple[SameKind, ...]: ...
+@overload
+def aggregate(
+    src: object, groups: Any, reduce: _Several, **options: Unpack[_Options]
+) -> tuple[Array, ...]: ...
 @entry(AGGREGATE)
 def aggregate(
     src: Any,
     groups: Any,
-    reduce: str = "sum",
+    reduce: str | _Several = "sum",
     *,
     dim: int = 0,
     size: int | None = None,
@@ -59,6 +74,9 @@ def aggregate(
     fill: Any = 0,
     return_arg: bool = False,
     ignore_index: int | None = None,
+    dtype: Any = None,
+    skipna: bool = False,
+    correction: float = 1,
     out: Any = None,
 ) -> Any:
     """Gather, weight and reduce in one pass, with no temporary between them. Along `dim`:
@@ -71,6 +89,11 @@ def aggregate(
     `return_arg`, max and min also return the first winning `e`, or -1 for an empty group. An entry
     whose group or take equals `ignore_index` takes no part.
 
+    `reduce` is "sum", "prod", "mean", "max", "min", "count", "var", "std", "first", "last",
+    "logsumexp" or "average", or a tuple of these for a tuple of results. The operands are read as
+    `dtype`, if that is given. With `skipna`, a term that is NaN, NaT or masked takes no part. "var"
+    and "std" divide by the count less `correction`, and "average" by the sum of the weights.
+
     >>> features = np.array([[1.0, 1.0], [2.0, 2.0], [4.0, 4.0]])
     >>> sw.aggregate(features, [0, 0, 2], "mean", take=[1, 2, 0])
     array([[3., 3.],
@@ -78,24 +101,37 @@ def aggregate(
            [1., 1.]])
     >>> sw.aggregate([5, 9, 7], [0, 0, 2], "amax", return_arg=True)
     (array([9, 0, 7]), array([ 1, -1,  2]))
+    >>> sw.aggregate([1.0, np.nan, 3.0, 5.0], [0, 0, 0, 1], ("count", "mean"), skipna=True)
+    (array([2, 1]), array([2., 5.]))
     """
-    reducer, return_arg = reducer_named(reduce), as_flag("return_arg", return_arg)
-    ignored = as_ignored(ignore_index)
+    return_arg, ignored = as_flag("return_arg", return_arg), as_ignored(ignore_index)
+    mask = None
+    if skipna := as_flag("skipna", skipna):
+        src, mask, groups, take, weight, ignored = unmasked(src, groups, take, weight, ignored)
     size = groups.size if size is None and isinstance(groups, Groups) else size
-    (groups, ignored_group), (take, ignored_take) = (
-        unwrapped(groups, ignored),
-        unwrapped(take, ignored),
-    )
+    groups, ignored_group = unwrapped(groups, ignored)
+    take, ignored_take = unwrapped(take, ignored)
+    several = isinstance(reduce, tuple | list)
+    reducers = [reducer_named(name, STATISTICS) for name in (reduce if several else [reduce])]
     groups, size = counted("groups", groups, size, ignored_group)
-    primitive = AGGREGATE.along(
-        dim,
-        reducer=reducer,
-        size=size,
-        return_arg=return_arg,
-        ignored_group=ignored_group,
-        ignored_take=ignored_take,
-    )
-    results = run(primitive, (src, groups, take, weight, fill), out)
+    # A list takes the dtype of `out`, if the result has that of `src`.
+    if isinstance(src, LITERALS) and (out is None or reducers[0] is COUNT):
+        src = as_array("src", src)
+    options = {
+        "size": size,
+        "return_arg": return_arg,
+        "ignored_group": ignored_group,
+        "ignored_take": ignored_take,
+        "warns": dtype is None,
+    }
+    operands = src, groups, take, weight, fill
+    if several or skipna or dtype is not None or not is_plain(reducers[0], src):
+        statistics = statistics_of(src, dim, dtype, correction, skipna=skipna, **options)
+        if several:
+            return run_several(statistics, reducers, (*operands, mask), out)
+        results = run_one(statistics, reducers[0], (*operands, mask), out)
+    else:
+        results = run(AGGREGATE.along(dim, reducer=reducers[0], **options), operands, out)
     # For its gradient, a max or min finds the winners whether or not they were asked for.
     return results[0] if isinstance(results, tuple) and not return_arg else results
 
@@ -138,8 +174,6 @@ def group_softmax(
     >>> sw.group_softmax([1000.0, 1000.0, -np.inf, 3.0], [0, 0, 0, 1])
     array([0.5, 0.5, 0. , 1. ])
     """
-    if host_of(src).lazy:  # it has no lazy form, so it is no use to ask for a size first
-        borrow(src)
     size = groups.size if size is None and isinstance(groups, Groups) else size
     groups, ignored = unwrapped(groups, as_ignored(ignore_index))
     groups, size = counted("groups", groups, size, ignored)

@@ -20,7 +20,19 @@ from .table import GUARDED, run_guarded
 
 # The arguments that may stay symbolic. Any other number is part of the op's choice of kernel.
 _SIZES = ("size", "dim_size")
-_PLAIN = (Tensor, int, float, complex, bool, str, slice, range, type(None), type(Ellipsis))
+_PLAIN = (
+    Tensor,
+    torch.dtype,
+    int,
+    float,
+    complex,
+    bool,
+    str,
+    slice,
+    range,
+    type(None),
+    type(Ellipsis),
+)
 _NUMBERS = {SymInt: int, SymFloat: float, SymBool: bool}
 
 # These mark the tuples that stand for our objects, since a graph holds only tensors and literals.

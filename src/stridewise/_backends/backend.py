@@ -76,8 +76,10 @@ class Backend:
             elif role is Role.INDEX:
                 arrays.append(self.adopt(name, as_index(name, value), operands[0]))
             elif isinstance(value, LITERALS) and (arrays or target is not None):
-                like = arrays[0] if arrays else target
-                arrays.append(self.adopt(name, fit(name, value, self.dtype_of(like)), operands[0]))
+                fitted = primitive.fitted(
+                    operand, value, self.dtype_of(arrays[0] if arrays else target)
+                )
+                arrays.append(self.adopt(name, fitted, operands[0]))
             else:
                 arrays.append(self.adopt(name, as_array(name, value), operands[0]))
         return arrays

@@ -11,6 +11,7 @@ from .. import _native as native
 from .._errors import IndexRangeError, ShapeError
 from .._primitives.primitive import Bounds
 from .._rules.dtypes import INT64, Array
+from .._rules.reducers import MOST_UNCROWDED
 from .._rules.shapes import Shape, check_size
 from .index_values import out_of_range, readable
 
@@ -81,6 +82,11 @@ class SortedIndex:
     def left_out(self) -> Array:
         """The ignored entries."""
         return self.order[self.offsets[-1] :]
+
+    @cached_property
+    def crowded(self) -> Array:
+        """The groups with more than `MOST_UNCROWDED` entries."""
+        return np.flatnonzero(np.diff(self.offsets) > MOST_UNCROWDED)
 
     @cached_property
     def narrowed(self) -> Array:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, ClassVar, Self
 
 from .._errors import ArgumentError, ShapeError
 from .._rules.dtypes import INT32, INT64, DType, check_matching
-from .._rules.reducers import REDUCERS, SUM, Reducer, Slope, refuse_reducer
-from .._rules.shapes import broadcast_shape, replaced
+from .._rules.reducers import ASSIGN, REDUCERS, SUM, TOTAL, Reducer, Slope, refuse_reducer
+from .._rules.shapes import Shape, broadcast_shape, replaced
 from .._rules.symbols import surely
 from .aggregate_gradients import aggregate_gradients
 from .entries import check_one_group_each, entry_count, entry_dim, lined_up
@@ -26,6 +26,7 @@ class Aggregate(Primitive):
     # An entry takes no part if its group, or its take, has this value.
     ignored_group: int | None = None
     ignored_take: int | None = None
+    warns: bool = False  # of an answer that the user is unlikely to want, for lack of `dtype=`
 
     roles: ClassVar = {
         "src": Role.TABLE,
@@ -39,10 +40,23 @@ class Aggregate(Primitive):
     def plan(
         self, src: Spec, groups: Spec, take: Spec | None, weight: Spec | None, fill: Spec
     ) -> Plan:
-        if self.reducer not in REDUCERS or not self.reducer.spellings:
+        if self.reducer not in (*REDUCERS, TOTAL) or self.reducer is ASSIGN:
             refuse_reducer(self.reducer)
         dim = entry_dim(src.shape, self.dim)
         self.reducer.check(src.dtype)
+        for name, spec in [("weight", weight), ("fill", fill)]:
+            if spec is not None:
+                check_matching(name, spec.dtype, "src", src.dtype)
+        shape, bounds = self._laid_out(dim, src, groups, take, weight, fill)
+        results = [Spec(shape, src.dtype)]
+        if self.return_arg:
+            results.append(Spec(shape, self._arg_dtype(groups.shape[0])))
+        return self._planned(dim, (src, groups, take, weight, fill), *results, bounds=bounds)
+
+    def _laid_out(
+        self, dim: int, src: Spec, groups: Spec, take: Spec | None, weight: Spec | None, fill: Spec
+    ) -> tuple[Shape, list[Bounds]]:
+        """The result's shape and the indices' bounds, if the operands' shapes agree."""
         count = entry_count("groups", groups)
         bounds = [Bounds("groups", dim, self.size, ignored=self.ignored_group)]
         if take is None:
@@ -52,22 +66,14 @@ class Aggregate(Primitive):
         else:
             bounds.append(Bounds("take", dim, src.shape[dim], ignored=self.ignored_take))
         if weight is not None:
-            check_matching("weight", weight.dtype, "src", src.dtype)
             lined_up(weight.shape, replaced(src.shape, dim, count), dim)
         shape = replaced(src.shape, dim, self.size)
-        check_matching("fill", fill.dtype, "src", src.dtype)
         if broadcast_shape([fill.shape, shape]) != shape:
             raise ShapeError(f"fill has shape {fill.shape}, which does not broadcast to {shape}")
-        results = [Spec(shape, src.dtype)]
-        if self.return_arg:
-            results.append(Spec(shape, self._arg_dtype(count)))
-        return self._planned(dim, (src, groups, take, weight, fill), *results, bounds=bounds)
+        return shape, bounds
 
     def _arg_dtype(self, count: int) -> DType:
-        if self.reducer.slope is not Slope.WINNER:
-            raise ArgumentError(
-                f"return_arg needs reduce to be amax or amin, not {self.reducer.name}"
-            )
+        check_has_winner(self.reducer)
         return INT32 if self.narrow_arg and surely(count < 2**31) else INT64
 
     @cached_property
@@ -92,6 +98,11 @@ class Aggregate(Primitive):
         self, xp: "Algebra", plan: Plan, grad: Value, saved: Values, wanted: Names
     ) -> Values:
         return aggregate_gradients(xp, plan, grad, saved, wanted)
+
+
+def check_has_winner(reducer: Reducer) -> None:
+    if reducer.slope is not Slope.WINNER:
+        raise ArgumentError(f"return_arg needs reduce to be amax or amin, not {reducer.name}")
 
 
 AGGREGATE = Aggregate("aggregate")

@@ -30,7 +30,7 @@ _ELEMENTS_A_WEIGHT = 4
 def aggregate_gradients(
     xp: "Algebra", plan: Plan, grad: Value, saved: Values, wanted: Names
 ) -> Values:
-    edges = _Edges(xp, plan, saved["groups"], saved.get("take"))
+    edges = Edges(xp, plan, saved["groups"], saved.get("take"))
     factors = wanted - {"fill"}
     slope = plan.primitive.reducer.slope
     has_terms = not is_empty((edges.count, edges.src_rows))
@@ -39,12 +39,13 @@ def aggregate_gradients(
     else:
         gradients = {name: xp.zeros(plan.shape(name), grad.dtype) for name in factors}
     if "fill" in wanted:
-        unreached = xp.where(edges.lying(edges.counts == 0), grad, 0)
+        empty = saved["arg"] < 0 if "arg" in saved else edges.lying(edges.counts == 0)
+        unreached = xp.where(empty, grad, 0)
         gradients["fill"] = xp.sum_to(unreached, plan.shape("fill"))
     return gradients
 
 
-class _Edges:
+class Edges:
     """The ways between an aggregate's result and its operands."""
 
     def __init__(self, xp: "Algebra", plan: Plan, groups: Value, take: Value) -> None:
@@ -132,7 +133,7 @@ class _Edges:
         return weight
 
 
-def _linear(edges: _Edges, grad: Value, saved: Values, wanted: Names) -> Values:
+def _linear(edges: Edges, grad: Value, saved: Values, wanted: Names) -> Values:
     xp, weight, gradients = edges.xp, saved.get("weight"), {}
     if edges.plan.primitive.reducer.averages:
         wide = xp.widen(grad)
@@ -149,7 +150,7 @@ def _linear(edges: _Edges, grad: Value, saved: Values, wanted: Names) -> Values:
     return gradients
 
 
-def _product(edges: _Edges, grad: Value, saved: Values, wanted: Names) -> Values:
+def _product(edges: Edges, grad: Value, saved: Values, wanted: Names) -> Values:
     xp, plan = edges.xp, edges.plan
 
     def collect_src(values: Value, reducer: Reducer) -> Value:
@@ -170,7 +171,7 @@ def _product(edges: _Edges, grad: Value, saved: Values, wanted: Names) -> Values
     return dict(zip(factors, gradients, strict=True))
 
 
-def _winner(edges: _Edges, grad: Value, saved: Values, wanted: Names) -> Values:
+def _winner(edges: Edges, grad: Value, saved: Values, wanted: Names) -> Values:
     """Each element of the gradient goes to the one entry that won it."""
     plan, gradients = edges.plan, {}
     weight_shape = lined_up_weight(plan) if "weight" in plan.operands else None
@@ -178,14 +179,15 @@ def _winner(edges: _Edges, grad: Value, saved: Values, wanted: Names) -> Values:
         winners = WINNERS.along(
             edges.dim, towards=name, src_shape=plan.shape("src"), weight_shape=weight_shape
         )
-        src = None if name == "src" else saved["src"]
-        weight = None if name == "weight" else saved.get("weight")
+        src = None if name == "src" else saved["src"].conj()
+        weight = None if name == "weight" or weight_shape is None else saved["weight"].conj()
         gradients[name] = edges.xp.run(winners, (saved["arg"], edges.take, grad, src, weight))
     return gradients
 
 
-_FORMULAS: dict[Slope, Callable[[_Edges, Value, Values, Names], Values]] = {
+_FORMULAS: dict[Slope, Callable[[Edges, Value, Values, Names], Values]] = {
     Slope.LINEAR: _linear,
     Slope.PRODUCT: _product,
     Slope.WINNER: _winner,
+    Slope.END: _winner,
 }

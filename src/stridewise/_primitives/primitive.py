@@ -8,7 +8,8 @@ from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeAlias
 
 from .._errors import DTypeError, ShapeError
-from .._rules.dtypes import DType, same_dtype
+from .._rules.dtypes import Array, DType, same_dtype
+from .._rules.literals import fit
 from .._rules.options import as_integer
 from .._rules.shapes import Shape
 
@@ -58,7 +59,7 @@ class Plan:
 
     primitive: Any  # with `dim` counted from the left
     operands: Mapping[str, Spec]  # those that were given
-    results: tuple[Spec, ...]  # the result, and then any integer array that goes with it
+    results: tuple[Spec, ...]  # the result, and then any that go with it
     bounds: tuple[Bounds, ...] = ()
 
     def shape(self, operand: str) -> Shape:
@@ -94,6 +95,10 @@ class Primitive:
     def name_of(self, operand: str) -> str:
         """What the user calls an operand."""
         return operand
+
+    def fitted(self, operand: str, literal: Any, like: DType) -> Array:
+        """A list or scalar as an array, beside a first operand of this dtype."""
+        return fit(self.name_of(operand), literal, like)
 
     def _planned(
         self,

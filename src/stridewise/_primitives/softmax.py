@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, ClassVar
 from .._errors import DTypeError
 from .._rules.dtypes import is_float
 from .._rules.index_rule import BY_ROW
+from .._rules.reducers import TOTAL
 from .._rules.shapes import lying_along
 from .entries import check_one_group_each, entry_count, entry_dim
 from .primitive import Bounds, Names, Plan, Primitive, Role, Spec, Value, Values
@@ -42,7 +43,9 @@ class GroupSoftmax(Primitive):
             grad = xp.where(xp.takes_part(groups, self.size, self.ignored).reshape(lying), grad, 0)
 
         def minus_group_total(values: Value) -> Value:
-            totals = xp.aggregate(values, self.dim, self.size, groups, ignored_group=self.ignored)
+            totals = xp.aggregate(
+                values, self.dim, self.size, groups, reducer=TOTAL, ignored_group=self.ignored
+            )
             return xp.gather(-totals, self.dim, groups, BY_ROW.ignoring(self.ignored))
 
         if self.log:

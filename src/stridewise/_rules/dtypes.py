@@ -17,12 +17,26 @@ Array: TypeAlias = np.ndarray[tuple[Any, ...], DType]
 INT32: DType = np.dtype(np.int32)
 INT64: DType = np.dtype(np.int64)
 FLOAT32: DType = np.dtype(np.float32)
+FLOAT64: DType = np.dtype(np.float64)
 
 
 def extended_float(name: str) -> DType:
     """One of the dtypes that NumPy lacks, such as "bfloat16"."""
     dtype: DType = np.dtype(getattr(import_module("ml_dtypes"), name))
     return dtype
+
+
+def dtype_named(dtype: Any) -> DType:
+    """From all that NumPy takes, from "bfloat16", and from torch's and Paddle's dtypes."""
+    name = dtype
+    if any(word in type(dtype).__module__ for word in ("torch", "paddle")):
+        name = str(dtype).rpartition(".")[2]
+    try:
+        by_name = isinstance(name, str) and name == "bfloat16"
+        found: DType = extended_float(name) if by_name else np.dtype(name)
+    except (TypeError, ValueError, SyntaxError):
+        raise DTypeError(f"{dtype!r} is not a dtype") from None
+    return found
 
 
 def is_bfloat16(dtype: DType) -> bool:
@@ -36,6 +50,19 @@ def is_half(dtype: DType) -> bool:
 def is_float(dtype: DType) -> bool:
     """One of the four that the kernels compute with."""
     return dtype.type in (np.float32, np.float64) or is_half(dtype)
+
+
+def is_number(dtype: DType) -> bool:
+    """One that the kernels compute with. Bools are."""
+    return dtype.kind in "biu" or is_float(dtype) or dtype.type in (np.complex64, np.complex128)
+
+
+def converts(source: DType, target: DType) -> bool:
+    """Whether a conversion stays within its kind or goes upwards, as in NumPy's "same_kind"."""
+    if not (is_number(source) and is_number(target)):
+        return same_dtype(source, target)
+    lower, upper = ("buifc".index("f" if is_float(x) else x.kind) for x in (source, target))
+    return lower <= upper
 
 
 def float_limits(dtype: DType) -> Any:
@@ -55,6 +82,11 @@ def native_dtype(dtype: DType) -> DType:
 
 def native_order(array: Array) -> Array:
     return array.astype(native_dtype(array.dtype), copy=False)
+
+
+def is_plain_zero(array: Array) -> bool:
+    """Whether it is one element with no bit set, which -0.0 is not."""
+    return array.size == 1 and not any(array.tobytes())
 
 
 def same_dtype(a: DType, b: DType) -> bool:

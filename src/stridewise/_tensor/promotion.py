@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import DTypeError
-from .._rules.dtypes import Array, DType, extended_float, is_bfloat16, widened
+from .._rules.dtypes import Array, DType, dtype_named, is_bfloat16, widened
 
 bool_: DType = np.dtype(np.bool_)
 uint8: DType = np.dtype(np.uint8)
@@ -55,11 +55,7 @@ def as_dtype(dtype: Any, default: DType | None = None) -> DType:
         return default
     if not isinstance(dtype, (np.dtype, type, str)):
         raise DTypeError(f"dtype must be one such as sw.float32, not {dtype!r}")
-    try:
-        by_name = isinstance(dtype, str) and dtype == "bfloat16"
-        found: DType = extended_float("bfloat16") if by_name else np.dtype(dtype)
-    except (TypeError, ValueError, SyntaxError):
-        raise DTypeError(f"{dtype!r} is not a dtype") from None
+    found = dtype_named(dtype)
     if found not in _CATEGORIES and not (is_bfloat16(found) and found.isnative):
         raise DTypeError(
             f"a Tensor cannot hold {found}, only bools, integers, floats and complex "

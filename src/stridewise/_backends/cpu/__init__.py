@@ -13,12 +13,13 @@ from ..._primitives.primitive import Plan, Primitive, Spec
 from ..._primitives.row_dot import RowDot
 from ..._primitives.scatter import Scatter
 from ..._primitives.softmax import GroupSoftmax
+from ..._primitives.statistics import Statistics
 from ..._primitives.winners import Winners
 from ..._rules.dtypes import Array
 from ..backend import Backend, Execute, signature
-from . import composed, keyed_blocks, moves, reductions
+from . import composed, grouped, keyed_blocks, moves, reductions, statistics
 from .overlap import check_target
-from .results import Kernel, into_new_arrays, into_target
+from .results import Kernel, into_new_arrays, into_target, written_last
 
 # A call whose arrays hold fewer bytes is too short to gain from the choice of threads.
 _SURELY_SERIAL = 64 << 10
@@ -38,11 +39,11 @@ class CpuBackend(Backend):
         _check_footprint("input", first)
 
     def prepare(self, plan: Plan, host: Host, target: Spec | None) -> Execute:
-        kernel = _KERNELS[type(plan.primitive)](plan)
+        kind = type(plan.primitive)
         if target is None:
-            execute = into_new_arrays(plan, host, kernel)
+            execute = into_new_arrays(plan, host, _KERNELS[kind](plan))
         else:
-            execute = into_target(plan, host, kernel, target)
+            execute = into_target(plan, host, _KERNELS_FOR_TARGETS[kind](plan), target)
         specs = [*plan.operands.values(), *plan.results]
         if not host.framework or sum(spec.nbytes for spec in specs) < _SURELY_SERIAL:
             return execute
@@ -76,11 +77,17 @@ _KERNELS: dict[type[Primitive], Callable[[Plan], Kernel]] = {
     Scatter: lambda plan: reductions.scatter(plan, CPU.compute),
     KeyedGather: keyed_blocks.gather,
     KeyedScatter: keyed_blocks.scatter,
-    Aggregate: reductions.aggregate,
+    Aggregate: lambda plan: grouped.aggregate(plan, CPU.compute),
+    Statistics: lambda plan: statistics.statistics(plan, CPU.compute),
     RowDot: reductions.row_dot,
     GroupSoftmax: lambda plan: composed.group_softmax(plan, CPU.compute),
     Winners: lambda plan: composed.winners(plan, CPU.compute),
     LastEntry: moves.last_entry,
+}
+# These would otherwise allocate or warn after their first write.
+_KERNELS_FOR_TARGETS = _KERNELS | {
+    Aggregate: lambda plan: grouped.aggregate(plan, CPU.compute, into_target=True),
+    Statistics: lambda plan: written_last(_KERNELS[Statistics](plan)),
 }
 
 

@@ -14,7 +14,7 @@ from ..._primitives.primitive import Plan
 from ..._primitives.scatter import SCATTER
 from ..._primitives.winners import Winners
 from ..._rules.dtypes import Array, widened
-from ..._rules.reducers import MAX, SUM, Reducer
+from ..._rules.reducers import MAX, SUM, TOTAL, Reducer
 from ..._rules.shapes import lying_along, replaced
 from ..sorted_index import unsorted
 from .results import Compute, Kernel
@@ -55,7 +55,7 @@ def group_softmax(plan: Plan, compute: Compute) -> Kernel:
         # In a group that is wholly masked, these two make every entry 0 rather than NaN.
         peaks[peaks == -np.inf] = 0
         step("subtract_and_exp", scores, peaks)
-        totals = reduced(work, SUM, 0)
+        totals = reduced(work, TOTAL, 0)
         totals[totals == 0] = 1
         if op.log:
             step("subtract", scores, peaks)
@@ -87,7 +87,7 @@ def winners(plan: Plan, compute: Compute) -> Kernel:
                 if src is not None:
                     terms = terms * compute(pick, src, rows).astype(dtype, copy=False)
                 if weight is not None:
-                    factors = compute(pick, spread(weight), entries)
+                    factors = compute(pick, by_entry(weight), entries)
                     terms = terms * factors.astype(dtype, copy=False)
             terms = np.where(won, terms, 0)
             if op.towards == "table":
@@ -97,7 +97,7 @@ def winners(plan: Plan, compute: Compute) -> Kernel:
             else:
                 add_by_entry(result, entries, terms)
 
-    def spread(weight: Array) -> Array:
+    def by_entry(weight: Array) -> Array:
         """A weight for each element of each entry."""
         assert op.weight_shape is not None
         entries = replaced(shape, dim, op.weight_shape[dim])

@@ -1,4 +1,4 @@
-"""The kernels that compute: scatter and aggregate, which are one native reduction, and row_dot."""
+"""The kernels that compute: scatter, which is the native reduction, and row_dot."""
 
 import math
 from collections.abc import Sequence
@@ -8,25 +8,27 @@ import numpy as np
 
 from ... import _native as native
 from ..._native import reuse
-from ..._primitives.aggregate import Aggregate
-from ..._primitives.entries import lined_up_weight
 from ..._primitives.gather import GATHER
 from ..._primitives.primitive import Plan
 from ..._primitives.scatter import Scatter
 from ..._rules.dtypes import Array, DType, native_dtype, native_order
 from ..._rules.index_rule import BY_ROW, NOWHERE
-from ..._rules.reducers import ASSIGN, MAX, SUM, Reducer
+from ..._rules.reducers import ASSIGN, Reducer
 from ..._rules.shapes import Shape, corner, replaced
-from ..sorted_index import SortedIndex, unsorted
+from ..sorted_index import unsorted
+from . import crowds
 from .results import Compute, Kernel
+
+# Finding the slots that are named costs an entry about as much as working on this many slots does.
+_SLOTS_A_SORTED_ENTRY = 8
 
 
 def reducer_code(reducer: Reducer, dtype: DType) -> int:
-    code: int = native.module.reducers[(dtype.kind == "b" and reducer.on_bools) or reducer.name]
+    code: int = native.module.reducers[reducer.kernel_name(dtype)]
     return code
 
 
-def _in_native_order(plan: Plan, kernel: Kernel) -> Kernel:
+def in_native_order(plan: Plan, kernel: Kernel) -> Kernel:
     """Arithmetic needs native byte order, so a swapped result is written last, from a copy."""
 
     def converting(result: Array, arrays: Sequence[Any]) -> None:
@@ -50,10 +52,14 @@ def scatter(plan: Plan, compute: Compute) -> Kernel:
     # By element, a smaller index reaches only the leading corner of the input.
     reach = (0,) if 0 in index_shape else replaced(entries, dim, table[dim])
 
-    def usual(result: Array, arrays: Sequence[Any]) -> None:
+    def reduce(result: Array, arrays: Sequence[Any]) -> Any:
         input, index, source, alpha = arrays
         start = None if input is result else input
-        native.module.reduce(code, dim, include_self, result, source, index, start, alpha, ignored)
+        return native.module.reduce(
+            code, dim, include_self, result, source, index, start, alpha, ignored
+        )
+
+    usual = crowds.with_accurate_means(plan, reduce) if op.reducer.averages else reduce
 
     def any_shapes(result: Array, arrays: Sequence[Any]) -> None:
         input, index, source, alpha = arrays
@@ -70,9 +76,18 @@ def scatter(plan: Plan, compute: Compute) -> Kernel:
     fits = reach == plan.shape("input") and plan.shape("source") in (entries, ())
     plain_index = index_shape and not plan.operands["index"].presorted
     kernel = usual if fits and plain_index and 0 not in index_shape else any_shapes
-    if dtype != native_dtype(dtype) and 0 < math.prod(index_shape) < table[dim]:
-        return _on_named_slices(plan, compute, _in_native_order(plan, kernel))
-    return _in_native_order(plan, kernel)
+    if _is_sparse_and_needs_copy(op, dtype, math.prod(index_shape), table[dim]):
+        return _on_named_slices(plan, compute, in_native_order(plan, kernel))
+    return in_native_order(plan, kernel)
+
+
+def _is_sparse_and_needs_copy(op: Scatter, dtype: DType, entries: int, slots: int) -> bool:
+    if dtype != native_dtype(dtype):
+        return 0 < entries < slots
+    wider = crowds.may_overflow(op.reducer, dtype) or crowds.may_round_badly(
+        op.reducer, dtype, entries
+    )
+    return wider and 0 < entries < slots // _SLOTS_A_SORTED_ENTRY
 
 
 def named_slots(index: Array, ignored: int | None) -> tuple[Array, Array]:
@@ -84,7 +99,7 @@ def named_slots(index: Array, ignored: int | None) -> tuple[Array, Array]:
 
 
 def _on_named_slices(plan: Plan, compute: Compute, whole: Kernel) -> Kernel:
-    """In place, a table of the other byte order has only the slices that are named converted."""
+    """In place, only the slices that are named are copied, to be converted or to get wider sums."""
     op: Scatter = plan.primitive
     select = GATHER.along(op.dim, rule=BY_ROW)
     on_places = op.along(op.dim, rule=op.rule.ignoring(NOWHERE))
@@ -96,9 +111,9 @@ def _on_named_slices(plan: Plan, compute: Compute, whole: Kernel) -> Kernel:
         slots, places = named_slots(unsorted(index), op.rule.ignored)
         named = native_order(compute(select, input, slots))
         reduced = compute(on_places, named, places, source, alpha)
-        swapped = reduced.astype(input.dtype)
+        stored = reduced.astype(input.dtype, copy=False)
         native.module.reduce(
-            reducer_code(ASSIGN, input.dtype), op.dim, True, input, swapped, slots, None, None
+            reducer_code(ASSIGN, input.dtype), op.dim, True, input, stored, slots, None, None
         )
 
     return kernel
@@ -109,79 +124,6 @@ def _copy_outside(reach: Shape, result: Array, input: Array) -> None:
         if size < result.shape[dim]:
             rest = (*corner(reach[:dim]), slice(size, None))
             native.module.copy(result[rest], input[rest])
-
-
-def _can_use_sort(op: Aggregate, groups: Any, take: Any) -> bool:
-    """A sort serves only if it has left out every ignored entry."""
-    if not isinstance(groups, SortedIndex) or groups.size > op.size:
-        return False
-    if take is None or op.ignored_take is None:
-        return True
-    return isinstance(take, SortedIndex) and groups.leaves_out_all_that(take)
-
-
-def _sorted_parts(plan: Plan, groups: Any, take: Any, weight: Any) -> tuple[Array | None, ...]:
-    """The offsets and the order, and the take and the weight in that order, as far as sorted
-    indices have them."""
-    op: Aggregate = plan.primitive
-    if not _can_use_sort(op, groups, take):
-        return None, None, None, None
-    rows, sorted_take = plan.shape("src")[op.dim], isinstance(take, SortedIndex)
-    if take is not None and groups.left_out.size and not (sorted_take and take.size <= rows):
-        # The kernel will not meet the takes of the entries that were left out.
-        native.module.check_index(unsorted(take)[groups.left_out], rows, False, op.ignored_take)
-    extra = op.size - groups.size
-    offsets = np.pad(groups.offsets, (0, extra), "edge") if extra else groups.offsets
-    order = None if groups.in_order else groups.order
-    if not sorted_take:
-        return offsets, order, None, None
-    # With the weight sorted too, the kernel need not read the order at all.
-    one_an_entry = weight is not None and weight.size == len(weight) and weight.flags.c_contiguous
-    sorted_weight = groups.reorder_weight(weight.reshape(-1)) if one_an_entry else None
-    return offsets, order, groups.reorder(take), sorted_weight
-
-
-def _changes_nothing(fill: Array, reducer: Reducer) -> bool:
-    """Whether a reduction that starts from `fill` gives what one that starts afresh does."""
-    if fill.size != 1:
-        return False
-    if reducer is SUM:
-        return not any(fill.tobytes())  # -0.0 would differ
-    return reducer is MAX and fill.item() == -np.inf
-
-
-def aggregate(plan: Plan) -> Kernel:
-    op, (shape, dtype, _) = plan.primitive, plan.results[0]
-    code = reducer_code(op.reducer, dtype)
-    weight_shape = lined_up_weight(plan) if "weight" in plan.operands else ()
-    leading = (None,) * (len(shape) - len(plan.shape("fill")))
-
-    def kernel(result: Array, arrays: Sequence[Any]) -> None:
-        src, groups, take, weight, fill = arrays[:5]
-        arg = arrays[-1] if op.return_arg else None
-        if arg is not None:
-            native.module.copy(arg, np.broadcast_to(np.array(-1, arg.dtype), shape))
-        offsets, order, sorted_take, sorted_weight = _sorted_parts(plan, groups, take, weight)
-        native.module.reduce(
-            code,
-            op.dim,
-            _changes_nothing(fill, op.reducer),  # then empty groups need not be told apart
-            result,
-            src,
-            unsorted(groups),
-            fill[leading],
-            None if weight is None else weight.reshape(weight_shape),
-            op.ignored_group,
-            None if take is None else op.ignored_take,
-            unsorted(take),
-            offsets,
-            order,
-            sorted_take,
-            arg,
-            sorted_weight,
-        )
-
-    return _in_native_order(plan, kernel)
 
 
 def row_dot(plan: Plan) -> Kernel:

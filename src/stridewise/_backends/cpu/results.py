@@ -8,14 +8,14 @@ from ..._errors import IndexRangeError
 from ..._hosts import Host
 from ..._native import reuse
 from ..._primitives.primitive import Plan, Spec
-from ..._rules.dtypes import Array
+from ..._rules.dtypes import Array, native_dtype
 from ..backend import Execute
 from ..index_values import READ_IN_PLACE, out_of_range, readable
 from ..sorted_index import unsorted
 from .overlap import check_target, copied, may_overlap
 
-# Takes the array to fill, and the operands followed by the array for any second result. Its indices
-# are int32, int64 or sorted. If one is bad it raises IndexError, with the result partly
+# Takes the array to fill, and the operands followed by the arrays for any other results. Its
+# indices are int32, int64 or sorted. If one is bad it raises IndexError, with the result partly
 # written.
 Kernel: TypeAlias = Callable[[Array, Sequence[Any]], None]
 # Runs another primitive on NumPy arrays.
@@ -65,7 +65,7 @@ def into_new_arrays(plan: Plan, host: Host, kernel: Kernel) -> Execute:
             raise _bad_index(plan, arrays) from None
         return (result,)
 
-    return _with_second_result(plan, host, execute)
+    return _with_other_results(plan, host, execute)
 
 
 def into_target(plan: Plan, host: Host, kernel: Kernel, spec: Spec) -> Execute:
@@ -116,7 +116,18 @@ def into_target(plan: Plan, host: Host, kernel: Kernel, spec: Spec) -> Execute:
         native.module.copy(target, apart.astype(target.dtype, copy=False))
         return (target,)
 
-    return _with_second_result(plan, host, execute)
+    return _with_other_results(plan, host, execute)
+
+
+def written_last(kernel: Kernel) -> Kernel:
+    """For a kernel that may fail after its first write, or needs a packed and native result."""
+
+    def apart(target: Array, arrays: Sequence[Any]) -> None:
+        work = reuse.empty(target.shape, native_dtype(target.dtype))
+        kernel(work, arrays)
+        native.module.copy(target, work.astype(target.dtype, copy=False))
+
+    return apart
 
 
 def _undoing_on_failure(kernel: Kernel) -> Kernel:
@@ -132,16 +143,16 @@ def _undoing_on_failure(kernel: Kernel) -> Kernel:
     return undoing
 
 
-def _with_second_result(plan: Plan, host: Host, execute: Execute) -> Execute:
+def _with_other_results(plan: Plan, host: Host, execute: Execute) -> Execute:
     if len(plan.results) == 1:
         return execute
-    allocate = host.allocator(plan.results[1])
+    allocators = list(map(host.allocator, plan.results[1:]))
 
-    def with_both(arrays: Sequence[Any], target: Any) -> tuple[Any, ...]:
-        second, view = allocate()
-        return *execute([*arrays, view], target), second
+    def with_all(arrays: Sequence[Any], target: Any) -> tuple[Any, ...]:
+        others, views = zip(*[allocate() for allocate in allocators], strict=True)
+        return *execute([*arrays, *views], target), *others
 
-    return with_both
+    return with_all
 
 
 def _is_plain(index: Spec) -> bool:

@@ -7,9 +7,11 @@ A gather routes requests for slots the same way, and the replies back.
 
     lazy_forms                    the backend, which hands a plan to one of
     keyed_graph                   which restates a key as an index for
+    softmax_graph                 which composes a softmax of
     gather_graph, scatter_graph   which lay out the tasks of each column, with
     routing                       the all-to-all exchange, in stages
     index_tasks                   the tasks that read an index
     graph, chunks                 task names, and where the arrays are cut
-    slots, partials               what runs inside the tasks
+    unknown_sizes                 stand-ins for the lengths of filtered chunks
+    slots, partials, running      what runs inside the tasks
 """

@@ -24,6 +24,12 @@ def is_lazy(value: Any) -> bool:
     return isinstance(value, da.Array)
 
 
+class Unmeasured(da.Array):  # type: ignore[misc]
+    """A Dask array that declares a length of 1 for each chunk along a dim where it knows none."""
+
+    unknown_dim: int
+
+
 class Operand:
     """An array whose shape is padded with 1s, `lead` of them in front, to the op's rank.
 
@@ -34,6 +40,7 @@ class Operand:
     def __init__(self, name: str, array: Any, rank: int, lead: int = 0) -> None:
         self.name, self.dtype, self.ndim = name, array.dtype, array.ndim
         self.own_dims = slice(lead, lead + array.ndim)
+        self.unknown_dim = array.unknown_dim if isinstance(array, Unmeasured) else None
         if is_lazy(array):
             self.array, chunks = array, array.chunks
             self.chunk_bytes = math.prod(array.chunksize) * array.itemsize

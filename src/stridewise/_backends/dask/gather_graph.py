@@ -14,17 +14,21 @@ from ..cpu import CPU
 from .chunks import Box, Columns, Operand, Span, is_lazy, shape_of, shortened, spans
 from .graph import Graph, Node, inline
 from .index_tasks import Index
-from .routing import fetch
+from .routing import MOST_HANDS, fetch, fetch_rows
 from .slots import Addressing, select
 
 
 def fetch_named(
-    index: Index, table: Operand, columns: Columns, column: Box, entries: Sequence[Span]
+    index: Index,
+    table: Operand,
+    columns: Columns,
+    column: Box,
+    entries: Sequence[Span],
+    owners: Sequence[Span],
 ) -> list[tuple[Node, Node]]:
     """For each span of entries: the values of the table that it names, once each, and the place of
     each entry's among them."""
     graph, into = index.graph, index.into
-    owners = spans(into.size, into.dim, [table])
     chunks = [graph.read(table, columns.box(column, span)) for span in owners]
     if not into.by_row:
         chunks = [graph.add("flatten", into.flat, chunk) for chunk in chunks]
@@ -60,6 +64,13 @@ def gather(plan: Plan, input: Any, index: Any, *fill: Array) -> list[Any]:
     longest = graph.slices_per_chunk(columns.width, input.itemsize)
     entries = shortened(spans(shape[dim], dim, [picks]), longest)
     owners = spans(into.size, dim, [table])
+    named = lookup.named(owners) if len(owners) > 1 else owners
+    # Rows go straight from owner to entry, unless a task for each pair of them would be too many.
+    direct = (
+        by_row
+        and not is_lazy(index)
+        and len(entries) * len(named) <= MOST_HANDS * (len(entries) + len(named))
+    )
 
     blocks: dict[Box, Node] = {}
     for column in columns:
@@ -68,7 +79,13 @@ def gather(plan: Plan, input: Any, index: Any, *fill: Array) -> list[Any]:
             whole = graph.read(table, columns.box(column, owners[0]))
             blocks |= {box: inline(_pick, into, whole, lookup.checked(box), *fill) for box in boxes}
             continue
-        fetched = fetch_named(lookup, table, columns, column, entries)
+        if direct:
+            chunks = [graph.read(table, columns.box(column, span)) for span in named]
+            runs = lookup.runs(column, named)
+            for box in boxes:
+                blocks[box] = fetch_rows(graph, lookup.checked(box), chunks, dim, runs, *fill)
+            continue
+        fetched = fetch_named(lookup, table, columns, column, entries, named)
         for box, (values, places) in zip(boxes, fetched, strict=True):
             blocks[box] = inline(_spread, into, values, places, shape_of(box), *fill)
     scalar = not plan.results[0].shape

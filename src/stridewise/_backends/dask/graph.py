@@ -26,6 +26,10 @@ from .chunks import Box, Operand, Span, is_lazy, shape_of
 Node: TypeAlias = Any
 
 
+# Stands in a shape for a length that is not known until the chunk is there.
+_ANY = -1
+
+
 def _alone(function: Callable[..., Any], *args: Any) -> Any:
     """Dask already runs one task for each core, and counts on freed memory being free."""
     with single_threaded(), keeping_nothing():
@@ -40,7 +44,9 @@ def inline(function: Callable[..., Any], *args: Any) -> Node:
 def _as_declared(op: str, what: str, chunk: Any, shape: Shape, dtype: np.dtype[Any]) -> Array:
     """Dask takes a chunk's shape and dtype on trust, and so did the checks on the call."""
     array = borrow(chunk)
-    if array.shape != shape:
+    if array.ndim != len(shape) or any(
+        n not in (_ANY, m) for n, m in zip(shape, array.shape, strict=True)
+    ):
         raise ShapeError(
             f"{what} has shape {array.shape}, but its Dask array declares {shape}", op=op
         )
@@ -58,6 +64,12 @@ def _cut(chunk: Array, part: tuple[slice, ...]) -> Array:
 
 def _padded(piece: Array, own_shape: Shape, shape: Shape) -> Array:
     return np.broadcast_to(native_order(piece), own_shape).reshape(shape)
+
+
+def _with_rank(piece: Array, lead: int, rank: int) -> Array:
+    return native_order(piece).reshape(
+        (1,) * lead + piece.shape + (1,) * (rank - lead - piece.ndim)
+    )
 
 
 def _as_result(block: Array, dtype: np.dtype[Any], scalar: bool) -> Array:
@@ -96,7 +108,10 @@ class Graph:
         if (operand.name, box) not in self._pieces:
             own = box[operand.own_dims]
             cut = self._from_chunk if is_lazy(operand.array) else self._from_memory
-            piece = inline(_padded, cut(operand, own), shape_of(own), shape_of(box))
+            if operand.unknown_dim is None:
+                piece = inline(_padded, cut(operand, own), shape_of(own), shape_of(box))
+            else:
+                piece = inline(_with_rank, cut(operand, own), operand.own_dims.start, len(box))
             self._pieces[operand.name, box] = piece
         return self._pieces[operand.name, box]
 
@@ -116,8 +131,11 @@ class Graph:
             part.append(slice(start - edges[k], stop - edges[k]))
         what = f"chunk {tuple(number)} of {operand.name}"
         key = (operand.array.name, *number)
+        whole = tuple(sizes) == shape_of(box)
+        if operand.unknown_dim is not None:
+            sizes[operand.unknown_dim], part[operand.unknown_dim] = _ANY, slice(None)
         chunk = inline(_as_declared, self.op, what, TaskRef(key), tuple(sizes), operand.dtype)
-        if tuple(sizes) == shape_of(box):
+        if whole:
             return chunk
         # A task of its own runs where the chunk lies, so that only the part travels.
         return self.add("cut", _cut, chunk, tuple(part))

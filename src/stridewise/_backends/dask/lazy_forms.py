@@ -4,19 +4,24 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
+import dask.array as da
 import numpy as np
 
 from ..._errors import UnsupportedError
 from ..._hosts import Host, borrow
+from ..._hosts.host import Operands
 from ..._primitives.aggregate import Aggregate
 from ..._primitives.gather import Gather
 from ..._primitives.keyed import KeyedGather, KeyedScatter
 from ..._primitives.primitive import Plan, Primitive, Spec
 from ..._primitives.scatter import Scatter
+from ..._primitives.softmax import GroupSoftmax
+from ..._primitives.statistics import Statistics
 from ..backend import Backend, Execute
 from ..sorted_index import unsorted
-from . import gather_graph, keyed_graph, scatter_graph
+from . import gather_graph, keyed_graph, scatter_graph, softmax_graph
 from .chunks import is_lazy
+from .unknown_sizes import with_stand_in_lengths
 
 _LAZY_FORMS: dict[type[Primitive], Callable[..., list[Any]]] = {
     Gather: gather_graph.gather,
@@ -24,10 +29,22 @@ _LAZY_FORMS: dict[type[Primitive], Callable[..., list[Any]]] = {
     KeyedGather: keyed_graph.gather,
     KeyedScatter: keyed_graph.scatter,
     Aggregate: scatter_graph.aggregate,
+    Statistics: scatter_graph.aggregate,
+    GroupSoftmax: softmax_graph.group_softmax,
 }
 
 
 class DaskBackend(Backend):
+    def read(self, primitive: Primitive, operands: Operands, target: Any = None) -> list[Any]:
+        if da.Array.__module__ != "dask.array.core":
+            raise UnsupportedError(
+                "Dask's array expressions have no lazy form; turn array.query-planning off "
+                "before dask.array is imported, or compute the array first"
+            )
+        if isinstance(primitive, Aggregate):
+            operands = with_stand_in_lengths(primitive, operands)
+        return super().read(primitive, operands, target)
+
     def adopt(self, name: str, array: Any, first: Any) -> Any:
         if not is_lazy(array):
             return borrow(array)

@@ -1,43 +1,32 @@
-"""Inside a task: reducing entries to one value a slot, merging such results, and finishing them.
+"""Inside a task: reducing entries to a partial result, merging such results, and finishing them.
 
 Partial results are always merged in the order of their entries. So the last write and the first of
 a tie win just as they do in one serial loop, whichever worker finishes first.
 """
 
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._primitives.aggregate import AGGREGATE
-from ..._primitives.gather import GATHER
+from ..._errors import ShapeError
 from ..._primitives.scatter import SCATTER
-from ..._rules.dtypes import Array
+from ..._rules.dtypes import Array, DType, widened
 from ..._rules.index_rule import NOWHERE
-from ..._rules.reducers import ASSIGN, SUM, Reducer
-from ..._rules.shapes import Shape, lying_along, replaced
+from ..._rules.reducers import ASSIGN, COUNT, Reducer
+from ..._rules.shapes import Shape
 from ..cpu import CPU
+from .running import Formulas, Running, Terms
 from .slots import Addressing, Located, locate, overwritten, select, within
 
 
 class Partial(NamedTuple):
-    """What some entries reduce to, for only the slots that they name, in the accumulator's dtype.
-    Being a tuple, its size is known to Dask."""
+    """What a run of entries reduces to. Being a tuple, its size is known to Dask."""
 
-    slots: Array
-    values: Array
-    counts: Array | None  # entries in each slot, for a mean
-    winners: Array | None  # the winning entry of each value, for return_arg
-
-
-def _mean(sums: Array, counts: Array) -> Array:
-    if sums.dtype.kind == "c":  # a complex division would round more, and spread an infinity
-        means = np.empty_like(sums)
-        means.real, means.imag = _mean(sums.real, counts), _mean(sums.imag, counts)
-        return means
-    divide = np.floor_divide if sums.dtype.kind in "iu" else np.divide
-    quotients: Array = divide(sums, counts.astype(sums.dtype))
-    return quotients
+    slots: Array | None  # only those that are named, or None for all
+    running: tuple[Array, ...]  # in the order of `Formulas.names`
+    length: int  # of the run, from whose start any winning entries are counted
 
 
 @dataclass(frozen=True)
@@ -45,121 +34,158 @@ class Reduction:
     """One call's options. Its methods are the tasks."""
 
     target: Addressing
-    reducer: Reducer
+    formulas: Formulas
     include_self: bool = False
     alpha: Any = None  # a Python number
-    with_arg: bool = False
+    skipna: bool = False
     ignores_takes: bool = False
 
-    @property
-    def _ignored(self) -> int | None:
-        """Among the places and the takes."""
-        return NOWHERE if self.ignores_takes else self.target.checked_rule.ignored
+    def _named(self, part: Partial) -> Running:
+        return dict(zip(self.formulas.names, part.running, strict=True))
 
-    def _fold(
-        self, located: Located, values: Array, take: Array | None, weight: Array | None
-    ) -> tuple[Array, Array | None]:
-        """One value for each slot and, for return_arg, the place of its winner."""
-        axis, (slots, places) = self.target.axis, located
-        shape = replaced(values.shape, axis, len(slots))
-        if self.reducer is ASSIGN:
-            blank = np.broadcast_to(np.zeros((), values.dtype), shape)
-            return overwritten(blank, axis, places, values, self._ignored), None
-        reducer = SUM if self.reducer.averages else self.reducer
-        fold = AGGREGATE.along(
-            axis,
-            reducer=reducer,
-            size=len(slots),
-            return_arg=self.with_arg,
-            ignored_group=self._ignored,
-            ignored_take=self._ignored,
-        )
-        folded = CPU.compute(fold, values, places, take, weight, np.zeros((), values.dtype))
-        return folded if self.with_arg else (folded, None)
-
-    def _counts(self, places: Array) -> Array:
-        return np.bincount(places if self._ignored is None else places[places >= 0])
+    def _partial(self, slots: Array | None, running: Running, length: int) -> Partial:
+        return Partial(slots, tuple(running[name] for name in self.formulas.names), length)
 
     def reduce(
         self,
         located: Located,
         source: Array,
-        first_entry: int = 0,
         take: Array | None = None,
         weight: Array | None = None,
+        mask: Array | None = None,
     ) -> Partial:
         """Reduce one chunk of entries."""
-        wide, axis = self.reducer.accumulator(source.dtype), self.target.axis
-        if take is not None and self.ignores_takes:  # a slot may then be left with no entries
-            kept = locate(np.where(take < 0, NOWHERE, located.places))
-            located = Located(located.slots[kept.slots], kept.places)
+        axis, (slots, places) = self.target.axis, located
+        source = self.target.flat(source)
         if weight is not None:
-            weight = weight.reshape(weight.shape[axis:]).astype(wide, copy=False)
+            weight = weight.reshape(weight.shape[axis:])
         elif self.alpha is not None:
-            weight = np.broadcast_to(np.array(self.alpha, wide), located.places.shape)
-        values = self.target.flat(source).astype(wide, copy=False)
-        values, winners = self._fold(located, values, take, weight)
-        counts = self._counts(located.places) if self.reducer.averages else None
-        return Partial(
-            located.slots, values, counts, None if winners is None else winners + first_entry
+            weight = np.broadcast_to(np.array(self.alpha, widened(source.dtype)), places.shape)
+        lengths = {"src": source.shape[axis]} if take is None else {"take": len(take)}
+        self._check_lengths(
+            len(places), lengths | ({} if weight is None else {"weight": len(weight)})
         )
+        ignored = NOWHERE if self.ignores_takes else self.target.checked_rule.ignored
+        size = self.target.size if slots is None else len(slots)
+        terms = Terms(axis, size, places, ignored, source, take, weight, mask, self.skipna)
+        with np.errstate(all="ignore"):  # the kernels overflow to infinity silently too
+            return self._partial(slots, self.formulas.start(terms), len(places))
+
+    def _check_lengths(self, groups: int, others: dict[str, int]) -> None:
+        """Chunks whose sizes were unknown have had no check yet."""
+        for name, length in others.items():
+            if length != groups:
+                raise ShapeError(
+                    f"a chunk of groups has {groups} entries but that of {name} has {length}; "
+                    "chunks of unknown size must come from the same filter",
+                    op=self.target.op,
+                )
+
+    def _at(self, part: Partial, slots: Array, places: Array) -> Partial:
+        running = tuple(select(values, self.target.axis, places) for values in part.running)
+        return Partial(slots, running, part.length)
+
+    def _listed(self, part: Partial) -> tuple[Array, Partial]:
+        """Its slots, and the same part with only those."""
+        if part.slots is not None:
+            return part.slots, part
+        if (counts := self._named(part).get("count")) is None:
+            return np.arange(self.target.size), part
+        others = tuple(d for d in range(counts.ndim) if d != self.target.axis)
+        slots = np.flatnonzero(counts.any(others))
+        return slots, self._at(part, slots, slots)
 
     def merge(self, *parts: Partial) -> Partial:
         """Merge the results of consecutive runs of entries."""
-        filled = [part for part in parts if len(part.slots)]
-        if len(filled) < 2:
-            return (filled or parts)[0]
-        axis = self.target.axis
-        slots, values, counts, winners = zip(*filled, strict=True)
-        located = locate(np.concatenate(slots))
-        merged, places = self._fold(located, np.concatenate(values, axis), None, None)
-        total = won = None
-        if self.reducer.averages:
-            add, zero = AGGREGATE.along(0, size=len(located.slots)), np.zeros((), np.int64)
-            total = CPU.compute(add, np.concatenate(counts), located.places, None, None, zero)
-        if places is not None:
-            won = CPU.compute(GATHER.along(axis), np.concatenate(winners, axis), places)
-        return Partial(located.slots, merged, total, won)
+        *firsts, length = accumulate((part.length for part in parts), initial=0)
+        with np.errstate(all="ignore"):
+            if self.formulas.only_adds and all(part.slots is None for part in parts):
+                by_name = zip(*(part.running for part in parts), strict=True)
+                return Partial(None, tuple(map(_added, by_name)), length)
+            slots, listed = zip(*map(self._listed, parts), strict=True)
+            named = list(map(self._named, listed))
+            if self.formulas.with_arg:
+                for running, first in zip(named, firsts, strict=True):
+                    running["arg"] = np.where(running["arg"] < 0, NOWHERE, running["arg"] + first)
+            filled = [k for k, own in enumerate(slots) if len(own)] or [0]
+            if len(filled) == 1:
+                return self._partial(slots[filled[0]], named[filled[0]], length)
+            axis, located = self.target.axis, locate(np.concatenate(slots))
+            assert located.slots is not None
+            size = len(located.slots)
+            joined = {name: np.concatenate([x[name] for x in named], axis) for name in named[0]}
+            merged = self.formulas.merged(
+                joined, lambda values: Terms(axis, size, located.places, None, values)
+            )
+        return self._partial(located.slots, merged, length)
 
     def split(self, part: Partial, runs: Array) -> Partial:
         """The part that is bound for some of the target's chunks."""
-        places, axis = within(part.slots, runs), self.target.axis
-        return Partial(
-            part.slots[places],
-            select(part.values, axis, places),
-            None if part.counts is None else part.counts[places],
-            None if part.winners is None else select(part.winners, axis, places),
-        )
+        slots, part = self._listed(part)
+        places = within(slots, runs)
+        return self._at(part, slots[places], places)
 
-    def finish(self, part: Partial, start: Array, shape: Shape, first_slot: int) -> Array:
-        """A chunk of the result: `start`, the input or the fill, with the reached slots changed."""
-        axis, places = self.target.axis, part.slots - first_slot
-        start = self.target.flat(np.broadcast_to(start, shape))
-        if self.include_self and self.reducer is not ASSIGN:
-            own = select(start, axis, places).astype(part.values.dtype, copy=False)
-            part = self.merge(Partial(part.slots, own, np.ones_like(places), None), part)
-        values = part.values
-        with np.errstate(all="ignore"):  # the kernels overflow to infinity silently too
-            if self.reducer.averages and part.counts is not None:
-                lying = lying_along(axis, values.ndim, len(places))
-                values = _mean(values, part.counts.reshape(lying))
-            values = values.astype(start.dtype, copy=False)
-        return self.target.unflat(overwritten(start, axis, places, values), shape)
+    def finish(
+        self,
+        reducer: Reducer,
+        dtype: DType,
+        part: Partial,
+        start: Array,
+        shape: Shape,
+        first_slot: int,
+    ) -> Array:
+        """A chunk of a result: `start`, the input or the fill, with the reached slots changed."""
+        axis = self.target.axis
+        with np.errstate(all="ignore"):
+            start = np.zeros((), dtype) if reducer is COUNT else start.astype(dtype, copy=False)
+            start = self.target.flat(np.broadcast_to(start, shape))
+            if self.include_self and reducer is not ASSIGN:
+                slots, part = self._listed(part)
+                own = select(start, axis, slots - first_slot)
+                terms = Terms(axis, len(slots), np.arange(len(slots)), None, own)
+                part = self.merge(self._partial(slots, self.formulas.start(terms), 0), part)
+            running = self._named(part)
+            values = self.formulas.result(reducer, running, dtype)
+        places = None if part.slots is None else part.slots - first_slot
+        if self.formulas.may_be_empty and reducer is not COUNT and not running["count"].all():
+            otherwise = start if places is None else select(start, axis, places)
+            values = np.where(running["count"] > 0, values, otherwise)
+        return self.target.unflat(self._placed(start, places, values), shape)
 
     def finish_arg(self, part: Partial, shape: Shape, first_slot: int) -> Array:
-        assert part.winners is not None
-        nobody = np.broadcast_to(np.int64(-1), shape)
-        return overwritten(nobody, self.target.axis, part.slots - first_slot, part.winners)
+        places = None if part.slots is None else part.slots - first_slot
+        nobody = np.broadcast_to(np.int64(NOWHERE), shape)
+        return self._placed(nobody, places, self._named(part)["arg"])
+
+    def _placed(self, start: Array, places: Array | None, values: Array) -> Array:
+        if places is None:
+            return (
+                values
+                if values.shape == start.shape
+                else np.broadcast_to(values, start.shape).copy()
+            )
+        shape = (
+            *start.shape[: self.target.axis],
+            len(places),
+            *start.shape[self.target.axis + 1 :],
+        )
+        return overwritten(start, self.target.axis, places, np.broadcast_to(values, shape))
 
     def whole(self, input: Array, index: Array, source: Array) -> Array:
         """Scatter a column that is one chunk long, just as in memory."""
         scatter = SCATTER.along(
             self.target.dim,
             rule=self.target.checked_rule,
-            reducer=self.reducer,
+            reducer=self.formulas.reducers[0],
             include_self=self.include_self,
         )
-        wide = self.reducer.accumulator(input.dtype)
-        alpha = None if self.alpha is None else np.array(self.alpha, wide)
+        alpha = None if self.alpha is None else np.array(self.alpha, widened(input.dtype))
         result: Array = CPU.compute(scatter, input, index, source, alpha)
         return result
+
+
+def _added(tables: tuple[Array, ...]) -> Array:
+    total: Array = tables[0] + tables[1]
+    for table in tables[2:]:
+        total += table
+    return total

@@ -10,16 +10,21 @@ neighbouring owners, and would otherwise all pile into one hand.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from ..._primitives.scatter import SCATTER
 from ..._rules.dtypes import Array
+from ..._rules.index_rule import BY_ROW, NOWHERE
 from ..._rules.shapes import replaced
-from .graph import Graph, Node
+from ..cpu import CPU
+from ..sorted_index import sort_index
+from .graph import Graph, Node, inline
 from .partials import Reduction
 from .slots import locate, overwritten, select, within
 
-_MOST_HANDS = 16
+MOST_HANDS = 16
 # Messages that are merged without being split grow, so fewer of them fit in one task.
 _TREE_WIDTH = 4
 
@@ -27,9 +32,9 @@ _TREE_WIDTH = 4
 def _hand_count(owners: int) -> int:
     """The fewest hands that reach this many owners in the fewest stages."""
     stages = 1
-    while _MOST_HANDS**stages < owners:
+    while MOST_HANDS**stages < owners:
         stages += 1
-    return next(count for count in range(2, _MOST_HANDS + 1) if count**stages >= owners)
+    return next(count for count in range(2, MOST_HANDS + 1) if count**stages >= owners)
 
 
 def _batches(nodes: Sequence[Node], size: int) -> list[Sequence[Node]]:
@@ -68,7 +73,7 @@ def _ask(slots: Array, runs: Array) -> Array:
     return select(slots, 0, within(slots, runs))
 
 
-def _pool(*requests: Array) -> Array:
+def _pool(*requests: Array) -> Array | None:
     return locate(np.concatenate(requests)).slots
 
 
@@ -116,3 +121,47 @@ def fetch(
         graph.add("assemble", _assemble, slots, axis, runs, *own_replies)
         for slots, *own_replies in zip(requests, *replies, strict=True)
     ]
+
+
+class _Orders(NamedTuple):
+    """An index sorted by owner: owner k is asked for `rows[offsets[k] : offsets[k + 1]]`."""
+
+    rows: Array
+    offsets: Array
+    entries: Array  # the entry that each of `rows` is for; those that are ignored come last
+
+
+def _sort_by_owner(index: Array, runs: Array) -> _Orders:
+    owners = np.searchsorted(runs[:, 0], index, "right") - 1  # NOWHERE stays so
+    by_owner = sort_index(owners, len(runs), NOWHERE)
+    return _Orders(select(index, 0, by_owner.order), by_owner.offsets, by_owner.order)
+
+
+def _order_for(orders: _Orders, owner: int, first_row: int) -> Array:
+    rows: Array = orders.rows[orders.offsets[owner] : orders.offsets[owner + 1]]
+    return rows.astype(np.int64, copy=False) - first_row
+
+
+def _put_in_order(orders: _Orders, axis: int, fill: tuple[Array, ...], *replies: Array) -> Array:
+    result = np.empty(replaced(replies[0].shape, axis, len(orders.rows)), replies[0].dtype)
+    *asked, ignored = np.split(orders.entries, orders.offsets[1:])
+    put = SCATTER.along(axis, rule=BY_ROW)
+    for entries, reply in zip(asked, replies, strict=True):
+        CPU.compute(put, result, entries, reply, None, out=result)
+    if fill:
+        result.swapaxes(0, axis)[ignored] = fill[0]
+    return result
+
+
+def fetch_rows(
+    graph: Graph, index: Node, chunks: Sequence[Node], axis: int, runs: Array, *fill: Array
+) -> Node:
+    """The rows that one chunk of an index names, in one stage. Each is copied just twice."""
+    orders = graph.add("sort", _sort_by_owner, index, runs)
+    replies = [
+        graph.add(
+            "lookup", select, chunk, axis, graph.add("ask", _order_for, orders, k, int(run[0]))
+        )
+        for k, (chunk, run) in enumerate(zip(chunks, runs, strict=True))
+    ]
+    return inline(_put_in_order, orders, axis, fill, *replies)

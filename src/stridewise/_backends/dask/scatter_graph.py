@@ -6,15 +6,22 @@ from typing import Any
 import numpy as np
 
 from ..._primitives.primitive import Plan
-from ..._rules.dtypes import Array
+from ..._primitives.statistics import Statistics, as_statistics
+from ..._rules.dtypes import Array, is_plain_zero, native_dtype
 from ..._rules.index_rule import BY_ROW
-from .chunks import Box, Columns, Operand, Span, longest_of, shape_of, shortened, spans
+from ..._rules.reducers import SUM
+from .chunks import Box, Columns, Operand, Span, is_lazy, longest_of, shape_of, shortened, spans
 from .gather_graph import fetch_named
 from .graph import Graph, Node, inline
 from .index_tasks import Index
 from .partials import Reduction
 from .routing import combine, deliver
+from .running import Formulas
 from .slots import Addressing
+
+# Finding the groups that a chunk names costs an entry about as much as this many elements of a
+# table for all groups do.
+_ELEMENTS_AN_ENTRY = 16
 
 
 def _to_owners(
@@ -38,7 +45,13 @@ def scatter(plan: Plan, input: Any, index: Any, source: Any, alpha: Array | None
     op, rank = plan.primitive, input.ndim or 1
     dim, by_row = op.dim, op.rule.by_row
     into = Addressing(op.name, plan.bounds[0], op.rule)
-    how = Reduction(into, op.reducer, op.include_self, None if alpha is None else alpha.item())
+    dtype = native_dtype(input.dtype)
+    how = Reduction(
+        into,
+        Formulas((op.reducer,), dtype),
+        op.include_self,
+        None if alpha is None else alpha.item(),
+    )
     if op.scalar_source:
         source = np.broadcast_to(source, op.rule.entries_shape(input.shape, dim, index.shape))
     if not by_row and index.size == 0:  # it changes nothing, and need not have the input's rank
@@ -56,7 +69,7 @@ def scatter(plan: Plan, input: Any, index: Any, source: Any, alpha: Array | None
     entries, owners = spans(reach[dim], dim, [picks, values]), spans(how.target.size, dim, [target])
     uncut = len(entries) == len(owners) == 1
     if not uncut:
-        itemsize = max(how.reducer.accumulator(input.dtype).itemsize, 0 if by_row else 8)
+        itemsize = max(op.reducer.accumulator(dtype).itemsize, 0 if by_row else 8)
         longest = graph.slices_per_chunk(columns.width, itemsize)
         entries, owners = shortened(entries, longest), shortened(owners, longest)
 
@@ -79,63 +92,91 @@ def scatter(plan: Plan, input: Any, index: Any, source: Any, alpha: Array | None
                 lookup, how, columns, column, entries, owners, parts
             ):
                 start = graph.read(target, box)
-                blocks[box] = inline(how.finish, part, start, shape_of(box), first)
+                blocks[box] = inline(
+                    how.finish, op.reducer, dtype, part, start, shape_of(box), first
+                )
     return [graph.array(blocks, columns.grid_with(owners), input.dtype, scalar=input.ndim == 0)]
 
 
 def _taken(
-    take: Index, src: Operand, widened: bool, columns: Columns, column: Box, entries: Sequence[Span]
-) -> list[tuple[Node, Node]]:
-    """For each span of entries: a table, and the row of it that each entry takes."""
-    owners = spans(take.into.size, columns.dim, [src])
-    if len(owners) > 1 or widened:  # each task would widen all of a table that it was given whole
-        return fetch_named(take, src, columns, column, entries)
-    whole = take.graph.read(src, columns.box(column, owners[0]))
-    return [(whole, take.checked(columns.box(column, span))) for span in entries]
+    take: Index, tables: Sequence[Operand], columns: Columns, column: Box, entries: Sequence[Span]
+) -> list[tuple[Node, ...]]:
+    """For each span of entries: the row that each entry takes, and each table to take it from."""
+    owners = spans(take.into.size, columns.dim, tables)
+    if len(owners) == 1:
+        whole = [take.graph.read(table, columns.box(column, owners[0])) for table in tables]
+        return [(take.checked(columns.box(column, span)), *whole) for span in entries]
+    named = take.named(owners)
+    fetched = [fetch_named(take, table, columns, column, entries, named) for table in tables]
+    return [(each[0][1], *(rows for rows, _ in each)) for each in zip(*fetched, strict=True)]
 
 
-def aggregate(plan: Plan, src: Any, groups: Any, take: Any, weight: Any, fill: Any) -> list[Any]:
-    op, rank = plan.primitive, src.ndim
-    dim, size = op.dim, op.size
+def _reduction(plan: Plan, take: Any, weight: Any, fill: Any) -> Reduction:
+    op: Statistics = as_statistics(plan).primitive
+    # An empty group's sum is 0 by itself, so it needs no count to tell.
+    zeros = not is_lazy(fill) and is_plain_zero(fill)
+    formulas = Formulas(
+        op.reducers,
+        op.term_dtype(plan.operands["src"].dtype),
+        may_be_empty=not zeros or op.reducers != (SUM,),
+        with_arg=op.return_arg,
+        weighted=weight is not None,
+        correction=op.correction,
+        warns=op.warns,
+    )
     into = Addressing(op.name, plan.bounds[0], BY_ROW)
     ignores_takes = take is not None and op.ignored_take is not None
-    how = Reduction(into, op.reducer, with_arg=op.return_arg, ignores_takes=ignores_takes)
-    table, start = Operand("src", src, rank), Operand("fill", fill, rank, rank - fill.ndim)
+    return Reduction(into, formulas, skipna=op.skipna, ignores_takes=ignores_takes)
+
+
+def aggregate(
+    plan: Plan, src: Any, groups: Any, take: Any, weight: Any, fill: Any, mask: Any = None
+) -> list[Any]:
+    op, rank, how = plan.primitive, src.ndim, _reduction(plan, take, weight, fill)
+    dim, size, reducers = op.dim, op.size, how.formulas.reducers
+    tables = [Operand(name, x, rank) for name, x in [("src", src), ("mask", mask)] if x is not None]
+    start = Operand("fill", fill, rank, rank - fill.ndim)
     given = {"groups": groups, "take": take, "weight": weight}
     by_entry = {name: Operand(name, x, rank, dim) for name, x in given.items() if x is not None}
-    operands = [table, start, *by_entry.values()]
-    graph = Graph(op.name, (how, plan.bounds), operands)
+    operands = [*tables, start, *by_entry.values()]
+    graph = Graph(op.name, (how, plan.bounds, plan.results), operands)
     lookup = Index(graph, by_entry["groups"], how.target)
 
-    wide = how.reducer.accumulator(src.dtype)
-    columns = Columns(dim, [spans(n, d, operands) for d, n in enumerate(table.shape)])
-    longest = graph.slices_per_chunk(columns.width, max(wide.itemsize, 8 * how.with_arg))
+    columns = Columns(dim, [spans(n, d, operands) for d, n in enumerate(src.shape)])
+    widest = max(
+        x.accumulator(spec.dtype).itemsize for x, spec in zip(reducers, plan.results, strict=False)
+    )
+    longest = graph.slices_per_chunk(columns.width, max(widest, 8 * op.return_arg))
     owners = shortened(spans(size, dim, [start]), longest)
-    entries = spans(len(groups), dim, [*by_entry.values(), *([table] if take is None else [])])
+    entries = spans(len(groups), dim, [*by_entry.values(), *(tables if take is None else [])])
     # With `take`, a task holds a row for each distinct group and source, not for each entry.
-    if take is None or max(size, table.shape[dim]) > longest:
+    if take is None or max(size, src.shape[dim]) > longest:
         entries = shortened(entries, longest)
+    slots_an_entry = max(1, _ELEMENTS_AN_ENTRY // max(columns.width, 1)) if len(owners) == 1 else 0
     rows = None
     if take is not None:
         rows = Index(graph, by_entry["take"], Addressing(op.name, plan.bounds[1], BY_ROW))
 
-    blocks, winners = {}, {}
+    blocks: list[dict[Box, Node]] = [{} for _ in plan.results]
     for column in columns:
         boxes = [columns.box(column, span) for span in entries]
         if rows is None:
-            sources = [(graph.read(table, box), None) for box in boxes]
+            sources = [(None, *(graph.read(table, box) for table in tables)) for box in boxes]
         else:
-            sources = _taken(rows, table, wide.itemsize > src.itemsize, columns, column, entries)
+            sources = _taken(rows, tables, columns, column, entries)
         parts = []
-        for box, (values, taken) in zip(boxes, sources, strict=True):
+        for box, (taken, values, *holes) in zip(boxes, sources, strict=True):
             scale = None if weight is None else graph.read(by_entry["weight"], box)
-            arguments = lookup.located(box), values, box[dim][0], taken, scale
+            arguments = lookup.located(box, slots_an_entry), values, taken, scale, *holes
             parts.append(graph.add("reduce", how.reduce, *arguments))
         for box, part, first in _to_owners(lookup, how, columns, column, entries, owners, parts):
-            blocks[box] = inline(how.finish, part, graph.read(start, box), shape_of(box), first)
-            winners[box] = inline(how.finish_arg, part, shape_of(box), first)
+            where = graph.read(start, box), shape_of(box), first
+            for own, reducer, spec in zip(blocks, reducers, plan.results, strict=False):
+                own[box] = inline(how.finish, reducer, native_dtype(spec.dtype), part, *where)
+            if op.return_arg:
+                blocks[-1][box] = inline(how.finish_arg, part, shape_of(box), first)
     grid = columns.grid_with(owners)
-    result = graph.array(blocks, grid, src.dtype)
-    if not how.with_arg:
-        return [result]
-    return [result, graph.array(winners, grid, plan.results[1].dtype, suffix="-arg")]
+    return [
+        graph.array(own, grid, spec.dtype, suffix=f"-{k}" if k else "")
+        for k, (own, spec) in enumerate(zip(blocks, plan.results, strict=True))
+    ]

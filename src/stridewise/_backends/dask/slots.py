@@ -25,9 +25,9 @@ from ..index_values import out_of_range, readable
 
 class Located(NamedTuple):
     """Entry `e` names `slots[places[e]]`, or has the place NOWHERE if it is ignored.
-    The slots are sorted and distinct."""
+    The slots are sorted and distinct, or None if they are simply all that there are."""
 
-    slots: Array
+    slots: Array | None
     places: Array
 
 
@@ -130,8 +130,10 @@ class Addressing:
             return index
         return np.where(index == ignored, NOWHERE, readable(index))
 
-    def located(self, index: Array) -> Located:
-        """The slots of a checked chunk."""
+    def located(self, index: Array, slots_an_entry: int = 0) -> Located:
+        """The slots of a checked chunk. Up to so many for each entry, it takes all there are."""
+        if 0 < self.size <= slots_an_entry * index.size:
+            return Located(None, index)
         named = self.flat(index).astype(np.int64, copy=False)
         width = self.slots_per_slice(index.shape)
         if width > 1:

@@ -17,12 +17,12 @@ from ..._primitives.primitive import Primitive
 from ..._primitives.row_dot import ROW_DOT
 from ..._primitives.scatter import SCATTER
 from ..._primitives.softmax import GROUP_SOFTMAX
+from ..._primitives.statistics import GROUP_STATISTICS
 from ..._primitives.winners import WINNERS
+from ..._rules.dtypes import FLOAT32, dtype_named
 from ..._rules.index_rule import IndexRule
 from ..._rules.keys import Key, Pick, whole
-from ..._rules.reducers import REDUCERS, refuse_reducer
-
-_REDUCERS = {reducer.name: reducer for reducer in REDUCERS}
+from ..._rules.reducers import BY_NAME, refuse_reducer
 
 
 class Schema(NamedTuple):
@@ -41,6 +41,8 @@ class Schema(NamedTuple):
             named |= primitive.rule._asdict()
         if "reducer" in named:
             named["reducer"] = primitive.reducer.name
+        if named.get("dtype") is not None:
+            named["dtype"] = named["dtype"].name
         if named.get("alpha") is not None:
             named["alpha"] = named["alpha"].item()
         if isinstance(primitive, Keyed):
@@ -54,7 +56,9 @@ class Schema(NamedTuple):
         if "by_row" in named:
             named["rule"] = IndexRule(named["by_row"], named["ignored"])
         if "reducer" in named:
-            named["reducer"] = _REDUCERS.get(named["reducer"]) or refuse_reducer(named["reducer"])
+            named["reducer"] = BY_NAME.get(named["reducer"]) or refuse_reducer(named["reducer"])
+        if named.get("dtype") is not None:
+            named["dtype"] = dtype_named(named["dtype"])
         if "indices" in named:
             named["key"] = _key_from(named)
         options = {
@@ -65,7 +69,7 @@ class Schema(NamedTuple):
         primitive = self.prototype.along(options.pop("dim", 0), **options)
         if isinstance(primitive, Keyed):
             named |= dict(zip(primitive.indices, named["indices"], strict=True))
-        return primitive, tuple(named[operand] for operand in primitive.roles)
+        return primitive, tuple(map(named.get, primitive.roles))
 
 
 def _key_arguments(key: Key) -> dict[str, Any]:
@@ -93,6 +97,7 @@ _AGGREGATE = (
     "Tensor src, Tensor groups, Tensor? take, Tensor? weight, Tensor fill, int dim, SymInt size, "
     "str reducer, int? ignored_group, int? ignored_take"
 )
+_STATISTICS = f"{_AGGREGATE}, str? dtype, bool skipna, float correction"
 
 SCHEMAS = [
     Schema("copy", COPY, "Tensor input"),
@@ -114,6 +119,13 @@ SCHEMAS = [
         "aggregate_with_arg",
         replace(AGGREGATE, return_arg=True),
         f"{_AGGREGATE}, bool narrow_arg",
+        "(Tensor, Tensor)",
+    ),
+    Schema("statistic", replace(GROUP_STATISTICS, default_float=FLOAT32), _STATISTICS),
+    Schema(
+        "statistic_with_arg",
+        replace(GROUP_STATISTICS, default_float=FLOAT32, return_arg=True),
+        _STATISTICS,
         "(Tensor, Tensor)",
     ),
     Schema(

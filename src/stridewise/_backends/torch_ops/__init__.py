@@ -23,12 +23,13 @@ from ..._primitives.primitive import Plan, Primitive, Role, Spec
 from ..._primitives.row_dot import RowDot
 from ..._primitives.scatter import Scatter
 from ..._primitives.softmax import GroupSoftmax
+from ..._primitives.statistics import Statistics, as_statistics
 from ..._primitives.winners import Winners
 from ..._rules.dtypes import Array, DType, native_order
 from ..._rules.shapes import MAX_DIMS, too_many_dims
 from ..backend import Backend, Execute
 from ..sorted_index import SortedIndex
-from . import by_group, by_index, by_key
+from . import by_group, by_index, by_key, statistics
 
 
 class TorchOpsBackend(Backend):
@@ -81,7 +82,9 @@ def _spelled(plan: Plan, arrays: Sequence[Any], target: Tensor | None) -> tuple[
         _as_int64(x, device) if role is Role.INDEX and x is not None else x
         for role, x in zip(primitive.roles.values(), arrays, strict=True)
     ]
-    result, *others = _SPELLINGS[type(primitive)](plan, *operands)
+    if type(primitive) is Aggregate and statistics.needs_wider_sums(plan, arrays[1]):
+        plan, operands = as_statistics(plan), [*operands, None]
+    result, *others = _SPELLINGS[type(plan.primitive)](plan, *operands)
     if primitive.in_place:
         return arrays[0], *others
     return result if target is None else target.copy_(result), *others
@@ -113,6 +116,7 @@ _SPELLINGS: dict[type[Primitive], Callable[..., list[Tensor]]] = {
     KeyedGather: by_key.gather,
     KeyedScatter: by_key.scatter,
     Aggregate: by_group.aggregate,
+    Statistics: statistics.statistics,
     GroupSoftmax: by_group.group_softmax,
     RowDot: by_group.row_dot,
     Winners: by_group.winners,

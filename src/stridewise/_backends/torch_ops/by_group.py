@@ -34,10 +34,16 @@ def _reduced(
     return result if skipped is None else result.narrow(dim, 0, size)
 
 
-def _skipped(*indices: tuple[Tensor | None, int | None]) -> Tensor | None:
+def skipped_entries(*indices: tuple[Tensor | None, int | None]) -> Tensor | None:
     """The entries at which any of the indices has its ignored value, if any has one."""
     masks = [index == value for index, value in indices if index is not None and value is not None]
     return reduce(torch.logical_or, masks) if masks else None
+
+
+def in_double(terms: Tensor) -> Tensor:
+    if terms.device.type == "mps":  # Apple's GPUs have no double precision
+        return widen(terms)
+    return terms.to(torch.promote_types(terms.dtype, torch.float64))
 
 
 def aggregate(
@@ -45,7 +51,7 @@ def aggregate(
 ) -> list[Tensor]:
     op: Aggregate = plan.primitive
     shape = plan.results[0].shape
-    skipped = _skipped((groups, op.ignored_group), (take, op.ignored_take))
+    skipped = skipped_entries((groups, op.ignored_group), (take, op.ignored_take))
 
     def used(values: Tensor) -> Tensor:
         """Padding may be NaN, which torch's own gradients would spread."""
@@ -74,14 +80,15 @@ def aggregate(
 
 def group_softmax(plan: Plan, src: Tensor, groups: Tensor) -> list[Tensor]:
     op, scores = plan.primitive, widen(src)
-    rule, skipped = BY_ROW.ignoring(op.ignored), _skipped((groups, op.ignored))
+    rule, skipped = BY_ROW.ignoring(op.ignored), skipped_entries((groups, op.ignored))
     if skipped is not None:
         scores = masked(scores, op.dim, skipped, -np.inf)
     zeros = scores.new_zeros(()).expand(replaced(plan.shape("src"), op.dim, op.size))
     peaks = _reduced(zeros, op.dim, groups, scores.detach(), MAX, skipped)
     shifted = scores - picked(peaks.where(peaks != -np.inf, 0), op.dim, groups, rule)
     powers = shifted.exp()
-    totals = _reduced(zeros, op.dim, groups, powers, SUM, skipped)
+    wide = in_double(powers)
+    totals = _reduced(zeros.to(wide.dtype), op.dim, groups, wide, SUM, skipped).to(powers.dtype)
     totals = picked(totals.where(totals != 0, 1), op.dim, groups, rule, 1)
     return [(shifted - totals.log() if op.log else powers / totals).to(src.dtype)]
 
@@ -92,7 +99,7 @@ def row_dot(
     op: RowDot = plan.primitive
     lefts = picked(left, op.dim, left_index, BY_ROW.ignoring(op.ignored_left))
     rights = picked(right, op.dim, right_index, BY_ROW.ignoring(op.ignored_right))
-    skipped = _skipped((left_index, op.ignored_left), (right_index, op.ignored_right))
+    skipped = skipped_entries((left_index, op.ignored_left), (right_index, op.ignored_right))
     if skipped is not None:
         lefts, rights = masked(lefts, op.dim, skipped, 0), masked(rights, op.dim, skipped, 0)
     sums = (widen(lefts) * widen(rights)).sum_to_size(op.padded_shape(left.ndim))

@@ -1,0 +1,52 @@
+"""Masked arrays as `aggregate` takes them with `skipna`: plain values, and where the holes are."""
+
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._errors import DTypeError
+from .._hosts import host_of
+from .._rules.dtypes import check_integers
+from .._rules.rich_arrays import is_masked_array
+
+# Marks the masked entries of an index when no `ignore_index` does. No valid index has this value.
+_MASKED = -(2**63)
+
+
+class Unmasked(NamedTuple):
+    src: Any
+    mask: Any  # of `src`, or None
+    groups: Any
+    take: Any
+    weight: Any
+    ignored: int | None  # stands for the masked entries of the indices
+
+
+def _apart(name: str, array: Any) -> tuple[Any, Any]:
+    """The values and the mask, which is None if nothing is masked."""
+    if host_of(array).lazy and is_masked_array(array._meta):
+        lazy = sys.modules["dask.array"].ma
+        return lazy.getdata(array), lazy.getmaskarray(array)
+    if not is_masked_array(array):
+        return array, None
+    if array.dtype.names:
+        raise DTypeError(f"{name} has a mask for each field; pass one field at a time")
+    return array.data, None if array.mask is np.ma.nomask else array.mask
+
+
+def unmasked(src: Any, groups: Any, take: Any, weight: Any, ignored: int | None) -> Unmasked:
+    indices = {}
+    for name, index in [("groups", groups), ("take", take)]:
+        values, mask = _apart(name, index)
+        if mask is not None:
+            check_integers(name, values.dtype)
+            ignored = _MASKED if ignored is None else ignored
+            values = np.where(mask, ignored, values.astype(np.int64))
+        indices[name] = values
+    weight, mask = _apart("weight", weight)
+    if mask is not None:
+        if weight.dtype.kind not in "fc":
+            raise DTypeError(f"a masked weight must be floats, not {weight.dtype}; use astype")
+        weight = np.where(mask, weight.dtype.type(np.nan), weight)
+    return Unmasked(*_apart("src", src), indices["groups"], indices["take"], weight, ignored)

@@ -1,0 +1,38 @@
+"""An aggregate of arrays that one filter has cut down, whose chunks' lengths nobody knows yet.
+
+Each chunk of entries is reduced whole, so the plan can be made as if every length were 1. The tasks
+check that the chunks which they pair up are equally long.
+"""
+
+import math
+from typing import Any
+
+import dask.array as da
+
+from ..._hosts.host import Operands
+from ..._primitives.aggregate import Aggregate
+from ..._rules.shapes import replaced
+from .chunks import Unmeasured, is_lazy
+
+
+def with_stand_in_lengths(op: Aggregate, operands: Operands) -> Operands:
+    """The operands as they were, unless all that have a slice an entry are unknown alike."""
+    named: dict[str, Any] = dict(zip(op.roles, operands, strict=True))
+    dims = dict.fromkeys(["groups", "take", "weight"], 0)
+    if named["take"] is None:
+        dims |= dict.fromkeys(["src", "mask"], op.dim)
+    dims = {name: dim for name, dim in dims.items() if named.get(name) is not None}
+    if not all(_is_unknown(named[name], dim) for name, dim in dims.items()):
+        return operands
+    if len({named[name].numblocks[dim] for name, dim in dims.items()}) != 1:
+        return operands
+    for name, dim in dims.items():
+        array, dim = named[name], dim % named[name].ndim
+        chunks = replaced(array.chunks, dim, (1,) * array.numblocks[dim])
+        named[name] = da.Array.__new__(Unmeasured, array.dask, array.name, chunks, meta=array._meta)
+        named[name].unknown_dim = dim
+    return tuple(named.values())
+
+
+def _is_unknown(array: Any, dim: int) -> bool:
+    return is_lazy(array) and -array.ndim <= dim < array.ndim and math.isnan(array.shape[dim])

@@ -1,0 +1,169 @@
+"""Groups so large, or so far from zero, that a plain running sum goes wrong."""
+
+import numpy as np
+import pytest
+
+import stridewise as sw
+from stridewise._rules.reducers import MOST_UNCROWDED
+from tests import reference
+from tests.arrays import assert_same
+from tests.machines import small_machines, take_the_device_route
+
+CROWD = MOST_UNCROWDED  # the largest group whose mean is summed in its own precision
+
+
+def temperatures(count, spread=10.0):
+    values = np.random.default_rng(0).standard_normal(count, np.float32)
+    values *= spread
+    values += 285
+    return values
+
+
+def in_float64(values):
+    wide = values.astype(np.float64)
+    return {
+        "mean": wide.mean(),
+        "average": wide.mean(),
+        "var": wide.var(ddof=1),
+        "std": wide.std(ddof=1),
+        "logsumexp": wide.max() + np.log(np.exp(wide - wide.max()).sum()),
+    }
+
+
+@pytest.mark.parametrize("spread", [10, 285e-4])
+def test_one_group_of_twenty_million(spread):
+    values = temperatures(20_000_000, spread)
+    groups = np.broadcast_to(np.int8(0), values.shape)
+    for name, expected in in_float64(values).items():
+        result = sw.aggregate(values, groups, name)
+        assert result.dtype == np.float32
+        assert result[0] == pytest.approx(expected, rel=1e-6)
+    total = sw.aggregate(values, groups, dtype="float64")
+    assert total[0] == pytest.approx(values.sum(dtype=np.float64), rel=1e-12)
+
+
+@pytest.mark.parametrize("log", [False, True])
+def test_a_softmax_of_twenty_million_sums_to_one(log):
+    scores = np.zeros(20_000_000, np.float32)
+    shares = sw.group_softmax(scores, np.broadcast_to(np.int8(0), scores.shape), log=log)
+    assert (np.exp(shares) if log else shares).sum(dtype=np.float64) == pytest.approx(1, rel=1e-5)
+
+
+def test_a_softmax_counts_many_terms_that_each_would_round_away():
+    scores = np.float32([0, *[-16.7] * 4000])
+    share = sw.group_softmax(scores, np.zeros(len(scores), int))[0]
+    assert share == pytest.approx(1 / np.exp(scores.astype(float)).sum(), rel=1e-6)
+
+
+@pytest.mark.parametrize("first", [1e9, 0, -1e12])
+@pytest.mark.parametrize("count", [2, 15, 16, 17, 300, 100_000])
+def test_a_variance_far_from_zero_whatever_comes_first(first, count):
+    values = 1e9 + np.random.default_rng(count).normal(size=count)
+    values[0] = first
+    result = sw.aggregate(values, np.zeros(count, int), "var")
+    assert result[0] == pytest.approx((values - 1e9).var(ddof=1), rel=1e-9)
+
+
+def test_equal_values_have_no_spread():
+    assert sw.aggregate(np.full(5000, 0.1), np.arange(5000) % 2, "std").tolist() == [0, 0]
+
+
+@pytest.mark.parametrize("width", [(), (3,)])
+def test_only_a_crowded_mean_changes_its_bits(width):
+    rng = np.random.default_rng(1)
+    groups = rng.permutation(np.repeat([0, 1, 2, 4], [CROWD, CROWD + 1, 50_000, 3]))
+    values = temperatures(len(groups) * sum(width or [1])).reshape(-1, *width)
+    expected = np.zeros((900, *width), np.float32)
+    for g in (0, 1, 2, 4):
+        own = values[groups == g]
+        sums = np.cumsum(own, 0, np.float64 if len(own) > CROWD else np.float32)
+        expected[g] = sums[-1] / sums.dtype.type(len(own))
+    cells = np.broadcast_to(groups.reshape(-1, *[1] * len(width)), values.shape)
+    zeros = np.zeros_like(expected)
+    for machine in small_machines(rng):
+        with machine:
+            for result in [
+                sw.aggregate(values, groups, "mean", size=900),
+                sw.aggregate(values, groups, "mean"),
+                sw.aggregate(values, groups, "mean", size=900, out=zeros.copy()),
+                sw.aggregate(values, sw.Groups(groups), "mean"),
+                sw.aggregate(values, groups, "mean", size=900, take=np.arange(len(groups))),
+                sw.aggregate(values, groups, ("mean", "max"))[0],
+                sw.index_reduce(zeros, 0, groups, values, "mean", include_self=False),
+                sw.index_reduce_(zeros.copy(), 0, groups, values, "mean", include_self=False),
+                sw.scatter_reduce(zeros, 0, cells, values, "mean", include_self=False),
+            ]:
+                assert_same(result, expected[: len(result)])
+
+
+def test_a_crowded_mean_counts_the_input_too():
+    values = temperatures(4_000_000)
+    result = sw.index_reduce(np.float32([4e6, 7]), 0, np.zeros(len(values), int), values, "mean")
+    expected = (values.sum(dtype=np.float64) + 4e6) / (len(values) + 1)
+    assert result.tolist() == pytest.approx([expected, 7], rel=1e-6)
+
+
+def test_a_sum_keeps_the_serial_loops_bits():
+    values = temperatures(50_000)
+    assert sw.aggregate(values, np.zeros(50_000, int))[0] == np.cumsum(values)[-1]
+
+
+@pytest.mark.parametrize("dtype", ["int64", "uint64"])
+def test_a_mean_of_wide_integers_never_overflows(dtype):
+    stamp, limits = 1_780_000_000_123_456_789, np.iinfo(dtype)
+    rows = [[stamp] * 6, [limits.max] * 5 + [0], [limits.min] * 5 + [1]]
+    values, groups = np.array(rows, dtype).reshape(-1), np.repeat([0, 1, 2], 6)
+    expected = [sum(row) // 6 for row in rows]
+    assert sw.aggregate(values, groups, "mean").tolist() == expected
+    start = np.array(expected, dtype)
+    assert sw.index_reduce(start, 0, groups, values, "mean").tolist() == expected
+
+
+def test_nor_does_a_mean_of_wide_products():
+    values = np.full(6, 2**31 + 5, np.uint32)
+    assert sw.aggregate(values, [0] * 6, "mean", weight=values) == (2**31 + 5) ** 2 % 2**32
+
+
+@pytest.mark.parametrize("dtype", reference.HALVES)
+def test_halves_are_accurate_to_their_own_precision(dtype):
+    values = temperatures(1_000_000).astype(dtype)
+    for name, expected in in_float64(values).items():
+        assert sw.aggregate(values, np.zeros(len(values), int), name)[0] == dtype.type(expected)
+
+
+@pytest.mark.parametrize("route", ["device", "dask"])
+def test_other_backends_are_as_accurate(route, monkeypatch):
+    values = temperatures(4_000_000, 285e-4)
+    operands = values, np.zeros(len(values), int)
+    if route == "device":
+        operands = list(map(pytest.importorskip("torch").from_numpy, operands))
+        take_the_device_route(monkeypatch)
+    else:
+        da = pytest.importorskip("dask.array")
+        operands = [da.from_array(x, 1_500_000, name=False) for x in operands]
+    for name, expected in in_float64(values).items():
+        result = np.asarray(sw.aggregate(*operands, name, size=1))
+        assert result[0] == pytest.approx(expected, rel=1e-5)
+    shares = np.asarray(sw.group_softmax(*operands, size=1))
+    assert shares.sum(dtype=np.float64) == pytest.approx(1, rel=1e-5)
+
+
+def test_chunks_keep_a_spread_that_is_near_the_last_bit():
+    da = pytest.importorskip("dask.array")
+    steps, groups = np.random.default_rng(0).integers(4, size=300), np.zeros(300, int)
+    for values, expected in [(1e15 + steps, steps.var(ddof=1)), (np.full(300, 0.1), 0)]:
+        result = sw.aggregate(da.from_array(values, 7), groups, "var").compute(scheduler="sync")
+        assert result[0] == pytest.approx(expected, rel=1e-12, abs=0)
+
+
+def test_torch_scatters_means():
+    torch = pytest.importorskip("torch")
+    from stridewise.compat import torch_scatter as ts
+
+    wide, index = torch.tensor([-(2**62)] * 3 + [-1]), torch.zeros(4, dtype=int)
+    total = sum(wide.tolist())
+    assert ts.scatter_mean(wide, index).item() == total // 4
+    assert ts.scatter_mean(wide, index, out=torch.tensor([-7])).item() == (total - 7) // 4
+    assert ts.segment_csr(wide, torch.tensor([0, 4]), reduce="mean").item() == -(-total // 4)
+    many, index = torch.full([4_000_000], 285.1), torch.zeros(4_000_000, dtype=int)
+    assert ts.scatter_mean(many, index, out=torch.tensor([4e6])).item() == pytest.approx(286.1)
