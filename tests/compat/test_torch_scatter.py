@@ -158,7 +158,7 @@ def test_the_names_and_parameters_are_the_packages():
         return " ".join(p.name + f"={p.default}" * (p.default is not p.empty) for p in parameters)
 
     assert {name: spelled(name) for name in ts.__all__} == expected
-    assert {name for name in vars(ts) if name[0] != "_"} == set(expected)
+    assert {name for name in vars(ts) if name[0] != "_"} == {*expected, "composite", "utils"}
     assert "torch_scatter" not in sys.modules
 
 
@@ -343,7 +343,7 @@ def test_infinities():
     assert ts.scatter_max(src, index)[0].tolist() == [-inf, 2, inf]
     assert ts.scatter_softmax(src, index)[:3].tolist() == [0, 0, 1]
     result = ts.scatter_logsumexp(src, index, dim_size=4)
-    assert result.tolist() == [0, 2, inf, 0]
+    assert result.tolist() == [-inf, 2, inf, 0]
     assert torch.autograd.grad(result[:2].sum(), src)[0][:3].tolist() == [0, 0, 1]
 
 

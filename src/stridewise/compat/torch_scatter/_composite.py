@@ -56,7 +56,7 @@ def scatter_logsumexp(
     dim_size: int | None = None,
     eps: float = 1e-12,
 ) -> Tensor:
-    """`log(sum(exp(src)))` of each group, or 0 if it is empty or all `-inf`.
+    """`log(sum(exp(src)))` of each group, or 0 if it is empty.
 
     `out` counts as one more entry of each group. `eps` is added to each sum of `exp(src - max)`.
 
@@ -68,13 +68,19 @@ def scatter_logsumexp(
     entries = Entries(src, index, dim, out, dim_size)
     check_floats(src)
     values, start = widened(entries.src), entries.start
-    peaks = entries.aggregate(values, "max", fill=-math.inf)
+    logs = entries.aggregate(values, "logsumexp", fill=0 if start is None else -math.inf)
     if start is not None:
-        peaks = peaks.where(~(start >= peaks), start)
-    shifts = peaks.where(peaks.isfinite(), 0)
-    terms = (values - entries.spread(shifts)).exp()
-    totals = entries.totals(terms, None if start is None else (start - shifts).exp())
-    return entries.deliver((totals + eps).where(totals != 0, 1).log() + shifts)
+        start = start.clone()  # the gradient reads it, after `out` is overwritten
+        # Beside an infinity the larger one is the answer, and logaddexp's gradients are NaN.
+        finite = logs.isfinite() & start.isfinite()
+        both = torch.logaddexp(logs.where(finite, 0), widened(start).where(finite, 0))
+        logs = both.where(finite, torch.maximum(logs, start))
+    # The sum is at least 1, so a smaller eps would be rounded away.
+    if eps > torch.finfo(values.dtype).eps / 2:
+        peaks = entries.aggregate(values, "max", fill=-math.inf)
+        peaks = peaks if start is None else peaks.where(~(start >= peaks), start)
+        logs = logs + (eps * (peaks - logs).where(peaks.isfinite(), -math.inf).exp()).log1p()
+    return entries.deliver(logs)
 
 
 @door("scatter_std", watched=False)
@@ -100,9 +106,10 @@ def scatter_std(
     entries = Entries(src, index, dim, out, dim_size)
     check_floats(src)
     values, start = widened(entries.src), entries.start
-    deviations = values - entries.spread(entries.aggregate(values, "mean"))
-    totals = entries.totals(deviations.square(), None if start is None else widened(start))
-    counts = (entries.counts() - int(unbiased)).clamp(min=1).to(totals.dtype)
+    counts = entries.counts()
+    totals = entries.aggregate(values, "var", correction=0) * counts
+    totals = totals if start is None else totals + start
+    counts = (counts - int(unbiased)).clamp(min=1).to(totals.dtype)
     # The root's slope at 0 is infinite, and would make the gradient of a group of one NaN.
     flat = totals == 0
     roots = (totals.masked_fill(flat, 1) / (counts + 1e-6)).sqrt()

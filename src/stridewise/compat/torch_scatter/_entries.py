@@ -65,6 +65,8 @@ class Entries:
             return function(*args, **options)
 
     def aggregate(self, values: Tensor, reduce: str, **options: Any) -> Any:
+        if values.dtype.itemsize < 4 and not values.is_floating_point():
+            options["dtype"] = values.dtype  # they wrap as in torch_scatter, with no warning
         return self.run(ops.aggregate, values, self.groups, reduce, **self._where(), **options)
 
     def softmax(self, log: bool) -> Tensor:
@@ -83,7 +85,7 @@ class Entries:
     def counts(self) -> Tensor:
         """The size of each group, shaped to broadcast against a table."""
         shape = [self.groups.shape[0] if d == self.axis else 1 for d in range(self.src.ndim)]
-        return self.aggregate(self.src.new_ones((), dtype=torch.int64).expand(shape), "sum")
+        return self.aggregate(self.src.new_ones((), dtype=torch.int64).expand(shape), "count")
 
     def unfold(self, values: Tensor, length: int | None) -> Tensor:
         """Back in the caller's layout, with `length` along `dim`."""

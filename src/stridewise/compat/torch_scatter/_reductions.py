@@ -5,6 +5,8 @@ from torch import Tensor
 
 from ... import _api as ops
 from ..._errors import DTypeError
+from ..._rules.reducers import MOST_UNCROWDED
+from ..._rules.symbols import surely
 from ._entries import Entries, widened
 
 
@@ -50,8 +52,24 @@ def _mean(entries: Entries, rounding: str) -> Tensor:
     src, start = entries.src, entries.start
     if src.dtype == torch.bool:
         raise DTypeError(f"a mean has no meaning for {src.dtype}")
-    integral = not (src.is_floating_point() or src.is_complex())
-    if start is None and not integral:
+    if not (src.is_floating_point() or src.is_complex()):
+        return _integer_mean(entries, rounding)
+    if start is None:
         return entries.aggregate(src, "mean")
-    totals = entries.totals(widened(src), None if start is None else widened(start))
-    return totals.div(entries.counts().clamp(min=1), rounding_mode=rounding if integral else None)
+    counts = entries.counts().clamp(min=1)
+    means = entries.totals(widened(src), widened(start)) / counts
+    if surely(entries.length <= MOST_UNCROWDED):
+        return means
+    accurate = entries.aggregate(widened(src), "mean") + widened(start) / counts
+    return accurate.where(counts > MOST_UNCROWDED, means)
+
+
+def _integer_mean(entries: Entries, rounding: str) -> Tensor:
+    """The sum may wrap, yet still tells what the floored mean leaves over."""
+    src, counts = entries.src.long(), entries.counts().clamp(min=1)
+    means = entries.aggregate(src, "mean")
+    left = entries.aggregate(src, "sum") - means * counts
+    if (start := entries.start) is not None:
+        left = left + start.long() % counts
+        means, left = means + start.long() // counts + left // counts, left % counts
+    return means + ((means < 0) & (left > 0)) if rounding == "trunc" else means
