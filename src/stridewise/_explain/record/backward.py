@@ -20,6 +20,9 @@ Edge = Any
 
 def tracked_operands(call: Call) -> dict[str, Edge]:
     """Those that need a gradient. Asked before the op, which may move its input in the graph."""
+    # One result's part of the gradient would pass for that of the whole call.
+    if len(call.several) > 1:
+        return {}
     reads = call.family in (Family.GATHER, Family.RANK)
     roles = [call.table_role] if reads else [call.source_role, "input", "weight"]
     tracked: dict[str, Edge] = {}

@@ -18,6 +18,7 @@ from ..steps.step import Record, Step, trouble_of
 from . import stand_ins
 from .backward import Edge, await_gradients, tracked_operands
 from .callers import Caller, running_span
+from .compat_steps import is_bookkeeping, sequel_of
 from .copied_bytes import COPYING_OPS, bytes_assigned, bytes_in_copy
 from .hidden_copies import COMPOSITES, copy_counter, may_hide_copies
 from .history import History, strided_placements
@@ -186,12 +187,14 @@ class Recorder:
     def _returned(self, seen: _Seen, returned: Any) -> bool:
         """False if it was not a step after all."""
         ledger, watch, call = self.ledger, seen.watch, seen.watch.call
+        if seen.caller.through_compat and is_bookkeeping(seen.name, call):
+            return False
         result = watch.result_among(returned)
         if call.family is Family.RESTRIDE and ledger.has_enough_views(seen.spot):
             ledger.count_step(seen.spot, "view")
             self._note_layouts(seen.name, seen.caller, seen.args[:1], [result])
             return True
-        if (cost := watch.cost(result)) is None:
+        if (cost := watch.cost(returned)) is None:
             return False
         effect, bytes_copied = cost
         moved = bytes_copied or watch.bytes_assigned()
@@ -225,8 +228,11 @@ class Recorder:
         via = "" if watch.call.op == seen.name else watch.call.op
         if via:  # The wrapper may go on to make something else of this result.
             site.names.pop("out", None)
+        elif effect != "failed" and watch.call.several and "out" in site.names:
+            site.names["out"] += "[0]"
+        notes = (*watch.notes, *(sequel_of(seen.name) if effect != "failed" else ()))
         origins = self._history.origins(watch.placement)
-        return Record(site, facts, effect, shape, origins, via, seen.spot, tuple(watch.notes))
+        return Record(site, facts, effect, shape, origins, via, seen.spot, notes)
 
     def _passed(
         self,

@@ -77,6 +77,9 @@ class Watch:
             return Normalised.trace(call, self._focus)
         if call.family is Family.RANK:
             return None
+        if len(call.several) > 1:
+            names = ", ".join(reducer.name for reducer in call.reducers)
+            self.notes = [f"out is the first of the results ({names}). All reduce these entries."]
         return Scattered.trace(operands_of(call), self._focus)
 
     def roles(self) -> dict[str, Any]:
@@ -93,11 +96,12 @@ class Watch:
         # With return_arg, topk and the like, the values come first.
         return returned[0] if isinstance(returned, tuple | list) else returned
 
-    def cost(self, result: Any) -> tuple[str, int] | None:
+    def cost(self, returned: Any) -> tuple[str, int] | None:
         """What kind of work it was, and the bytes copied. None if it is not a step after all."""
-        call, old = self.call, self.placement
+        call, old, result = self.call, self.placement, self.result_among(returned)
         if call.family not in LAYOUT_FAMILIES:
-            return self.index_effect, 0 if self.in_place else nbytes_of(result)
+            results = returned if call.several else [result]
+            return self.index_effect, 0 if self.in_place else sum(map(nbytes_of, results))
         new = self.made = placement_of(result) if old and is_array(result) else None
         if old is None or new is None:
             return None

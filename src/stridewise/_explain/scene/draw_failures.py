@@ -5,6 +5,7 @@ from ..steps.bad_index import BadIndex
 from ..steps.diagnosis import BadCall, BadView
 from ..steps.positions import Position
 from ..steps.site import Origin
+from ..steps.snapshot import MASKED
 from .draw_views import draw_array, seam_text
 from .grids import PLAIN, Names, grid
 from .model import Drawing, Keyed, Look, Note, Paint
@@ -50,7 +51,7 @@ def draw_bad_index(facts: BadIndex, names: Names) -> Drawing:
 
     def paint(position: Position) -> Paint:
         value = index.values[position]
-        if bounds.lowest <= value < bounds.size or value == bounds.ignored:
+        if value in (MASKED, bounds.ignored) or bounds.lowest <= value < bounds.size:
             return PLAIN
         but = valid if bounds.size else "no value is valid"
         return Paint(Look.BAD, formula=f"{at(facts.role, position)} = {value}, but {but}")

@@ -29,6 +29,10 @@ _SENTENCES = {
     Slope.LINEAR: "A value gets the gradient of the cell that it landed on, times its part there.",
     Slope.PRODUCT: "A factor gets its cell's gradient, times the product of the other factors.",
     Slope.WINNER: "Only the value that won gets its cell's gradient. Ties share it.",
+    Slope.END: "Only the value that was chosen gets its cell's gradient.",
+    Slope.WEIGHTED: "A value gets its cell's gradient, times its share of the weights there.",
+    Slope.SPREAD: "A value gets its cell's gradient, scaled by its distance from the mean there.",
+    Slope.SOFTMAX: "A value gets its cell's gradient, times its share of the exponentials there.",
 }
 
 
@@ -103,6 +107,8 @@ def _scatter_sentence(forward: Scattered, role: str) -> str:
         return "Each cell is still part of out, so it gets out's gradient unchanged."
     if rule.reducer is SUM and rule.alpha == 1 and "weight" not in forward.operands:
         return "A value gets the gradient of the cell that it landed on."
+    if rule.reducer.slope is Slope.WINNER and not rule.shares_ties:
+        return "Only the value that won gets its cell's gradient. Of ties, the first wins."
     return _SENTENCES[rule.reducer.slope]
 
 

@@ -1,14 +1,18 @@
 """The scatter family and aggregate. A colour is a destination: all that lands there has it."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
-from ..._rules.reducers import ASSIGN, Reducer
+import numpy as np
+
+from ..._rules.reducers import ASSIGN, AVERAGE, COUNT, STD, Reducer, Slope
 from ..._rules.shapes import replaced
 from ..steps.positions import Position
 from ..steps.scatter_trace import DimRule, KeyRule, Landing, Rule, Scattered, Term
+from ..steps.snapshot import MASKED
 from .grids import (
     DIM,
     PLAIN,
@@ -23,8 +27,10 @@ from .grids import (
     tones_of,
 )
 from .key_words import choice_sentence, element_sentence, lookup_text
-from .model import Drawing, Grid, Look, Paint
-from .words import MOST_TERMS, abridged, at, letters, number, operand, slice_noun
+from .model import Drawing, Grid, Look, Note, Paint
+from .words import MOST_TERMS, abridged, at, letters, listed, number, operand, slice_noun
+
+MOST_NAMED_HOLES = 2
 
 
 def draw(facts: Scattered, names: Names, operator: str) -> Drawing:
@@ -34,8 +40,9 @@ def draw(facts: Scattered, names: Names, operator: str) -> Drawing:
     out = {position: _result_paint(facts, position, tones) for position in landings}
     # Collisions are what there is to learn, so they come first.
     ranked = sorted(landings, key=lambda position: -min(landings[position].count, 2))
-    touched = {p: out[p] for p in ranked if landings[p].count or p == facts.focus}
-    along = range(rank) if _by_element(rule) else rule.dims
+    touched = {p: out[p] for p in ranked if _is_reached(landings[p]) or p == facts.focus}
+    has_holes = any(one.holes for one in landings.values())
+    along = range(rank) if _by_element(rule) or has_holes else rule.dims
     formulas, worked = chosen_formulas(touched, along, facts.focus)
     if worked is not None:
         out[worked] = replace(out[worked], focus=True)
@@ -43,7 +50,9 @@ def draw(facts: Scattered, names: Names, operator: str) -> Drawing:
     complete = facts.out.whole and all(len(one.terms) == one.count for one in landings.values())
 
     def paint(role: str, position: Position) -> Paint:
-        return settled(claims[role, position]) or (DIM if complete and role != "indptr" else PLAIN)
+        is_hole = rule.skipna and _is_hole(facts.operands[role].values[position])
+        is_idle = is_hole or (complete and role != "indptr")
+        return settled(claims[role, position]) or (DIM if is_idle else PLAIN)
 
     upright = rule.dims == (rank - 2,)
     grids = [grid(r, names, kept, partial(paint, r), upright) for r, kept in facts.operands.items()]
@@ -51,6 +60,9 @@ def draw(facts: Scattered, names: Names, operator: str) -> Drawing:
     untouched = "untouched" if "input" in facts.operands else "empty group, or not read"
     if "input" in facts.operands and _has_idle_entries(facts, grids):
         untouched = "untouched, or ignored"
+    if rule.skipna:
+        untouched = "skipped, empty group, or not read"
+    lost = "overwritten" if "input" in facts.operands else "passed over"
     sentence = _sentence(facts)
     if operator:
         sentence = f"{operator} computes value from the old cells, and then writes it over them."
@@ -62,9 +74,18 @@ def draw(facts: Scattered, names: Names, operator: str) -> Drawing:
         colours=colours,
         rule=_rule(facts),
         grids=grids,
-        legend=legend_for(grids, {Look.DIM: untouched, Look.HIDDEN: "overwritten"}),
+        legend=legend_for(grids, {Look.DIM: untouched, Look.HIDDEN: lost}),
         formulas=formulas,
+        notes=[*_notes(rule)],
     )
+
+
+def _is_reached(landing: Landing) -> bool:
+    return bool(landing.count or landing.holes)
+
+
+def _is_hole(value: Any) -> bool:
+    return value is MASKED or (isinstance(value, float | complex | np.generic) and value != value)
 
 
 def _has_idle_entries(facts: Scattered, grids: Sequence[Grid]) -> bool:
@@ -85,11 +106,13 @@ def _uses_input(facts: Scattered, landing: Landing) -> bool:
 
 def _result_paint(facts: Scattered, position: Position, tones: dict[Position, int]) -> Paint:
     rule, landing = facts.rule, facts.landings[position]
-    terms = landing.terms[-1:] if rule.reducer is ASSIGN else landing.terms
+    terms = rule.chosen(landing.terms)
     sources = [key("input", position)] * _uses_input(facts, landing)
     sources += [key(*place) for term in terms for place in _places(rule, term)]
     paint = Paint(Look.LIT, tones[line_of(position, rule.dims)]) if landing.count else DIM
-    formula = f"{at('out', position)} = {_formula(facts, position, landing)}"
+    formula = (
+        f"{at('out', position)} = {_formula(facts, position, landing)}{_skipping(rule, landing)}"
+    )
     return replace(paint, sources=tuple(sources), formula=formula)
 
 
@@ -102,11 +125,12 @@ def _claims(
         live = replace(out[position], sources=(), formula="")
         overwritten = Paint(Look.HIDDEN, live.tone)
         claims["input", position].append(live if _uses_input(facts, landing) else overwritten)
-        for term in landing.terms:
-            lost = rule.reducer is ASSIGN and term is not landing.terms[-1]
+        turns = range(len(landing.terms))
+        for turn, term in enumerate(landing.terms):
+            lost = turn not in rule.chosen(turns)
             for role, place in _places(rule, term):
                 claims[role, place].append(
-                    overwritten if lost and role == rule.source_role else live
+                    overwritten if lost and role in (rule.source_role, "weight") else live
                 )
     return claims
 
@@ -141,7 +165,8 @@ def _formula(facts: Scattered, position: Position, landing: Landing) -> str:
     rule, result = facts.rule, number(facts.out.values[position])
     if not landing.count:
         start = at("input", position) if "input" in facts.operands else "fill"
-        return f"{start} = {result}, as nothing lands here"
+        value = result if rule.reducer is COUNT else f"{start} = {result}"
+        return f"{value}, as nothing {'is left' if landing.holes else 'lands'} here"
     terms = [_term(rule, term) for term in landing.terms]
     if rule.reducer is ASSIGN:
         text = f"{terms[-1][0]} = {result}"
@@ -153,8 +178,26 @@ def _formula(facts: Scattered, position: Position, landing: Landing) -> str:
         terms.insert(0, (at("input", position), operand(facts.operands["input"].values[position])))
     count = landing.count + rule.include_self
     symbols, values = (_folded(rule.reducer, side, count) for side in zip(*terms, strict=True))
+    if rule.reducer is AVERAGE and "weight" in facts.operands:
+        weights = [
+            (at("weight", one.weight_at or ()), operand(one.weight)) for one in landing.terms
+        ]
+        symbols, values = (
+            f"({' + '.join(abridged(above, count))}) / ({' + '.join(abridged(below, count))})"
+            for above, below in zip(
+                zip(*terms, strict=True), zip(*weights, strict=True), strict=True
+            )
+        )
     stages = dict.fromkeys([symbols, result if values == f"({result})" else values, result])
     return " = ".join(stages) + (f" ({count:,} terms)" if count > MOST_TERMS else "")
+
+
+def _skipping(rule: Rule, landing: Landing) -> str:
+    if not landing.holes:
+        return ""
+    if landing.hole_count > MOST_NAMED_HOLES:
+        return f", skipping {landing.hole_count:,} entries"
+    return f", skipping {listed([_term(rule, hole)[0] for hole in landing.holes])}"
 
 
 def _term(rule: Rule, term: Term) -> tuple[str, str]:
@@ -168,7 +211,7 @@ def _term(rule: Rule, term: Term) -> tuple[str, str]:
 
 def _folded(reducer: Reducer, terms: Sequence[str], count: int) -> str:
     terms = abridged(terms, count)
-    if count == 1:
+    if count == 1 and reducer.slope not in (Slope.SPREAD, Slope.NONE):
         return terms[0]
     if not reducer.symbol:
         bare = (t[1:-1] if t.startswith("(") and "*" not in t else t for t in terms)
@@ -211,4 +254,13 @@ def _rule(facts: Scattered) -> str:
     if rule.include_self and rule.reducer.symbol and not rule.reducer.averages:
         return f"{target} {rule.reducer.symbol}= {value}"
     start = "input and " if rule.include_self else ""
+    if rule.reducer is AVERAGE and "weight" in facts.operands:
+        return f"{target} = sum of each {value} that lands there, over the sum of their weights"
     return f"{target} = {rule.reducer.name} of {start}each {value} that lands there"
+
+
+def _notes(rule: Rule) -> Iterator[Note]:
+    if rule.reducer.slope is Slope.SPREAD:
+        divisor = f"(count - {operand(rule.correction)})" if rule.correction else "the count"
+        text = f"The var is the sum of the squared distances from the mean, over {divisor}."
+        yield Note("note", f"{text} The std is its root." if rule.reducer is STD else text)

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._rules.dtypes import Array
+from ..._rules.rich_arrays import is_masked_array
 from ..._rules.shapes import distinct
 from .call import Call
-from .index_reading import borrow_index, borrow_row, dim_of, group_count
+from .index_reading import borrow_row, borrow_with_mask, dim_of, group_count
 from .index_repairs import index_hints
 from .inspection import numbers_of
 from .lookup_reading import lookup_of
@@ -51,19 +52,22 @@ class BadIndex:
 
 def find_bad_index(call: Call) -> BadIndex | None:
     for role, index, dim, bounds in _indices(call):
-        held = distinct(index)
-        if index.dtype.kind not in "iu" or not index.size:
+        masked = is_masked_array(index)
+        held = np.ma.compressed(index) if masked else distinct(index)
+        if index.dtype.kind not in "iu" or not held.size:
             continue
         if int(held.min()) >= bounds.lowest and int(held.max()) < bounds.size:
             continue
         if not (bad := bounds.refuses(held)).any():
             continue
+        if masked:
+            bad = np.ma.filled(bounds.refuses(index), False)
         first = tuple(map(int, np.unravel_index(bad.argmax(), bad.shape)))
-        found = Snapshot.near(index, [first]), first, int(bad.sum()) * (index.size // held.size)
+        found = Snapshot.near(index, [first]), first, int(bad.sum()) * (index.size // bad.size)
         fix = _fix(call, role, held, bounds)
         if role == "groups":
             return BadIndex(role, *found, dim, bounds, "out", None, fix)
-        table = Snapshot.near(borrow_row(call.arguments[call.table_role]))
+        table = Snapshot.near(borrow_with_mask(call, call.table_role, borrow_row))
         return BadIndex(role, *found, dim, bounds, call.table_role, table, fix)
     return None
 
@@ -86,8 +90,8 @@ def _indices(call: Call) -> Iterator[tuple[str, Array, int | None, Bounds]]:
     """Each index of a call, with its role, the dim that it points into and its bounds."""
     if call.family in (Family.RANK, Family.SEGMENT):
         return
-    given = call.arguments[call.table_role]
-    table = (numbers_of(given) if call.like == "key" else borrow_row(given)).shape
+    read = numbers_of if call.like == "key" else borrow_row
+    table = borrow_with_mask(call, call.table_role, read).shape
     if call.family in (Family.GATHER, Family.PUT) and not call.by_element:
         lookup = lookup_of(call, table)
         addressing = lookup.addressing
@@ -102,4 +106,4 @@ def _indices(call: Call) -> Iterator[tuple[str, Array, int | None, Bounds]]:
         if call.arguments.get(role) is not None:
             size = group_count(call) if role == "groups" else table[dim]
             bounds = Bounds(size, call.wraps, call.ignored(role))
-            yield role, borrow_index(call.arguments[role]), dim, bounds
+            yield role, borrow_with_mask(call, role), dim, bounds

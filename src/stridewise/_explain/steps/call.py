@@ -7,7 +7,7 @@ import numpy as np
 from ..._api.by_key import Selection
 from ..._api.groups import Groups, unwrapped
 from ..._api.table import OPERATIONS
-from ..._rules.reducers import ASSIGN, PROD, SUM, Reducer, reducer_named
+from ..._rules.reducers import ASSIGN, PROD, STATISTICS, SUM, Reducer, reducer_named
 from ..._rules.shapes import Shape
 from .inspection import shape_of
 from .positions import Position
@@ -33,7 +33,7 @@ _SYNONYMS: dict[str, tuple[str, ...]] = {
     "axis": ("dim",),
 }
 _INTEGERS = frozenset([int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])])
-_OTHER_REDUCERS = {"add": SUM, "multiply": PROD, "mul": PROD, "assign": ASSIGN}
+_OTHER_REDUCERS = {"multiply": PROD, "assign": ASSIGN}
 
 
 class Call(NamedTuple):
@@ -109,14 +109,33 @@ class Call(NamedTuple):
         return "value" if self.family is Family.PUT else "src"
 
     @property
+    def several(self) -> tuple[Any, ...]:
+        """What an aggregate's `reduce` holds, if that is a tuple or a list."""
+        names = self.arguments.get("reduce")
+        is_several = self.family is Family.AGGREGATE and isinstance(names, tuple | list)
+        return tuple(names or ()) if is_several else ()
+
+    @property
+    def reducers(self) -> tuple[Reducer, ...]:
+        return tuple(reducer_named(name, STATISTICS) for name in self.several) or (self.reducer,)
+
+    @property
     def reducer(self) -> Reducer:
+        """Of several, the first."""
         arguments = self.arguments
+        if self.several:
+            return self.reducers[0]
         if "reduce" in arguments:
-            return _OTHER_REDUCERS.get(arguments["reduce"]) or reducer_named(arguments["reduce"])
+            name = arguments["reduce"]
+            return _OTHER_REDUCERS.get(name) or reducer_named(name, STATISTICS)
         if self.family is Family.PUT and "reducer" not in arguments:
             return SUM if arguments.get("accumulate") else ASSIGN
         reducer: Reducer = arguments.get("reducer") or self.primitive.reducer
         return reducer
+
+    @property
+    def skipna(self) -> bool:
+        return self.family is Family.AGGREGATE and bool(self.arguments.get("skipna"))
 
     @property
     def wraps(self) -> bool:

@@ -3,8 +3,11 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from math import prod
+from typing import Any
 
 from ..._errors import StridewiseError
+from ..._rules.dtypes import Array
+from ..._rules.rich_arrays import is_masked_array
 from ..._rules.shapes import Shape, replaced
 from .advice import Advice
 from .bad_index import BadIndex
@@ -49,9 +52,14 @@ def diagnose(call: Call, placement: Placement | None) -> BadView | BadCall:
     return BadCall(_operands(call), advice_for(call))
 
 
+def _values(operand: Any) -> Array | None:
+    is_shown_masked = is_masked_array(operand) and not operand.dtype.names
+    return operand if is_shown_masked else values_of(operand)
+
+
 def _operands(call: Call) -> dict[str, Snapshot]:
     given = (role for role in _ARRAY_ROLES if call.arguments.get(role) is not None)
-    operands = {role: values_of(call.arguments[role]) for role in given}
+    operands = {role: _values(call.arguments[role]) for role in given}
     if call.like == "key":
         with suppress(StridewiseError):
             operands |= dict(key_arrays(call).values())

@@ -13,7 +13,7 @@ from .lookup import Addressing, Lookup
 from .lookup_reading import elementwise, flat_lookup, lookup_of
 from .positions import Position
 from .signatures import Library
-from .snapshot import Snapshot, Window, focus_in, positions, same_value, window_around
+from .snapshot import Snapshot, Window, focus_in, positions, same_value, value_at, window_around
 
 
 class Choice(NamedTuple):
@@ -74,7 +74,9 @@ class Gathered:
             call.table_role,
             Snapshot.near(table, list(read.values())),
             _chooser_snapshots(lookup, window, choices),
-            Snapshot(addressing.shape, window, {at: table.item(cell) for at, cell in read.items()}),
+            Snapshot(
+                addressing.shape, window, {at: value_at(table, cell) for at, cell in read.items()}
+            ),
             choices,
             focus,
             lookup.kept(),

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._rules.dtypes import Array, float_limits
-from ..._rules.reducers import Slope
+from ..._rules.reducers import MIN, STD, Slope
 from .call import Disagreement, Source
 from .gather_trace import Gathered
 from .positions import Position
@@ -61,14 +61,20 @@ def gradient_of(
     values = Snapshot(operand.shape, operand.window, dict.fromkeys(operand.values))
     if real is not None:
         values = Snapshot.of(real.reshape(operand.shape), operand.window)
-    eps = float(float_limits(upstream.dtype).eps)
+    # With dtype=, the operand may be coarser than the result.
+    eps = max(float(float_limits(x.dtype).eps) for x in (upstream, real) if x is not None)
+    # These slopes hold a difference, whose error does not shrink as it does.
+    cancels = isinstance(facts, Scattered) and facts.rule.reducer.gives_floats
     for at, inflow in inflows.items():
         if real is None:
             values.values[at] = inflow.total
             continue
         scale = sum(abs(one.factor * upstream.item(one.out_at)) for one in inflow.shares)
         slack = (inflow.share_count + 2) * eps * (scale + abs(inflow.total))
-        if abs(values.values[at] - inflow.total) > slack:
+        if cancels:
+            slack += eps**0.5 * (scale + sum(abs(upstream.item(s.out_at)) for s in inflow.shares))
+        found = values.values[at]
+        if abs(found - inflow.total) > slack or np.isfinite(found) != np.isfinite(inflow.total):
             raise Disagreement
     wanted = [share.out_at for inflow in inflows.values() for share in inflow.shares]
     return Gradient(role, Snapshot.near(upstream, wanted), indices, values, inflows)
@@ -127,26 +133,47 @@ def _shares(
     rule, terms = facts.rule, landing.terms
     scales = [rule.alpha * (1 if term.weight_at is None else term.weight) for term in terms]
     values = [term.value * scale for term, scale in zip(terms, scales, strict=True)]
-    if "input" in facts.operands and (rule.include_self or not terms):
-        own, *slopes = _slopes(facts, at, [facts.operands["input"].values[at], *values])
+    if not terms:
+        own, slopes = 1, []
+    elif rule.include_self:
+        own, *slopes = _slopes(facts, at, [facts.operands["input"].values[at], *values], scales)
     else:
-        own, slopes = 0, _slopes(facts, at, values)
+        own, slopes = 0, _slopes(facts, at, values, scales)
+    # An average's weight is in the divisor too.
+    level = facts.out.values[at] if rule.reducer.slope is Slope.WEIGHTED else 0
     yield "input", at, Share(at, own)
     for term, slope, scale in zip(terms, slopes, scales, strict=True):
         yield rule.source_role, term.source_at, Share(at, slope * scale, term.chosen_by)
         if term.weight_at is not None:
-            yield "weight", term.weight_at, Share(at, slope * term.value, term.chosen_by)
+            yield "weight", term.weight_at, Share(at, slope * (term.value - level), term.chosen_by)
 
 
-def _slopes(facts: Scattered, at: Position, values: list[Any]) -> list[Any]:
-    reducer, places = facts.rule.reducer, range(len(values))
+@np.errstate(all="ignore")
+def _slopes(facts: Scattered, at: Position, values: list[Any], weights: list[Any]) -> list[Any]:
+    rule, result, places = facts.rule, facts.out.values[at], range(len(values))
+    reducer = rule.reducer
     match reducer.slope:
-        case Slope.LAST:
-            return [int(place == places[-1]) for place in places]
+        case Slope.LAST | Slope.END:
+            return [int(place in rule.chosen(places)) for place in places]
         case Slope.LINEAR:
             return [1 / len(values) if reducer.averages else 1 for _ in places]
         case Slope.PRODUCT:
             return [prod(values[:place] + values[place + 1 :]) for place in places]
         case Slope.WINNER:
-            best = min(values, key=lambda value: abs(value - facts.out.values[at]), default=None)
-            return [(value == best) / values.count(best) for value in values]
+            best = values[(np.argmin if reducer is MIN else np.argmax)(values)]  # A NaN wins.
+            if not rule.shares_ties:
+                return [int(place == values.index(best)) for place in places]
+            return [(value is best or value == best) / values.count(best) for value in values]
+        case Slope.WEIGHTED:
+            return [np.divide(1, sum(weights)).item() for _ in places]
+        case Slope.SPREAD:
+            freedom = len(values) - rule.correction
+            if freedom <= 0 or result == 0:
+                return [0 for _ in places]
+            divisor = freedom * result if reducer is STD else freedom / 2
+            return list(map(float, (np.array(values) - np.mean(values)) / divisor))
+        case Slope.SOFTMAX:
+            log = np.logaddexp.reduce(values)
+            return [0 if value == -np.inf else float(np.exp(value - log)) for value in values]
+        case Slope.NONE:
+            return [0 for _ in places]

@@ -11,7 +11,7 @@ from ..._rules.keys import KeyShapeError
 from ..._rules.shapes import broadcast_shape, replaced
 from .advice import Advice
 from .call import Call
-from .index_reading import borrow_index, dim_of
+from .index_reading import borrow_with_mask, dim_of
 from .index_repairs import holds_whole_numbers, index_hints, spelling_for
 from .inspection import dtype_name, shape_of
 from .lookup_reading import key_arrays, key_items, lookup_of
@@ -59,7 +59,7 @@ def _not_integers(role: str, given: Any) -> Advice:
 def _wrong_index_dtype(call: Call) -> Advice | None:
     for role in ("index", "groups", "take"):
         given = call.arguments.get(role)
-        if given is not None and borrow_index(given).dtype.kind not in "iu":
+        if given is not None and borrow_with_mask(call, role).dtype.kind not in "iu":
             advice = _not_integers(role, given)
             hints = index_hints(call) if call.by_element else ""
             return Advice(advice.why, hints or advice.fix)
@@ -87,8 +87,9 @@ def _wrong_index_shape(call: Call) -> Advice | None:
 def _wrong_source_shape(call: Call) -> Advice | None:
     if call.family in (Family.AGGREGATE, Family.SOFTMAX):
         table, take = call.table_shape, call.arguments.get("take")
-        entries = table[dim_of(call, len(table))] if take is None else borrow_index(take).size
-        groups = borrow_index(call.arguments["groups"]).shape
+        rows = table[dim_of(call, len(table))]
+        entries = rows if take is None else borrow_with_mask(call, "take").size
+        groups = borrow_with_mask(call, "groups").shape
         why = f"There are {entries:,} entries, and groups has shape {groups}."
         return None if groups == (entries,) else Advice(why, f"Give groups shape ({entries},).")
     role = call.source_role

@@ -1,5 +1,6 @@
 """Reads the index and the dim of a call, as the gathers, scatters and aggregates share them."""
 
+from collections.abc import Callable
 from operator import index as as_integer
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from ..._api.groups import Groups
 from ..._rules.dtypes import Array
+from ..._rules.rich_arrays import is_masked_array
 from ..._rules.shapes import Shape
 from .call import Call
 from .inspection import numbers_of, shape_of
@@ -26,9 +28,17 @@ def borrow_index(index: Any) -> Array:
     return values if values.size else values.astype(np.int64)
 
 
+def borrow_with_mask(call: Call, role: str, borrow: Callable[[Any], Array] = borrow_index) -> Array:
+    """An operand, which stays a masked array if the call skips what is masked."""
+    given: Array = call.arguments[role]
+    return given if call.skipna and is_masked_array(given) else borrow(given)
+
+
 def landing_index(call: Call, role: str, size: int | None = None) -> Array:
     """The index with `NOWHERE` for what is ignored. Given the dim's `size`, negatives wrap."""
-    given = index = borrow_index(call.arguments[role])
+    given = index = borrow_with_mask(call, role)
+    if is_masked_array(given):
+        given = index = np.where(np.ma.getmaskarray(given), NOWHERE, np.asarray(given, np.int64))
     if size and call.wraps and given.size and given.min() < 0:
         index = given.astype(np.int64) % size
     if (ignored := call.ignored(role)) is not None:

@@ -10,6 +10,7 @@ from .call import Call
 from .index_mistakes import INDEX_MISTAKES
 from .inspection import dtype_name
 from .layout_mistakes import LAYOUT_MISTAKES
+from .reducer_mistakes import REDUCER_MISTAKES
 from .signatures import Family, Library
 
 # What an op asks of its arguments, for a failure that nothing more exact explains.
@@ -18,7 +19,10 @@ _DEMANDS = {
     Family.RANK: "a dim that the input has, and no more values than that dim holds",
     Family.SCATTER: "a writable input, an index of integers, and values of the input's dtype",
     Family.PUT: "a writable input, and values of its dtype that broadcast to what the key selects",
-    Family.AGGREGATE: "one group, take and weight for each entry, and a known reducer",
+    Family.AGGREGATE: (
+        "one group, take and weight for each entry, options of the right types, and a weight, fill "
+        "and out that fit the result's shape and dtype"
+    ),
     Family.SEGMENT: "offsets that rise from 0 to at most the number of entries",
     Family.SOFTMAX: "scores that are floats, and one group for each",
     Family.REORDER: "sizes that are integers, and that hold exactly the input's elements",
@@ -32,7 +36,7 @@ def advice_for(call: Call) -> Advice:
         f"{call.op.strip('_')} needs {_DEMANDS[call.family]}.",
         "Change the argument that the error names.",
     )
-    others = _first_advice(call, [_unwritable, _mixed_dtypes, _narrow_index])
+    others = _first_advice(call, [*REDUCER_MISTAKES, _unwritable, _mixed_dtypes, _narrow_index])
     return misfit_in(call) or others or general
 
 

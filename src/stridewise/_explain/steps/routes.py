@@ -20,6 +20,9 @@ class Arrivals:
     entries: Array
     reads: Array
 
+    def where(self, wanted: Array) -> "Arrivals":
+        return Arrivals(self.entries[wanted], self.reads[wanted])
+
 
 NOTHING = Arrivals(np.empty(0, np.int64), np.empty(0, np.int64))
 

@@ -5,15 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from ..._api.statistics import statistics_of
 from ..._hosts import borrow
+from ..._primitives.statistics import Statistics
 from ..._rules.dtypes import Array
-from ..._rules.reducers import ASSIGN
+from ..._rules.literals import LITERALS
+from ..._rules.reducers import ASSIGN, COUNT
+from ..._rules.rich_arrays import is_masked_array
 from ..._rules.shapes import replaced
 from .call import Call
 from .index_reading import (
     NOWHERE,
     borrow_index,
     borrow_row,
+    borrow_with_mask,
     dim_of,
     group_count,
     landing_index,
@@ -58,18 +63,39 @@ def _put(call: Call) -> Operands:
     return Operands(rule, KeyRoute(lookup), target, source, lookup.given)
 
 
+def statistics_in(call: Call) -> Statistics:
+    """An aggregate's own primitive, which knows the dtypes of its terms and results."""
+    given = call.arguments
+    options = {"reducer": call.reducer, "others": call.reducers[1:]}
+    return statistics_of(given["src"], 0, given.get("dtype"), given.get("correction", 1), **options)
+
+
 def _aggregate(call: Call) -> Operands:
     arguments = call.arguments
-    source, groups, take = borrow(arguments["src"]), landing_index(call, "groups"), None
-    indices = {"groups": borrow_index(arguments["groups"])}
+    source, statistics = borrow_with_mask(call, "src", borrow), statistics_in(call)
+    if isinstance(arguments["src"], LITERALS) and arguments.get("out") is not None:
+        source = statistics.fitted("src", arguments["src"], borrow(arguments["out"]).dtype)
+    groups, take = landing_index(call, "groups"), None
+    indices = {"groups": borrow_with_mask(call, "groups")}
     if arguments.get("take") is not None:
-        take, indices["take"] = landing_index(call, "take"), borrow_index(arguments["take"])
-        if call.ignored("take") is not None:
+        take, indices["take"] = landing_index(call, "take"), borrow_with_mask(call, "take")
+        if call.ignored("take") is not None or is_masked_array(indices["take"]):
             groups = np.where(take == NOWHERE, NOWHERE, groups.astype(np.int64))
-    weight = None if arguments.get("weight") is None else _as_stored(arguments["weight"], source)
-    fill, dim = _as_stored(arguments.get("fill", 0), source), dim_of(call, source.ndim)
+
+    def operand(role: str) -> Array:
+        if isinstance(given := arguments.get(role, 0), LITERALS):
+            return statistics.fitted(role, given, source.dtype)
+        return borrow_with_mask(call, role, borrow)
+
+    reducer, dim = statistics.reducer, dim_of(call, source.ndim)
+    weight = None if arguments.get("weight") is None else operand("weight")
+    fill = np.zeros(()) if reducer is COUNT else operand("fill")
+    with np.errstate(all="ignore"):
+        fill = fill.astype(statistics.result_dtype(reducer, source.dtype), copy=False)
     rule = DimRule(
-        reducer=call.reducer,
+        reducer=reducer,
+        skipna=call.skipna,
+        correction=statistics.correction,
         include_self=False,
         source_role="src",
         fill_shape=fill.shape,
@@ -80,7 +106,8 @@ def _aggregate(call: Call) -> Operands:
     )
     start = np.broadcast_to(fill, replaced(source.shape, dim, group_count(call)))
     route = DimRoute(dim, groups, False, "groups", take)
-    return Operands(rule, route, start, source, indices, weight)
+    term_dtype = statistics.term_dtype(source.dtype)
+    return Operands(rule, route, start, source, indices, weight, term_dtype)
 
 
 def _segment(call: Call) -> Operands:

@@ -3,20 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ..._hosts import borrow
-from ..._rules.dtypes import Array
-from ..._rules.reducers import ASSIGN, Reducer
+from ..._rules.dtypes import Array, DType, is_number, widened
+from ..._rules.reducers import ASSIGN, FIRST, LAST, Reducer
 from ..._rules.shapes import Shape, replaced
 from .call import Disagreement, Source
 from .folding import Check, check_for
 from .lookup import Addressing
 from .positions import Position, broadcast_position
-from .routes import Arrivals, Route
-from .snapshot import WHOLE_ROW, Snapshot, Window, focus_in, window_around, window_on
+from .routes import NOTHING, Arrivals, Route
+from .snapshot import WHOLE_ROW, Snapshot, Window, focus_in, value_at, window_around, window_on
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class Landing:
     arrivals: Arrivals
     terms: tuple[Term, ...]  # The first few and the last, where there are very many.
     check: Check
+    holes: tuple[Term, ...] = ()  # The entries that `skipna` left out, abridged as the terms are.
+    hole_count: int = 0
 
     @property
     def count(self) -> int:
@@ -51,11 +55,18 @@ class Rule:
     scalars: frozenset[str] = frozenset()
     alpha: Any = 1
     fill_shape: Shape | None = None  # Set where there is no input, as for aggregate.
+    skipna: bool = False
+    correction: float = 1
 
     @property
     def dims(self) -> tuple[int, ...]:
         """The result's dims along which the index chooses."""
         raise NotImplementedError
+
+    @property
+    def shares_ties(self) -> bool:
+        """Whether equal winners share a gradient. In an aggregate, the first takes it all."""
+        return self.fill_shape is None
 
     def source_position(self, at: Position, read: Any) -> Position:
         """`read` is one of an `Arrivals`' reads, or the array of them all."""
@@ -64,6 +75,12 @@ class Rule:
     def weight_position(self, at: Position, entry: Any) -> Position | None:
         return None
 
+    def chosen(self, landed: Sequence[T]) -> Sequence[T]:
+        """Those that a cell is made from. Some reducers keep one by its place alone."""
+        if self.reducer is FIRST:
+            return landed[:1]
+        return landed[-1:] if self.reducer in (ASSIGN, LAST) else landed
+
     def sources(self, at: Position, arrivals: Arrivals) -> list[Source]:
         pairs = list(zip(arrivals.entries.tolist(), arrivals.reads.tolist(), strict=True))
         found: list[Source] = []
@@ -71,7 +88,7 @@ class Rule:
             found.append(("input", () if "input" in self.scalars else at))
         elif self.fill_shape and not pairs:
             found.append(("fill", broadcast_position(at, self.fill_shape)))
-        for entry, read in pairs[-1:] if self.reducer is ASSIGN else pairs:
+        for entry, read in self.chosen(pairs):
             found.append((self.source_role, self.source_position(at, read)))
             if weight_at := self.weight_position(at, entry):
                 found.append(("weight", weight_at))
@@ -123,33 +140,59 @@ class Operands:
     source: Array
     indices: dict[str, Array]  # As the user gave them, by role.
     weight: Array | None = None
+    term_dtype: DType | None = None  # What an aggregate reads its source and weight as.
 
     def land(self, at: Position, arrivals: Arrivals) -> Landing:
-        rule, entries = self.rule, arrivals.entries
-        start = self.start[(*at, None)]
-        if not entries.size:
-            return Landing(arrivals, (), check_for(start, ASSIGN, self.start.dtype))
-        cells: Any = (*rule.source_position(at, arrivals.reads), ...)
-        values = self.source[cells]
-        if values.shape != entries.shape:
-            values = np.broadcast_to(values, entries.shape)
+        rule, start, skipped = self.rule, self.start[(*at, None)], NOTHING
+        if rule.skipna and arrivals.entries.size:
+            holes = self._holes(at, arrivals)
+            arrivals, skipped = arrivals.where(~holes), arrivals.where(holes)
+        if arrivals.entries.size:
+            values, weights = self._values(at, arrivals)
+            if rule.include_self:
+                values = np.concatenate([start, values.astype(start.dtype)])
+            check = check_for(values, rule.reducer, start.dtype, weights, rule.correction)
+        else:
+            check = check_for(start, ASSIGN, start.dtype)
+        terms = self._terms(at, arrivals)
+        return Landing(arrivals, terms, check, self._terms(at, skipped), skipped.entries.size)
+
+    def _factors(self, at: Position, arrivals: Arrivals) -> list[Array]:
+        """Each entry's value, and its weight if it has one, as they were given."""
+        cells: Any = (*self.rule.source_position(at, arrivals.reads), ...)
+        if self.weight is None:
+            return [self.source[cells]]
+        return [self.source[cells], self.weight[self.rule.weight_position(at, arrivals.entries)]]
+
+    def _values(self, at: Position, arrivals: Arrivals) -> tuple[Array, Array | None]:
+        """The terms that are reduced, and the weights within them."""
+        reducer, alpha = self.rule.reducer, self.rule.alpha
+        factors = [np.broadcast_to(x, arrivals.entries.shape) for x in self._factors(at, arrivals)]
+        if (term := self.term_dtype) is not None:
+            wide = widened(self.start.dtype) if reducer.gives_floats else reducer.accumulator(term)
+            factors = [x.astype(term, copy=False).astype(wide, copy=False) for x in factors]
+        values = factors[0]
         if self.weight is not None:
-            values = values * self.weight[rule.weight_position(at, entries)]
-        if rule.alpha != 1:
-            values = values * np.asarray(rule.alpha).astype(values.dtype)
-        if rule.include_self:
-            values = np.concatenate([start, values.astype(start.dtype)])
-        shown = sorted({*range(min(entries.size, WHOLE_ROW)), entries.size - 1})
-        terms = map(
-            partial(self._term, at), entries[shown].tolist(), arrivals.reads[shown].tolist()
-        )
-        return Landing(arrivals, tuple(terms), check_for(values, rule.reducer, self.start.dtype))
+            return values * factors[1], factors[1]
+        return values if alpha == 1 else values * np.asarray(alpha).astype(values.dtype), None
+
+    def _holes(self, at: Position, arrivals: Arrivals) -> Array:
+        values, _ = self._values(at, arrivals)
+        holes: Array = np.any([np.ma.getmaskarray(x) for x in self._factors(at, arrivals)], axis=0)
+        can_be_nan = is_number(values.dtype) or values.dtype.kind in "mM"
+        return holes | np.isnan(values) if can_be_nan else holes
+
+    def _terms(self, at: Position, arrivals: Arrivals) -> tuple[Term, ...]:
+        count = arrivals.entries.size
+        shown = sorted({*range(min(count, WHOLE_ROW)), count - 1}) if count else []
+        entries, reads = arrivals.entries[shown].tolist(), arrivals.reads[shown].tolist()
+        return tuple(map(partial(self._term, at), entries, reads))
 
     def _term(self, at: Position, entry: int, read: int) -> Term:
         source_at = self.rule.source_position(at, read)
         weight_at = self.rule.weight_position(at, entry)
-        weight = None if self.weight is None or not weight_at else self.weight.item(weight_at)
-        value = self.source.item(source_at)
+        weight = None if self.weight is None or not weight_at else value_at(self.weight, weight_at)
+        value = value_at(self.source, source_at)
         return Term(self.route.choosing(at, entry), source_at, value, weight_at, weight)
 
     def snapshots(self, window: Window, terms: Sequence[Term]) -> dict[str, Snapshot]:
@@ -190,9 +233,12 @@ class Scattered:
         with np.errstate(all="ignore"):
             landings = {at: arrays.land(at, hits) for at, hits in route.arrivals(window).items()}
         cells = sorted(landings, key=lambda at: at != focus)
-        operands = arrays.snapshots(window, [term for at in cells for term in landings[at].terms])
+        terms = [term for at in cells for term in (*landings[at].terms, *landings[at].holes)]
+        operands = arrays.snapshots(window, terms)
         out = Snapshot(shape, window, {})
-        return cls(arrays.rule, operands, out, landings, focus, route.kept())
+        # An index alone does not tell where the holes are.
+        kept_route = None if arrays.rule.skipna else route.kept()
+        return cls(arrays.rule, operands, out, landings, focus, kept_route)
 
     @property
     def index_roles(self) -> list[str]:

@@ -6,7 +6,10 @@ from itertools import chain, product
 from math import prod
 from typing import Any
 
+import numpy as np
+
 from ..._rules.dtypes import Array
+from ..._rules.rich_arrays import is_masked_array
 from ..._rules.shapes import Shape
 from .positions import Position, inside
 
@@ -18,6 +21,7 @@ WINDOW_SHEET = (6, 4)
 WINDOW_SLICE = (3, 4)  # With more dims, two of these are drawn.
 # An index up to this size is kept whole, so that sources can be traced outside the window too.
 KEPT_INDEX = 16_384
+MASKED = "--"  # Stands for a masked element, as where NumPy prints one.
 
 # The coordinates kept along each dim, ascending.
 Window = tuple[tuple[int, ...], ...]
@@ -66,6 +70,13 @@ def window_around(shape: Shape, focus: Position | None) -> Window:
     return window_on(shape, [] if focus is None else [focus])
 
 
+def value_at(array: Array, at: Position | int) -> Any:
+    """As a Python object, but for a time, which that would turn into a bare integer or None."""
+    if is_masked_array(array) and np.ma.is_masked(array[at]):
+        return MASKED
+    return array[at] if array.dtype.kind in "mM" else array.item(at)
+
+
 def same_value(a: Any, b: Any) -> bool:
     """Equality under which NaN is itself, within records too."""
     return bool(a == b) or repr(a) == repr(b)
@@ -81,7 +92,7 @@ class Snapshot:
 
     @classmethod
     def of(cls, array: Array, window: Window) -> "Snapshot":
-        return cls(array.shape, window, {at: array.item(at) for at in positions(window)})
+        return cls(array.shape, window, {at: value_at(array, at) for at in positions(window)})
 
     @classmethod
     def near(cls, array: Array, wanted: Sequence[Position] = ()) -> "Snapshot":

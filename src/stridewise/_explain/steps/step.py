@@ -88,7 +88,7 @@ class Step:
         if found is None:
             raise IndexRangeError(
                 f"sources: {at} is outside the window that this {self.op} kept of its large "
-                f"index. Run explain again with focus={at}."
+                f"operands. Run explain again with focus={at}."
             )
         return found
 

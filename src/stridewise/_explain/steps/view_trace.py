@@ -16,6 +16,7 @@ from .snapshot import (
     focus_in,
     positions,
     same_value,
+    value_at,
     window_around,
     window_on,
 )
@@ -34,7 +35,9 @@ class Stretch:
     @classmethod
     def of(cls, storage: Array | None, size: int, wanted: list[int]) -> "Stretch":
         kept = range(size) if size <= WHOLE_CELLS else list(dict.fromkeys(wanted))[:STRIP_CELLS]
-        return cls(size, {at: None if storage is None else storage.item(at) for at in sorted(kept)})
+        return cls(
+            size, {at: None if storage is None else value_at(storage, at) for at in sorted(kept)}
+        )
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,7 @@ class Laid:
         """Read through the storage, since `array` may have taken another layout in place."""
         layout, storage = placement.layout, storage_of(array, placement)
         values = {
-            at: None if storage is None else storage.item(layout.address(at))
+            at: None if storage is None else value_at(storage, layout.address(at))
             for at in positions(window)
         }
         wanted = [layout.address(at) for at in first or values]
@@ -68,7 +71,7 @@ class Laid:
         laid = cls.of(array, placement, window, reading_from(window, focus))
         real = values_of(array)
         if real is not None and not all(
-            same_value(real.item(at), value) for at, value in laid.grid.values.items()
+            same_value(value_at(real, at), value) for at, value in laid.grid.values.items()
         ):
             raise Disagreement
         return laid
@@ -125,7 +128,7 @@ class Viewed:
         read = {at: position for at, (role, position) in traced.items() if role == "input"}
         storage = storage_of(array, old)
         if storage is not None and not all(
-            same_value(storage.item(old.layout.address(position)), out.grid.values[at])
+            same_value(value_at(storage, old.layout.address(position)), out.grid.values[at])
             for at, position in read.items()
         ):
             raise Disagreement
@@ -157,7 +160,7 @@ class Resized:
         out = Laid.around(array, new, focus)
         old, storage = before.stretch, storage_of(array, new)
         if storage is not None and not all(
-            same_value(storage.item(at), value) for at, value in old.values.items()
+            same_value(value_at(storage, at), value) for at, value in old.values.items()
         ):
             raise Disagreement
         if new.storage_size > WHOLE_CELLS:
