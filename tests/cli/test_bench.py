@@ -135,6 +135,22 @@ def test_indexing_agrees_with_numpy_on_every_case():
     assert all(case in printed for case in ["histogram of 4M", "padding", "compat bincount"])
 
 
+def test_statistics_agree_with_their_peers_on_every_case(tmp_path):
+    for peer in ("numpy_groupies", "numba", "pandas", "dask"):
+        pytest.importorskip(peer)
+    printed = bench("--family=groups", f"--json={tmp_path}/b.json")
+    results = json.loads((tmp_path / "b.json").read_text())
+    peers = {name for case in results["cases"] for name in case["peers"]}
+    assert peers == {"numpy_groupies", "pandas", "a call each", "da.bincount", "x[p]"}
+    assert f"groups: score {results['scores']['groups']:.2f}" in printed
+
+
+def test_a_family_names_the_peers_that_it_lacks(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "numba", None)
+    assert main(["bench", "--family=groups"]) != 0
+    assert "numba" in capsys.readouterr().err
+
+
 def test_steps_run_on_a_given_graph_when_levelled(tmp_path):
     np.savez(tmp_path / "g.npz", edges=np.array([[0, 1], [1, 5], [5, 5]], np.uint8))
     bench("--family=steps", "--levelled", f"--graph={tmp_path}/g.npz", f"--json={tmp_path}/b.json")

@@ -19,7 +19,7 @@ SCORED = ("copy", "gather", "scatter", "aggregate")
 
 
 def family_scores(outcomes: list[Outcome]) -> dict[str, float]:
-    scores = {name: [o.score for o in outcomes if o.family == name] for name in SCORED}
+    scores = {name: [o.score for o in outcomes if o.family == name] for name in (*SCORED, "groups")}
     return {name: statistics.geometric_mean(values) for name, values in scores.items() if values}
 
 
@@ -112,7 +112,7 @@ def write_chart(path: Path, title: str, outcomes: list[Outcome]) -> None:
     shown = [o for o in outcomes if o.family in scores] or outcomes
     figure = Figure(figsize=(8, 1 + 0.2 * len(shown)), layout="constrained")
     axes = figure.subplots()
-    colours = ["#0072B2", "#E69F00", "#009E73", "#CC79A7"]
+    colours = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9"]
     for family, colour in zip(dict.fromkeys(o.family for o in shown), colours, strict=False):
         rows = [row for row, o in enumerate(shown) if o.family == family]
         label = f"{family}: {scores[family]:.1f}" if family in scores else family

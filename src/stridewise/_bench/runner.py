@@ -5,6 +5,7 @@ import platform
 import sys
 import warnings
 from functools import partial
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
@@ -17,6 +18,8 @@ from .._native.threads import set_num_threads
 from . import peers
 from .cpu_time import cpu_time_cases
 from .graphs import generated_edges, read_edges
+from .groups import PEERS as GROUP_PEERS
+from .groups import group_cases
 from .indexing import indexing_cases
 from .overheads import scaling_cases, small_cases
 from .report import loss, sweep_findings, tables
@@ -46,6 +49,8 @@ def _cases(
         yield from sweep_cases("torch" in present, quick)
     if "indexing" in families:
         yield from indexing_cases(shrink)
+    if "groups" in families:
+        yield from group_cases(shrink)
     if "steps" in families:
         from .steps import step_cases  # which imports torch
 
@@ -81,10 +86,12 @@ def run_families(
     console = Console(width=None if sys.stdout.isatty() else 140, markup=False, highlight=False)
     warnings.simplefilter("ignore")  # the peers' notices about themselves
     _give_everyone(threads)
-    few_peers = set(families) <= {"sweep", "indexing", "steps"}
+    few_peers = set(families) <= {"sweep", "indexing", "groups", "steps"}
     wanted = ("numpy", "torch") if few_peers else peers.NAMES
     present = peers.installed(wanted)
     versions = {name: sys.modules[name].__version__ for name in present}
+    if "groups" in families:
+        versions |= {name: version(name) for name in GROUP_PEERS}
     console.print(f"{threads} threads;", ", ".join(f"{n} {v}" for n, v in versions.items()))
     missing = [name for name in wanted if name not in present]
     if "steps" in families and not find_spec("torch_geometric"):

@@ -11,7 +11,9 @@ from .._errors import StridewiseError
 from .._native.threads import MAX_THREADS, get_num_threads
 
 DEFAULT_FAMILIES = ["copy", "gather", "scatter", "aggregate", "small"]
-ON_REQUEST = ["scaling", "sweep", "indexing", "steps"]
+ON_REQUEST = ["scaling", "sweep", "indexing", "groups", "steps"]
+# What a family cannot run without.
+NEEDS = {"groups": ["numpy_groupies", "numba", "pandas"], "steps": ["torch"]}
 # Huge pages for all, from one heap that is never given back. Both are read when a process starts.
 LEVELLED = {
     "GLIBC_TUNABLES": (
@@ -88,8 +90,10 @@ def run(args: argparse.Namespace) -> int:
     families = args.family or DEFAULT_FAMILIES
     if args.graph and "steps" not in families:
         raise StridewiseError("--graph is used only by --family steps")
-    if "steps" in families and not find_spec("torch"):
-        raise StridewiseError("--family steps needs torch, which comes with the 'bench' extra")
+    for family in families:
+        if missing := [name for name in NEEDS.get(family, ()) if not find_spec(name)]:
+            needs = ", ".join(missing)
+            raise StridewiseError(f"--family {family} needs {needs}, from the 'bench' extra")
     if args.levelled and not LEVELLED.items() <= os.environ.items():
         return _run_levelled(args)
     from .._bench import report, runner
