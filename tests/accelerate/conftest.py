@@ -12,9 +12,9 @@ def fresh_compiler():
 @pytest.fixture
 def any_size(monkeypatch):
     """Our kernels then take even the tiny calls that a test can afford."""
-    from stridewise._accelerate import bypass, sorts, steps
+    from stridewise._accelerate import bypass, declining, sorts
 
     monkeypatch.setattr(bypass, "LEAST_WORTHWHILE", 0)
     monkeypatch.setattr(sorts, "LEAST_SORTED", 0)
-    monkeypatch.setattr(steps, "LEAST_FUSED", 0)
-    monkeypatch.setattr(steps, "LEAST_REPLACED", 0)
+    monkeypatch.setattr(declining, "LEAST_FUSED", 0)
+    monkeypatch.setattr(declining, "LEAST_REPLACED", 0)

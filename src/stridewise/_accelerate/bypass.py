@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import steps
+from . import declining
 
 # The elements that a model's largest indexing op must have for its graphs to pay.
 LEAST_WORTHWHILE = 1_000_000
@@ -35,7 +35,7 @@ def unless_small(compiled: Callable[..., Any], model: Callable[..., Any]) -> Cal
         limit = limits.get(kind)
         if limit and all(size <= most for size, most in zip(sizes, limit, strict=True)):
             return model(*args, **kwargs)
-        with steps.noting_sizes() as counts:
+        with declining.noting_sizes() as counts:
             result = compiled(*args, **kwargs)
         if (largest := max(counts, default=0)) < LEAST_WORTHWHILE:
             growth = min(_MOST_GROWTH, LEAST_WORTHWHILE / max(largest, 1))

@@ -9,9 +9,10 @@ from torch.fx import Graph
 
 from .. import _api as ops
 from .._hosts.torch import private
-from . import steps
+from . import declining
+from .declining import NOT_PLAIN, SMALL, Declined, are_plain
 from .nodes import example, is_on_cpu, name_of
-from .steps import NOT_PLAIN, SMALL, Declined, Rewrite, are_plain
+from .steps import Rewrite
 
 
 def rewrites(graph: Graph) -> Iterator[Rewrite]:
@@ -28,7 +29,7 @@ def rewrites(graph: Graph) -> Iterator[Rewrite]:
 
 
 def _copied(name: str, input: Tensor, *options: Any) -> Tensor | Declined:
-    if steps.is_small(input.numel()):
+    if declining.is_small(input.numel()):
         return SMALL
     if not are_plain(input):
         return NOT_PLAIN

@@ -11,11 +11,11 @@ from .. import _api as ops
 from .. import _native as native
 from .._hosts.torch.tensors import HOST
 from .._rules.shapes import Shape, lying_along, replaced
-from . import steps
+from . import declining
+from .declining import LAYOUT, NOT_PLAIN, SMALL, Declined, are_plain, plain_index
 from .deferred import Messages, row_index
 from .sorts import Recent, sort_of
 from .spellings import PickCall
-from .steps import LAYOUT, NOT_PLAIN, SMALL, Declined, are_plain, plain_index
 
 FLOATS = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
 
@@ -29,7 +29,7 @@ def pick(
         return SMALL
     dim = form.dim % table.ndim
     shape = replaced(table.shape, dim, index.shape[0]) if form.by_row else index.shape
-    if steps.is_small(math.prod(shape), fused=defers):
+    if declining.is_small(math.prod(shape), fused=defers):
         return SMALL
     index = plain_index(index)
     if not are_plain(table, index):
@@ -59,7 +59,7 @@ def _deferred(
             with HOST.threads():
                 native.module.check_index(HOST.borrow(take), rows, False, None)
         except IndexError:
-            return steps.REFUSED
+            return declining.REFUSED
     return Messages(table, dim, take, shape, table.dtype, sort)
 
 
@@ -72,7 +72,7 @@ def key_size(table: Tensor, key: tuple[Any, ...]) -> int:
 
 
 def _by_key(table: Tensor, key: tuple[Any, ...]) -> Tensor | Declined:
-    if steps.is_small(key_size(table, key)):
+    if declining.is_small(key_size(table, key)):
         return SMALL
     key = tuple(map(plain_index, key))
     if not are_plain(table, *key):

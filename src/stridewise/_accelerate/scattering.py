@@ -16,12 +16,12 @@ from .._primitives.scatter import SCATTER
 from .._rules.index_rule import IndexRule
 from .._rules.reducers import SUM, Slope
 from .._rules.shapes import lying_along, replaced
-from . import picking, steps
+from . import declining, picking
+from .declining import LAYOUT, NOT_PLAIN, SMALL, Declined, are_plain, plain_index
 from .deferred import Messages, row_index
 from .extremes import extreme
 from .sorts import Recent, sort_of
 from .spellings import ScatterCall
-from .steps import LAYOUT, NOT_PLAIN, SMALL, Declined, are_plain, plain_index
 
 # An aggregate touches every row of its result, so it loses if the entries are this much fewer.
 _MOST_ROWS_AN_ENTRY = 4
@@ -48,7 +48,7 @@ def scatter(
         return _by_key(form, base, index, source.values if deferred else source)
     if not deferred:
         count = source.numel() if form.by_row else index.numel()
-        if steps.is_small(count) or not base.ndim:
+        if declining.is_small(count) or not base.ndim:
             return SMALL
     index = plain_index(index)
     if not are_plain(base, index, source) or isinstance(alpha, Tensor):
@@ -56,7 +56,7 @@ def scatter(
     if not form.in_place and not base.is_contiguous():
         return LAYOUT
     if source.dtype != base.dtype or len(source.shape) != base.ndim:
-        return steps.REFUSED
+        return declining.REFUSED
     if form.in_place and any(_share_storage(base, x) for x in (index, source)):
         return Declined("its target shares memory with an operand")
 
@@ -179,13 +179,13 @@ def _delivered(form: ScatterCall, is_new: bool, base: Tensor, result: Tensor) ->
 def _by_key(
     form: ScatterCall, base: Tensor, key: tuple[Any, ...], values: Tensor
 ) -> Tensor | Declined:
-    if steps.is_small(picking.key_size(base, key)):
+    if declining.is_small(picking.key_size(base, key)):
         return SMALL
     key = tuple(map(plain_index, key))
     if not are_plain(base, values, *key):
         return NOT_PLAIN
     if values.dtype != base.dtype or any(_share_storage(base, x) for x in (values, *key)):
-        return steps.REFUSED
+        return declining.REFUSED
     if form.in_place:
         return ops.at(base)[key].add_(values)
     return ops.at(base)[key].add(values) if base.is_contiguous() else LAYOUT

@@ -17,13 +17,14 @@ from torch.fx import Graph, GraphModule, Node
 
 from .. import _api as ops
 from .._rules.reducers import MAX, SUM
-from . import steps
+from . import declining
+from .declining import LAYOUT, NOT_PLAIN, SMALL, Declined, are_plain, plain_index
 from .deferred import row_index
 from .effects import Effects
 from .nodes import example, fresh_number, name_of, read, readers, same_shape
 from .picking import FLOATS
 from .spellings import pick_of, scatter_of
-from .steps import FUSED, LAYOUT, NOT_PLAIN, SMALL, Declined, Rewrite, Step, are_plain, plain_index
+from .steps import FUSED, Rewrite, Step
 
 _QUOTIENT = dict.fromkeys(["truediv", "div", "divide"], lambda input, other: (input, other))
 _DIFFERENCE = dict.fromkeys(["sub", "subtract"], lambda input, other: (input, other))
@@ -152,7 +153,7 @@ def _softmax(
     bases: tuple[Tensor, Tensor],
     indices: tuple[Any, ...],
 ) -> Tensor | Declined:
-    if steps.is_small(scores.numel(), fused=True) or not scores.ndim:
+    if declining.is_small(scores.numel(), fused=True) or not scores.ndim:
         return SMALL
     indices = tuple(map(plain_index, indices))
     if not are_plain(scores, *bases, *indices):
