@@ -59,6 +59,7 @@ DISABLES = {
     "_C._are_functorch_transforms_active": {"vmap", "grad"},
     "_C._AutoDispatchBelowAutograd": {"vmap", "grad", "make_fx", "export", "compile"},
     "_functorch.utils.enable_single_level_autograd_function": {"grad"},
+    "overrides._get_current_function_mode": {"attention"},
     "_neg_view": {"negated"},
     "Tensor._base.__get__": {"view"},
     "_C._autograd._get_creation_meta": {"view"},

@@ -7,7 +7,7 @@ features that raised, with their errors. A wrong result ends the program.
 import json
 import os
 import sys
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import reduce
 from types import SimpleNamespace
 from unittest import mock
@@ -17,6 +17,7 @@ import torch._dynamo
 from torch.fx.experimental.proxy_tensor import make_fx
 
 INDEX = torch.tensor([2, 0, 2])
+ATTENTION = torch.nn.MultiheadAttention(4, 1).eval()
 LARGE = torch.zeros(1 << 21, dtype=torch.int64)
 
 
@@ -69,12 +70,18 @@ def features(ops):
     def pick(x):
         return ops.index_select(x, 0, INDEX)
 
+    def watched(call):
+        with ops.explain():
+            return call()
+
     class Model(torch.nn.Module):
         def forward(self, x):
             return pick(x)
 
     return {
         "plain": pick,
+        "explain": lambda x: watched(lambda: pick(torch.einsum("i,j->i", x, x))),
+        "attention": lambda x: watched(lambda: ATTENTION(*[x[None]] * 3)[0]),
         "large": lambda x: sum(ops.index_select(x + n, 0, LARGE) for n in range(3)),
         "in place": lambda x: ops.index_add_(x, 0, INDEX, torch.ones(3)),
         "backward": lambda x: gradient(pick, x),
@@ -116,7 +123,9 @@ def try_without(paths, expected):
 
 if __name__ == "__main__":
     torch.set_num_threads(1)  # OpenMP would hang after a fork
-    torchs = SimpleNamespace(index_select=torch.index_select, index_add_=torch.Tensor.index_add_)
+    torchs = SimpleNamespace(
+        index_select=torch.index_select, index_add_=torch.Tensor.index_add_, explain=nullcontext
+    )
     expected = dict(results(features(torchs)))
     expected["accelerate"] = expected["plain"]
     torch.compiler.reset()

@@ -16,6 +16,8 @@ from .hidden_copies import copy_counter
 def off_in_fused_modules(
     torch: Any, mode: Any, count_module: Callable[[str, int], None]
 ) -> Iterator[None]:
+    from ..._hosts.torch import private  # which imports torch
+
     nn, thread = torch.nn, threading.get_ident()
     fused = (nn.MultiheadAttention, nn.TransformerEncoder, nn.TransformerEncoderLayer)
     forwards = [kind.forward for kind in fused]
@@ -26,7 +28,7 @@ def off_in_fused_modules(
             return
         if module.training or type(module).forward not in forwards:
             return
-        if torch.overrides._get_current_function_mode() is not mode:
+        if private.current_function_mode() is not mode:
             return
         if not torch.is_grad_enabled() or not any(p.requires_grad for p in module.parameters()):
             mode.__exit__(None, None, None)

@@ -4,8 +4,8 @@ A `matmul` of transposed heads, say, first makes them contiguous. Only a dispatc
 is slow, and changes how some ops run, so it is on for the ops that are named here alone.
 """
 
+from contextlib import AbstractContextManager
 from functools import cache
-from importlib import import_module
 from typing import Any
 
 from ..steps.inspection import has_storage
@@ -33,10 +33,21 @@ def may_hide_copies(torch: Any, op: str, args: tuple[Any, ...]) -> bool:
     return len({x.shape[:-2] for x in batched}) > 1 or not all(x.is_contiguous() for x in batched)
 
 
+class _NoCounter(AbstractContextManager["_NoCounter"]):
+    bytes_copied = 0
+
+    def __exit__(self, *error: object) -> None:
+        pass
+
+
 @cache
 def copy_counter() -> Any:
     """A class of dispatch modes that add up `bytes_copied`."""
-    base: Any = import_module("torch.utils._python_dispatch").TorchDispatchMode
+    from ..._hosts.torch import private  # which imports torch
+
+    base: Any = private.DispatchMode
+    if base is None:  # then such copies go uncounted
+        return _NoCounter
 
     class CopyCounter(base):  # type: ignore[misc]
         bytes_copied = 0

@@ -85,6 +85,10 @@ _FakeTensor = _find(_FAKE_TENSOR, ())
 below_autograd = _needed("_C._AutoDispatchBelowAutograd", "a call under a tracer or transform")
 _SINGLE_LEVEL = "_functorch.utils.enable_single_level_autograd_function"
 at_this_transforms_level = _find(_SINGLE_LEVEL, _only_outside_transforms)
+DispatchMode = _find("utils._python_dispatch.TorchDispatchMode")
+current_function_mode = _needed(
+    "overrides._get_current_function_mode", "explaining attention in eval mode"
+)
 _detect_fake_mode = _find("_guards.detect_fake_mode", _no)
 
 # Takes a shape, strides and a dtype, in half the time that `torch.empty` does.
