@@ -7,7 +7,7 @@ import stridewise as sw
 from stridewise._rules.reducers import MOST_UNCROWDED
 from tests import reference
 from tests.arrays import assert_same
-from tests.machines import small_machines, take_the_device_route
+from tests.machines import machine, small_machines, take_the_device_route
 
 CROWD = MOST_UNCROWDED  # the largest group whose mean is summed in its own precision
 
@@ -80,8 +80,8 @@ def test_only_a_crowded_mean_changes_its_bits(width):
         expected[g] = sums[-1] / sums.dtype.type(len(own))
     cells = np.broadcast_to(groups.reshape(-1, *[1] * len(width)), values.shape)
     zeros = np.zeros_like(expected)
-    for machine in small_machines(rng):
-        with machine:
+    for each in small_machines(rng):
+        with each:
             for result in [
                 sw.aggregate(values, groups, "mean", size=900),
                 sw.aggregate(values, groups, "mean"),
@@ -94,6 +94,16 @@ def test_only_a_crowded_mean_changes_its_bits(width):
                 sw.scatter_reduce(zeros, 0, cells, values, "mean", include_self=False),
             ]:
                 assert_same(result, expected[: len(result)])
+
+
+@pytest.mark.parametrize("name", ["mean", "max", "min"])
+def test_a_large_result_has_the_same_bits_on_few_threads_and_many(name):
+    values = temperatures(500_000)
+    groups = np.random.default_rng(0).integers(-9000, 200_000, len(values)).clip(0)  # 0 is crowded
+    expected = sw.aggregate(values, sw.Groups(groups), name, fill=7)
+    for threads in (1, 4, 5):
+        with machine("baseline", threads):
+            assert_same(sw.aggregate(values, groups, name, fill=7), expected)
 
 
 def test_a_crowded_mean_counts_the_input_too():

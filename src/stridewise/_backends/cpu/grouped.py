@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from ... import _native as native
+from ..._native.threads import get_num_threads
 from ..._primitives.aggregate import Aggregate
 from ..._primitives.entries import lined_up_weight
 from ..._primitives.primitive import Plan
 from ..._primitives.scatter import SCATTER
 from ..._primitives.statistics import as_statistics
-from ..._rules.dtypes import Array, is_plain_zero
+from ..._rules.dtypes import INT64, Array, is_plain_zero
 from ..._rules.index_rule import BY_ROW
 from ..._rules.reducers import MAX, MEAN, MIN, MOST_UNCROWDED, SUM, TOTAL, Reducer
 from ..._rules.shapes import replaced
@@ -21,6 +22,10 @@ from . import crowds
 from .reductions import in_native_order, reducer_code
 from .results import Compute, Kernel, written_last
 from .statistics import statistics
+
+# Records of single elements keep only so many threads busy. The reduction can use them all, unless
+# its result is so small that it stays in one core's cache.
+_MOST_OWNERS, _SMALL_RESULT = 4, 512 << 10
 
 
 def _can_use_sort(op: Aggregate, groups: Any, take: Any) -> bool:
@@ -61,41 +66,59 @@ def _changes_nothing(fill: Array, reducer: Reducer) -> bool:
 
 
 def _needs_records(plan: Plan) -> bool:
-    """Whether the kernel for statistics, whose running values may be wider, should do it all."""
-    op, (shape, dtype, _) = plan.primitive, plan.results[0]
-    (count,) = plan.shape("groups")
-    if op.reducer is TOTAL or not (dtype.isnative or op.return_arg):  # it converts as it reads
-        return True
-    if (op.warns and op.reducer.may_mislead(dtype)) or crowds.may_overflow(op.reducer, dtype):
-        return True
-    if (
-        op.reducer is MEAN
-        and dtype.kind in "iu"
-        and dtype.itemsize == 4
-        and "weight" in plan.operands
-    ):
-        return True  # its products take 64 bits
-    if crowds.may_round_badly(op.reducer, dtype, count) and count > MOST_UNCROWDED * op.size:
-        return True  # some group is surely crowded
-    # A count beside each running value spares single elements a pass to find the empty groups.
-    single = math.prod(replaced(shape, op.dim, 1)) == 1 and not plan.operands["groups"].presorted
-    return (
-        single
-        and op.reducer in (MEAN, MAX, MIN)
+    """Whether only the kernel for statistics, whose running values may be wider, will do."""
+    op, dtype, (count,) = plan.primitive, plan.results[0].dtype, plan.shape("groups")
+    # Products of 32-bit integers take 64 bits.
+    is_wide = dtype.kind in "iu" and dtype.itemsize == 4 and "weight" in plan.operands
+    surely_crowded = count > MOST_UNCROWDED * op.size
+    return bool(
+        op.reducer is TOTAL
+        or not (dtype.isnative or op.return_arg)  # it converts as it reads
+        or (op.warns and op.reducer.may_mislead(dtype))
+        or crowds.may_overflow(op.reducer, INT64 if is_wide else dtype)
+        or (surely_crowded and crowds.may_round_badly(op.reducer, dtype, count))
+    )
+
+
+def _gains_from_records(plan: Plan) -> bool:
+    """A count beside each running value spares single elements a pass to find the empty groups."""
+    op, (count,) = plan.primitive, plan.shape("groups")
+    return bool(
+        op.reducer in (MEAN, MAX, MIN)
         and not op.return_arg
-        and count > max(op.size, MOST_UNCROWDED)
+        and not plan.operands["groups"].presorted
+        and math.prod(replaced(plan.results[0].shape, op.dim, 1)) == 1
+        and count > max(2 * op.size, MOST_UNCROWDED)
     )
 
 
 def aggregate(plan: Plan, compute: Compute, into_target: bool = False) -> Kernel:
-    op, (shape, dtype, _) = plan.primitive, plan.results[0]
     if _needs_records(plan):
-        with_mask = statistics(as_statistics(plan), compute)
+        return _by_records(plan, compute, into_target)
+    plain = _by_reduction(plan, compute, into_target)
+    if not _gains_from_records(plan):
+        return plain
+    by_records = _by_records(plan, compute, into_target)
+    if plan.results[0].nbytes <= _SMALL_RESULT:
+        return by_records
 
-        def by_records(result: Array, arrays: Sequence[Any]) -> None:
-            with_mask(result, [*arrays[:5], None, *arrays[5:]])
+    def by_thread_count(result: Array, arrays: Sequence[Any]) -> None:
+        (by_records if get_num_threads() <= _MOST_OWNERS else plain)(result, arrays)
 
-        return written_last(by_records) if into_target or not dtype.isnative else by_records
+    return by_thread_count
+
+
+def _by_records(plan: Plan, compute: Compute, into_target: bool) -> Kernel:
+    with_mask = statistics(as_statistics(plan), compute)
+
+    def kernel(result: Array, arrays: Sequence[Any]) -> None:
+        with_mask(result, [*arrays[:5], None, *arrays[5:]])
+
+    return written_last(kernel) if into_target or not plan.results[0].dtype.isnative else kernel
+
+
+def _by_reduction(plan: Plan, compute: Compute, into_target: bool) -> Kernel:
+    op, (shape, dtype, _) = plan.primitive, plan.results[0]
     code = reducer_code(op.reducer, dtype)
     weight_shape = lined_up_weight(plan) if "weight" in plan.operands else ()
     leading = (None,) * (len(shape) - len(plan.shape("fill")))
