@@ -26,6 +26,12 @@ T quotient(T sum, T weight) {
   }
 }
 
+template <class Out, class Result>
+bool wraps_when_narrow([[maybe_unused]] Result result) {
+  if constexpr (std::is_integral_v<Out> && size_of<Out> <= 2) return Result(Out(result)) != result;
+  return false;
+}
+
 // From the sum in its own precision, unless there are more than `most` terms.
 template <class T>
 T mean_of_either(T sum, Wide<T> wide_sum, Size count, Size most) {
@@ -283,9 +289,7 @@ class Formula {
             }
             Result result = value(cell);
             store(out + element * size_of<Out>, number_as<Out>(result));
-            if constexpr (std::is_integral_v<Out> && size_of<Out> <= 2) {
-              wrapped |= Result(Out(result)) != result;
-            }
+            wrapped |= wraps_when_narrow<Out>(result);
           });
           return wrapped && is_sum;
         });

@@ -17,7 +17,7 @@ const char* bytes_at(const Size* numbers) { return reinterpret_cast<const char*>
 template <class T>
 inline bool is_hole(T x) {
   if constexpr (is_complex<T>) {
-    return is_hole(x.real) | is_hole(x.imag);
+    return is_hole(x.real) || is_hole(x.imag);
   } else if constexpr (std::is_integral_v<T>) {
     return x == T(std::numeric_limits<std::int64_t>::min());  // NaT
   } else {
@@ -169,7 +169,7 @@ void Ledger::divert_holes(const char* terms, const Rows& mask, Arrivals& arrival
   auto divert = [&](auto is_hole_at) {
     const Size *from = std::exchange(records, cells_), count = arrivals.count;
     const Size spare = record_count_;
-#pragma GCC ivdep
+    STRIDEWISE_INDEPENDENT
     for (Size k = 0; k < count; ++k) {
       Size record = from[k];
       cells_[k] = is_hole_at(k) ? spare + (k & (spares - 1)) : record;

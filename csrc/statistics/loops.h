@@ -5,6 +5,13 @@
 #include "reduce/rows.h"
 #include "statistics/fields.h"
 
+// Before a loop whose turns touch different memory. Clang checks for that as it runs instead.
+#ifdef __clang__
+#define STRIDEWISE_INDEPENDENT
+#else
+#define STRIDEWISE_INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
 namespace stridewise {
 
 // A record is a count, if one is kept, and then each number of each field for `lanes` columns side
@@ -109,7 +116,7 @@ void update(const Records& given, Size place, const Arrivals& arriving, const ch
     }
     const Size width = lanes;
     auto each_lane = [&](auto keep) __attribute__((always_inline)) {
-#pragma GCC ivdep
+      STRIDEWISE_INDEPENDENT
       for (Size j = 0; j < width; ++j) {
         Term x = F::reads_terms ? load_lane<Term>(terms, k * width + j) : Term{};
         keep(j, F::add(load_state<State>(at, width, j), x, arrival));
