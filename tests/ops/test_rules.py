@@ -174,6 +174,23 @@ def test_rarer_dtypes_take_only_values_that_fit(dtype, fits, misfit):
         sw.scatter(target, 0, [0], misfit)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("dtype", "fits", "misfit"),
+    [
+        ("M8[D]", ["NaT", "2000-01-01"], ["NaT", "2000-01-01T12"]),
+        ("M8[ns]", [None, ""], [None, "3000-01-01"]),
+        ("m8[s]", [2, 3], [None, np.timedelta64(1500, "ms")]),
+        ("m8[ns]", ["NaT", 2], [np.timedelta64(1, "ns"), np.timedelta64(10**6, "D")]),
+    ],
+)
+def test_each_time_in_a_list_is_checked_whatever_stands_beside_it(dtype, fits, misfit):
+    target = np.zeros(2, dtype)
+    assert_same(sw.scatter(target, 0, [0, 1], fits), np.array(fits, dtype))
+    with pytest.raises(sw.DTypeError, match="does not fit"):
+        sw.scatter(target, 0, [0, 1], misfit)
+
+
 def test_byte_order_inside_a_record():
     target, source = np.zeros(1, [("a", ">i2", 2)]), np.ones(1, [("a", "<i2", 2)])
     assert sw.index_copy(target, 0, [0], source)["a"].tolist() == [[1, 1]]

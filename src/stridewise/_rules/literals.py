@@ -123,17 +123,41 @@ def _as_numbers(value: Any, given: Array, dtype: DType) -> tuple[Array, Any]:
     return fitted, overflowed | ((given.imag != 0) & (dtype.kind != "c"))
 
 
-def _as_text_or_time(value: Any, given: Array, dtype: DType) -> tuple[Array, Any]:
-    """The converted values, and where they were cut short or wrapped round."""
-    if {given.dtype.kind, dtype.kind} == {"M", "m"} and not np.isnat(given).all():
-        raise TypeError("a point in time and a duration are not the same")
+def _as_text(value: Any, given: Array, dtype: DType) -> tuple[Array, Any]:
+    """The converted strings or raw bytes, and where they were cut short."""
     fitted = np.array(value, dtype)
     if dtype.kind == "V":
         return fitted, np.full(given.shape, given.itemsize > dtype.itemsize)
-    whole = np.array(value, dtype.kind + "8" * (dtype.kind in "Mm"))
-    wrong = (fitted.astype(whole.dtype) != whole) & (whole == whole)
-    if dtype.kind == "M":  # One time in nanoseconds makes `whole` wrap the distant ones too.
-        wrong |= (fitted.astype("M8[D]") != np.array(value, "M8[D]")) & (whole == whole)
+    return fitted, fitted != np.array(value, dtype.kind)
+
+
+def _has_no_unit(item: Any, kind: str) -> bool:
+    """Whether it spells NaT, or is a duration given as a bare count."""
+    if isinstance(item, str | bytes):
+        return kind == "m" or item.lower() in ("", "nat", b"", b"nat")
+    return item is None or (kind == "m" and isinstance(item, int))
+
+
+def _as_times(value: Any, given: Array, dtype: DType) -> tuple[Array, Any]:
+    """The converted times, and where they were cut short or wrapped round."""
+    if {given.dtype.kind, dtype.kind} == {"M", "m"} and not np.isnat(given).all():
+        raise TypeError("a point in time and a duration are not the same")
+    fitted, wrong = np.array(value, dtype), np.zeros(given.shape, bool)
+    # Items with no unit have nothing to lose, and NumPy deprecates reading them without one.
+    checked = ~wrong
+    if given.dtype.kind not in "Mm":
+        checked = ~np.vectorize(_has_no_unit, [bool], excluded={1})(given, dtype.kind)
+    if not checked.any():
+        return fitted, wrong
+    if not checked.all():
+        value = given[checked].tolist()
+    kept, whole = fitted[checked], np.array(value, f"{dtype.kind}8").ravel()
+    changed = kept.astype(whole.dtype) != whole
+    # One time in nanoseconds makes `whole` wrap the distant ones too.
+    if dtype.kind == "M" or whole.dtype == "m8[ns]":
+        days = f"{dtype.kind}8[D]"
+        changed |= kept.astype(days) != np.array(value, days).ravel()
+    wrong[checked] = changed & (whole == whole)
     return fitted, wrong
 
 
@@ -161,7 +185,8 @@ def fit(name: str, value: Any, dtype: DType) -> Array:
     if _surely_fits(value, dtype):
         return np.array(value, dtype)
     check_movable(dtype)
-    convert = _as_text_or_time if dtype.kind in "SUMm" or dtype.type is np.void else _as_numbers
+    is_text = dtype.kind in "SU" or dtype.type is np.void
+    convert = _as_text if is_text else _as_times if dtype.kind in "Mm" else _as_numbers
     try:
         if dtype.names:
             return _as_records(name, value, dtype)
