@@ -210,6 +210,11 @@ print(sw._native.module.__name__, sw.aggregate(np.ones((64, 16), np.float16), [0
 def test_numpys_switch_for_huge_pages_holds_for_us(setting, advised, kept):
     code = """
     result = sw.index_select(table, 0, index), sw.zeros(1 << 21)
-    print(any("hg" in line.split() for line in open("/proc/self/smaps") if "VmFlags" in line))
+    lines = [line.split() for line in open("/proc/self/smaps")]
+    sizes_kb = [int(line[1]) for line in lines if line[0] == "Size:"]
+    flags = [line for line in lines if line[0] == "VmFlags:"]
+    print(any("hg" in flag and kb >= 1024 for kb, flag in zip(sizes_kb, flags, strict=True)))
     """
-    assert run(code, NUMPY_MADVISE_HUGEPAGE=setting, STRIDEWISE_CACHE_MB=kept) == advised
+    # From 3.15, Python asks for huge pages itself: for small frame stacks, and for its own arenas.
+    settings = {"NUMPY_MADVISE_HUGEPAGE": setting, "STRIDEWISE_CACHE_MB": kept}
+    assert run(code, PYTHONMALLOC="malloc", **settings) == advised

@@ -297,7 +297,8 @@ def test_100_000_calls_leak_nothing(kind):
     calls(100_000)
     print(resident() - before[0], sys.getrefcount(x) - before[1])
     """
-    grown, references = map(int, run(code).split())
+    # Python's own allocator grows a megabyte at a time, which would hide a leak or mimic one.
+    grown, references = map(int, run(code, PYTHONMALLOC="malloc").split())
     assert grown < 300_000
     assert references == 0
 
