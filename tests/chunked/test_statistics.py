@@ -93,5 +93,7 @@ def test_array_expressions_are_refused_by_name():
         "sw.aggregate(da.ones(4), [0, 1, 0, 1])"
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    if "No module named 'dask_expr'" in done.stderr:
+        pytest.skip("this Dask has no array expressions of its own")
     assert "UnsupportedError" in done.stderr
     assert "turn array.query-planning off" in done.stderr

@@ -27,11 +27,14 @@ KINDS = ["numpy", "stridewise", *["torch"] * bool(find_spec("torch"))]
 LIMITS = [0, 3 * SMALLEST_KEPT, 16 * SMALLEST_KEPT, 16 * SMALLEST_KEPT]
 # Swapping the build would free one build's memory under the other.
 (BUILD,) = (name for name, module in BUILDS.items() if module is native.module)
+HOLDERS = [lambda x: x[:], np.asarray, sw.from_dlpack]
+# Older NumPys take every DLPack array in as read-only, which could not be spoiled.
+HOLDERS += [np.from_dlpack] * np.from_dlpack(np.ones(1)).flags.writeable
 
 
 def values_of(array):
     """Torch never keeps memory that `numpy()` has lent, so this goes by DLPack."""
-    return array if isinstance(array, np.ndarray) else np.from_dlpack(array)
+    return array if isinstance(array, np.ndarray) else sw.from_dlpack(array).numpy()
 
 
 @dataclass
@@ -130,9 +133,7 @@ class Reuse(RuleBasedStateMachine):
         self.free(rng.integers(len(self.live)))
 
     @precondition(lambda self: self.live)
-    @rule(
-        rng=rngs, hold=st.sampled_from([lambda x: x[:], np.from_dlpack, np.asarray, sw.from_dlpack])
-    )
+    @rule(rng=rngs, hold=st.sampled_from(HOLDERS))
     def hold_through_another_array(self, rng, hold):
         live = pick(rng, self.live)
         live.array = hold(live.array)
