@@ -292,17 +292,14 @@ def test_100_000_calls_leak_nothing(kind):
                 pass
     def resident():
         return int(open("/proc/self/statm").read().split()[1]) * 4096
-    calls(5000)
-    references, sizes = sys.getrefcount(x), [resident()]
-    for _ in range(4):
-        calls(25_000)
-        sizes.append(resident())
-    # A leak grows in every quarter. The interpreter's tables may grow once.
-    print(sorted(np.diff(sizes))[-2], sys.getrefcount(x) - references)
+    calls(100_000)  # The process grows once early on, and then settles.
+    before = resident(), sys.getrefcount(x)
+    calls(100_000)
+    print(resident() - before[0], sys.getrefcount(x) - before[1])
     """
     # Python's own allocator grows a megabyte at a time, which would hide a leak or mimic one.
     grown, references = map(int, run(code, PYTHONMALLOC="malloc").split())
-    assert grown < 3 * 25_000
+    assert grown < 300_000
     assert references == 0
 
 
