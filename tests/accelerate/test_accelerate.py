@@ -287,3 +287,14 @@ def test_the_report_gives_each_line_and_why(capsys):
         f"{first + 4}  total[targets] = picked.relu()",
         "    left to torch: we have no faster form of x[key] = values with these arguments",
     ]
+
+
+def test_both_runs_of_a_checkpoint_take_one_route():
+    from torch.utils.checkpoint import checkpoint
+
+    fast = sw.accelerate(lambda x, i, j: torch.zeros_like(x).index_add(0, j, x[i]))
+    sources, targets = torch.zeros(20_000, dtype=int), torch.ones(20_000, dtype=int)
+    for _ in range(3):
+        x = torch.ones(2, 32, requires_grad=True)
+        checkpoint(fast, x, sources, targets, use_reentrant=False).sum().backward()
+        assert x.grad[:, 0].tolist() == [20_000, 0]

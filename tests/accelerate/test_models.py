@@ -217,3 +217,11 @@ def test_a_mixture_of_experts(capsys):
     # The compiler captures a loop with `where` in it only if it is told to.
     with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
         check(model, (x,), capsys, "replaced")
+
+
+def test_pygs_hooks_run_on_every_call():
+    layer = layers.GCNConv(WIDTH, 4)
+    layer.register_message_forward_hook(lambda module, inputs, messages: messages * 0)
+    fast = sw.accelerate(layer)
+    for _ in range(3):
+        assert not fast(*graph()).any()

@@ -1,7 +1,7 @@
 """Running a model as it is while all of its indexing is small.
 
 Entering a captured graph costs more than fusing a small call saves, and a model with many graph
-breaks enters dozens a step. Either way the results are the same, so a wrong guess costs only time.
+breaks enters dozens a step.
 """
 
 from collections.abc import Callable, Hashable, Iterator
@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._hosts.torch import private
 from . import declining
 
 # The elements that a model's largest indexing op must have for its graphs to pay.
@@ -24,6 +25,9 @@ def unless_small(compiled: Callable[..., Any], model: Callable[..., Any]) -> Cal
     limits: dict[Hashable, list[float]] = {}
 
     def call(*args: Any, **kwargs: Any) -> Any:
+        # A checkpoint runs the model twice, and the two routes save different tensors.
+        if private.has_saved_tensor_hooks():
+            return compiled(*args, **kwargs)
         leaves = list(_leaves([args, kwargs]))
         # Any other object might hold tensors of any size.
         if not all(isinstance(x, Tensor | int | float | str | None) for x in leaves):

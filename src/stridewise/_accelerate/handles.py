@@ -36,10 +36,23 @@ def _compiled(rewrite: Callable[..., Any], model: Callable[..., Any]) -> Callabl
     )
 
     def call(*args: Any, **kwargs: Any) -> Any:
+        if _has_pyg_hooks(getattr(model, "__self__", model)):
+            return model(*args, **kwargs)
         with private.tracing_faithfully():
             return compiled(*args, **kwargs)
 
     return unless_small(call, model)
+
+
+def _has_pyg_hooks(model: Any) -> bool:
+    """PyG skips its own hooks while it is being traced."""
+    return isinstance(model, torch.nn.Module) and any(
+        hooks
+        for module in model.modules()
+        for name, hooks in vars(module).items()
+        if name.startswith(("_propagate", "_message", "_aggregate", "_edge_update"))
+        and name.endswith("_hooks")
+    )
 
 
 def _second_handle(model: Any, call: Callable[..., Any], forward: Callable[..., Any]) -> Any:
