@@ -1,20 +1,35 @@
+import re
+
 import pytest
 
 import stridewise as sw
 
 
 @pytest.fixture(autouse=True)
-def fresh_compiler():
-    pytest.importorskip("torch").compiler.reset()
+def fresh_start():
+    pytest.importorskip("torch").manual_seed(0)
     sw.empty_cache()
 
 
 @pytest.fixture
 def any_size(monkeypatch):
-    """Our kernels then take even the tiny calls that a test can afford."""
-    from stridewise._accelerate import bypass, declining, sorts
+    """Our kernels then take even the tiny calls that a test can afford, in several tiles."""
+    from stridewise._accelerate import bypass, expression, indexing, kernels, mode, sorts
 
     monkeypatch.setattr(bypass, "LEAST_WORTHWHILE", 0)
+    monkeypatch.setattr(mode, "LEAST_ELEMENTS", 0)
     monkeypatch.setattr(sorts, "LEAST_SORTED", 0)
-    monkeypatch.setattr(declining, "LEAST_FUSED", 0)
-    monkeypatch.setattr(declining, "LEAST_REPLACED", 0)
+    monkeypatch.setattr(indexing, "LEAST_DEFERRED_WIDTH", 0)
+    monkeypatch.setattr(kernels, "LEAST_FRESH", 150)
+    monkeypatch.setattr(expression, "TILE", 24)
+    monkeypatch.setattr(expression, "WIDEST_STORED", 2)
+
+
+@pytest.fixture
+def report(capsys):
+    """Reads what has been reported since the last read, as pairs of a line's code and outcome."""
+
+    def read():
+        return re.findall(r"^\S+:\d+ *(.*)\n    (.*)$", capsys.readouterr().out, re.M)
+
+    return read

@@ -38,8 +38,8 @@ def test_a_framework_that_is_too_old_is_named(framework, too_old, oldest, accept
 
 
 def test_accelerate_names_the_torch_that_it_needs(monkeypatch):
-    monkeypatch.setattr(torch, "__version__", "2.12.1")
-    with pytest.raises(sw.StridewiseError, match=r"accelerate: needs torch 2\.13 or later"):
+    monkeypatch.setattr(torch, "__version__", "2.8.0")
+    with pytest.raises(sw.StridewiseError, match=r"accelerate: needs torch 2\.9 or later"):
         sw.accelerate(torch.sin)
 
 
@@ -50,7 +50,6 @@ def test_the_docs_state_the_oldest_releases():
 
 
 def test_the_torch_that_is_tested_has_every_private_name():
-    private.check_for_accelerate()
     assert [path for path, found in private.FOUND.items() if not found] == []
 
 
@@ -64,18 +63,17 @@ DISABLES = {
     "Tensor._base.__get__": {"view"},
     "_C._autograd._get_creation_meta": {"view"},
     "_C._autograd.CreationMeta.DEFAULT": {"view"},
-    "_subclasses.fake_tensor.FakeTensor": {"accelerate"},
-} | {path: {"accelerate"} for path in private.FOR_ACCELERATE}
+}
 
 
 def test_a_private_name_that_has_gone_disables_only_what_needs_it():
-    harmless = [path for path in private.FOUND if path not in DISABLES]
+    harmless = [path for path in private.FOUND if path not in (*DISABLES, *private.FOR_ACCELERATE)]
     # Names that serve one feature are neighbours, so these sets part them.
     trials = DISABLES | {",".join(harmless[first::4]): set() for first in range(4)}
+    trials |= {path: set() for path in private.FOR_ACCELERATE}  # the model then runs as it is
     script = Path(__file__).with_name("without_private_names.py")
     done = subprocess.run([sys.executable, script, *trials], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     errors = dict(zip(trials, map(json.loads, done.stdout.splitlines()), strict=True))
     assert {paths: set(features) for paths, features in errors.items()} == trials
     assert "needs torch._neg_view, which torch" in errors["_neg_view"]["negated"]
-    assert "needs torch._dynamo.exc.SkipFrame" in errors["_dynamo.exc.SkipFrame"]["accelerate"]

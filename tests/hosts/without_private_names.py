@@ -56,6 +56,11 @@ def gradient(function, x):
     return torch.autograd.grad(function(x.requires_grad_()).square().sum(), x)[0]
 
 
+def neighbour_sums(x):
+    rows = x[LARGE]
+    return torch.cat([x.index_add(0, LARGE, rows), rows[:2]])
+
+
 def on_a_view(ops, x):
     y = x * 1
     ops.index_add_(y[1:], 0, INDEX, x[:3])
@@ -80,6 +85,7 @@ def features(ops):
 
     return {
         "plain": pick,
+        "accelerate": lambda x: gradient(ops.accelerate(neighbour_sums), x.outer(x)),
         "explain": lambda x: watched(lambda: pick(torch.einsum("i,j->i", x, x))),
         "attention": lambda x: watched(lambda: ATTENTION(*[x[None]] * 3)[0]),
         "large": lambda x: sum(ops.index_select(x + n, 0, LARGE) for n in range(3)),
@@ -110,11 +116,8 @@ def try_without(paths, expected):
         import stridewise as sw
         from stridewise._hosts.torch import private
 
-        if set(paths).isdisjoint(private.FOR_ACCELERATE):
-            hiding.close()
-        outcomes = dict(results({"accelerate": lambda x: sw.accelerate(lambda x: x[INDEX])(x)}))
     assert not any(private.FOUND[path] for path in paths), paths
-    outcomes.update(results(features(sw)))
+    outcomes = dict(results(features(sw)))
     errors = {name: str(each) for name, each in outcomes.items() if isinstance(each, Exception)}
     for name in outcomes.keys() - errors:
         assert torch.equal(outcomes[name], expected[name]), (paths, name)
@@ -124,10 +127,12 @@ def try_without(paths, expected):
 if __name__ == "__main__":
     torch.set_num_threads(1)  # OpenMP would hang after a fork
     torchs = SimpleNamespace(
-        index_select=torch.index_select, index_add_=torch.Tensor.index_add_, explain=nullcontext
+        index_select=torch.index_select,
+        index_add_=torch.Tensor.index_add_,
+        explain=nullcontext,
+        accelerate=lambda model: model,
     )
     expected = dict(results(features(torchs)))
-    expected["accelerate"] = expected["plain"]
     torch.compiler.reset()
     for paths in sys.argv[1:]:
         if (child := os.fork()) == 0:

@@ -1,34 +1,43 @@
-"""The backend: finds the patterns in a captured graph, and puts a `Step` in each one's place.
+"""`torch.compile(model, backend="stridewise")`: each captured graph is run under our mode.
 
-The graph still runs op by op, with torch's autograd. See docs/architecture.md for the design.
+Dynamo leaves some graphs within a graph for its compiler. Run as they are, two of those would
+silently give other gradients than the program does.
 """
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from torch.fx import GraphModule
+from torch.utils.checkpoint import checkpoint
 
 from .._hosts.torch import private
-from . import copies, messages, softmax, subgraphs
-from .effects import Effects, follow_writes
-from .report import Report
-from .steps import Rewrite
+from . import accelerate
 
 
-def backend(
-    module: GraphModule, example_inputs: Sequence[Any], report: Report | None = None
-) -> Callable[..., Any]:
-    """What `torch.compile(model, backend="stridewise")` runs on each graph."""
-    private.check_for_accelerate()
-    subgraphs.mend(module, lambda body: backend(body, (), report))
-    follow_writes(module.graph)
-    effects = Effects(module.graph)
-    # Every pattern reads the graph as it was captured, so the changes come last.
-    rewrites: list[Rewrite] = list(softmax.rewrites(module.graph, effects))
-    free = set(module.graph.nodes).difference(*(rewrite.covers for rewrite in rewrites))
-    rewrites += [*messages.rewrites(module.graph, free, effects), *copies.rewrites(module.graph)]
-    run = report.watching(module, rewrites) if report else None
-    for rewrite in rewrites:
-        rewrite.apply()
+def backend(module: GraphModule, example_inputs: Sequence[Any]) -> Callable[..., Any]:
+    _mend_subgraphs(module)
+    run: Callable[..., Any] = accelerate(module.forward)
+    return run
+
+
+def _mend_subgraphs(module: GraphModule) -> None:
+    for node in module.graph.nodes:
+        name = getattr(node.target, "__name__", "")
+        if name == "tag_activation_checkpoint":
+            node.target = _checkpointed(getattr(module, node.args[0].target))
+        elif name == "autograd_function_apply":
+            # Its backward was traced for the first order only. The compiler now runs this function
+            # as it is, and captures those that it calls one by one.
+            raise private.skipping_frame("it calls a custom autograd.Function")
     module.recompile()
-    return run or module.forward
+
+
+def _checkpointed(body: GraphModule) -> Callable[..., Any]:
+    """Dynamo's own does not restore the random state, so dropout would differ the second time."""
+    run, context = backend(body, ()), body.meta.get("_checkpoint_context_fn")
+    options = {"context_fn": context} if context else {}
+
+    def stridewise_checkpoint(_: GraphModule, *args: Any, **kwargs: Any) -> Any:
+        return checkpoint(run, *args, **kwargs | options | {"use_reentrant": False})
+
+    return stridewise_checkpoint

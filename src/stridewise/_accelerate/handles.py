@@ -1,90 +1,197 @@
-"""What `accelerate` returns."""
+"""What `accelerate` returns: a second handle on a module, a function, or a block."""
 
 import copy
+import sys
 from collections.abc import Callable
-from functools import partial, wraps
+from functools import reduce, update_wrapper, wraps
+from threading import get_ident
+from types import MethodType
 from typing import Any
 
 import torch
+from torch import nn
 
 from .._hosts.torch import private
 from .._hosts.versions import OLDEST_TORCH_FOR_ACCELERATE, require
 from .._listening import named
-from . import accelerate
-from .backend import backend
-from .bypass import unless_small
+from . import Model, accelerate
+from .bypass import Bypass
+from .fallback import TRACED
+from .mode import Mode
 from .report import Report
-
-# The layers of a model often share their code, and each kind of layer needs its own graphs of it.
-_MOST_GRAPHS_A_FUNCTION = 64
 
 
 @named("accelerate")
-def accelerated(model: Callable[..., Any], report: bool) -> Any:
+def check_torch() -> None:
     require("torch", OLDEST_TORCH_FOR_ACCELERATE)
-    private.check_for_accelerate()
-    model = getattr(type(model), "_unaccelerated", lambda _: model)(model)
-    compile = partial(_compiled, partial(backend, report=Report()) if report else backend)
-    if isinstance(model, torch.nn.Module):
-        return _second_handle(model, compile(model), compile(model.forward))
-    return wraps(model, updated=())(compile(model))
 
 
-def _compiled(rewrite: Callable[..., Any], model: Callable[..., Any]) -> Callable[..., Any]:
-    compiled = torch.compile(
-        model, backend=rewrite, recompile_limit=_MOST_GRAPHS_A_FUNCTION, isolate_recompiles=True
-    )
-
-    def call(*args: Any, **kwargs: Any) -> Any:
-        if _has_pyg_hooks(getattr(model, "__self__", model)):
-            return model(*args, **kwargs)
-        with private.tracing_faithfully():
-            return compiled(*args, **kwargs)
-
-    return unless_small(call, model)
+def accelerated(model: Callable[..., Any], report: bool) -> Any:
+    if isinstance(model, _ModuleHandle):
+        model = model._stridewise_module
+    elif isinstance(model, Function):
+        model = model.__wrapped__
+    if isinstance(model, nn.Module):
+        return _second_handle(model, Runner(model, report))
+    return Function(model, report)
 
 
-def _has_pyg_hooks(model: Any) -> bool:
-    """PyG skips its own hooks while it is being traced."""
-    return isinstance(model, torch.nn.Module) and any(
-        hooks
-        for module in model.modules()
-        for name, hooks in vars(module).items()
-        if name.startswith(("_propagate", "_message", "_aggregate", "_edge_update"))
-        and name.endswith("_hooks")
-    )
+@private.run_while_compiling
+def _runs_as_it_is(report: bool, compiling: bool) -> bool:
+    """Whether there must be no mode at all. If so, the report says why."""
+    missing = private.MISSING_FOR_ACCELERATE
+    if report and (compiling or missing):
+        reason = TRACED if compiling else f"torch {torch.__version__} lacks torch.{missing}"
+        print(f"the whole call\n    left to torch: {reason}")
+    return compiling or bool(missing)
 
 
-def _second_handle(model: Any, call: Callable[..., Any], forward: Callable[..., Any]) -> Any:
-    """An instance of a subclass, with the very same attributes. `torch.compile`'s own wrapper
-    would rename the `state_dict`'s keys, and fail `isinstance`."""
-    kind: Any = type(model)
+class Runner:
+    """Runs one model's calls."""
 
-    class Handle(kind):  # type: ignore[misc]
-        # Code that copies a module by its class makes instances that have nothing to do with ours.
-        def __init__(self, *args: Any, **kwargs: Any) -> None:
-            object.__setattr__(self, "__class__", kind)
-            kind.__init__(self, *args, **kwargs)
+    def __init__(self, model: Callable[..., Any], report: bool) -> None:
+        self.reports = bool(report)
+        self._report = Report() if report else None
+        self._bypass = Bypass(model)
 
-        def _unaccelerated(self) -> Any:
-            return model if vars(self) is vars(model) else self
+    def run(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        # A report must list the small ops too, so it leaves no call unwatched.
+        if _runs_as_it_is(self.reports, torch.compiler.is_compiling()) or (
+            not self.reports and self._bypass.is_small(args, kwargs)
+        ):
+            return function(*args, **kwargs)
+        with Mode(self._report) as mode:
+            result = function(*args, **kwargs)
+        self._bypass.learn(args, kwargs, mode.largest)
+        return result
 
-        def __call__(self, *args: Any, **kwargs: Any) -> Any:
-            return (call if self._unaccelerated() is model else super().__call__)(*args, **kwargs)
 
-        @wraps(kind.forward)
-        def forward(self, *args: Any, **kwargs: Any) -> Any:
-            return (forward if self._unaccelerated() is model else super().forward)(*args, **kwargs)
+class Block:
+    """`with sw.accelerate():`. It may be entered again, from any thread, or be a decorator."""
 
-        def __deepcopy__(self, memo: dict[int, Any]) -> Any:
-            return accelerate(copy.deepcopy(model, memo))
+    def __init__(self, report: bool) -> None:
+        self._report = Report() if report else None
+        self._modes: dict[int, list[Mode | None]] = {}  # by thread
 
-        def __reduce_ex__(self, protocol: Any) -> Any:
-            if self._unaccelerated() is model:
-                return accelerate, (model,)
-            return super().__reduce_ex__(protocol)
+    def __enter__(self) -> None:
+        if torch.compiler.is_compiling():
+            _runs_as_it_is(self._report is not None, True)
+            return
+        mode = None if _runs_as_it_is(self._report is not None, False) else Mode(self._report)
+        self._modes.setdefault(get_ident(), []).append(mode and mode.__enter__())
 
-    Handle.__name__ = Handle.__qualname__ = kind.__name__
-    handle = object.__new__(Handle)
-    object.__setattr__(handle, "__dict__", vars(model))
+    def __exit__(self, *error: Any) -> None:
+        if not torch.compiler.is_compiling() and (mode := self._modes[get_ident()].pop()):
+            mode.__exit__(*error)
+
+    def __call__(self, model: Model) -> Model:
+        return accelerate(model, report=self._report is not None)
+
+
+class Function:
+    """An accelerated function or method. It is copied and pickled with what it wraps."""
+
+    __wrapped__: Callable[..., Any]
+
+    def __init__(self, function: Callable[..., Any], report: bool) -> None:
+        update_wrapper(self, function, updated=())
+        self._runner = Runner(function, report)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._runner.run(self.__wrapped__, args, kwargs)
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        """So that it can decorate a method."""
+        return self if instance is None else MethodType(self, instance)
+
+    def __reduce__(self) -> Any:
+        # A decorated function has taken the name that its original would be pickled by.
+        name = getattr(self, "__qualname__", "")
+        found: Any = reduce(
+            lambda owner, part: getattr(owner, part, None),
+            name.split("."),
+            sys.modules.get(self.__module__),
+        )
+        return name if found is self else (accelerate, (self.__wrapped__,))
+
+    def __prepare_scriptable__(self) -> Any:
+        return self.__wrapped__
+
+
+_SLOTS = ("_stridewise_module", "_stridewise_runner")
+
+
+class _HandleType(type):
+    """A handle's class inherits from the module's, but does not have it as a base. So the module's
+    class lists no new subclass, and neither its `__init_subclass__` nor its metaclass is run."""
+
+    _stridewise_kind: type
+
+    def mro(cls) -> list[type]:
+        return [cls, _ModuleHandle, *vars(cls)["_stridewise_kind"].__mro__]
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        """Code that copies a module by its class gets an ordinary one."""
+        return cls._stridewise_kind(*args, **kwargs)
+
+
+class _ModuleHandle(nn.Module):  # type: ignore[misc]
+    """It has the very same `__dict__` as the module, and hands its calls to the module."""
+
+    __slots__ = ()
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        return object.__new__(cls._stridewise_kind)
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        pass
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._stridewise_runner.run(self._stridewise_module, args, kwargs)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self._stridewise_module)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stridewise_module, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # A parametrization such as `weight_norm` changes the class, which must reach the module.
+        setattr(self._stridewise_module, name, value)
+        if name == "__class__":
+            vars(object)["__class__"].__set__(self, _handle_type(value))
+
+    def __copy__(self) -> Any:
+        return accelerate(copy.copy(self._stridewise_module))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        return accelerate(copy.deepcopy(self._stridewise_module, memo))
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return accelerate, (self._stridewise_module,)
+
+    def __prepare_scriptable__(self) -> Any:
+        return self._stridewise_module
+
+
+def _handle_type(kind: Any) -> type:
+    def forward(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return self._stridewise_runner.run(self._stridewise_module.forward, args, kwargs)
+
+    if not issubclass(kind, torch.jit.ScriptModule):  # whose class cannot be asked for `forward`
+        forward = wraps(kind.forward)(forward)
+    names = {name: getattr(kind, name) for name in ("__module__", "__qualname__", "__doc__")}
+    members = names | {"__slots__": _SLOTS, "_stridewise_kind": kind, "forward": forward}
+    try:
+        return _HandleType(kind.__name__, (_ModuleHandle,), members)
+    except TypeError:  # a class with `__slots__` of its own can be inherited from only as a base
+        return _HandleType(kind.__name__, (kind,), members)
+
+
+def _second_handle(module: Any, runner: Runner) -> Any:
+    handle: Any = object.__new__(_handle_type(type(module)))
+    object.__setattr__(handle, "__dict__", vars(module))
+    object.__setattr__(handle, "_stridewise_module", module)
+    object.__setattr__(handle, "_stridewise_runner", runner)
     return handle

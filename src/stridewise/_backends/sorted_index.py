@@ -112,6 +112,17 @@ class SortedIndex:
             self._reordered[take] = reordered
         return reordered
 
+    def kernel_options(self, take: Any, weight: Array | None) -> dict[str, Array | None]:
+        """What the native reduction takes of this sort: the offsets and the order, and the take
+        and the weight in that order if the take is sorted too."""
+        options = {"offsets": self.offsets, "order": None if self.in_order else self.order}
+        if isinstance(take, SortedIndex):
+            options["sorted_take"] = self.reorder(take)
+            # With the weight sorted too, the kernel need not read the order at all.
+            if weight is not None and weight.size == len(self.index) and weight.flags.c_contiguous:
+                options["sorted_weight"] = self.reorder_weight(weight.reshape(-1))
+        return options
+
     def __reduce__(self) -> tuple[Any, ...]:
         return SortedIndex, (self.index, self.offsets, self.order, self.ignored)
 

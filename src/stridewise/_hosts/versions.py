@@ -6,7 +6,7 @@ import sys
 from .._errors import UnsupportedError
 
 OLDEST = {"torch": "2.5", "paddle": "3.1.1"}
-OLDEST_TORCH_FOR_ACCELERATE = "2.13"
+OLDEST_TORCH_FOR_ACCELERATE = "2.9"
 
 # What a Paddle that was built from source calls itself.
 _UNRELEASED = "0.0.0"

@@ -54,10 +54,12 @@ class CpuBackend(Backend):
 
         return on_hosts_threads
 
-    def compute(self, primitive: Primitive, *arrays: Any, out: Array | None = None) -> Any:
+    def compute(
+        self, primitive: Primitive, *arrays: Any, out: Array | None = None, host: Host = NUMPY
+    ) -> Any:
         """For our own code, which has NumPy arrays and no gradients: the result, or all of them."""
-        key = signature(primitive, NUMPY, arrays, out)
-        program = self.programs.get(key) or self.add_program(key, primitive, NUMPY, arrays, out)
+        key = signature(primitive, host, arrays, out)
+        program = self.programs.get(key) or self.add_program(key, primitive, host, arrays, out)
         results = program.execute(arrays, out)
         return results[0] if len(results) == 1 else results
 

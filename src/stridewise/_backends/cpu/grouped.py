@@ -37,25 +37,18 @@ def _can_use_sort(op: Aggregate, groups: Any, take: Any) -> bool:
     return isinstance(take, SortedIndex) and groups.leaves_out_all_that(take)
 
 
-def _sorted_parts(plan: Plan, groups: Any, take: Any, weight: Any) -> tuple[Array | None, ...]:
-    """The offsets and the order, and the take and the weight in that order, as far as sorted
-    indices have them."""
+def _sort_options(plan: Plan, groups: Any, take: Any, weight: Any) -> dict[str, Array | None]:
     op: Aggregate = plan.primitive
     if not _can_use_sort(op, groups, take):
-        return None, None, None, None
+        return {}
     rows, sorted_take = plan.shape("src")[op.dim], isinstance(take, SortedIndex)
     if take is not None and groups.left_out.size and not (sorted_take and take.size <= rows):
         # The kernel will not meet the takes of the entries that were left out.
         native.module.check_index(unsorted(take)[groups.left_out], rows, False, op.ignored_take)
-    extra = op.size - groups.size
-    offsets = np.pad(groups.offsets, (0, extra), "edge") if extra else groups.offsets
-    order = None if groups.in_order else groups.order
-    if not sorted_take:
-        return offsets, order, None, None
-    # With the weight sorted too, the kernel need not read the order at all.
-    one_an_entry = weight is not None and weight.size == len(weight) and weight.flags.c_contiguous
-    sorted_weight = groups.reorder_weight(weight.reshape(-1)) if one_an_entry else None
-    return offsets, order, groups.reorder(take), sorted_weight
+    options: dict[str, Array | None] = groups.kernel_options(take, weight)
+    if extra := op.size - groups.size:
+        options["offsets"] = np.pad(groups.offsets, (0, extra), "edge")
+    return options
 
 
 def _changes_nothing(fill: Array, reducer: Reducer) -> bool:
@@ -129,7 +122,7 @@ def _by_reduction(plan: Plan, compute: Compute, into_target: bool) -> Kernel:
         arg = arrays[-1] if op.return_arg else None
         if arg is not None:
             native.module.copy(arg, np.broadcast_to(np.array(-1, arg.dtype), shape))
-        offsets, order, sorted_take, sorted_weight = _sorted_parts(plan, groups, take, weight)
+        sort_options = _sort_options(plan, groups, take, weight)
         # Nothing may fail once the user's array is written, so then the crowds cannot wait.
         crowds_first = may_round_badly and into_target
         means = crowds.crowded_means(plan, compute, arrays) if crowds_first else None
@@ -145,11 +138,8 @@ def _by_reduction(plan: Plan, compute: Compute, into_target: bool) -> Kernel:
             op.ignored_group,
             None if take is None else op.ignored_take,
             unsorted(take),
-            offsets,
-            order,
-            sorted_take,
-            arg,
-            sorted_weight,
+            arg=arg,
+            **sort_options,
         )
         if may_round_badly and met_crowd and not crowds_first:
             means = crowds.crowded_means(plan, compute, arrays)

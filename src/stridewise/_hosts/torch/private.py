@@ -4,19 +4,20 @@ Each is looked up with what takes its place once it has gone: a slower way, the 
 an error for the one feature that needs it.
 """
 
-import logging
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-from functools import reduce
-from importlib import import_module
+from functools import cache, reduce
 from types import CodeType
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
 from ..._errors import UnsupportedError
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 # Whether this torch has each name that has been looked up.
 FOUND: dict[str, bool] = {}
@@ -59,7 +60,6 @@ def _only_outside_transforms() -> Any:
     return nullcontext()
 
 
-_COMPILERS_LOG = logging.getLogger("torch._dynamo.convert_frame")
 _PLAIN_DISPATCH = Tensor.__torch_dispatch__
 
 # A tracer that went unseen would record none of our work, so where in doubt there is one.
@@ -108,8 +108,6 @@ _use_count = _find("_C._storage_Use_Count")
 _address_of = _find("UntypedStorage._cdata.__get__")
 CAN_SWAP_MEMORY = None not in (swap_memory, _use_count, _address_of)
 
-_saved_tensor_hooks = _find("_C._autograd._top_saved_tensors_default_hooks", _yes)
-
 _register_node = _find("utils._pytree.register_pytree_node")
 _SequenceKey = _find("utils._pytree.SequenceKey")
 _without_transforms = _find("_C._DisableFuncTorch", nullcontext)
@@ -118,23 +116,35 @@ _set_strategy = _find("_C._dynamo.eval_frame.set_code_exec_strategy")
 _Strategy = _find("_C._dynamo.eval_frame._FrameExecStrategy")
 _SKIP = _find("_C._dynamo.eval_frame._FrameAction.SKIP")
 
-# These are looked up only by `accelerate`, since loading the compiler takes seconds.
+# Without any of these, `accelerate` runs the model as it is.
 FOR_ACCELERATE = (
-    "_dynamo.config.patch",
-    "_dynamo.config.suppress_errors",
-    "_dynamo.config.skip_nnmodule_hook_guards",
-    "_dynamo.exc.SkipFrame",
-    "ops.aten._unsafe_view",
+    "_C._disabled_torch_function_impl",
+    "_C.DisableTorchFunction",
+    "_C._DisableTorchDispatch",
+    "_C._swap_tensor_impl",
+    "Tensor._make_subclass",
+    "Tensor._make_wrapper_subclass",
+    "Tensor._use_count",
+    "_C._dispatch_has_kernel_for_dispatch_key",
+    "_C.DispatchKey.CompositeImplicitAutograd",
+    "ops.aten.alias.default._op_dk",
 )
-
-
-def check_for_accelerate() -> None:
-    import_module("torch._dynamo")
-    for path in FOR_ACCELERATE:
-        _find(path)
-    for path in (*FOR_ACCELERATE, _FAKE_TENSOR):
-        if not FOUND[path]:
-            raise _gone(path, "rewriting a model")
+(
+    no_torch_function,
+    without_torch_function,
+    without_dispatch,
+    _swap_implementations,
+    _make_subclass,
+    _make_wrapper_subclass,
+    _tensor_use_count,
+    _has_kernel,
+    _COMPOSITE,
+    _,
+) = map(_find, FOR_ACCELERATE)
+MISSING_FOR_ACCELERATE = next((path for path in FOR_ACCELERATE if not FOUND[path]), "")
+_refuse_data_pointer = _find("_C._set_throw_on_mutable_data_ptr", _no)
+_fix_weakref = _find("Tensor._fix_weakref", _no)
+_without_modes = _find("utils._python_dispatch._disable_current_modes", nullcontext)
 
 
 def library_path() -> str:
@@ -212,38 +222,91 @@ def is_unwritable_view(tensor: Tensor) -> bool:
     return base_of(tensor) is not tensor and _creation_meta(tensor) != _PLAIN_VIEW
 
 
+def is_intercepted() -> bool:
+    """Whether a tracer, a transform or a dispatch mode is at work."""
+    return bool(is_jit_tracing() or _mode_count() or is_transforming() or in_forward_mode())
+
+
 @contextmanager
-def tracing_faithfully() -> Iterator[None]:
-    """Within this, a hook that is added later still runs, and a function that cannot be traced runs
-    as it is, so that a mistake in it raises its own error."""
-    _COMPILERS_LOG.addFilter(_without_tracebacks)
-    try:
-        with torch._dynamo.config.patch(suppress_errors=True, skip_nnmodule_hook_guards=False):
-            yield
-    finally:
-        _COMPILERS_LOG.removeFilter(_without_tracebacks)
+def unobserved() -> Iterator[None]:
+    """Within this, no mode or transform sees an op."""
+    without_modes = _without_modes if in_dispatch_mode() else nullcontext
+    with without_torch_function(), _without_transforms(), without_modes():
+        yield
 
 
-def _without_tracebacks(record: logging.LogRecord) -> bool:
-    """The warning that a function cannot be traced would run to hundreds of lines."""
-    if record.exc_info:
-        record.msg, record.args, record.exc_info = record.getMessage().splitlines()[0], (), None
-    return True
+@cache
+def is_composite(op: Any) -> bool:
+    """Whether the op is written in terms of other ops."""
+    return op.namespace == "aten" and bool(_has_kernel(op.name(), _COMPOSITE))
+
+
+def decomposed(op: Any, *args: Any, **kwargs: Any) -> Any:
+    """By its C++ kernel. `op.decompose` may take one in Python, which has errors of its own."""
+    return op._op_dk(_COMPOSITE, *args, **kwargs)
+
+
+def tensor_without_memory(kind: type, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+    """A C-contiguous tensor on the CPU. C++ code that asks for its device or its strides calls the
+    subclass's `__torch_dispatch__`, and code that asks for its data pointer gets an error."""
+    tensor = _make_wrapper_subclass(
+        kind,
+        shape,
+        dtype=dtype,
+        device="cpu",
+        dispatch_device=True,
+        dispatch_sizes_strides_policy="strides",
+    )
+    _refuse_data_pointer(tensor)
+    return tensor
+
+
+def retyped(kind: type, tensor: Tensor) -> Tensor:
+    """A detached tensor of a subclass, over the same memory."""
+    return _make_subclass(kind, tensor)
+
+
+def swap_tensors(wrapper: Tensor, plain: Tensor) -> None:
+    """As `torch.utils.swap_tensors`, which would refuse a tensor that autograd has saved."""
+    attributes = vars(plain)
+    # In this order, neither object is ever a plain tensor that torch dispatches to Python.
+    plain.__class__, plain.__dict__ = type(wrapper), vars(wrapper)
+    _swap_implementations(wrapper, plain)
+    wrapper.__class__, wrapper.__dict__ = Tensor, attributes
+
+
+def _references(tensors: list[Tensor]) -> list[int]:
+    for tensor in tensors:
+        _fix_weakref(tensor)
+    return [sys.getrefcount(tensors[place]) for place in range(len(tensors))]
+
+
+def held_by_python(weakly_held: Mapping[int, Tensor]) -> list[Tensor]:
+    """The tensors that some Python object refers to, and not only torch's C++ code."""
+    with without_torch_function():
+        # In some releases the C++ side holds a reference too. Two probes show what is usual.
+        viewed = torch.empty(0, device="cpu")
+        view = viewed.view(0)
+        tensors = [view.clone(), viewed, *weakly_held.values(), view]
+        del viewed
+        alone, shared, *counts = _references(tensors)
+        return [
+            tensor
+            for tensor, count in zip(tensors[2:-1], counts, strict=False)
+            if count > (shared if _tensor_use_count(tensor) > 1 else alone)
+        ]
+
+
+def run_while_compiling(function: F) -> F:
+    """As `torch.compiler.assume_constant_result`, which would import the compiler."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function
 
 
 def skipping_frame(reason: str) -> Exception:
     """What a backend raises to have the compiler run the captured function as it is."""
     error: Exception = torch._dynamo.exc.SkipFrame(reason)
     return error
-
-
-def has_saved_tensor_hooks() -> bool:
-    return _saved_tensor_hooks(True) is not None
-
-
-def reshaped_copy(copy: Tensor, shape: tuple[int, ...]) -> Tensor:
-    """A new tensor in another shape, as `reshape` gives it: autograd does not count it a view."""
-    return torch.ops.aten._unsafe_view(copy, shape)
 
 
 def register_container(

@@ -4,8 +4,8 @@ Memory is borrowed through DLPack, because `tensor.numpy()` leaves a tensor unab
 after, and refuses bfloat16.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import cache, partial, reduce
 from typing import Any
 
@@ -62,6 +62,14 @@ def numpy_dtype(dtype: torch.dtype) -> DType:
     return np.dtype([(name, f"V{dtype.itemsize}")])
 
 
+class PlainMemory(Tensor):  # type: ignore[misc]
+    """A subclass of ours with its own dispatch, whose storage holds its values when asked for."""
+
+
+def _lacks_memory(tensor: Tensor) -> bool:
+    return private.has_own_dispatch(tensor) and not isinstance(tensor, PlainMemory)
+
+
 def _obstacle(tensor: Tensor) -> str | None:
     """What keeps a tensor from being plain strided memory."""
     if tensor.is_nested:
@@ -72,7 +80,7 @@ def _obstacle(tensor: Tensor) -> str | None:
         return "a quantised tensor is not supported; use dequantize() first"
     if private.is_transformed(tensor):
         return "a tensor under vmap or another torch.func transform is not supported"
-    if private.has_own_dispatch(tensor):
+    if _lacks_memory(tensor):
         return f"a {type(tensor).__name__} is not supported: it has no plain memory of its own"
     if not tensor.is_cpu:
         return f"a tensor on {tensor.device} cannot be used with arrays on the CPU"
@@ -85,11 +93,20 @@ def _autocasts(device: str) -> bool:
 
 def wraps_an_index(tensor: Tensor) -> bool:
     """A subclass that only adds what it knows of its integers, as PyG's `EdgeIndex` does."""
+    if tensor.dtype not in (torch.int64, torch.int32) or not _lacks_memory(tensor):
+        return False
     plain = tensor.is_cpu and tensor.layout == torch.strided and not tensor.is_nested
-    integers = tensor.dtype in (torch.int64, torch.int32)
-    return (
-        plain and integers and private.has_own_dispatch(tensor) and not private.hides_values(tensor)
-    )
+    return plain and not private.hides_values(tensor)
+
+
+class _TorchsThreads:
+    """A class, since a generator would cost each call three times as much."""
+
+    def __enter__(self) -> None:
+        self._before = native.module.borrow_threads(PARALLEL_FOR, torch.get_num_threads())
+
+    def __exit__(self, *error: object) -> None:
+        native.module.borrow_threads(*self._before)
 
 
 class TorchHost(Host):
@@ -144,13 +161,8 @@ class TorchHost(Host):
 
         return allocate
 
-    @contextmanager
-    def threads(self) -> Iterator[None]:
-        before = native.module.borrow_threads(PARALLEL_FOR, torch.get_num_threads())
-        try:
-            yield
-        finally:
-            native.module.borrow_threads(*before)
+    def threads(self) -> AbstractContextManager[None]:
+        return _TorchsThreads()
 
     def check_operand(self, array: Tensor) -> None:
         if private.in_forward_mode() and forward_ad.unpack_dual(array).tangent is not None:
@@ -181,7 +193,7 @@ class TorchHost(Host):
             torch.autograd.graph.increment_version(array)
 
     def footprint(self, array: Tensor) -> Array:
-        if private.has_own_dispatch(array):  # it may be borrowed, but only as a copy
+        if _lacks_memory(array):  # it may be borrowed, but only as a copy
             raise UnsupportedError(_obstacle(array))
         if array.is_conj():
             array = array.conj()
