@@ -3,8 +3,6 @@
 Linux only; needs torch and PyG. An argument names a graph, as for `stridewise bench --graph`.
 """
 
-import ctypes
-import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -15,23 +13,18 @@ import torch
 
 import stridewise as sw
 from stridewise._bench.graphs import generated_edges, read_edges
-from stridewise._bench.models import Network
+from stridewise._bench.memory import peak_growth
+from stridewise._bench.networks import Network
 from stridewise._bench.training import trainer, whole_graph
 
 NODES, EDGES, POINTS = 169_343, 1_166_243, 4_000_000
 
 
-def status(field: str) -> int:
-    return int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0]) * 1024
-
-
 def report(name: str, entries: int, call: Callable[[], Any]) -> None:
     call()  # loads the code and starts the threads
-    sw.empty_cache()  # or the memory that the first call left would hide the second's
-    ctypes.CDLL(None).malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    before, results = status("VmRSS"), call()
-    extra = max(0, status("VmHWM") - before - sum(result.nbytes for result in results))
+    results: list[Any] = []
+    peak = peak_growth(lambda: results.extend(call()))
+    extra = max(0, peak - sum(result.nbytes for result in results))
     print(f"{name:44}{extra / 1e6:7.1f} MB{extra / entries:7.1f} bytes an entry")
 
 

@@ -166,6 +166,18 @@ def test_steps_run_on_a_generated_graph():
     assert ("PyG, CSR" if find_spec("torch_geometric") else "Not installed") in printed
 
 
+def test_models_are_timed_by_family(tmp_path):
+    pytest.importorskip("torch_geometric")
+    printed = bench("--family=models", f"--json={tmp_path}/b.json")
+    results = json.loads((tmp_path / "b.json").read_text())
+    families = ["Scaled rows", "Arithmetic on edges", "Layers on edges", "The rest"]
+    assert list(results["models"]) == families and all(name in printed for name in families)
+    assert list(results["models"]["The rest"]) == ["PyG's time", "PyG's memory", "PyG's first step"]
+    assert {"GCN, 128 wide, dense", "GCN, 128 wide, sparse"} <= {
+        x["case"] for x in results["cases"]
+    }
+
+
 def test_a_graphs_nodes_are_renumbered(tmp_path):
     np.savez(tmp_path / "g.npz", edges=[[7, 10**15], [3, 7]])
     assert graphs.read_edges(tmp_path / "g.npz").tolist() == [[1, 2], [0, 1]]

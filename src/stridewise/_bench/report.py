@@ -13,7 +13,7 @@ from rich.text import Text
 
 from .cpu_time import CpuOutcome
 from .sweep.summary import MARGIN, SUBSTANTIAL, Summary, summarise
-from .timing import Outcome, TrainingOutcome
+from .timing import OURS, PLAIN_PYG, ModelOutcome, Outcome, TrainingOutcome
 
 SCORED = ("copy", "gather", "scatter", "aggregate")
 
@@ -63,11 +63,38 @@ def _cpu_row(outcome: CpuOutcome) -> dict[str, str]:
 
 def _training_row(outcome: TrainingOutcome) -> dict[str, str]:
     peers = {name: f"{_time(x)} ({x / outcome.seconds:.2f})" for name, x in outcome.peers.items()}
-    first = {"first step": f"{outcome.first_step_extra:+.1f} s"}
+    first = {"first step": f"{outcome.first_steps[OURS] - outcome.first_steps[PLAIN_PYG]:+.1f} s"}
     return {"case": outcome.case, "ours": _time(outcome.seconds)} | first | peers
 
 
+def model_means(outcomes: list[Outcome]) -> dict[str, dict[str, float]]:
+    """The geometric mean of each ratio, for each family of models."""
+    found: dict[str, dict[str, list[float]]] = {}
+    for outcome in outcomes:
+        if isinstance(outcome, ModelOutcome):
+            for name, ratio in outcome.ratios().items():
+                found.setdefault(outcome.group, {}).setdefault(name, []).append(ratio)
+    return {
+        group: {name: statistics.geometric_mean(values) for name, values in ratios.items()}
+        for group, ratios in found.items()
+    }
+
+
+def _model_tables(outcomes: list[Outcome]) -> Iterator[Table]:
+    def cells(ratios: dict[str, float]) -> dict[str, str]:
+        return {name: f"{ratio:.2f}" for name, ratio in ratios.items()}
+
+    models = [o for o in outcomes if isinstance(o, ModelOutcome)]
+    rows = [{"case": o.case, "ours": _time(o.seconds)} | cells(o.ratios()) for o in models]
+    yield _table("models: a whole training step, and each peer's figure over ours", rows)
+    means = [{"case": group} | cells(ratios) for group, ratios in model_means(outcomes).items()]
+    yield _table("models: geometric means by family", means)
+
+
 def tables(family: str, outcomes: list[Outcome]) -> Iterator[Table]:
+    if family == "models":
+        yield from _model_tables(outcomes)
+        return
     score = family_scores(outcomes).get(family)
     title = family if score is None else f"{family}: score {score:.2f}"
     members = [o for o in outcomes if o.family == family]
@@ -99,6 +126,8 @@ def loss(outcome: Outcome) -> str:
 def write_json(path: Path, settings: dict[str, Any], outcomes: list[Outcome]) -> None:
     cases = [asdict(o) | {"fastest": o.fastest, "score": o.score} for o in outcomes]
     results = settings | {"scores": family_scores(outcomes), "cases": cases}
+    if means := model_means(outcomes):
+        results["models"] = means
     if summary := summarise(outcomes):
         results["sweep"] = asdict(summary)
     path.write_text(json.dumps(results, indent=1) + "\n", encoding="utf-8")

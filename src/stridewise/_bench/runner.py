@@ -51,10 +51,15 @@ def _cases(
         yield from indexing_cases(shrink)
     if "groups" in families:
         yield from group_cases(shrink)
+    if not {"steps", "models"}.isdisjoint(families):
+        edges = read_edges(graph) if graph else generated_edges(shrink)
+    if "models" in families:
+        from .models import model_cases  # which imports torch and PyG
+
+        yield from model_cases(edges, shrink)
     if "steps" in families:
         from .steps import step_cases  # which imports torch
 
-        edges = read_edges(graph) if graph else generated_edges(shrink)
         yield from step_cases(edges, shrink)
         if find_spec("torch_geometric"):
             from .training import training_cases
@@ -86,7 +91,7 @@ def run_families(
     console = Console(width=None if sys.stdout.isatty() else 140, markup=False, highlight=False)
     warnings.simplefilter("ignore")  # the peers' notices about themselves
     _give_everyone(threads)
-    few_peers = set(families) <= {"sweep", "indexing", "groups", "steps"}
+    few_peers = set(families) <= {"sweep", "indexing", "groups", "steps", "models"}
     wanted = ("numpy", "torch") if few_peers else peers.NAMES
     present = peers.installed(wanted)
     versions = {name: sys.modules[name].__version__ for name in present}

@@ -16,6 +16,7 @@ from .jobs import Call, Gather, Job, Permute
 from .peers import UNSCORED
 
 OURS, PLAIN_COPY, PLAIN_PYG = "stridewise", "plain copy", "PyG"
+INDUCTOR = "inductor"
 # Longer than torch's idle workers spin after an op.
 PAUSE = 0.012
 
@@ -42,7 +43,22 @@ class Outcome:
 
 @dataclass
 class TrainingOutcome(Outcome):
-    first_step_extra: float = 0  # our first step's seconds, less plain PyG's
+    first_steps: dict[str, float] = field(default_factory=dict)  # in seconds, by contestant
+
+
+@dataclass
+class ModelOutcome(TrainingOutcome):
+    group: str = ""  # the family of models
+    peaks: dict[str, int | None] = field(default_factory=dict)  # in bytes, by contestant
+
+    def ratios(self) -> dict[str, float]:
+        """Each is a peer's figure over ours, so that above 1 we are better."""
+        ratios = {f"{name}'s time": seconds / self.seconds for name, seconds in self.peers.items()}
+        for name in self.peers:
+            if (theirs := self.peaks[name]) and (ours := self.peaks[OURS]):
+                ratios[f"{name}'s memory"] = theirs / ours
+        ratios[f"{PLAIN_PYG}'s first step"] = self.first_steps[PLAIN_PYG] / self.first_steps[OURS]
+        return ratios
 
 
 # Each case's family, its name, and a function that times it for so many rounds.

@@ -1,5 +1,6 @@
 """Whole training steps of unmodified PyG models, with and without `accelerate`."""
 
+import copy
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -14,8 +15,8 @@ from .._accelerate import accelerate
 from .._errors import StridewiseError
 from .._rules.dtypes import Array
 from .jobs import Call
-from .models import LAYERS, WIDTH, Network, by_hand
-from .timing import OURS, PLAIN_PYG, Cases, Outcome, TrainingOutcome, medians
+from .networks import LAYERS, WIDTH, Network, by_hand
+from .timing import INDUCTOR, OURS, PLAIN_PYG, Cases, Outcome, TrainingOutcome, medians
 
 # The compiler has seen every shape that matters by then, and we have sorted what comes again.
 WARM_STEPS = 4
@@ -28,7 +29,7 @@ STEPS_A_TURN = 8
 Batch = tuple[tuple[Any, ...], Any]
 
 
-def trainer(network: Network, model: Callable[..., Any], batches: Sequence[Batch]) -> Call:
+def trainer(network: Any, model: Callable[..., Any], batches: Sequence[Batch]) -> Call:
     """Each call is one step of Adam on the next batch. `model` runs the network."""
     optimiser, upcoming = torch.optim.Adam(network.parameters(), lr=1e-3), cycle(batches)
 
@@ -51,7 +52,7 @@ def whole_graph(edges: Array) -> Batch:
     return (features, pairs), torch.randint(WIDTH, (size,), generator=rng)
 
 
-def _small_graphs(seed: int) -> Batch:
+def small_graphs(seed: int, width: int = WIDTH) -> Batch:
     """Each is a random tree."""
     rng = torch.Generator().manual_seed(seed)
     sizes = torch.randint(FEWEST_NODES, MOST_NODES, (GRAPHS_A_BATCH,), generator=rng)
@@ -59,48 +60,60 @@ def _small_graphs(seed: int) -> Batch:
     nodes, roots = torch.arange(len(graphs)), (sizes.cumsum(0) - sizes)[graphs]
     parents = roots + (torch.rand(len(nodes), generator=rng) * (nodes - roots)).long()
     pairs = to_undirected(remove_self_loops(torch.stack([nodes, parents]))[0])
-    features = torch.randn(len(nodes), WIDTH, generator=rng)
-    return (features, pairs, graphs), torch.randint(WIDTH, (GRAPHS_A_BATCH,), generator=rng)
+    features = torch.randn(len(nodes), width, generator=rng)
+    return (features, pairs, graphs), torch.randint(width, (GRAPHS_A_BATCH,), generator=rng)
 
 
-def _contestants(layer: str, batches: Sequence[Batch], inductor: bool) -> dict[str, Call]:
+def contestants(
+    build: Callable[[], Any], batches: Sequence[Batch], inductor: bool
+) -> dict[str, Call]:
+    """Each trains a network of its own, from the same first weights."""
     torch.compiler.reset()
-    wraps: dict[str, Callable[[Any], Any]] = {OURS: accelerate, PLAIN_PYG: lambda model: model}
-    wraps |= {"inductor": torch.compile} if inductor else {}
-    networks = {name: Network(layer) for name in wraps}
+    wraps: dict[str, Callable[[Any], Any]] = {PLAIN_PYG: lambda model: model, OURS: accelerate}
+    wraps |= {INDUCTOR: torch.compile} if inductor else {}
+    first = build()
+    networks = {name: copy.deepcopy(first) for name in wraps}
     return {name: trainer(each, wraps[name](each), batches) for name, each in networks.items()}
 
 
-def _race(case: str, steps: dict[str, Call], rounds: int, repeats: int = 1) -> Outcome:
+def race(
+    family: str,
+    case: str,
+    steps: dict[str, Call],
+    rounds: int,
+    repeats: int = 1,
+    warm_steps: int = WARM_STEPS,
+) -> TrainingOutcome:
     losses, first = {}, {}
     for name, step in steps.items():
         start = time.perf_counter()
         losses[name] = step()
         first[name] = time.perf_counter() - start
-        for _ in range(WARM_STEPS - 1):
+        for _ in range(warm_steps - 1):
             step()
     for name, loss in losses.items():
         if not math.isclose(loss, losses[OURS], rel_tol=1e-4):
             raise StridewiseError(f"{case}: {name} and stridewise give different results")
     times = medians(steps, rounds, repeats, before=lambda: None)
-    extra = first[OURS] - first[PLAIN_PYG]
-    return TrainingOutcome("steps", case, times.pop(OURS), times, first_step_extra=extra)
+    return TrainingOutcome(family, case, times.pop(OURS), times, first_steps=first)
 
 
 def _on_one_graph(case: str, layer: str, batch: Batch, inductor: bool, rounds: int) -> Outcome:
     (features, pairs), classes = batch
-    steps = _contestants(layer, [batch], inductor)
+    steps = contestants(partial(Network, layer), [batch], inductor)
     network, adjacency = Network(layer), to_torch_csr_tensor(pairs.flip(0), size=len(features))
     steps["PyG, CSR"] = trainer(network, network, [((features, adjacency), classes)])
     network = Network(layer)
     if model := by_hand(layer, network, pairs, len(features)):
         steps["embedding_bag"] = trainer(network, model, [batch])
-    return _race(case, steps, rounds)
+    return race("steps", case, steps, rounds)
 
 
 def _on_small_graphs(case: str, layer: str, inductor: bool, rounds: int) -> Outcome:
-    batches = [_small_graphs(seed) for seed in range(WARM_STEPS + rounds * STEPS_A_TURN)]
-    return _race(case, _contestants(layer, batches, inductor), rounds, STEPS_A_TURN)
+    batches = [small_graphs(seed) for seed in range(WARM_STEPS + rounds * STEPS_A_TURN)]
+    return race(
+        "steps", case, contestants(partial(Network, layer), batches, inductor), rounds, STEPS_A_TURN
+    )
 
 
 def training_cases(edges: Array, quick: bool) -> Cases:

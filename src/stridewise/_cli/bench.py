@@ -11,9 +11,13 @@ from .._errors import StridewiseError
 from .._native.threads import MAX_THREADS, get_num_threads
 
 DEFAULT_FAMILIES = ["copy", "gather", "scatter", "aggregate", "small"]
-ON_REQUEST = ["scaling", "sweep", "indexing", "groups", "steps"]
+ON_REQUEST = ["scaling", "sweep", "indexing", "groups", "steps", "models"]
 # What a family cannot run without.
-NEEDS = {"groups": ["numpy_groupies", "numba", "pandas"], "steps": ["torch"]}
+NEEDS = {
+    "groups": ["numpy_groupies", "numba", "pandas"],
+    "steps": ["torch"],
+    "models": ["torch", "torch_geometric"],
+}
 # Huge pages for all, from one heap that is never given back. Both are read when a process starts.
 LEVELLED = {
     "GLIBC_TUNABLES": (
@@ -71,7 +75,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--graph",
         type=_graph_file,
         metavar="FILE",
-        help="for steps: an .npz whose 'edges' array, [E, 2], has each undirected edge once",
+        help="for steps and models: an .npz whose 'edges', [E, 2], has each undirected edge once",
     )
     add("--json", type=_output_file, metavar="FILE", help="save every timing")
     add("--plot", type=_chart_file, metavar="FILE", help="save a chart of the scores")
@@ -88,8 +92,8 @@ def _run_levelled(args: argparse.Namespace) -> int:
 
 def run(args: argparse.Namespace) -> int:
     families = args.family or DEFAULT_FAMILIES
-    if args.graph and "steps" not in families:
-        raise StridewiseError("--graph is used only by --family steps")
+    if args.graph and {"steps", "models"}.isdisjoint(families):
+        raise StridewiseError("--graph is used only by --family steps and --family models")
     for family in families:
         if missing := [name for name in NEEDS.get(family, ()) if not find_spec(name)]:
             needs = ", ".join(missing)

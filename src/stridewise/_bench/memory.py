@@ -1,0 +1,29 @@
+"""Peak resident memory, as Linux counts it."""
+
+import ctypes
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from .._native.reuse import empty_cache
+
+_RESET_PEAK = Path("/proc/self/clear_refs")
+
+
+def _status(field: str) -> int:
+    status = Path("/proc/self/status").read_text(encoding="utf-8")
+    return int(re.findall(rf"{field}:\s+(\d+)", status)[0]) * 1024
+
+
+def peak_growth(call: Callable[[], object]) -> int | None:
+    """The bytes that a call adds at its peak, with nothing kept from earlier calls to hide them.
+    None if the system cannot say."""
+    empty_cache()
+    try:
+        ctypes.CDLL(None).malloc_trim(0)
+        _RESET_PEAK.write_text("5", encoding="utf-8")
+    except (AttributeError, OSError):
+        return None
+    before = _status("VmRSS")
+    call()
+    return _status("VmHWM") - before
