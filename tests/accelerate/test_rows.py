@@ -189,6 +189,69 @@ def test_the_gradient_of_returned_rows_counts_their_uses_inside(retain):
     assert type(found[0]) is torch.Tensor and torch.equal(*found)
 
 
+def unrecorded(function, *args):
+    with torch.no_grad():
+        return function(*args)
+
+
+VIEWS = {
+    "reshaped": lambda rows: rows.view(-1, 2, 4),
+    "of a view": lambda rows: rows[:6, :2],
+    "transposed": lambda rows: rows.t()[0],
+    "narrowed": lambda rows: rows.narrow(1, 0, 4),
+    "detached": lambda rows: rows.detach(),
+    "without grad": lambda rows: unrecorded(rows.view, -1, 2, 4),
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("then", ["nothing", "write the base", "write the view"])
+@pytest.mark.parametrize("view", VIEWS.values(), ids=VIEWS)
+def test_rows_that_are_returned_with_a_view(view, then, any_size):
+    def model(x):
+        rows = x[sources] * 2
+        return x.index_add(0, targets, rows * 3), rows, view(rows)
+
+    def gradients(function):
+        total, rows, part = function(x)
+        assert type(rows) is type(part) is torch.Tensor
+        torch.save(rows, io.BytesIO())
+        try:
+            if then != "nothing":
+                (rows if then == "write the base" else part).mul_(3)
+            return torch.autograd.grad(total.sum() + rows.sum() + (part * 5).sum(), (x, rows))
+        except RuntimeError:  # torch refuses a write to some of these views
+            return None
+
+    x, sources, targets = graph(60)
+    x.requires_grad_()
+    torch.testing.assert_close(gradients(sw.accelerate(model)), gradients(model))
+
+
+def test_leaves_and_gradients_made_of_rows_are_plain():
+    def model(x, sources, targets):
+        ones, given = torch.ones_like(x[sources], requires_grad=True), x[sources].clone()
+        given.grad = x[sources]
+        parameter = torch.nn.Parameter(x[sources])
+        x.index_add(0, targets, x[sources] * ones * parameter).sum().backward()
+        return parameter, ones, ones.grad, given.grad, parameter.grad
+
+    given = graph()
+    found, expected = sw.accelerate(model)(*given), model(*given)
+    assert list(map(type, found)) == list(map(type, expected))
+    torch.testing.assert_close(found, expected)
+
+
+@pytest.mark.parametrize("dtype", [torch.int32, torch.int64, torch.float32])
+def test_a_count_keeps_its_dtype_once_the_index_is_sorted(dtype):
+    def count(index):
+        return torch.ones(50, dtype=dtype).index_add(0, index, torch.ones(len(index), dtype=dtype))
+
+    fast, index = sw.accelerate(count), graph(1_000_000)[1]
+    for _ in range(3):
+        torch.testing.assert_close(fast(index), count(index))
+
+
 def test_rows_that_become_a_leaf():
     def model(x, sources, targets):
         rows = x[sources].requires_grad_()

@@ -7,6 +7,7 @@ goes to our kernels. For any other op the rows are written out once, and torch r
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import torch
@@ -14,6 +15,7 @@ from torch import Tensor
 
 from .._errors import StridewiseError
 from .._hosts.torch import private
+from .escapes import PLAIN_VIEW
 from .expression import Expression
 from .fallback import REFUSED, Fallback
 from .indexing import INDEXING_OPS
@@ -26,8 +28,8 @@ from .tensors import (
     Watched,
     Wrapper,
     check_ordinary,
-    detached,
     new_rows,
+    rewrapped,
     unwrapped,
     write_out_all,
 )
@@ -169,8 +171,6 @@ def _indexing_op(
 
 def _by_torch(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Torch's own op, on ordinary tensors over the same memory."""
-    if op is aten.detach.default:
-        return detached(args[0])
     wrappers = {id(x): x for x in _tensors([*args, *kwargs.values()]) if isinstance(x, Wrapper)}
     plain = {key: unwrapped(wrapper) for key, wrapper in wrappers.items()}
 
@@ -185,6 +185,9 @@ def _by_torch(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
                 Tensor.data.__set__(wrapper, plain[key])
         owners = {id(plain[key]): wrapper for key, wrapper in wrappers.items()}
         return _mapped(lambda x: owners.get(id(x), x), result)
-    if op.is_view and isinstance(args[0], Rows):
-        args[0]._stridewise.made.update({id(view): view for view in _tensors([result])})
+    # Torch requires `detach` to keep the type.
+    if op is aten.detach.default or (
+        op.is_view and op is not PLAIN_VIEW and isinstance(args[0], Rows)
+    ):
+        return _mapped(partial(rewrapped, args[0]), result)
     return result

@@ -17,10 +17,31 @@ class _Save(torch.autograd.Function):  # type: ignore[misc]
         return torch.empty(0, device="cpu")
 
 
-def _view(wrapper: Tensor) -> Tensor:
+# Any other view of deferred rows is of their subclass too, so that we can keep track of it.
+PLAIN_VIEW = torch.ops.aten.lift_fresh.default
+
+
+def plain_view(wrapper: Tensor) -> Tensor:
     """A plain view of all of it, which autograd knows as such."""
     with private.unobserved(), torch.inference_mode(wrapper.is_inference()):
-        return torch.ops.aten.alias.default(wrapper)
+        return PLAIN_VIEW(wrapper)
+
+
+def _lacks_history(view: Tensor) -> bool:
+    """Whether it is a view that was made under `no_grad`, of a tensor that needs a gradient."""
+    try:
+        return bool(private.is_view(view) and view.requires_grad and view.grad_fn is None)
+    except RuntimeError:  # which torch raises for such a view once its base has changed
+        return True
+
+
+def _view_of(base: Tensor, view: Tensor) -> Tensor:
+    """The same view of another tensor over the same memory."""
+    with (
+        torch.inference_mode(view.is_inference()),
+        torch.set_grad_enabled(not _lacks_history(view)),
+    ):
+        return base.as_strided(view.shape, view.stride(), view.storage_offset())
 
 
 def twin(wrapper: Tensor) -> Tensor:
@@ -30,7 +51,9 @@ def twin(wrapper: Tensor) -> Tensor:
     respect to it includes the uses that the wrapper has had.
     """
     with private.unobserved(), torch.inference_mode(wrapper.is_inference()):
-        result = values = _view(wrapper).detach()
+        if _lacks_history(wrapper):
+            return _view_of(twin(private.base_of(wrapper)), wrapper)
+        result = values = plain_view(wrapper).detach()
         if wrapper.grad_fn is not None:
             # Autograd gives whatever a hook unpacks the place of the tensor that it saved.
             with torch.autograd.graph.saved_tensors_hooks(lambda _: values, lambda saved: saved):
@@ -38,33 +61,55 @@ def twin(wrapper: Tensor) -> Tensor:
             (result,) = output.grad_fn.saved_tensors
         elif wrapper.requires_grad:
             result.requires_grad_().grad = wrapper.grad
-    vars(result).update({k: x for k, x in vars(wrapper).items() if k not in _OWN_ATTRIBUTES})
-    return result
+    return _with_attributes(result, wrapper)
+
+
+def _with_attributes(plain: Tensor, wrapper: Tensor) -> Tensor:
+    vars(plain).update({k: x for k, x in vars(wrapper).items() if k not in _OWN_ATTRIBUTES})
+    return plain
 
 
 def _plain_gradient(grad: Tensor | None) -> Tensor | None:
-    return _view(grad) if hasattr(grad, "_stridewise") else grad
+    return plain_view(grad) if hasattr(grad, "_stridewise") else grad
 
 
-def make_plain(wrapper: Tensor, has_aliases: bool = False) -> None:
-    """Change the object itself, so that every reference to it now leads to a plain tensor.
-
-    If the program holds other views of the same memory, it becomes one more view, since autograd
-    must see a later write through any of them.
-    """
-    if wrapper.requires_grad and wrapper.grad_fn is None:
-        return  # a leaf's gradient would go on arriving at the wrapper
-    plain = twin(wrapper)
-    if has_aliases:
-        attributes, plain = vars(plain), _view(wrapper)
-        vars(plain).update(attributes)
+def make_plain(wrapper: Tensor, plain: Tensor | None = None) -> None:
+    """Change the object itself, so that every reference to it now leads to a plain tensor: by
+    default, its twin."""
+    has_history = not _lacks_history(wrapper) and wrapper.grad_fn is not None
+    is_leaf = wrapper.requires_grad and not has_history and not private.is_view(wrapper)
+    if is_leaf and private.is_shared(wrapper):
+        return  # it is in a graph already, and its gradient will arrive at the wrapper
+    plain = twin(wrapper) if plain is None else plain
     retains_grad = wrapper.retains_grad
-    if retains_grad:
-        grad = wrapper.grad
-        twin(wrapper).retain_grad()  # which displaces the weak reference that would stop the swap
-    if wrapper.requires_grad:
-        wrapper.register_hook(_plain_gradient)
+    grad = wrapper.grad if retains_grad else None
+    if has_history:
+        # Hooks belong to the node, so they can be added through a twin that is then dropped.
+        other = twin(wrapper)
+        other.register_hook(_plain_gradient)
+        # The node's hook for `retain_grad` refers weakly to the wrapper, and torch swaps no tensor
+        # that has such a reference. A node has only one of these hooks, so this removes it.
+        if retains_grad:
+            other.retain_grad()
     private.swap_tensors(wrapper, plain)
     if retains_grad:
         wrapper.retain_grad()
         wrapper.grad = grad
+
+
+def make_all_plain(wrappers: list[Tensor]) -> None:
+    """Views of one base stay so, since autograd must see a later write through any of them."""
+    families: dict[int, tuple[Tensor, list[Tensor]]] = {}
+    for wrapper in wrappers:
+        base = private.base_of(wrapper)
+        families.setdefault(id(base), (base, []))[1].append(wrapper)
+    for base, family in families.values():
+        if len(family) == 1:
+            make_plain(family[0])
+            continue
+        plain = twin(base)
+        for view in (wrapper for wrapper in family if wrapper is not base):
+            is_rebuilt = view.dtype == base.dtype and not view.retains_grad
+            make_plain(view, _with_attributes(_view_of(plain, view), view) if is_rebuilt else None)
+        if any(wrapper is base for wrapper in family):
+            make_plain(base, plain)

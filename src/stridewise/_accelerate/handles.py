@@ -146,21 +146,23 @@ class _ModuleHandle(nn.Module):  # type: ignore[misc]
     def __init_subclass__(cls, **kwargs: Any) -> None:
         pass
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._stridewise_runner.run(self._stridewise_module, args, kwargs)
-
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         return type(self._stridewise_module)
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._stridewise_module, name)
+        try:
+            return super().__getattr__(name)
+        except AttributeError:  # the module's class may have gained it since
+            return getattr(self._stridewise_module, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         # A parametrization such as `weight_norm` changes the class, which must reach the module.
         setattr(self._stridewise_module, name, value)
         if name == "__class__":
-            vars(object)["__class__"].__set__(self, _handle_type(value))
+            vars(object)["__class__"].__set__(
+                self, _handle_type(value, self._stridewise_runner.reports)
+            )
 
     def __copy__(self) -> Any:
         return accelerate(copy.copy(self._stridewise_module))
@@ -175,14 +177,32 @@ class _ModuleHandle(nn.Module):  # type: ignore[misc]
         return self._stridewise_module
 
 
-def _handle_type(kind: Any) -> type:
-    def forward(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return self._stridewise_runner.run(self._stridewise_module.forward, args, kwargs)
+def _handle_type(kind: Any, report: bool) -> type:
+    is_scripted = issubclass(kind, torch.jit.ScriptModule)  # whose class has no `forward` to give
 
-    if not issubclass(kind, torch.jit.ScriptModule):  # whose class cannot be asked for `forward`
+    # Dynamo cannot read a module's slots, so under it the handle runs as the module itself would.
+    def call(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if torch.compiler.is_dynamo_compiling() and _runs_as_it_is(report, True):
+            return kind.__call__(self, *args, **kwargs)
+        return self._stridewise_runner.run(self._stridewise_module, args, kwargs)
+
+    def forward(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if torch.compiler.is_dynamo_compiling() and _runs_as_it_is(report, True):
+            return kind.forward(self, *args, **kwargs)
+        # The class's own, since the module may since have been given one that wraps this.
+        module = self._stridewise_module
+        own = module.forward if is_scripted else MethodType(type(module).forward, module)
+        return self._stridewise_runner.run(own, args, kwargs)
+
+    if not is_scripted:
         forward = wraps(kind.forward)(forward)
     names = {name: getattr(kind, name) for name in ("__module__", "__qualname__", "__doc__")}
-    members = names | {"__slots__": _SLOTS, "_stridewise_kind": kind, "forward": forward}
+    members = names | {
+        "__call__": call,
+        "__slots__": _SLOTS,
+        "_stridewise_kind": kind,
+        "forward": forward,
+    }
     try:
         return _HandleType(kind.__name__, (_ModuleHandle,), members)
     except TypeError:  # a class with `__slots__` of its own can be inherited from only as a base
@@ -190,7 +210,7 @@ def _handle_type(kind: Any) -> type:
 
 
 def _second_handle(module: Any, runner: Runner) -> Any:
-    handle: Any = object.__new__(_handle_type(type(module)))
+    handle: Any = object.__new__(_handle_type(type(module), runner.reports))
     object.__setattr__(handle, "__dict__", vars(module))
     object.__setattr__(handle, "_stridewise_module", module)
     object.__setattr__(handle, "_stridewise_runner", runner)

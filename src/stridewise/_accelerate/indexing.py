@@ -20,7 +20,7 @@ from . import kernels, sorts
 from .expression import Expression, Gather
 from .fallback import FLOATS, LAYOUT, REFUSED, Fallback, require
 from .reductions import scatter_into
-from .row_ops import Handler, aten, in_c_order, overload, sample, scaled, tried
+from .row_ops import Handler, aten, in_c_order, miniature, or_fallback, overload, scaled
 
 # Narrower rows cost less to write out than their index does to copy.
 LEAST_DEFERRED_WIDTH = 2
@@ -58,17 +58,17 @@ def _only_vector(indices: list[Tensor | None]) -> tuple[int, Tensor] | None:
     return given[0] if is_vector else None
 
 
-def _check_key(table: Any, indices: list[Any]) -> Tensor:
-    """A corner of `table[indices]`, as torch lays it out."""
+def _trial_of_key(table: Any, indices: list[Any]) -> Tensor:
+    """Checks a key, and gives a miniature of `table[indices]` as torch lays it out."""
     given = [index for index in indices if index is not None]
     require(all(isinstance(x, Tensor) and x.ndim and x.numel() for x in (table, *given)))
     require(table.dtype in _MOVED_DTYPES)
     require(all(index.dtype in (*_INDEX_DTYPES, torch.bool) for index in given))
     require(all(index.ndim == 1 or index.is_contiguous() for index in given), LAYOUT)
-    corners = [
-        x if x is None else x.new_full(sample(x).shape, x.dtype is torch.bool) for x in indices
+    keys = [
+        x if x is None else x.new_full(miniature(x).shape, x.dtype is torch.bool) for x in indices
     ]
-    return tried(aten.index.Tensor, sample(table), corners)
+    return or_fallback(aten.index.Tensor, miniature(table), keys)
 
 
 def _index_select(defers: bool, table: Tensor, dim: int, index: Tensor) -> Expression | Tensor:
@@ -94,7 +94,7 @@ def _gather(
 
 
 def _index(defers: bool, table: Tensor, indices: list[Tensor | None]) -> Expression | Tensor:
-    require(in_c_order(_check_key(table, indices)), LAYOUT)
+    require(in_c_order(_trial_of_key(table, indices)), LAYOUT)
     if vector := _only_vector(indices):
         try:
             return _index_select(defers, table, *vector)
@@ -132,7 +132,7 @@ def _scatter(
     if isinstance(source, Expression):
         return _scatter_rows(in_place, base, dim, index, source, reducer, include_self)
     if reducer is SUM and include_self and (counts := _counted(base, index, source)) is not None:
-        return base.add_(counts) if in_place else base + counts
+        return base.add_(counts) if in_place else (base + counts).to(base.dtype)
     options = {"reducer": reducer, "include_self": include_self, "in_place": in_place}
     return kernels.scatter(base, dim, index, source, **options)
 
@@ -184,7 +184,7 @@ def _counted(base: Tensor, index: Tensor, source: Tensor) -> Tensor | None:
 
 
 def _index_add(
-    in_place: bool, _: bool, base: Tensor, dim: int, index: Tensor, source: Any, alpha: Any = 1
+    in_place: bool, defers: bool, base: Tensor, dim: int, index: Tensor, source: Any, alpha: Any = 1
 ) -> Tensor:
     dim = _check(base, dim, index)
     require(index.ndim == 1 and type(alpha) in (int, float))
@@ -197,7 +197,7 @@ def _index_add(
 
 def _index_reduce(
     in_place: bool,
-    _: bool,
+    defers: bool,
     base: Tensor,
     dim: int,
     index: Tensor,
@@ -212,7 +212,7 @@ def _index_reduce(
 
 def _scatter_reduce(
     in_place: bool,
-    _: bool,
+    defers: bool,
     base: Tensor,
     dim: int,
     index: Tensor,
@@ -230,7 +230,7 @@ def _scatter_reduce(
 
 def _index_put(
     in_place: bool,
-    _: bool,
+    defers: bool,
     base: Tensor,
     indices: list[Tensor | None],
     values: Any,
@@ -238,17 +238,17 @@ def _index_put(
     unsafe: bool = False,
 ) -> Tensor:
     require(accumulate)
-    corner = _check_key(base, indices)
+    trial = _trial_of_key(base, indices)
     if isinstance(values, Expression):
         if (vector := _only_vector(indices)) is None:
             raise Fallback
         return _scatter(in_place, base, *vector, values)
     _check_target(in_place, base, values, *indices)
-    require(values.ndim <= corner.ndim)
+    require(values.ndim <= trial.ndim)
     return kernels.index_accumulate(base, indices, values, in_place)
 
 
-def _scatter_value(_: bool, base: Tensor, dim: int, index: Tensor, value: Any) -> Tensor:
+def _scatter_value(defers: bool, base: Tensor, dim: int, index: Tensor, value: Any) -> Tensor:
     """The gradient of a scatter without `include_self` clears the rows that were named."""
     dim = _check(base, dim, index)
     groups = _row_index(index, dim, tuple(base.shape))
@@ -258,7 +258,7 @@ def _scatter_value(_: bool, base: Tensor, dim: int, index: Tensor, value: Any) -
     return base.masked_fill(named.view(lying_along(dim, base.ndim, len(named))), 0)
 
 
-def _clone(_: bool, tensor: Tensor, memory_format: Any = None) -> Tensor:
+def _clone(defers: bool, tensor: Tensor, memory_format: Any = None) -> Tensor:
     """What `contiguous` calls, as does a `reshape` that cannot be a view."""
     require(isinstance(tensor, Tensor) and tensor.dtype in _MOVED_DTYPES)
     require(memory_format == torch.contiguous_format)

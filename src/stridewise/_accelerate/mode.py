@@ -6,7 +6,6 @@ autocast and autograd as usual, and reaches us below them.
 
 import math
 import re
-from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -85,14 +84,10 @@ class Mode(TorchFunctionMode):  # type: ignore[misc]
 
     def _make_escaped_rows_plain(self) -> None:
         """Those that the call returns or keeps. Those that only autograd holds stay deferred."""
-        escaped = private.held_by_python(self.made)
+        escaped = [x for x in private.held_by_python(self.made) if isinstance(x, Rows)]
         write_out_all(escaped, "its result is returned or kept")
         with private.without_torch_function():
-            storages = [id(tensor.untyped_storage()) for tensor in escaped]
-            users = Counter(storages)
-            for tensor, storage in zip(escaped, storages, strict=True):
-                if isinstance(tensor, Rows):
-                    escapes.make_plain(tensor, has_aliases=users[storage] > 1)
+            escapes.make_all_plain(escaped)
 
     def watch(self, name: str, elements: Any, operands: list[Any], defers: bool) -> Watch | None:
         """For a call that we should see below autograd. Otherwise the report says why not."""
@@ -141,7 +136,7 @@ def _run_watched(
     else:
         kwargs = kwargs | {keyword: _wrapped(watch, kwargs[keyword])}
     result = function(*args, **kwargs)
-    watch.defers, watch.line = watch.fused, None  # from here on, it serves the backward pass
+    watch.start_backward()
     return result
 
 
@@ -152,7 +147,7 @@ def _argument(args: Any, kwargs: Any, place: int, *keywords: str) -> Any:
 
 
 def _by_index(
-    by_row: bool, gathers: bool, mode: Mode, function: Function, args: Any, kwargs: Any
+    mode: Mode, function: Function, args: Any, kwargs: Any, *, by_row: bool, gathers: bool
 ) -> Any:
     """For a function of an input, a dim, an index and perhaps a source."""
     table, index = _argument(args, kwargs, 0, "input"), _argument(args, kwargs, 2, "index")
@@ -167,7 +162,7 @@ def _by_index(
     return _run_watched(watch, function, args, kwargs, 2, "index")
 
 
-def _by_key(gathers: bool, mode: Mode, function: Function, args: Any, kwargs: Any) -> Any:
+def _by_key(mode: Mode, function: Function, args: Any, kwargs: Any, *, gathers: bool) -> Any:
     """For `x[key]` and `index_put`."""
     table, key = _argument(args, kwargs, 0, "input"), _argument(args, kwargs, 1, "indices")
     items = key if type(key) in (tuple, list) else (key,)
@@ -236,9 +231,20 @@ def _needs_memory(mode: Mode, function: Function, args: Any, kwargs: Any) -> Any
 
 
 def _set_attribute(mode: Mode, function: Function, args: Any, kwargs: Any) -> Any:
-    """`tensor.data = rows` takes the memory without calling an op."""
-    write_out_all(args[1:], "its result becomes another tensor's data")
+    """`tensor.data = rows` takes the memory without calling an op, and a `.grad` must be plain."""
+    if isinstance(args[-1], Rows):
+        args[-1].write_out("its result becomes another tensor's data or gradient")
+        args = (*args[:-1], escapes.twin(args[-1]))
     return function(*args, **kwargs)
+
+
+def _ones_like(mode: Mode, function: Function, args: Any, kwargs: Any) -> Any:
+    """These are deferred for torch's gradient of a mean, but the program's may be a leaf."""
+    result = function(*args, **kwargs)
+    if isinstance(result, Rows) and result.requires_grad:
+        result.write_out("")
+        escapes.make_plain(result)
+    return result
 
 
 def _dim(mode: Mode, function: Function, args: Any, kwargs: Any) -> Any:
@@ -253,17 +259,22 @@ def _named(names: str, handler: Function) -> dict[str, Function]:
 
 # By name, since a function and its method share one, and other libraries replace some of torch's.
 _HANDLERS = {
-    **_named("index_select", partial(_by_index, True, True)),
-    **_named("gather", partial(_by_index, False, True)),
-    **_named("index_add index_add_ index_reduce index_reduce_", partial(_by_index, True, False)),
+    **_named("index_select", partial(_by_index, by_row=True, gathers=True)),
+    **_named("gather", partial(_by_index, by_row=False, gathers=True)),
     **_named(
-        "scatter_add scatter_add_ scatter_reduce scatter_reduce_", partial(_by_index, False, False)
+        "index_add index_add_ index_reduce index_reduce_",
+        partial(_by_index, by_row=True, gathers=False),
     ),
-    **_named("__getitem__", partial(_by_key, True)),
-    **_named("index_put index_put_", partial(_by_key, False)),
+    **_named(
+        "scatter_add scatter_add_ scatter_reduce scatter_reduce_",
+        partial(_by_index, by_row=False, gathers=False),
+    ),
+    **_named("__getitem__", partial(_by_key, gathers=True)),
+    **_named("index_put index_put_", partial(_by_key, gathers=False)),
     **_named("__setitem__", _set_item),
     **_named("contiguous reshape flatten", _may_copy),
     **_named(NEED_MEMORY, _needs_memory),
     **_named("__set__", _set_attribute),
+    **_named("ones_like", _ones_like),
     **_named("dim", _dim),
 }

@@ -52,9 +52,9 @@ def overload(name: str, suffix: str = "") -> Any:
     return getattr(getattr(aten, op + suffix, None), variant or "default", None)
 
 
-def sample(operand: Any) -> Any:
-    """A corner of an operand. Torch's own op, run on these, checks a call at little cost, and
-    shows the dtype and the layout of its result."""
+def miniature(operand: Any) -> Any:
+    """At most two elements along each dim. Torch's own op, run on these, checks a call at little
+    cost, and shows the dtype and the layout of its result."""
     if not isinstance(operand, Expression | Tensor):
         return operand
     shape = [min(size, 2) for size in operand.shape]
@@ -63,7 +63,7 @@ def sample(operand: Any) -> Any:
     return operand.as_strided(shape, operand.stride())
 
 
-def tried(op: Any, *args: Any, **kwargs: Any) -> Tensor:
+def or_fallback(op: Any, *args: Any, **kwargs: Any) -> Tensor:
     try:
         return op(*args, **kwargs)
     except (RuntimeError, IndexError, TypeError, ValueError):
@@ -97,7 +97,7 @@ def _pointwise(op: RowOp, _: Any, *args: Any, **kwargs: Any) -> Expression | Ten
     from_end, count = deferred[0].dim - len(deferred[0].shape), deferred[0].count
     require(shape[from_end] == count)
     require(all((x.dim - len(x.shape), x.count) == (from_end, count) for x in deferred))
-    trial = tried(op.function, *map(sample, args), **kwargs)
+    trial = or_fallback(op.function, *map(miniature, args), **kwargs)
     require(trial.is_cpu and trial.dtype in (*FLOATS, torch.bool) and in_c_order(trial))
     if kwargs.get("alpha", 1) != 1:  # which may be fused into the addition
         op = op._replace(exact=False)
@@ -154,7 +154,7 @@ def _view(op: Any, rows: Expression, *args: Any) -> Expression:
         shape = tuple(args[0])
         require(tuple(args[1]) == row_major(shape))
     else:
-        shape = tuple(tried(op, _without_values(rows), *args).shape)
+        shape = tuple(or_fallback(op, _without_values(rows), *args).shape)
     require(math.prod(shape) == math.prod(rows.shape))
     require(shape[: rows.dim + 1] == rows.shape[: rows.dim + 1])
     # These two give a dim of size 1 a stride of their own.
@@ -166,12 +166,12 @@ def _view(op: Any, rows: Expression, *args: Any) -> Expression:
 def _like(op: Any, rows: Expression, *args: Any, **kwargs: Any) -> Tensor:
     if kwargs.get("memory_format") in (None, torch.preserve_format):
         kwargs = kwargs | {"memory_format": torch.contiguous_format}
-    return tried(op, _without_values(rows), *args, **kwargs)
+    return or_fallback(op, _without_values(rows), *args, **kwargs)
 
 
 def _ones_like(op: Any, rows: Expression, **kwargs: Any) -> Expression:
     """The gradient of a mean counts the entries by scattering these."""
-    trial = tried(op, sample(rows), **kwargs)
+    trial = or_fallback(op, miniature(rows), **kwargs)
     require(trial.is_cpu and trial.dtype in FLOATS and in_c_order(trial))
     ones = trial.new_ones(replaced(rows.shape, rows.dim, 1)).expand(rows.shape)
     return Dense(rows.shape, trial.dtype, rows.dim, ones)
@@ -186,7 +186,7 @@ def _sum(
     op: Any, rows: Expression, dims: Any = None, keepdim: bool = False, dtype: Any = None
 ) -> Tensor:
     require(rows.dtype in FLOATS and dtype in (None, rows.dtype))
-    tried(aten.sum.dim_IntList, sample(rows), dims)
+    or_fallback(aten.sum.dim_IntList, miniature(rows), dims)
     summed = sorted(dim % len(rows.shape) for dim in dims or range(len(rows.shape)))
     result = sum_over(rows, summed)
     kept = [size for dim, size in enumerate(rows.shape) if dim not in summed]

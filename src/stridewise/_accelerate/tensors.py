@@ -38,7 +38,8 @@ class Memory:
     contents: Expression | Tensor
     made: Made
     lines: tuple[Line, ...]  # of the gathers in the expression
-    # Ops on these rows are computed at once, since they give the gradient of an ordinary tensor.
+    # Set once these rows have met a plain tensor of their size that needs a gradient. That gradient
+    # is computed from them and must be plain, so from then on no op on them is deferred.
     eager: bool = False
 
     def write_out(self, why: str) -> Tensor:
@@ -57,10 +58,13 @@ class Watch:
 
     made: Made
     line: Line | None
-    # Whether a gather by this index is deferred. In a backward pass that gather is a gradient, and
-    # only deferred rows may get a deferred gradient: a `.grad` must be an ordinary tensor.
-    defers: bool
+    defers: bool  # a gather by this index gives deferred rows
     fused: bool = False  # it has scattered deferred rows
+
+    def start_backward(self) -> None:
+        """From now on, a gather by this index gives the gradient of what was scattered. That may be
+        deferred only if the source was, or it could end up as a `.grad`, which must be plain."""
+        self.defers, self.line = self.fused, None
 
 
 class Wrapper(PlainMemory):
@@ -68,6 +72,10 @@ class Wrapper(PlainMemory):
 
     def write_out(self, why: str) -> None:
         """Give this tensor real memory, if it has none yet."""
+
+    def as_subclass(self, cls: type) -> Tensor:
+        self.write_out("as_subclass needs its result")
+        return escapes.plain_view(self).as_subclass(cls)
 
 
 def _on_plain_twin(name: str) -> Callable[..., Any]:
@@ -137,6 +145,17 @@ class Rows(Wrapper):
         self._before_becoming_a_leaf(requires_grad)
         return Tensor.requires_grad_(self, requires_grad)
 
+    @property
+    def _is_param(self) -> bool:
+        return False
+
+    @_is_param.setter
+    def _is_param(self, value: bool) -> None:
+        """`Parameter(rows)` sets this last, on what it returns."""
+        self.write_out("its result becomes a parameter")
+        escapes.make_plain(self)
+        self.__class__ = torch.nn.Parameter
+
     def _before_becoming_a_leaf(self, requires_grad: bool) -> None:
         """Once autograd has tied a gradient to a leaf, the leaf can no longer be made plain."""
         if requires_grad and not self.requires_grad:
@@ -157,9 +176,10 @@ def new_rows(memory: Memory, expression: Expression, base: Tensor | None = None)
     return rows
 
 
-def detached(wrapper: Wrapper) -> Tensor:
-    """Of one that has real memory. Torch requires `detach` to keep the type."""
-    result = private.retyped(type(wrapper), unwrapped(wrapper))
+def rewrapped(wrapper: Wrapper, view: Tensor) -> Tensor:
+    """A plain view of one that has real memory, as the same subclass."""
+    with torch.inference_mode(view.is_inference()):
+        result = private.retyped(type(wrapper), view)
     vars(result).update(_stridewise=wrapper._stridewise, _has_storage=True)
     if isinstance(wrapper, Rows):
         wrapper._stridewise.made[id(result)] = result

@@ -85,6 +85,8 @@ _FakeTensor = _find(_FAKE_TENSOR, ())
 below_autograd = _needed("_C._AutoDispatchBelowAutograd", "a call under a tracer or transform")
 _SINGLE_LEVEL = "_functorch.utils.enable_single_level_autograd_function"
 at_this_transforms_level = _find(_SINGLE_LEVEL, _only_outside_transforms)
+# Unlike its subclass `Function`, it adds a node to the current transform's graph alone.
+SingleLevelFunction = _find("autograd.function._SingleLevelFunction", torch.autograd.Function)
 DispatchMode = _find("utils._python_dispatch.TorchDispatchMode")
 current_function_mode = _needed(
     "overrides._get_current_function_mode", "explaining attention in eval mode"
@@ -275,6 +277,11 @@ def swap_tensors(wrapper: Tensor, plain: Tensor) -> None:
     wrapper.__class__, wrapper.__dict__ = Tensor, attributes
 
 
+def is_shared(tensor: Tensor) -> bool:
+    """Whether torch's C++ code refers to the tensor, as a view and an autograd graph do."""
+    return bool(_tensor_use_count(tensor) > 1)
+
+
 def _references(tensors: list[Tensor]) -> list[int]:
     for tensor in tensors:
         _fix_weakref(tensor)
@@ -293,7 +300,7 @@ def held_by_python(weakly_held: Mapping[int, Tensor]) -> list[Tensor]:
         return [
             tensor
             for tensor, count in zip(tensors[2:-1], counts, strict=False)
-            if count > (shared if _tensor_use_count(tensor) > 1 else alone)
+            if count > (shared if is_shared(tensor) else alone)
         ]
 
 
@@ -337,7 +344,9 @@ def never_compile(*codes: CodeType) -> None:
             _set_strategy(code, _Strategy(_SKIP, _SKIP))
 
 
-def bare_apply(function: Any) -> Callable[..., Any]:
-    """A `Function`'s `apply` without its preparations for `torch.func`, a third of its cost."""
-    apply: Callable[..., Any] = super(torch.autograd.Function, function).apply
-    return apply
+def bare_apply(function: Any) -> Any:
+    """The `apply` of a subclass of `SingleLevelFunction`, or of what takes its place, without the
+    preparations for `torch.func`, which are a third of its cost."""
+    if issubclass(function, torch.autograd.Function):
+        return super(torch.autograd.Function, function).apply
+    return function.apply
