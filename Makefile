@@ -1,6 +1,7 @@
 # Each target makes the virtual environment that it needs, under build/.
 PYTHON ?= python3
 FUZZ_SECONDS ?= 1200
+TORCH_VERSIONS ?= 2.9.1 2.11.0 2.13.0 2.14.1 newest
 
 DEMO := build/venv-demo/bin
 DEV := build/venv-dev/bin
@@ -18,8 +19,10 @@ KERNEL_TESTS := tests/kernels tests/ops tests/statistics/test_against_loops.py t
 # All that run with no framework.
 CORE_TESTS := tests/kernels tests/ops tests/statistics tests/tensor tests/trust tests/chunked tests/compat tests/explain \
 	tests/cli/test_demo.py tests/cli/test_explain.py
+TORCH_TESTS := tests/accelerate tests/hosts tests/compat tests/statistics/test_gradients.py tests/test_backends.py \
+	tests/explain tests/tensor
 
-.PHONY: demo test install lint sanitize sanitize-short fuzz packages floors compilers asan tsan
+.PHONY: demo test install lint sanitize sanitize-short fuzz packages floors torch-versions compilers asan tsan
 
 demo:
 	$(PYTHON) -m venv $(dir $(DEMO))
@@ -70,6 +73,9 @@ packages: $(DEV)/.ready
 
 floors:
 	tools/check_floors.sh $(PYTHON) $(CORE_TESTS)
+
+torch-versions: $(DEV)/.ready
+	tools/check_torch_versions.sh $(DEV)/python "$(TORCH_VERSIONS)" $(TORCH_TESTS)
 
 compilers: $(DEV)/.ready
 	tools/check_compilers.sh $(DEV)/python

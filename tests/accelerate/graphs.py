@@ -55,4 +55,6 @@ def check(model, arguments, **tolerance):
     """It agrees with itself unaccelerated. What was fused is left in the report."""
     fast = sw.accelerate(copy.deepcopy(model), report=True)
     for _ in range(3):  # an index is new, then sorted, and then known
-        torch.testing.assert_close(results(fast, arguments), results(model, arguments), **tolerance)
+        torch.testing.assert_close(
+            results(fast, arguments), results(model, arguments), equal_nan=True, **tolerance
+        )

@@ -19,6 +19,7 @@ import stridewise as sw
 torch = pytest.importorskip("torch")
 
 from tests.accelerate.graphs import graph, largest_allocation, sums  # noqa: E402
+from tests.torch_versions import HAS_TORCHSCRIPT, needs_torchscript  # noqa: E402
 
 nn = torch.nn
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -122,6 +123,13 @@ def test_weight_norm(norm, through_handle):
         assert type(model) is nn.Linear and isinstance(fast.weight, nn.Parameter)
 
 
+def test_forward_can_be_wrapped():
+    fast = sw.accelerate(nn.Identity())
+    forward = fast.forward
+    fast.forward = lambda x: forward(x) + 1
+    assert fast(1) == fast.forward(1) == 2
+
+
 def test_a_lazy_module():
     fast = sw.accelerate(nn.LazyLinear(2))
     assert fast(torch.ones(1, 3)).shape == (1, 2) and fast.weight.shape == (2, 3)
@@ -165,7 +173,8 @@ def test_modules_that_copy_themselves_in_their_own_way():
     x, layers = torch.ones(2, 2), nn.Sequential(nn.Linear(2, 2), nn.ReLU())
     assert torch.equal(copy.deepcopy(sw.accelerate(torch.fx.symbolic_trace(layers)))(x), layers(x))
     assert torch.equal(repickled(sw.accelerate(layers)[:1])(x), layers[0](x))
-    assert torch.equal(sw.accelerate(torch.jit.script(layers))(x), layers(x))
+    if HAS_TORCHSCRIPT:
+        assert torch.equal(sw.accelerate(torch.jit.script(layers))(x), layers(x))
 
 
 def test_decorators():
@@ -195,7 +204,13 @@ def exported_strictly(model, given):
     return torch.export.export(model, given, strict=True).module()
 
 
+def traced(model, given):
+    needs_torchscript()
+    return torch.jit.trace(model, given)
+
+
 def saved_script(model, given):
+    needs_torchscript()
     torch.jit.save(torch.jit.script(model), file := io.BytesIO())
     return torch.jit.load(io.BytesIO(file.getvalue()))
 
@@ -204,9 +219,7 @@ def compiled(model, given):
     return torch.compile(model, fullgraph=True, backend="aot_eager")
 
 
-@pytest.mark.parametrize(
-    "convert", [saved_script, torch.jit.trace, exported, exported_strictly, compiled]
-)
+@pytest.mark.parametrize("convert", [saved_script, traced, exported, exported_strictly, compiled])
 def test_a_tracer_gets_the_model_as_it_is(convert, capsys):
     model, given = Layer(), graph()
     torch.testing.assert_close(
@@ -216,7 +229,7 @@ def test_a_tracer_gets_the_model_as_it_is(convert, capsys):
     assert convert is saved_script or "left to torch: it is under torch.compile, a tracer" in said
 
 
-@pytest.mark.parametrize("convert", [saved_script, torch.jit.trace, compiled])
+@pytest.mark.parametrize("convert", [saved_script, traced, compiled])
 def test_a_tracer_gets_a_function_as_it_is(convert):
     given = graph()
     assert torch.equal(convert(sw.accelerate(sums), graph())(*given), sums(*given))

@@ -6,18 +6,14 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
+from torch.utils.checkpoint import checkpoint
 
 import stridewise as sw
+from tests.accelerate.graphs import check, results
+from tests.torch_versions import import_pyg
 
-torch = pytest.importorskip("torch")
-# PyG replaces `torch.index_select`, so the samples that other tests use must take torch's first.
-pytest.importorskip("torch.testing._internal.common_methods_invocations")
-pyg = pytest.importorskip("torch_geometric")
-
-from torch.utils.checkpoint import checkpoint  # noqa: E402
-
-from tests.accelerate.graphs import check, results  # noqa: E402
-
+pyg = import_pyg()
 nn, layers = torch.nn, pyg.nn
 
 pytestmark = [pytest.mark.usefixtures("any_size"), pytest.mark.filterwarnings("ignore")]

@@ -3,14 +3,12 @@
 import inspect
 
 import pytest
+import torch
 
-torch = pytest.importorskip("torch")
-# PyG replaces `torch.index_select`, so the samples that other tests use must take torch's first.
-pytest.importorskip("torch.testing._internal.common_methods_invocations")
-pyg = pytest.importorskip("torch_geometric")
+from tests.accelerate.graphs import check
+from tests.torch_versions import import_pyg
 
-from tests.accelerate.graphs import check  # noqa: E402
-
+pyg = import_pyg()
 nn, layers = torch.nn, pyg.nn
 
 pytestmark = [pytest.mark.usefixtures("any_size"), pytest.mark.filterwarnings("ignore")]

@@ -272,6 +272,7 @@ def test_fused_attention_gives_the_same_bits(torch):
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
 def test_a_traced_model_runs_as_it_would(torch):
+    pytest.importorskip("tests.torch_versions").needs_torchscript()
     model, x = torch.nn.Flatten(0), torch.arange(6).view(2, 3).t()
     assert torch.equal(sw.explain(lambda: torch.jit.trace(model, x)(x)).result, model(x))
 

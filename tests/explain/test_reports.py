@@ -118,7 +118,7 @@ def test_einops_is_drawn_at_the_users_lines():
 
 
 def test_a_busy_library_has_a_budget_of_its_own_and_is_drawn_on_request():
-    layers = pytest.importorskip("torch_geometric.nn")
+    layers = pytest.importorskip("tests.torch_versions").import_pyg().nn
     layer, edges = layers.GATConv(2, 2), torch.tensor([[0, 1, 2], [1, 2, 0]])
 
     def program(x):

@@ -17,6 +17,7 @@ from torch.utils._python_dispatch import TorchDispatchMode  # noqa: E402
 
 from stridewise._backends.registered.schemas import SCHEMAS  # noqa: E402
 from stridewise.compat import torch_scatter as ts  # noqa: E402
+from tests.torch_versions import needs_torch  # noqa: E402
 
 REDUCERS = ["sum", "mean", "prod", "amax", "amin"]
 
@@ -276,6 +277,9 @@ def test_groups_are_arguments_of_an_exported_program():
 
 @pytest.mark.parametrize("fullgraph", [False, True])
 def test_sizes_that_depend_on_the_data(fullgraph):
+    if fullgraph:
+        needs_torch("2.10", "a graph cannot hold a size that depends on the data")
+
     def model(x, v, w, i, j):
         scores = sw.group_softmax(v, i) + sw.at(v)[w > 0].add(1.0)
         return (
@@ -331,6 +335,7 @@ def test_errors_keep_their_class_when_compiled(error, words, call):
 
 
 def test_off_the_cpu_a_compiled_call_has_our_gradient_and_an_exported_one_is_torchs():
+    needs_torch("2.13", "a compiled call off the CPU has torch's gradients")
     given = tuple(x.to("meta") for x in arguments())
     call, graphs = CALLS["aggregate amax"], []
 

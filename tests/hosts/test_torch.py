@@ -10,6 +10,8 @@ import stridewise as sw
 
 torch = pytest.importorskip("torch")
 
+from tests.torch_versions import import_pyg, needs_torch  # noqa: E402
+
 INDEX = torch.tensor([2, 0, 2])
 
 
@@ -41,6 +43,7 @@ def test_kinds_mix_in_one_call():
 
 
 def test_eight_bit_floats_move():
+    needs_torch("2.10", "torch cannot lend float8 tensors")
     x = torch.tensor([1.0, 2.0, 4.0]).to(torch.float8_e4m3fn)
     assert sw.index_select(x, 0, INDEX).float().tolist() == [4, 1, 4]
 
@@ -179,6 +182,8 @@ def test_tensors_that_are_not_plain_memory_get_a_clear_error():
         "both be torch": lambda f: torch.vmap(lambda y: sw.gather(x, 0, [[0]], out=np.ones(3)))(x),
         "on meta": lambda f: sw.index_add(x, 0, INDEX, x.to("meta")),
     }
+    if not hasattr(torch.jit, "trace"):
+        del cases["traced"]
     for cause, apply in cases.items():
         with pytest.raises(sw.StridewiseError, match=cause):
             apply(lambda tensor: sw.index_select(tensor, 0, INDEX))
@@ -189,18 +194,19 @@ def test_tensors_that_are_not_plain_memory_get_a_clear_error():
 
 
 def test_pygs_index_classes_are_read_like_any_index():
-    pyg = pytest.importorskip("torch_geometric")
+    pyg = import_pyg()
     edges = pyg.EdgeIndex([[0, 1, 2], [2, 0, 2]], sparse_size=(3, 3))
     x = torch.tensor([1.0, 2.0, 4.0], requires_grad=True)
 
     def model(x, edges):
         return sw.aggregate(x, edges[1], take=edges[0], size=3)
 
+    compiled = torch.compile(model, backend="aot_eager", fullgraph=True)
     for result in [
         model(x, edges),
         sw.aggregate(x, sw.Groups(edges[1]), take=edges[0]),
         sw.at(torch.zeros(3))[edges[1]].add(sw.at(x)[edges[0]].get()),
-        torch.compile(model, backend="aot_eager", fullgraph=True)(x, edges),
+        (model if torch.__version__ < "2.10" else compiled)(x, edges),
     ]:
         assert (type(result), result.tolist()) == (torch.Tensor, [2, 0, 5])
         assert torch.autograd.grad(result[2], x)[0].tolist() == [1, 0, 1]

@@ -150,7 +150,7 @@ def test_torch_transforms_and_traces_the_route_by_itself(monkeypatch):
         lambda f: torch.vmap(f)(torch.stack([x, x * 2])),
         lambda f: torch.func.grad(lambda y: f(y).sum())(x),
         lambda f: torch.func.jvp(f, (x,), (x.cos(),))[1],
-        lambda f: torch.jit.trace(f, x)(x),
+        *[lambda f: torch.jit.trace(f, x)(x)] * hasattr(torch.jit, "trace"),
         lambda f: (torch.export.export(Model(), (x,)).module() if f is ours else f)(x),
     ]:
         torch.testing.assert_close(with_gradient(transform(ours)), with_gradient(transform(plain)))

@@ -50,7 +50,8 @@ def test_the_docs_state_the_oldest_releases():
 
 
 def test_the_torch_that_is_tested_has_every_private_name():
-    assert [path for path, found in private.FOUND.items() if not found] == []
+    lacking = ["UntypedStorage._swap_data_ptr_"] if torch.__version__ < "2.13" else []
+    assert [path for path, found in private.FOUND.items() if not found] in ([], lacking)
 
 
 # What each name takes with it. Any other takes none of the features that are tried.
@@ -67,7 +68,8 @@ DISABLES = {
 
 
 def test_a_private_name_that_has_gone_disables_only_what_needs_it():
-    harmless = [path for path in private.FOUND if path not in (*DISABLES, *private.FOR_ACCELERATE)]
+    apart = *DISABLES, *private.FOR_ACCELERATE
+    harmless = [path for path, found in private.FOUND.items() if found and path not in apart]
     # Names that serve one feature are neighbours, so these sets part them.
     trials = DISABLES | {",".join(harmless[first::4]): set() for first in range(4)}
     trials |= {path: set() for path in private.FOR_ACCELERATE}  # the model then runs as it is

@@ -28,8 +28,9 @@ def test_prints_as_torch_does(name):
 def test_storages_and_format_specs_match_torch():
     for theirs in (torch.arange(3), torch.tensor(2.5), torch.zeros(0)):
         mine = ours(theirs)
-        assert repr(mine.untyped_storage()) == repr(theirs.untyped_storage())
-        assert repr(mine.storage()) == repr(theirs._typed_storage())
+        if torch.__version__ < "2.15":  # `Tensor` follows 2.13, and later ones print no elements
+            assert repr(mine.untyped_storage()) == repr(theirs.untyped_storage())
+            assert repr(mine.storage()) == repr(theirs._typed_storage())
         assert f"{mine}" == f"{theirs}"
     assert f"{sw.tensor(2.5):.2f}" == "2.50"
 

@@ -33,6 +33,8 @@ def oracle(info, args, kwargs):
     """Torch's half-precision arange rounds twice, so it is asked in float64 and rounded once."""
     if info.name == "arange" and kwargs.get("dtype") in (torch.float16, torch.bfloat16):
         return torch.arange(*args, **kwargs | {"dtype": torch.float64}).to(kwargs["dtype"])
+    if info.name == "arange" and kwargs.get("dtype") is torch.int64 and torch.__version__ >= "2.15":
+        args = list(map(int, args))  # as 2.13 did by itself, whose rules `Tensor` follows
     return call(torch, info.name, args, kwargs)
 
 

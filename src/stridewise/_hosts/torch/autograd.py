@@ -81,7 +81,7 @@ def _savable(tensors: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
     return tuple(tensor.clone() if tensor.is_inference() else tensor for tensor in tensors)
 
 
-class Node(torch.autograd.Function):  # type: ignore[misc]
+class Node(private.SingleLevelFunction):  # type: ignore[misc]
     """Takes its inputs first, since torch expects an in-place target to be input 0."""
 
     @staticmethod
@@ -114,8 +114,8 @@ class _ByName(dict[str, Callable[..., Any]]):
 
     def __missing__(self, op: str) -> Callable[..., Any]:
         name = "Stridewise" + op.title().replace("_", "")
-        add = self[op] = private.bare_apply(type(name, (Node,), {}))
-        return add
+        self[op] = private.bare_apply(type(name, (Node,), {}))
+        return self[op]
 
 
 ADD_NODE = _ByName()
