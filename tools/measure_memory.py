@@ -1,21 +1,16 @@
 """Prints the peak memory that large calls take beyond their results.
 
-Linux only; needs torch and PyG. An argument names a graph, as for `stridewise bench --graph`.
+Linux only; needs torch.
 """
 
-import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
 import stridewise as sw
-from stridewise._bench.graphs import generated_edges, read_edges
 from stridewise._bench.memory import peak_growth
-from stridewise._bench.networks import Network
-from stridewise._bench.training import trainer, whole_graph
 
 NODES, EDGES, POINTS = 169_343, 1_166_243, 4_000_000
 
@@ -57,12 +52,6 @@ def main() -> None:
         report(f"aggregate and backward: {reduce}", EDGES, lambda r=reduce: step(r, src))
     src.detach()[take[0]] = 0
     report("aggregate and backward: prod, with a zero", EDGES, lambda: step("prod", src))
-
-    batch = whole_graph(read_edges(Path(sys.argv[1])) if sys.argv[1:] else generated_edges(1))
-    for name, wrap in [("PyG", lambda model: model), ("accelerated", sw.accelerate)]:
-        network = Network("GAT")
-        train = trainer(network, wrap(network), [batch])
-        report(f"a step of GAT, {name}", batch[0][1].shape[1], lambda t=train: [np.array(t())])
 
 
 if __name__ == "__main__":
