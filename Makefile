@@ -1,7 +1,7 @@
 # Each target makes the virtual environment that it needs, under build/.
 PYTHON ?= python3
 FUZZ_SECONDS ?= 1200
-TORCH_VERSIONS ?= 2.9.1 2.11.0 2.13.0 2.14.1 newest
+TORCH_VERSIONS ?= 2.9.1 2.11 2.13 2.14.1 newest
 
 DEMO := build/venv-demo/bin
 DEV := build/venv-dev/bin

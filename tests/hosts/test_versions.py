@@ -58,6 +58,8 @@ def test_the_torch_that_is_tested_has_every_private_name():
 DISABLES = {
     "_C._are_functorch_transforms_active": {"vmap", "grad"},
     "_C._AutoDispatchBelowAutograd": {"vmap", "grad", "make_fx", "export", "compile"},
+    # torch.library itself needs this one to register an op.
+    "_C._dispatch_has_kernel_for_dispatch_key": {"vmap", "grad", "make_fx", "export", "compile"},
     "_functorch.utils.enable_single_level_autograd_function": {"grad"},
     "overrides._get_current_function_mode": {"attention"},
     "_neg_view": {"negated"},
@@ -72,7 +74,8 @@ def test_a_private_name_that_has_gone_disables_only_what_needs_it():
     harmless = [path for path, found in private.FOUND.items() if found and path not in apart]
     # Names that serve one feature are neighbours, so these sets part them.
     trials = DISABLES | {",".join(harmless[first::4]): set() for first in range(4)}
-    trials |= {path: set() for path in private.FOR_ACCELERATE}  # the model then runs as it is
+    # Without one of these, the model runs as it is.
+    trials = {path: set() for path in private.FOR_ACCELERATE} | trials
     script = Path(__file__).with_name("without_private_names.py")
     done = subprocess.run([sys.executable, script, *trials], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
