@@ -85,6 +85,25 @@ def test_a_cgroups_cpu_quota_caps_the_default_count(files, limits, tmp_path, mon
     assert threads._default_count() == min([len(CPUS) or os.cpu_count(), *limits])
 
 
+@pytest.mark.parametrize("setting", ["abc", "0", "2.5", "-1"])
+def test_a_bad_thread_count_is_an_error(setting, monkeypatch):
+    monkeypatch.setenv("STRIDEWISE_NUM_THREADS", setting)
+    with pytest.raises(threads.ArgumentError, match=f"STRIDEWISE_NUM_THREADS must be .*{setting}"):
+        threads._default_count()
+
+
+def test_importing_leaves_the_environment_as_it_was():
+    code = """
+    import os
+    os.environ.pop("KMP_DUPLICATE_LIB_OK", None)
+    before = dict(os.environ)
+    import stridewise, threadpoolctl
+    print(os.environ == before)
+    """
+    pytest.importorskip("threadpoolctl")
+    assert run(code, prelude="") == "True"
+
+
 @needs_two_cpus
 @pytest.mark.parametrize("imports", ["torch, stridewise", "stridewise, torch"])
 def test_openmp_binding_the_main_thread_leaves_us_every_cpu(imports):
@@ -160,7 +179,7 @@ def test_a_thread_with_a_small_stack(kilobytes, count):
     with ThreadPoolExecutor(1) as small:
         results = small.submit(every_kernel).result()
         print(type(small.submit(sw.gather, x, 0, cells + 1000).exception()).__name__)
-    print(all(map(np.array_equal, results, every_kernel())))
+    print([x.tobytes() for x in results] == [x.tobytes() for x in every_kernel()])
     """
     assert run(code, PRELUDE + EVERY_KERNEL).split() == ["IndexRangeError", "True"]
 

@@ -54,11 +54,16 @@ def single_threaded() -> Iterator[None]:
 
 
 def _default_count() -> int:
-    for variable in ("STRIDEWISE_NUM_THREADS", "OMP_NUM_THREADS"):
-        # OpenMP allows a list, with one count for each level of nesting.
-        first = os.environ.get(variable, "").split(",")[0].strip()
-        if first.isdecimal() and int(first) > 0:
-            return int(first)
+    if setting := os.environ.get("STRIDEWISE_NUM_THREADS", "").strip():
+        if not setting.isdecimal() or not int(setting):
+            raise ArgumentError(
+                f"STRIDEWISE_NUM_THREADS must be a whole number above 0, not {setting!r}"
+            )
+        return int(setting)
+    # OpenMP allows a list, with one count for each level of nesting. A bad one is for it to report.
+    first = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    if first.isdecimal() and int(first) > 0:
+        return int(first)
     cpus: int = native.module.usable_cpus() or os.cpu_count() or 1
     return min([cpus, *cpu_limits()])
 
