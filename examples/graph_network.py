@@ -24,7 +24,7 @@ def fused_mean(graph: Graph) -> NeighbourMean:
     # Sorted once: the forward pass groups by receiver, and the backward pass by sender.
     receivers = sw.Groups(graph.receivers, len(graph.features))
     senders = sw.Groups(graph.senders, len(graph.features))
-    return lambda x: sw.aggregate(x, receivers, "mean", take=senders)
+    return lambda x: sw.aggregate(x, receivers, "mean", take=senders, fill=0)
 
 
 def unfused_mean(graph: Graph) -> NeighbourMean:

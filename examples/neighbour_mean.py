@@ -24,8 +24,9 @@ def with_index_add(graph: Graph, degrees: np.ndarray) -> np.ndarray:
 
 
 def with_aggregate(graph: Graph, degrees: np.ndarray) -> np.ndarray:
-    totals = sw.aggregate(graph.features, graph.receivers, take=graph.senders, size=len(degrees))
-    return totals / degrees
+    return sw.aggregate(
+        graph.features, graph.receivers, "mean", take=graph.senders, size=len(degrees), fill=0
+    )
 
 
 def main() -> None:
@@ -42,11 +43,12 @@ def main() -> None:
         ("index_select + index_add", with_index_add),
         ("aggregate", with_aggregate),
     ]:
-        if mean(graph, degrees).tobytes() != expected.tobytes():
+        # aggregate sums a large group more accurately than add.at does, so last digits may differ.
+        if not np.allclose(mean(graph, degrees), expected, rtol=1e-4, atol=1e-5):
             sys.exit(f"error: {name} differs from NumPy")
         seconds = min(timeit.repeat(partial(mean, graph, degrees), number=1, repeat=3))
         print(f"{name:26}{seconds * 1e3:8.1f} ms")
-    print("The results match NumPy bit for bit.")
+    print("The results match NumPy's.")
 
 
 if __name__ == "__main__":

@@ -132,3 +132,8 @@ def group_softmax(src, groups, dim, log=False):
         if own != -np.inf:
             out[(*rest, e)] = own - rivals.max() - np.log(np.exp(rivals - rivals.max()).sum())
     return np.moveaxis(out if log else np.exp(out), -1, dim)
+
+
+def unwidened(dtype):
+    """The `dtype=` with which an aggregate wraps and floors as these loops do."""
+    return dtype if np.dtype(dtype).kind in "biu" else None

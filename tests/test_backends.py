@@ -23,7 +23,6 @@ from stridewise._primitives.primitive import Primitive, Role
 from stridewise._primitives.row_dot import ROW_DOT
 from stridewise._primitives.scatter import SCATTER
 from stridewise._primitives.softmax import GROUP_SOFTMAX
-from stridewise._primitives.statistics import GROUP_STATISTICS
 from stridewise._primitives.winners import WINNERS
 from stridewise._rules.index_rule import BY_ELEMENT, BY_ROW
 from stridewise._rules.keys import Positions, read_key
@@ -86,8 +85,8 @@ def cases(rows=4):
         for arg in {False, reducer.slope is Slope.WINNER} if reduce else ():
             yield Case(
                 AGGREGATE.along(0, reducer=reducer, size=rows, return_arg=arg),
-                (table, groups, take, weight, fill),
-                lambda x, g, t, w, f, r=reduce, arg=arg: reference.aggregate(
+                (table, groups, take, weight, fill, None),
+                lambda x, g, t, w, f, _, r=reduce, arg=arg: reference.aggregate(
                     x, g, r, 0, rows, t, w, f
                 )[: 1 + arg],
             )
@@ -113,9 +112,7 @@ def cases(rows=4):
     for name in ("max", "last", "average"):
         holed = np.where(table == 2, np.nan, table)
         yield Case(
-            GROUP_STATISTICS.along(
-                0, reducer=reducer_named(name, STATISTICS), size=rows, skipna=True
-            ),
+            AGGREGATE.along(0, reducer=reducer_named(name, STATISTICS), size=rows, skipna=True),
             (holed, groups, take, weight + 2, fill, None),
             lambda x, g, t, w, f, _, name=name: Call(
                 x, g, (name,), 0, rows, t, w, f, None, True, 1, None
@@ -166,8 +163,8 @@ def cases_with_padding(table, source, weight, groups, take, cells):
                 AGGREGATE.along(
                     0, reducer=reducer, size=rows, ignored_group=ignored, ignored_take=ignored
                 ),
-                (table, g, t, weight, fill),
-                lambda x, g, t, w, f, r=reducer.spellings[0], used=used: reference.aggregate(
+                (table, g, t, weight, fill, None),
+                lambda x, g, t, w, f, _, r=reducer.spellings[0], used=used: reference.aggregate(
                     x, g[used], r, 0, rows, t[used], w[used], f
                 )[0],
             )
@@ -251,8 +248,8 @@ def execute(request, monkeypatch):
 
 
 def concrete(kind):
-    """The kinds that have no children, and Aggregate, which is used beside its child."""
-    own = {kind} if kind is type(AGGREGATE) or not kind.__subclasses__() else set()
+    """The kinds that have no children."""
+    own = set() if kind.__subclasses__() else {kind}
     return own.union(*map(concrete, kind.__subclasses__()))
 
 
@@ -381,8 +378,12 @@ def test_an_unknown_reducer_raises_at_every_level(execute):
         lambda: sw.index_reduce(x, 0, index, x, "median"),
         lambda: sw.aggregate(x, index, "assign"),
         lambda: execute(SCATTER.along(0, reducer=median), (x, index, x, None)),
-        lambda: execute(AGGREGATE.along(0, reducer=median, size=1), (x, index, None, None, x[:1])),
-        lambda: execute(AGGREGATE.along(0, reducer=ASSIGN, size=1), (x, index, None, None, x[:1])),
+        lambda: execute(
+            AGGREGATE.along(0, reducer=median, size=1), (x, index, None, None, x[:1], None)
+        ),
+        lambda: execute(
+            AGGREGATE.along(0, reducer=ASSIGN, size=1), (x, index, None, None, x[:1], None)
+        ),
     ]:
         with pytest.raises(
             ArgumentError, match=r"reduce must be sum, prod, mean, amax( or|,) amin"

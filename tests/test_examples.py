@@ -49,11 +49,11 @@ def graphs():
 
 
 def test_neighbour_mean(tmp_path):
-    assert "match NumPy bit for bit" in output_of("neighbour_mean.py")
+    assert "match NumPy's" in output_of("neighbour_mean.py")
     unlabelled = save_graph(tmp_path / "graph.npz", node_labels=None, train_masks=None)
     output = output_of("neighbour_mean.py", unlabelled)
     assert "40 nodes, 72 directed edges, 3 features" in output
-    assert "match NumPy bit for bit" in output
+    assert "match NumPy's" in output
 
 
 def test_graph_network_learns_the_same_both_ways(tmp_path):

@@ -1,5 +1,5 @@
-"""The public names are a promise. `public.txt` lists every signature that was ever made public,
-and only gains lines. After adding a name or a keyword, run `python tests/test_public.py`.
+"""`public.txt` lists every public signature, so that a change to one shows in review. After such a
+change, run `python tests/test_public.py`, and give any break its upgrade step in the changelog.
 """
 
 import inspect
@@ -35,8 +35,7 @@ def public():
             yield f"numpy.{name}", value
 
 
-def described(name, value, known=None):
-    """Optional keywords are left out unless they are among the `known` words, if any are given."""
+def described(name, value):
     if inspect.isclass(value) and issubclass(value, Exception):
         return f"{name}({', '.join(base.__name__ for base in value.__bases__)})"
     if isinstance(value, np.ufunc):
@@ -44,32 +43,17 @@ def described(name, value, known=None):
     if not callable(value) or name in ("sw.Explanation", "sw.Step"):  # made only by explain
         return name
     parameters = [
-        p.replace(annotation=p.empty)
-        for p in inspect.signature(value).parameters.values()
-        if known is None or p.name in known or p.kind is not p.KEYWORD_ONLY or p.default is p.empty
+        p.replace(annotation=p.empty) for p in inspect.signature(value).parameters.values()
     ]
     return name + str(inspect.Signature(parameters))
 
 
-def promised():
-    return PROMISES.read_text(encoding="utf-8").splitlines()
+def signatures():
+    return "".join(sorted({f"{described(*item)}\n" for item in public()}))
 
 
-def unlisted():
-    return sorted({described(*item) for item in public()} - set(promised()))
-
-
-def test_every_signature_that_was_promised_still_holds():
-    def holds(line):
-        words = set(re.findall(r"\w+", line))
-        return any(described(n, v, words) == line for n, v in items if line.startswith(n))
-
-    items = list(public())
-    assert [line for line in promised() if not holds(line)] == []
-
-
-def test_every_signature_is_listed():
-    assert unlisted() == []
+def test_the_signatures_are_those_listed():
+    assert signatures().splitlines() == PROMISES.read_text(encoding="utf-8").splitlines()
 
 
 def test_nothing_is_public_by_accident():
@@ -140,4 +124,4 @@ def use(x: NDArray[np.float32], t: sw.Tensor) -> None:
 
 
 if __name__ == "__main__":
-    PROMISES.write_text("".join(f"{line}\n" for line in promised() + unlisted()), encoding="utf-8")
+    PROMISES.write_text(signatures(), encoding="utf-8")

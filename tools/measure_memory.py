@@ -44,7 +44,7 @@ def main() -> None:
 
     def step(reduce: str, *leaves: torch.Tensor) -> list[torch.Tensor]:
         scale = leaves[1] if leaves[1:] else None
-        result = sw.aggregate(src, groups, reduce, size=NODES, take=take, weight=scale)
+        result = sw.aggregate(src, groups, reduce, size=NODES, take=take, weight=scale, fill=0)
         return [result, *torch.autograd.grad(result, leaves, grad)]
 
     report("aggregate and backward: weighted sum", EDGES, lambda: step("sum", src, weight))

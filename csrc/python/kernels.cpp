@@ -198,7 +198,7 @@ void define_kernels(nb::module_& m) {
       "summarise",
       [](nb::list outputs, int dim, Object like, Object source, Object index, Object take,
          Object weight, Object mask, Object start, Ignored ignored, Ignored ignored_take, int holes,
-         double correction, bool fills_with_zero, bool source_is_swapped) {
+         double correction, Size most_serial, bool fills_with_zero, bool source_is_swapped) {
         auto call = std::make_unique<Statistics>();
         for (Object output : outputs) {
           call->outputs.push_back(
@@ -211,6 +211,7 @@ void define_kernels(nb::module_& m) {
         call->ignored_take = ignored_take;
         call->holes = Holes(holes);
         call->correction = correction;
+        call->most_serial = most_serial;
         call->fills_with_zero = fills_with_zero;
         call->source_is_swapped = source_is_swapped;
         describe(call->source, source);
@@ -219,15 +220,13 @@ void define_kernels(nb::module_& m) {
         describe(call->weight, weight);
         describe(call->mask, mask);
         describe(call->start, start);
-        bool wrapped = false;
         run(std::max({work(call->outputs[0].array), work(call->source), work(call->index)}),
-            [&] { wrapped = summarise(*call); });
-        return wrapped;
+            [&] { summarise(*call); });
       },
       "outputs"_a, "dim"_a, "like"_a, "source"_a, "index"_a, "take"_a = nb::none(),
       "weight"_a = nb::none(), "mask"_a = nb::none(), "start"_a = nb::none(),
       "ignored"_a = nb::none(), "ignored_take"_a = nb::none(), "holes"_a = 0, "correction"_a = 0.0,
-      "fills_with_zero"_a = false, "source_is_swapped"_a = false);
+      "most_serial"_a = 0, "fills_with_zero"_a = false, "source_is_swapped"_a = false);
   m.def(
       "check_index",
       [](Object index, Size limit, bool wraps, Ignored ignored) {

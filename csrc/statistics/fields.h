@@ -160,12 +160,28 @@ struct Deviations : Field<double, double, Moments> {
     if (arrival.count == 1) return {x, {x - x, 0}};  // an infinity leaves a NaN
     double mean = held.a + sum / arrival.count, shift = mean - held.a;
     double rest = sum - arrival.count * shift;
-    return {mean, {rest, squares - shift * (sum + rest)}};
+    return {mean, {rest, std::isinf(squares) ? squares : squares - shift * (sum + rest)}};
   }
   // About the mean.
   static double squares(State held, Size count) {
+    // Finite terms may have squares that overflow. Only an infinite term makes a variance NaN.
+    if (std::isinf(held.b.squares) && std::isfinite(held.b.sum)) return held.b.squares;
     double squares = held.b.squares - held.b.sum * (held.b.sum / count);
     return squares < 0 ? 0 : squares;
+  }
+};
+
+// The first term, and the Deviations of the distances from it. A double cannot hold every 64-bit
+// integer, but it can their distances wherever those are small enough for that to matter.
+template <class T>
+struct IntegerDeviations : Field<T, T, Deviations::State> {
+  using State = Held<T, Deviations::State>;
+  static constexpr bool needs_count = true;
+
+  static State add(State held, T x, Arrival arrival) {
+    T first = arrival.count == 1 ? x : held.a;
+    std::uint64_t above = std::uint64_t(x) - std::uint64_t(first);
+    return {first, Deviations::add(held.b, x < first ? -double(-above) : double(above), arrival)};
   }
 };
 

@@ -26,12 +26,6 @@ T quotient(T sum, T weight) {
   }
 }
 
-template <class Out, class Result>
-bool wraps_when_narrow([[maybe_unused]] Result result) {
-  if constexpr (std::is_integral_v<Out> && size_of<Out> <= 2) return Result(Out(result)) != result;
-  return false;
-}
-
 // From the sum in its own precision, unless there are more than `most` terms.
 template <class T>
 T mean_of_either(T sum, Wide<T> wide_sum, Size count, Size most) {
@@ -54,11 +48,10 @@ class Formula {
     switch (output_.statistic) {
       case Statistic::sum:
         return write([=](const Cell& cell) { return T(held(cell).b.sums[1]); });
+      case Statistic::total:
+        return write([=](const Cell& cell) { return held(cell).b.sums[0]; });
       case Statistic::mean:
-        return write([=](const Cell& cell) {
-          Pair sums = held(cell).b.sums;
-          return mean_of_either(T(sums[1]), sums[0], cell.count(), most_uncrowded);
-        });
+        return write([=](const Cell& cell) { return mean_of(held(cell).b.sums[0], cell.count()); });
       case Statistic::min:
         return write([=](const Cell& cell) { return T(held(cell).b.extremes[0]); });
       case Statistic::max:
@@ -162,9 +155,12 @@ class Formula {
     } else if constexpr (std::is_same_v<T, Wide<T>>) {
       auto held = format_.keep<Running<T, Sum>>(Input::terms, {zero<T>(), {}});
       write([=](const Cell& cell) { return mean_of(held(cell).a, cell.count()); });
+    } else if (call_.most_serial == 0) {
+      auto held = format_.keep<Running<Wide<T>, Sum>>(Input::wide_terms, {zero<Wide<T>>(), {}});
+      write([=](const Cell& cell) { return mean_of(held(cell).a, cell.count()); });
     } else {
       auto held = format_.keep<TwoSums<T, Wide<T>>>(Input::terms, {zero<T>(), zero<Wide<T>>()});
-      write([=, most = most_uncrowded + bool(call_.start)](const Cell& cell) {
+      write([=, most = call_.most_serial + bool(call_.start)](const Cell& cell) {
         return mean_of_either(held(cell).a, held(cell).b, cell.count(), most);
       });
     }
@@ -209,6 +205,8 @@ class Formula {
 
   void variance() {
     require(wide_dtype(call_.dtype) == DType::float64, "statistics: a variance is of real numbers");
+    if (!call_.weight && call_.dtype == DType::int64) return integer_variance<std::int64_t>();
+    if (!call_.weight && call_.dtype == DType::uint64) return integer_variance<std::uint64_t>();
     auto held = format_.keep<Deviations>(Input::wide_terms, {});
     if (output_.statistic == Statistic::centre) {
       return write([=](const Cell& cell) { return held(cell).a; });
@@ -217,6 +215,22 @@ class Formula {
       return write([=](const Cell& cell) { return held(cell).b.sum / cell.count(); });
     }
     write_variance(held);
+  }
+
+  template <class T>
+  void integer_variance() {
+    auto held = format_.keep<IntegerDeviations<T>>(Input::terms, {});
+    if (output_.statistic == Statistic::centre) {
+      return write([=](const Cell& cell) { return double(held(cell).a); });
+    }
+    if (output_.statistic == Statistic::offset) {
+      return write([=](const Cell& cell) {
+        auto [first, deviations] = held(cell);
+        double rounded_away = double(__int128(first) - __int128(double(first)));
+        return rounded_away + deviations.a + deviations.b.sum / cell.count();
+      });
+    }
+    write_variance([=](const Cell& cell) { return held(cell).b; });
   }
 
   template <class State>
@@ -259,7 +273,6 @@ class Formula {
       for_each_cell(table, patch, [=](const Cell& cell, Size element) {
         store<Size>(out + element * size_of<Size>, value(cell));
       });
-      return false;
     });
   }
 
@@ -275,23 +288,18 @@ class Formula {
   void write_where(Wanted wanted, Value value) {
     using Result = std::invoke_result_t<Value, Cell>;
     const bool zeroes = call_.fills_with_zero;
-    const bool is_sum = output_.statistic == Statistic::sum;
     with_number_type(output_.array.dtype, [&](auto zero) {
       using Out = decltype(zero);
       require(is_same_kind<Result, Out>, "statistics: an output is of the wrong kind");
       if constexpr (is_same_kind<Result, Out>) {
         format_.add([=, out = output_.array.data](const Records& table, const Patch& patch) {
-          bool wrapped = false;
-          for_each_cell(table, patch, [=, &wrapped](const Cell& cell, Size element) {
+          for_each_cell(table, patch, [=](const Cell& cell, Size element) {
             if (!wanted(cell)) {
               if (zeroes) std::memset(out + element * size_of<Out>, 0, size_of<Out>);
               return;
             }
-            Result result = value(cell);
-            store(out + element * size_of<Out>, number_as<Out>(result));
-            wrapped |= wraps_when_narrow<Out>(result);
+            store(out + element * size_of<Out>, number_as<Out>(value(cell)));
           });
-          return wrapped && is_sum;
         });
       }
     });

@@ -190,16 +190,14 @@ void Ledger::merge(const Ledger& later, Size first, Size end) {
                      (end - first) * each);
 }
 
-bool Ledger::close(Size first, Size end) const {
+void Ledger::close(Size first, Size end) const {
   const Size slot_step = plan_.along.step[step_of::output], each = plan_.records_a_slot(width_);
   const Size most = ceil_div(closing_bytes, each * table_.step);
-  bool wrapped = false;
   for (; first < end; first += most) {
     Patch patch{line_[step_of::output] + (first_slot_ + first) * slot_step, slot_step,
                 plan_.row.step[step_of::output], std::min(most, end - first), width_};
-    wrapped |= plan_.format.finish(table_.from(first * each), patch);
+    plan_.format.finish(table_.from(first * each), patch);
   }
-  return wrapped;
 }
 
 }  // namespace stridewise

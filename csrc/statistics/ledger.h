@@ -41,8 +41,8 @@ class Ledger {
   void enter(Size first, Size end);
   // Takes over some slots of a ledger like ours, whose entries came after ours.
   void merge(const Ledger& later, Size first, Size end);
-  // Writes the outputs for some of our slots, and returns whether a narrow sum wrapped.
-  bool close(Size first, Size end) const;
+  // Writes the outputs for some of our slots.
+  void close(Size first, Size end) const;
 
  private:
   static constexpr Size batch = most_terms;

@@ -58,10 +58,8 @@ void RecordFormat::merge(const Records& table, const Records& later, Size count)
   for (const Part& part : parts_) part.merge(table, later, part.place, count);
 }
 
-bool RecordFormat::finish(const Records& table, const Patch& patch) const {
-  bool wrapped = false;
-  for (const Writer& writer : writers_) wrapped |= writer(table, patch);
-  return wrapped;
+void RecordFormat::finish(const Records& table, const Patch& patch) const {
+  for (const Writer& writer : writers_) writer(table, patch);
 }
 
 }  // namespace stridewise

@@ -52,8 +52,8 @@ inline void for_each_cell(const Records table, const Patch patch, Body body) {
 
 class RecordFormat {
  public:
-  // Writes one output's patch, and returns whether a narrow sum wrapped.
-  using Writer = std::function<bool(const Records&, const Patch&)>;
+  // Writes one output's patch.
+  using Writer = std::function<void(const Records&, const Patch&)>;
 
   // If it `skips_nan`, each field passes over a NaN in its own input. That is for one lane of
   // floats, and only if all inputs have their NaNs in the same places.
@@ -80,7 +80,7 @@ class RecordFormat {
   void begin(const Records& table, Size count) const;
   void update(const Records& table, Arrivals arrivals, const char* const* inputs) const;
   void merge(const Records& table, const Records& later, Size count) const;
-  bool finish(const Records& table, const Patch& patch) const;
+  void finish(const Records& table, const Patch& patch) const;
 
  private:
   using Update = void (*)(const Records&, Size place, const Arrivals&, const char* terms);

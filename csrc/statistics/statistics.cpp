@@ -79,32 +79,30 @@ Size owners_of_a_line(const RecordFormat& format, Size width, Size table_bytes, 
 }
 
 // Each ledger takes a run of entries for all slots, and the runs are merged in order.
-bool share_entries(const LinePlan& plan, const Offsets& line, Size width, int threads,
+void share_entries(const LinePlan& plan, const Offsets& line, Size width, int threads,
                    const std::vector<std::unique_ptr<Ledger>>& ledgers) {
   const Size entries = plan.along.size, runs = ledgers.size(), run = ceil_div(entries, runs);
   parallel_each(runs, runs, [&](Size piece) {
     ledgers[piece]->open(line, width, 0, plan.slots);
     ledgers[piece]->enter(std::min(entries, piece * run), std::min(entries, (piece + 1) * run));
   });
-  std::atomic<bool> wrapped{false};
   int merging = std::min(threads, threads_for(runs * plan.slots * plan.slot_bytes()));
   parallel_ranges(plan.slots, merging, [&](Size begin, Size end) {
     for (Size piece = 1; piece < runs; ++piece) ledgers[0]->merge(*ledgers[piece], begin, end);
-    if (ledgers[0]->close(begin, end)) wrapped = true;
+    ledgers[0]->close(begin, end);
   });
-  return wrapped;
 }
 
 }  // namespace
 
-bool summarise(const Statistics& call) {
+void summarise(const Statistics& call) {
   check_shapes(call);
   const Array& first = call.outputs[0].array;
   const Size slots = first.shape[call.dim];
   if (first.size() == 0) {
     if (call.take) check_index(call.take, call.source.shape[call.dim], call.ignored_take);
     check_index(call.index, slots, call.ignored);
-    return false;
+    return;
   }
 
   Axes across;
@@ -126,7 +124,6 @@ bool summarise(const Statistics& call) {
   table_bytes /= 2;
   const Size line_bytes = along.size * (width * call.source.itemsize + call.index.itemsize);
   const int threads = threads_for(lines * (line_bytes + table_bytes));
-  std::atomic<bool> wrapped{false};
 
   const Size owners = owners_of_a_line(format, width, table_bytes, threads, lines);
   // As many runs as there are entries enough for, if the records can be merged.
@@ -137,11 +134,9 @@ bool summarise(const Statistics& call) {
     for (Size n = 0; n < runs; ++n) ledgers.push_back(std::make_unique<Ledger>(plan, slots));
     Cursor cursor(across, 0);
     for (Size n = 0; n < lines; ++n, cursor.next()) {
-      if (share_entries(plan, cursor.offset, width_at(cursor.offset), threads, ledgers)) {
-        wrapped = true;
-      }
+      share_entries(plan, cursor.offset, width_at(cursor.offset), threads, ledgers);
     }
-    return wrapped;
+    return;
   }
 
   const Size range = ceil_div(slots, owners), ranges = ceil_div(slots, range);
@@ -155,10 +150,9 @@ bool summarise(const Statistics& call) {
       Size size = std::min(range, slots - first_slot);
       ledger.open(line, width_at(line), first_slot, first_slot + size);
       ledger.enter(0, along.size);
-      if (ledger.close(0, size)) wrapped = true;
+      ledger.close(0, size);
     }
   });
-  return wrapped;
 }
 
 }  // namespace stridewise

@@ -59,6 +59,8 @@ struct Statistics {
   std::vector<Output> outputs;
   Holes holes = Holes::none;
   double correction = 0;
+  // A single-precision mean of up to this many terms is summed in single precision.
+  Size most_serial = 0;
   bool source_is_swapped = false;  // it has the other byte order than its dtype says
   bool fills_with_zero = false;    // empty slots get zeros, rather than keep what they hold
   // The rest are optional.
@@ -69,8 +71,7 @@ struct Statistics {
   Ignored ignored, ignored_take;
 };
 
-// Returns whether an integer sum did not fit an output of 8 or 16 bits. Throws std::out_of_range on
-// a bad index, with the outputs partly written.
-bool summarise(const Statistics& call);
+// Throws std::out_of_range on a bad index, with the outputs partly written.
+void summarise(const Statistics& call);
 
 }  // namespace stridewise

@@ -11,11 +11,14 @@ from ._backends.backend import Backend, Program, signature
 from ._backends.cpu import CPU, copy_into
 from ._backends.cpu.overlap import check_target
 from ._errors import StridewiseError, UnsupportedError
-from ._hosts import HOSTS, Host
+from ._hosts import HOSTS, NUMPY, Host
 from ._hosts.host import Operands
 from ._primitives.derivative import Derivative
-from ._primitives.primitive import Primitive, Spec
+from ._primitives.primitive import Primitive, Role, Spec
 from ._rules.dtypes import FLOAT64, INT64, Array, native_dtype
+from ._rules.labels import check_aligned, is_labelled
+from ._rules.reducers import MAX, MIN, SUM
+from ._rules.rich_arrays import refuse_categorical
 
 
 def run(primitive: Primitive, operands: Operands, out: Any = None) -> Any:
@@ -26,6 +29,7 @@ def run(primitive: Primitive, operands: Operands, out: Any = None) -> Any:
     # Nearly every call has only plain arrays of one kind, and those need no closer look.
     arrays = own = host.borrow_own(operands) if out is None else None
     if arrays is None:
+        check_labels(primitive, operands)
         host, backend = _choose(primitive, host, operands, out)
         if out is None and not primitive.in_place:
             operands = host.promoted(operands) or operands
@@ -68,6 +72,24 @@ def run(primitive: Primitive, operands: Operands, out: Any = None) -> Any:
     if out is None:
         return host.record(derivative, operands, program.execute(arrays, None))
     return _record_in_place(program, derivative, host, backend, operands, arrays)
+
+
+def check_labels(primitive: Primitive, operands: Operands) -> None:
+    """Refuse what pandas' and xarray's labels, or a categorical's order, would make wrong."""
+    given = {name: x for name, x in zip(primitive.roles, operands, strict=True) if x is not None}
+    if sum(map(is_labelled, operands)) > 1:
+        axes = primitive.axes({name: getattr(x, "ndim", 1) for name, x in given.items()})
+        names = {name: primitive.name_of(name) for name in given}
+        check_aligned(
+            {names[name]: x for name, x in given.items()},
+            {names[name]: own for name, own in axes.items() if name in names},
+        )
+    reducers = getattr(primitive, "reducers", None) or [getattr(primitive, "reducer", SUM)]
+    if MAX in reducers or MIN in reducers:
+        for name, operand in given.items():
+            if primitive.roles[name] is not Role.INDEX and HOSTS[type(operand)] is NUMPY:
+                problem = "whose own order a max or min would ignore"
+                refuse_categorical(primitive.name_of(name), operand, problem)
 
 
 def _choose(primitive: Primitive, host: Host, operands: Operands, out: Any) -> tuple[Host, Backend]:

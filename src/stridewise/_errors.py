@@ -1,7 +1,5 @@
 """The exception classes. Each is also what PyTorch or NumPy code already catches."""
 
-import inspect
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -134,11 +132,3 @@ class ImpossibleView:
 
     def __str__(self) -> str:
         return f"{self.what}: {self.why}. {self.fix}"
-
-
-def warn(message: str) -> None:
-    """A `RuntimeWarning` at the user's own line, however deep our calls are."""
-    package, level, frame = f"{__package__}.", 1, inspect.currentframe()
-    while frame is not None and frame.f_globals.get("__name__", "").startswith(package):
-        level, frame = level + 1, frame.f_back
-    warnings.warn(message, RuntimeWarning, stacklevel=level)

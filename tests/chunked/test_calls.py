@@ -152,7 +152,7 @@ def test_nothing_is_narrowed_between_chunks(chunk, dtype, value, reduce, expecte
     chunks = ((2049, *[chunk] * (49 // chunk), 951 - 49 // chunk * chunk),)
     values, zeros = da.from_array(np.full(3000, value, dtype), chunks), np.zeros(3000, int)
     start, wanted = np.zeros(1, dtype), np.array([expected]).astype(dtype)
-    assert_same(computed(sw.aggregate(values, zeros, reduce)), wanted)
+    assert_same(computed(sw.aggregate(values, zeros, reduce, dtype=dtype)), wanted)
     for op in (sw.index_reduce, sw.scatter_reduce):
         assert_same(computed(op(start, 0, zeros, values, reduce, include_self=False)), wanted)
 

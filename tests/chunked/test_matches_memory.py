@@ -20,6 +20,7 @@ from tests.arrays import (
     rngs,
     scrambled,
 )
+from tests.reference import unwidened
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
@@ -216,6 +217,8 @@ def test_aggregate(rng):
         groups, size = sw.Groups(groups, size), None
     rounds = reduce in REDUCTIONS[:3]
     options |= {"dim": dim, "size": size, "return_arg": not rounds and rng.random() < 0.6}
+    if unwidened(dtype) is not None:  # random integers would overflow, and a group may be empty
+        options = {"dtype": dtype, "fill": 0} | options
     src = operand(rng, shape, dtype, reduce)
     check(rng, sw.aggregate, rounds, src=src, groups=groups, reduce=reduce, **options)
 

@@ -311,12 +311,13 @@ def test_a_narrow_index_does_not_overflow_when_folded():
 
 
 @pytest.mark.parametrize("repeated", [False, True])
-def test_a_vector_reaches_aggregate_as_it_is(repeated):
+def test_a_vector_is_never_expanded(repeated):
     src, index = torch.randn(6, 3), torch.tensor([0, 2, 2, 1, 0, 0])
     given = index[:, None].expand(6, 3) if repeated else index
     with torch.profiler.profile(profile_memory=True) as profile:
         result = ts.scatter_mean(src, given, 0)
-    assert sum(max(event.self_cpu_memory_usage, 0) for event in profile.events()) == result.nbytes
+    allocated = sum(max(event.self_cpu_memory_usage, 0) for event in profile.events())
+    assert allocated == result.nbytes + result.itemsize  # and the zero that it starts from
 
 
 def test_the_first_of_a_tie_takes_the_gradient_and_out_comes_first():

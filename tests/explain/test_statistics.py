@@ -81,12 +81,12 @@ def test_a_cells_sources_alone_give_its_value(seed):
         (np.int8([100] * 4), "sum", {"dtype": "i8"}, "100 + 100 + 100 = 300"),
         (np.int8([1] * 4), "sum", {"dtype": "f4", "weight": [0.5] * 4}, "0.5*1 = 1.5"),
         (HOLED, "mean", {"skipna": True}, "(1 + 8) / 2 = 4.5, skipping src[1]"),
-        (HOLED, "max", {"skipna": True}, "fill = 0, as nothing is left here, skipping src[3]"),
+        (HOLED, "max", {"skipna": True}, "nan, as nothing is left here, skipping src[3]"),
         (HOLED, "sum", {}, "1 + nan + 8 = nan"),
         (DAYS, "mean", {"skipna": True}, "(2024-01-01 + 2024-01-05) / 2 = 2024-01-03"),
         (DAYS, "max", {}, "max(2024-01-01, NaT, 2024-01-05) = NaT"),
         (DAYS - DAYS[0], "sum", {"skipna": True}, "0 days + 4 days = 4 days"),
-        (np.array(["a", "b", "<c>", "d"]), "last", {}, "last(a, b, <c>) = <c>"),
+        (np.array(["a", "b", "<c>", "d"]), "last", {"fill": ""}, "last(a, b, <c>) = <c>"),
     ],
 )
 def test_formulas(src, reduce, options, text):

@@ -22,12 +22,14 @@ def calls():
             x * 1, 0, i[:, None].expand_as(v), v, r, **o
         )
         yield lambda x, v, w, i, j, r=r, **o: sw.aggregate(v, i, r, size=len(x), fill=x, **o)
-        yield lambda x, v, w, i, j, r=r, **o: sw.aggregate(x, i, r, size=9, take=j, weight=w, **o)
+        yield lambda x, v, w, i, j, r=r, **o: sw.aggregate(
+            x, i, r, size=9, take=j, weight=w, fill=0, **o
+        )
         yield lambda x, v, w, i, j, r=r, **o: sw.aggregate(
             x, j, r, size=9, take=i, weight=v, fill=x[0], **o
         )
         yield lambda x, v, w, i, j, r=r, **o: sw.aggregate(
-            x, sw.Groups(i, 9, **o), r, take=sw.Groups(j, **o), weight=w
+            x, sw.Groups(i, 9, **o), r, take=sw.Groups(j, **o), weight=w, fill=0
         )
     yield lambda x, v, w, i, j, **o: sw.index_copy(x, 0, i, v, **o)
     yield lambda x, v, w, i, j, **o: sw.index_fill(x, 0, i, x[0, 0], **o)
@@ -90,7 +92,7 @@ def test_nothing_but_padding_into_nothing(reduce, route, monkeypatch):
     x, w = (torch.ones(n, requires_grad=True) for n in (0, 2))
     padding, options = torch.tensor([-1, -1]), {"ignore_index": -1}
     results = [
-        sw.aggregate(x, [0, 0], reduce, take=padding, weight=w, **options),
+        sw.aggregate(x, [0, 0], reduce, take=padding, weight=w, fill=0, **options),
         sw.aggregate(w, padding, reduce, **options),
         sw.index_reduce(x, 0, padding, w, reduce, **options),
         sw.index_select(x, 0, padding, **options),

@@ -3,6 +3,7 @@
 import io
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -53,7 +54,7 @@ CALLS = {
     "softmax": lambda x, v, w, i, j: sw.group_softmax(v, i, size=x.shape[0]),
     "log_softmax": lambda x, v, w, i, j: sw.group_softmax(v.t(), i, dim=1, size=99, log=True),
     "fill": lambda x, v, w, i, j: sw.aggregate(v, i, "mean", size=x.shape[0], fill=x[0]),
-    "last": lambda x, v, w, i, j: sw.aggregate(v, i, "last", size=x.shape[0], skipna=True),
+    "last": lambda x, v, w, i, j: sw.aggregate(v, i, "last", size=x.shape[0], skipna=True, fill=0),
     "at.get": lambda x, v, w, i, j: sw.at(x)[-i, j % 3].get(),
     "at.get slices": lambda x, v, w, i, j: sw.at(x)[i, None, ::-1].get(ignore_index=2),
     "at.add": lambda x, v, w, i, j: sw.at(x)[i, 1:].add(v[:, :2]),
@@ -70,7 +71,7 @@ CALLS = {
 }
 for name in REDUCERS:
     CALLS[f"aggregate {name}"] = lambda x, v, w, i, j, name=name: sw.aggregate(
-        x, i, name, take=j, weight=w, size=x.shape[0]
+        x, i, name, take=j, weight=w, size=x.shape[0], fill=0
     )
     CALLS[f"index_reduce {name}"] = lambda x, v, w, i, j, name=name: sw.index_reduce(
         x, 0, i, v, name, include_self=False
@@ -235,7 +236,7 @@ def test_opcheck(name, seen_calls):
 @pytest.mark.parametrize("backend", ["eager", "aot_eager"])
 def test_groups_are_arguments_of_a_graph_and_keep_their_sort(backend):
     def model(x, groups, take):
-        return sw.aggregate(x, groups, "mean", take=take) + sw.aggregate(
+        return sw.aggregate(x, groups, "mean", take=take, fill=0) + sw.aggregate(
             x, groups, take=take, ignore_index=1
         )
 
@@ -394,3 +395,10 @@ def test_the_very_first_call_can_be_in_a_full_graph():
         "for module in ('wave', 'netrc'):  # what the program imports later must not matter\n"
         "    assert f(torch.arange(3), torch.tensor([2])).tolist() == [2] and __import__(module)"
     )
+
+
+def test_a_program_that_an_earlier_release_exported_gives_the_same_results():
+    needs_torch("2.13", "torch cannot read a program from that release")
+    stored = torch.load(Path(__file__).with_name("exported-1-results.pt"))
+    program = torch.export.load(Path(__file__).with_name("exported-1.pt2")).module()
+    torch.testing.assert_close(program(*stored["arguments"]), stored["results"], equal_nan=True)

@@ -287,10 +287,10 @@ def test_a_series_is_not_written_behind_its_copies():
     assert lazy_copy.tolist() == X
 
 
-def test_pandas_numbers_are_read_by_position():
+def test_pandas_numbers_are_read_in_the_order_of_their_rows():
     frame = pd.DataFrame({"unit": [1, 2, 4], "mask": [0.5, 1.5, 2.5]}, index=[2, 1, 0])
-    for dtype in (int, "Int64", "category"):
-        groups = pd.Series([1, 0, 1], dtype=dtype)
+    for dtype in (int, "Int64"):
+        groups = pd.Series([1, 0, 1], dtype=dtype, index=frame.index)
         assert sw.aggregate(frame, groups).tolist() == [[2, 1.5], [5, 3]]
         assert sw.aggregate(frame["unit"], sw.Groups(groups)).tolist() == [2, 5]
     assert sw.at(frame["unit"])[frame["mask"] > 1].get().tolist() == [2, 4]
@@ -331,8 +331,8 @@ def test_large_floats_may_stand_beside_integers():
             "not str. Number the labels first, by pd.Categorical(labels).codes",
         ),
         (pd.Index(["a", "b"], dtype=object), "not object. Number the labels"),
-        (pd.Categorical(["a", "b"]), "not category. Pass its .codes"),
-        (pd.Series(["a", None], dtype="category"), "not category. Pass its .cat.codes"),
+        (pd.Categorical(["a", "b"]), "its codes or its labels. Pass its .codes"),
+        (pd.Series(["a", None], dtype="category"), "its codes or its labels. Pass its .cat.codes"),
         (
             pd.Series([1, None], dtype="Int32"),
             "not Int32 with missing values. Pass its .fillna(-1)",

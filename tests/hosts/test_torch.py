@@ -279,11 +279,12 @@ def test_a_compiled_model_gives_the_same_results(backend, caplog):
     groups, rows = sw.Groups(INDEX), np.array([0, 1, 1])[::-1]
 
     def model(x):
-        hidden = sw.aggregate(x.sin(), groups, "mean", take=rows)
+        hidden = sw.aggregate(x.sin(), groups, "mean", take=rows, fill=0)
         hidden = sw.index_add_(hidden * 2, 0, INDEX, sw.contiguous(x.t()))
         scores = sw.group_softmax(sw.gather(hidden, 1, [[0], [2], [1]]), sw.Groups(INDEX))
         for reduce in ("sum", "mean", "prod", "amax", "amin"):
-            hidden = sw.index_reduce(hidden, 0, INDEX, x, reduce) + sw.aggregate(x, INDEX, reduce)
+            hidden = sw.index_reduce(hidden, 0, INDEX, x, reduce)
+            hidden = hidden + sw.aggregate(x, INDEX, reduce, fill=0)
         return (hidden * scores).sum()
 
     torch.compiler.reset()

@@ -133,7 +133,8 @@ def test_torch_transforms_and_traces_the_route_by_itself(monkeypatch):
 
     def ours(x):
         picked = sw.index_select(x, 0, rows)
-        return sw.index_add(x, 0, rows, picked) + sw.aggregate(picked, rows, "amax", size=3) ** 2
+        largest = sw.aggregate(picked, rows, "amax", size=3, fill=0)
+        return sw.index_add(x, 0, rows, picked) + largest**2
 
     def plain(x):
         return x.index_add(0, rows, x[rows]) + (x * torch.tensor([[1], [0], [1]])) ** 2

@@ -101,7 +101,7 @@ def test_zero_dims_and_empty_indices():
     check(lambda x, s: sw.index_reduce(x, 0, 0, s, "prod"), scalar, scalar.detach() + 1)
     check(lambda x, s: sw.scatter(x, 1, none, s), strided(2, 2), strided(3))
     for reduce in REDUCTIONS:
-        check(lambda x, r=reduce: sw.aggregate(x, [], r, take=[], size=2), strided(2, 2))
+        check(lambda x, r=reduce: sw.aggregate(x, [], r, take=[], size=2, fill=0), strided(2, 2))
 
 
 @pytest.mark.parametrize("weight", [None, (5,), (5, 2), (5, 2, 3), (5, 1, 3)])

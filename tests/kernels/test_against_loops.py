@@ -184,6 +184,7 @@ def test_aggregate(rng):
     expected, winners = reference.aggregate(src, groups, reduce, dim, size, take, weight, fill)
 
     options = {"dim": dim, "size": size, "take": take, "weight": weight, "fill": fill}
+    options["dtype"] = reference.unwidened(dtype)
     for given_groups in (groups, sw.Groups(groups)):
         check(rng, expected, sw.aggregate, src, given_groups, reduce, **options)
         for machine in small_machines(rng) if reduce in ("amax", "amin") else ():

@@ -62,7 +62,7 @@ def test_rows(rng, slots, width, skew):
     np.add.at(sums.reshape(-1), flat, narrow.astype(np.float32).ravel())
     counts = np.bincount(index, minlength=slots).clip(1).astype(np.float32)
     for groups in (index, sw.Groups(index)):
-        means = sw.aggregate(narrow, groups, "mean", size=slots)
+        means = sw.aggregate(narrow, groups, "mean", size=slots, fill=0)
         assert_same(means, (sums / counts[:, None]).astype(BFLOAT16))
 
 

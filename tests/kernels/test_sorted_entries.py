@@ -52,7 +52,7 @@ def test_long_segments_of_wide_rows(rng):
     weight = pick(rng, [None, *(random_values(rng, (entries, *row[:n]), dtype) for n in (0, 1))])
     fill = pick(rng, [0, 1, *(random_values(rng, s, dtype) for s in (row, (size, *row)))])
     expected, _ = reference.aggregate(src, groups, reduce, 0, size, take, weight, fill)
-    options = {"size": size, "weight": weight, "fill": fill}
+    options = {"size": size, "weight": weight, "fill": fill, "dtype": reference.unwidened(dtype)}
     pairs = [(groups, take), (sw.Groups(groups), take if take is None else sw.Groups(take))]
     for each in [*small_machines(rng), *(machine(build, 3, 64, 1 << 16) for build in BUILDS)]:
         with each:
@@ -75,7 +75,8 @@ def test_segments_of_elements_that_lie_side_by_side(rng):
     expected, _ = reference.aggregate(src, groups.index, reduce, 0, groups.size, None, None, 1)
     for each in small_machines(rng):
         with each, tally() as seen:
-            assert_same(sw.aggregate(src, groups, reduce, fill=1), expected)
+            result = sw.aggregate(src, groups, reduce, fill=1, dtype=reference.unwidened(dtype))
+        assert_same(result, expected)
         needs_wider_sums = dtype in INTEGERS and (reduce, dtype.itemsize) in WIDER
         assert "side_by_side" in seen or reduce == "prod" or needs_wider_sums
 
@@ -120,7 +121,7 @@ def test_an_index_that_changes_while_it_is_sorted_stays_inside_the_buffers(build
         try:
             for reduce in ("sum", "mean", "amax") * 20:
                 with suppress(sw.IndexRangeError):
-                    sw.aggregate(table, index, reduce, take=index, size=500, out=out)
+                    sw.aggregate(table, index, reduce, take=index, size=500, fill=0, out=out)
                     assert out.max() < guard
                 out[...] = 0
         finally:

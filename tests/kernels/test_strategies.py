@@ -81,7 +81,7 @@ def test_more_threads_never_mean_much_more_work(slots, width, pattern):
     calls = [
         lambda: sw.index_add(table, 0, index, rows),
         lambda: sw.index_reduce(table, 0, index, rows, "mean"),
-        lambda: sw.aggregate(table, index, take=index[::-1], size=slots),
+        lambda: sw.aggregate(table.astype(float), index, take=index[::-1], size=slots),
         lambda: sw.scatter_add(table, 0, np.repeat(index[:, None], width, 1), rows),
     ]
     for call in calls:

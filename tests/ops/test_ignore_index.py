@@ -100,6 +100,7 @@ def test_aggregate(rng):
         )
     )
     options = {"dim": dim, "size": size, "weight": weight, "fill": 1}
+    options["dtype"] = reference.unwidened(dtype)
     calls = [(groups, take, ignored), (sw.Groups(groups, ignore_index=ignored), take, ignored)]
     sorted_take = sw.Groups(take, ignore_index=ignored) if takes else None
     calls.append((calls[-1][0], sorted_take, pick(rng, [None, ignored])))

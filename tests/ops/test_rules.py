@@ -111,8 +111,10 @@ def test_half_precision_rounds_once(index_type, row):
     assert (sw.aggregate(ones[:2048].astype(BFLOAT16), index[:2048]) == 2048).all()
 
 
-def test_integer_means_are_wide_and_floor():
-    assert sw.aggregate(np.int8([100, 100, -1, -2]), [0, 0, 1, 1], "mean").tolist() == [100, -2]
+def test_integer_means_are_wide_and_floor_only_in_an_integer_dtype():
+    operands = np.int8([100, 100, -1, -2]), [0, 0, 1, 1], "mean"
+    assert sw.aggregate(*operands).tolist() == [100, -1.5]
+    assert sw.aggregate(*operands, dtype=np.int8).tolist() == [100, -2]
 
 
 @pytest.mark.parametrize("reduce", ["amax", "amin", "max", "min"])

@@ -23,11 +23,18 @@ def _in_double(name, terms, weights, correction):
         return np.sum(terms) / (count if weights is None else np.sum(weights))
     if name == "logsumexp":
         return np.logaddexp.reduce(terms)
-    if count <= correction or not np.isfinite(terms).all():
+    weights = [Fraction(1)] * count if weights is None else weights
+    if not np.isfinite(terms).all() or not np.isfinite(np.array(weights, float)).all():
         return np.nan
-    exact = list(map(Fraction, terms))
-    mean = sum(exact) / count
-    variance = float(sum((x - mean) ** 2 for x in exact)) / (count - correction)
+    exact, weights = list(map(Fraction, terms)), list(map(Fraction, weights))
+    total = sum(weights)
+    freedom = total and total - correction * sum(w * w for w in weights) / total
+    if freedom <= 0:
+        return np.nan
+    mean = sum(w * x for w, x in zip(weights, exact, strict=True)) / total
+    variance = float(
+        sum(w * (x - mean) ** 2 for w, x in zip(weights, exact, strict=True)) / freedom
+    )
     return math.sqrt(variance) if name == "std" else variance
 
 
@@ -68,6 +75,9 @@ class Call:
         src, dim, count = np.ma.getdata(self.src), self.dim, len(self.groups)
         mask, dtype = np.ma.getmaskarray(self.src), self.dtype or src.dtype
         shape = reference._replaced(src.shape, dim, self.size)
+        if self.dtype is None and dtype.kind in "biu":
+            whole = np.uint64 if dtype.kind == "u" and default_float is np.float64 else np.int64
+            dtype = np.dtype({"sum": whole, "prod": whole, "mean": default_float}.get(name, dtype))
         if name == "count":
             result = np.zeros(shape, np.int64)
         else:
@@ -94,7 +104,9 @@ class Call:
             elif name in OF_FLOATS:
                 wide = complex if dtype.kind == "c" else float
                 weights = None if weight is None else weights.astype(wide)
-                terms = rows.astype(wide) * (1 if weight is None else weights)
+                terms = rows.astype(wide) * (
+                    1 if weight is None or name in ("var", "std") else weights
+                )
                 result[at] = _in_double(name, terms, weights, self.correction)
             else:
                 weights = None if weight is None else weights.astype(dtype)
@@ -135,6 +147,8 @@ def random_call(rng, dtypes=NUMBERS, masks=True, budget=200):
     if rng.random() < 0.4:
         columns = [pick(rng, [1, n]) for n in shape[dim + 1 : rng.integers(dim, ndim) + 1]]
         weight = _values(rng, (count, *columns), pick(rng, [given, term]), holes / 4, low=0)
+    if "prod" in names and dtype is None and given.kind in "iu":  # which would raise on overflow
+        src, weight = (x if x is None else np.sign(x) for x in (src, weight))
     skipna = rng.random() < 0.5
     if masks and skipna and rng.random() < 0.4:
         src = np.ma.array(src, mask=scrambled(rng, rng.random(shape) < 0.3))

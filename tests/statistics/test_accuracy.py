@@ -4,12 +4,10 @@ import numpy as np
 import pytest
 
 import stridewise as sw
-from stridewise._rules.reducers import MOST_UNCROWDED
+from stridewise._rules.reducers import MOST_IN_SERIAL_MEAN
 from tests import reference
 from tests.arrays import assert_same
 from tests.machines import machine, small_machines, take_the_device_route
-
-CROWD = MOST_UNCROWDED  # the largest group whose mean is summed in its own precision
 
 
 def temperatures(count, spread=10.0):
@@ -22,6 +20,7 @@ def temperatures(count, spread=10.0):
 def in_float64(values):
     wide = values.astype(np.float64)
     return {
+        "sum": wide.sum(),
         "mean": wide.mean(),
         "average": wide.mean(),
         "var": wide.var(ddof=1),
@@ -69,26 +68,22 @@ def test_equal_values_have_no_spread():
 
 
 @pytest.mark.parametrize("width", [(), (3,)])
-def test_only_a_crowded_mean_changes_its_bits(width):
+def test_a_scatters_mean_has_the_serial_loops_bits_but_for_large_groups(width):
     rng = np.random.default_rng(1)
-    groups = rng.permutation(np.repeat([0, 1, 2, 4], [CROWD, CROWD + 1, 50_000, 3]))
+    groups = rng.permutation(
+        np.repeat([0, 1, 2, 4], [MOST_IN_SERIAL_MEAN, MOST_IN_SERIAL_MEAN + 1, 50_000, 3])
+    )
     values = temperatures(len(groups) * sum(width or [1])).reshape(-1, *width)
     expected = np.zeros((900, *width), np.float32)
     for g in (0, 1, 2, 4):
         own = values[groups == g]
-        sums = np.cumsum(own, 0, np.float64 if len(own) > CROWD else np.float32)
+        sums = np.cumsum(own, 0, np.float64 if len(own) > MOST_IN_SERIAL_MEAN else np.float32)
         expected[g] = sums[-1] / sums.dtype.type(len(own))
     cells = np.broadcast_to(groups.reshape(-1, *[1] * len(width)), values.shape)
     zeros = np.zeros_like(expected)
     for each in small_machines(rng):
         with each:
             for result in [
-                sw.aggregate(values, groups, "mean", size=900),
-                sw.aggregate(values, groups, "mean"),
-                sw.aggregate(values, groups, "mean", size=900, out=zeros.copy()),
-                sw.aggregate(values, sw.Groups(groups), "mean"),
-                sw.aggregate(values, groups, "mean", size=900, take=np.arange(len(groups))),
-                sw.aggregate(values, groups, ("mean", "max"))[0],
                 sw.index_reduce(zeros, 0, groups, values, "mean", include_self=False),
                 sw.index_reduce_(zeros.copy(), 0, groups, values, "mean", include_self=False),
                 sw.scatter_reduce(zeros, 0, cells, values, "mean", include_self=False),
@@ -99,23 +94,43 @@ def test_only_a_crowded_mean_changes_its_bits(width):
 @pytest.mark.parametrize("name", ["mean", "max", "min"])
 def test_a_large_result_has_the_same_bits_on_few_threads_and_many(name):
     values = temperatures(500_000)
-    groups = np.random.default_rng(0).integers(-9000, 200_000, len(values)).clip(0)  # 0 is crowded
-    expected = sw.aggregate(values, sw.Groups(groups), name, fill=7)
+    groups = np.random.default_rng(0).integers(-9000, 200_000, len(values)).clip(0)  # 0 is large
+    expected = sw.aggregate(values, groups, name, fill=7)
     for threads in (1, 4, 5):
         with machine("baseline", threads):
             assert_same(sw.aggregate(values, groups, name, fill=7), expected)
 
 
-def test_a_crowded_mean_counts_the_input_too():
+def test_a_large_mean_counts_the_input_too():
     values = temperatures(4_000_000)
     result = sw.index_reduce(np.float32([4e6, 7]), 0, np.zeros(len(values), int), values, "mean")
     expected = (values.sum(dtype=np.float64) + 4e6) / (len(values) + 1)
     assert result.tolist() == pytest.approx([expected, 7], rel=1e-6)
 
 
-def test_a_sum_keeps_the_serial_loops_bits():
+def test_a_scatters_sum_keeps_the_serial_loops_bits():
     values = temperatures(50_000)
-    assert sw.aggregate(values, np.zeros(50_000, int))[0] == np.cumsum(values)[-1]
+    assert sw.index_add(np.float32([0]), 0, np.zeros(50_000, int), values) == np.cumsum(values)[-1]
+
+
+@pytest.mark.parametrize("width", [(), (3,)])
+@pytest.mark.parametrize("count", [1600, 1601, 4096, 50_000])
+@pytest.mark.parametrize("name", ["sum", "mean"])
+def test_terms_that_each_would_round_away_among_small_groups(name, count, width):
+    groups = np.concatenate([np.zeros(count, int), np.arange(1, 900)])
+    values = np.full((len(groups), *width), 5.9e-8, np.float32)
+    values[0], everyone = 1, np.arange(len(groups))
+    expected = values[:count].sum(0, np.float64) / (count if name == "mean" else 1)
+    for result in [
+        sw.aggregate(values, groups, name),
+        sw.aggregate(values, sw.Groups(groups), name, weight=np.ones(len(groups), "f4")),
+        sw.aggregate(values, sw.Groups(groups), name, take=sw.Groups(everyone)),
+        sw.aggregate(values, groups, name, out=np.zeros((900, *width), "f4"), take=everyone),
+        sw.aggregate(values, groups, (name, "max", "var"))[0],
+        sw.aggregate(values, groups, name, skipna=True),
+    ]:
+        np.testing.assert_allclose(result[0], expected, rtol=1e-4)
+        assert_same(result[1:], values[count:])
 
 
 @pytest.mark.parametrize("dtype", ["int64", "uint64"])
@@ -124,21 +139,25 @@ def test_a_mean_of_wide_integers_never_overflows(dtype):
     rows = [[stamp] * 6, [limits.max] * 5 + [0], [limits.min] * 5 + [1]]
     values, groups = np.array(rows, dtype).reshape(-1), np.repeat([0, 1, 2], 6)
     expected = [sum(row) // 6 for row in rows]
-    assert sw.aggregate(values, groups, "mean").tolist() == expected
+    assert sw.aggregate(values, groups, "mean", dtype=dtype).tolist() == expected
     start = np.array(expected, dtype)
     assert sw.index_reduce(start, 0, groups, values, "mean").tolist() == expected
 
 
 def test_nor_does_a_mean_of_wide_products():
     values = np.full(6, 2**31 + 5, np.uint32)
-    assert sw.aggregate(values, [0] * 6, "mean", weight=values) == (2**31 + 5) ** 2 % 2**32
+    assert (
+        sw.aggregate(values, [0] * 6, "mean", weight=values, dtype="u4") == (2**31 + 5) ** 2 % 2**32
+    )
 
 
 @pytest.mark.parametrize("dtype", reference.HALVES)
 def test_halves_are_accurate_to_their_own_precision(dtype):
     values = temperatures(1_000_000).astype(dtype)
     for name, expected in in_float64(values).items():
-        assert sw.aggregate(values, np.zeros(len(values), int), name)[0] == dtype.type(expected)
+        with np.errstate(over="ignore"):  # the sum is too large for float16
+            expected = dtype.type(expected)
+        assert sw.aggregate(values, np.zeros(len(values), int), name)[0] == expected
 
 
 @pytest.mark.parametrize("route", ["device", "dask"])

@@ -52,7 +52,9 @@ def test_gradcheck_of_complex_numbers(name):
 
 def test_several_reducers_each_have_their_gradient():
     def call(src):
-        count, *rest = sw.aggregate(src, sw.Groups(GROUPS.abs()), ("count", "mean", "var", "max"))
+        count, *rest = sw.aggregate(
+            src, sw.Groups(GROUPS.abs()), ("count", "mean", "var", "max"), fill=0
+        )
         assert (count.dtype, count.requires_grad) == (torch.int64, False)
         return tuple(rest)
 
@@ -86,7 +88,9 @@ def test_a_weight_past_int64():
 
 def test_one_column_with_holes():
     def call(src, weight):
-        return sw.aggregate(holed(src)[:, 0], GROUPS.abs(), "average", weight=weight, skipna=True)
+        return sw.aggregate(
+            holed(src)[:, 0], GROUPS.abs(), "average", weight=weight, skipna=True, fill=0
+        )
 
     assert torch.autograd.gradcheck(call, leaves()[:2])
 
@@ -129,8 +133,8 @@ def test_under_vmap(name):
 def test_autocast_promotes_a_weight():
     src, weight, _ = leaves(torch.float32)
     with torch.autocast("cpu"):
-        result = sw.aggregate(src.bfloat16(), GROUPS.abs(), "average", weight=weight)
-    expected = sw.aggregate(src.bfloat16().float(), GROUPS.abs(), "average", weight=weight)
+        result = sw.aggregate(src.bfloat16(), GROUPS.abs(), "average", weight=weight, fill=0)
+    expected = sw.aggregate(src.bfloat16().float(), GROUPS.abs(), "average", weight=weight, fill=0)
     torch.testing.assert_close(result, expected)
 
 

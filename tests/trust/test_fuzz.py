@@ -3,15 +3,12 @@
 import os
 import time
 
-import pytest
 from hypothesis import settings
 from hypothesis.stateful import run_state_machine_as_test
 
 from tests.trust.fuzz.aliasing import Aliasing
 from tests.trust.fuzz.reuse import Reuse
 from tests.trust.fuzz.statistics import Statistics
-
-pytestmark = pytest.mark.filterwarnings("ignore:aggregate. a (sum|mean):RuntimeWarning")
 
 
 def fuzz(machine, share_of_time, examples):

@@ -253,7 +253,7 @@ def test_no_write_comes_before_an_allocation_that_can_fail(threads):
             finally:
                 resource.setrlimit(resource.RLIMIT_AS, limits)
             assert (out == 1).all(), (number, room)
-        assert (out == expected).all(), (number, room)
+        assert np.array_equal(out, expected, equal_nan=True), (number, room)
     print(failures > len(calls))
     """
     assert run(code, MALLOC_ARENA_MAX="1", MALLOC_MMAP_THRESHOLD_="16384") == "True"

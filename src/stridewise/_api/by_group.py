@@ -2,17 +2,29 @@
 
 from typing import Any, Literal, TypeAlias, TypedDict, Unpack, overload
 
-from .._dispatch import run
-from .._primitives.aggregate import AGGREGATE
+import numpy as np
+
+from .._dispatch import check_labels, run
+from .._errors import ArgumentError
+from .._hosts import HOSTS, NUMPY
+from .._primitives.aggregate import AGGREGATE, check_has_winner
 from .._primitives.softmax import GROUP_SOFTMAX
 from .._rules.dtypes import Array
 from .._rules.literals import LITERALS, as_array
 from .._rules.options import as_flag, as_ignored
-from .._rules.reducers import COUNT, STATISTICS, reducer_named
-from .groups import Groups, counted, unwrapped
+from .._rules.reducers import COUNT, STATISTICS, Reducer, reducer_named
+from .groups import Groups, counted, unwrapped, with_cause_named
 from .masks import unmasked
+from .passes import (
+    Terms,
+    asked_dtype,
+    checked_correction,
+    default_float,
+    fills_by_reducer,
+    run_one,
+    run_several,
+)
 from .result_types import SameKind
-from .statistics import is_plain, run_one, run_several, statistics_of
 from .table import entry
 
 _Several: TypeAlias = tuple[str, ...] | list[str]
@@ -71,7 +83,7 @@ def aggregate(
     size: int | None = None,
     take: Any = None,
     weight: Any = None,
-    fill: Any = 0,
+    fill: Any = None,
     return_arg: bool = False,
     ignore_index: int | None = None,
     dtype: Any = None,
@@ -85,55 +97,77 @@ def aggregate(
 
     `groups` and `take` are 1-D indices or `Groups`; `take` defaults to `e` itself. `size` defaults
     to the `Groups`' size, else the largest group + 1. `weight` has one row an entry, and lines up
-    with `src` from `dim` rightwards. An empty group gets `fill`, a scalar or an array. With
-    `return_arg`, max and min also return the first winning `e`, or -1 for an empty group. An entry
-    whose group or take equals `ignore_index` takes no part.
+    with `src` from `dim` rightwards. With `return_arg`, max and min also return the first winning
+    `e`, or -1 for an empty group. An entry whose group or take equals `ignore_index` takes no part.
 
     `reduce` is "sum", "prod", "mean", "max", "min", "count", "var", "std", "first", "last",
     "logsumexp" or "average", or a tuple of these for a tuple of results. The operands are read as
-    `dtype`, if that is given. With `skipna`, a term that is NaN, NaT or masked takes no part. "var"
-    and "std" divide by the count less `correction`, and "average" by the sum of the weights.
+    `dtype`, or as that of `out`. Without either, integers have a 64-bit sum or product, which
+    raises if it does not fit, and a float mean. With `skipna`, a term that is NaN, NaT or masked
+    takes no part. "var" and "std" divide by the count less `correction`, and `weight` weights
+    their deviations. "average" divides by the sum of the weights.
+
+    An empty group gets `fill`: a scalar, an array, or a dict of those by reducer. By default its
+    sum and count are 0, its product 1, its logsumexp `-inf`, and anything else NaN or NaT. If the
+    dtype has neither, the call raises.
 
     >>> features = np.array([[1.0, 1.0], [2.0, 2.0], [4.0, 4.0]])
     >>> sw.aggregate(features, [0, 0, 2], "mean", take=[1, 2, 0])
-    array([[3., 3.],
-           [0., 0.],
-           [1., 1.]])
-    >>> sw.aggregate([5, 9, 7], [0, 0, 2], "amax", return_arg=True)
+    array([[ 3.,  3.],
+           [nan, nan],
+           [ 1.,  1.]])
+    >>> sw.aggregate([5, 9, 7], [0, 0, 2], "amax", fill=0, return_arg=True)
     (array([9, 0, 7]), array([ 1, -1,  2]))
     >>> sw.aggregate([1.0, np.nan, 3.0, 5.0], [0, 0, 0, 1], ("count", "mean"), skipna=True)
     (array([2, 1]), array([2., 5.]))
     """
+    several = isinstance(reduce, tuple | list)
+    reducers = [reducer_named(name, STATISTICS) for name in (reduce if several else [reduce])]
     return_arg, ignored = as_flag("return_arg", return_arg), as_ignored(ignore_index)
+    _check_reducers(reducers, several, return_arg, out)
+    fills, asked = fills_by_reducer(fill, reducers, several), asked_dtype(dtype, out, reducers[0])
+    if HOSTS[type(src)] is NUMPY and type(src) is not np.ndarray:
+        op = AGGREGATE.along(dim, reducer=reducers[0], others=tuple(reducers[1:]))
+        for each in fills:
+            check_labels(op, (src, groups, take, weight, each, None))
     mask = None
     if skipna := as_flag("skipna", skipna):
         src, mask, groups, take, weight, ignored = unmasked(src, groups, take, weight, ignored)
+    # A list takes the dtype of `out`, if the result has that of `src`.
+    is_fitted = isinstance(src, LITERALS) and out is not None and reducers[0] is not COUNT
+    if HOSTS[type(src)] is NUMPY and not is_fitted:
+        src = as_array("src", src)
     size = groups.size if size is None and isinstance(groups, Groups) else size
     groups, ignored_group = unwrapped(groups, ignored)
     take, ignored_take = unwrapped(take, ignored)
-    several = isinstance(reduce, tuple | list)
-    reducers = [reducer_named(name, STATISTICS) for name in (reduce if several else [reduce])]
-    groups, size = counted("groups", groups, size, ignored_group)
-    # A list takes the dtype of `out`, if the result has that of `src`.
-    if isinstance(src, LITERALS) and (out is None or reducers[0] is COUNT):
-        src = as_array("src", src)
-    options = {
-        "size": size,
-        "return_arg": return_arg,
-        "ignored_group": ignored_group,
-        "ignored_take": ignored_take,
-        "warns": dtype is None,
-    }
-    operands = src, groups, take, weight, fill
-    if several or skipna or dtype is not None or not is_plain(reducers[0], src):
-        statistics = statistics_of(src, dim, dtype, correction, skipna=skipna, **options)
+    groups, count = counted("groups", groups, size, ignored_group)
+    op = AGGREGATE.along(
+        dim,
+        size=count,
+        return_arg=return_arg,
+        ignored_group=ignored_group,
+        ignored_take=ignored_take,
+        skipna=skipna,
+        correction=checked_correction(correction),
+        default_float=default_float(HOSTS[type(src)]),
+    )
+    terms = Terms(src, groups, take, weight, mask)
+    try:
         if several:
-            return run_several(statistics, reducers, (*operands, mask), out)
-        results = run_one(statistics, reducers[0], (*operands, mask), out)
-    else:
-        results = run(AGGREGATE.along(dim, reducer=reducers[0], **options), operands, out)
-    # For its gradient, a max or min finds the winners whether or not they were asked for.
-    return results[0] if isinstance(results, tuple) and not return_arg else results
+            return run_several(op, reducers, terms, fills, asked)
+        return run_one(op, reducers[0], terms, fills[0], asked, out)
+    except MemoryError as error:
+        raise with_cause_named(error, "groups", size, count) from None
+
+
+def _check_reducers(reducers: list[Reducer], several: bool, return_arg: bool, out: Any) -> None:
+    if not reducers:
+        raise ArgumentError("reduce is empty; name at least one reducer")
+    if several and (out is not None or return_arg):
+        option = "return_arg" if out is None else "out="
+        raise ArgumentError(f"{option} needs one reducer, not a tuple or list of them")
+    if return_arg:
+        check_has_winner(reducers[0])
 
 
 @overload
@@ -176,6 +210,9 @@ def group_softmax(
     """
     size = groups.size if size is None and isinstance(groups, Groups) else size
     groups, ignored = unwrapped(groups, as_ignored(ignore_index))
-    groups, size = counted("groups", groups, size, ignored)
-    primitive = GROUP_SOFTMAX.along(dim, size=size, log=as_flag("log", log), ignored=ignored)
-    return run(primitive, (src, groups))
+    groups, count = counted("groups", groups, size, ignored)
+    primitive = GROUP_SOFTMAX.along(dim, size=count, log=as_flag("log", log), ignored=ignored)
+    try:
+        return run(primitive, (src, groups))
+    except MemoryError as error:
+        raise with_cause_named(error, "groups", size, count) from None

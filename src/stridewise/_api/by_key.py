@@ -11,10 +11,11 @@ from .._hosts import NUMPY, host_of
 from .._primitives.keyed import KEYED_GATHER, KEYED_SCATTER
 from .._rules.dtypes import Array
 from .._rules.keys import Key, KeyTypeError, Mask, Positions, read_key
+from .._rules.labels import ENTRY, Axes, check_aligned, is_labelled
 from .._rules.literals import as_array, as_index, converted, is_scalar
 from .._rules.options import as_ignored
 from .._rules.reducers import ASSIGN, MAX, MIN, PROD, SUM, Reducer
-from .._rules.rich_arrays import described_index, refuse_rich
+from .._rules.rich_arrays import described_index, refuse_categorical_index, refuse_rich
 from .result_types import SameKind
 from .scalars import number
 from .table import door
@@ -24,6 +25,8 @@ T = TypeVar("T")
 
 def _read_array(item: Any, ignoring: bool) -> Positions | Mask | bool | int:
     host = host_of(item)
+    if host is NUMPY:
+        refuse_categorical_index("an index", item)
     if host.lazy or host.is_opaque(item):
         if str(item.dtype).rpartition(".")[2] != "bool":
             return Positions(item)  # the plan refuses it if it holds no integers
@@ -58,6 +61,28 @@ def read_in_memory(array: Array, given: Any = None) -> Positions | Mask | bool |
     return Mask(array.shape, array.nonzero()) if array.dtype == bool else Positions(array)
 
 
+def _check_labels(x: Any, key: Any, values: Any) -> None:
+    """Index arrays are paired with each other and with the values, and a mask with `x`."""
+    items = key if type(key) is tuple else (key,)
+    if not any(map(is_labelled, items)):
+        return
+    operands, axes = {"x": x, "values": values}, dict[str, Axes]()
+    for place, item in enumerate(items):
+        if is_labelled(item):
+            operands[name := f"index {place}"] = item
+            if np.asarray(item).dtype != bool:
+                axes[name] = tuple((ENTRY, dim) for dim in range(-item.ndim, 0))
+            elif not place:
+                axes["x"] = axes[name] = tuple(range(item.ndim))
+    # Only a key that starts with its index arrays has its entries as the first dims of the values.
+    if "x" not in axes and is_labelled(values) and (first := axes.get("index 0")):
+        rank = (
+            len(first) + np.ndim(x) - sum(np.ndim(item) > 0 or type(item) is int for item in items)
+        )
+        axes["values"] = first if values.ndim == rank else ()
+    check_aligned(operands, axes)
+
+
 class Selection(Generic[T]):
     """`at(x)[key]`. It only holds the two: each method reads them when it is called.
 
@@ -74,7 +99,8 @@ class Selection(Generic[T]):
     def __init__(self, x: Any, key: Any) -> None:
         self._x, self._key = x, key
 
-    def _read(self, ignored: int | None) -> tuple[Key, list[Any]]:
+    def _read(self, ignored: int | None, values: Any = None) -> tuple[Key, list[Any]]:
+        _check_labels(self._x, self._key, values)
         x, host = self._x, host_of(self._x)
         if host is NUMPY:
             x = as_array("x", x)
@@ -88,7 +114,7 @@ class Selection(Generic[T]):
         self, reducer: Reducer, values: Any, ignore_index: Any, in_place: bool = False
     ) -> T:
         ignored = as_ignored(ignore_index)
-        key, indices = self._read(ignored)
+        key, indices = self._read(ignored, values)
         primitive = KEYED_SCATTER.along(
             0, key=key, ignored=ignored, reducer=reducer, in_place=in_place
         )

@@ -53,6 +53,8 @@ def _fits_in_graph(value: Any) -> bool:
         return _fits_in_graph(value._key)
     if isinstance(value, (list, tuple)):  # an older compiler cannot read a union
         return all(_fits_in_graph(item) for item in value)
+    if isinstance(value, dict):  # fills, by reducer
+        return all(_fits_in_graph(item) for item in value.values())
     return isinstance(value, (*_PLAIN, Groups))
 
 

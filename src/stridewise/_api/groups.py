@@ -8,10 +8,11 @@ from typing import Any, NoReturn
 import numpy as np
 
 from .._backends.sorted_index import SortedIndex, sort_index, sorted_again, sorted_from_offsets
-from .._errors import ArgumentError, StorageError
+from .._errors import ArgumentError, ShapeError, StorageError
 from .._hosts import NUMPY, host_of
 from .._hosts.untraced import untraced
 from .._listening import named
+from .._native.reuse import empty_cache
 from .._primitives.entries import checked_group_count
 from .._rules.dtypes import Array
 from .._rules.literals import LITERALS, as_index
@@ -53,6 +54,21 @@ def counted(name: str, groups: Any, size: Any, ignored: int | None = None) -> tu
     return index if isinstance(groups, LITERALS) else groups, checked_group_count(count)
 
 
+class _TooManyGroups(ShapeError, MemoryError):
+    pass
+
+
+def with_cause_named(error: MemoryError, name: str, size: Any, count: int) -> MemoryError:
+    """Ids passed as group numbers are the usual reason for a result that cannot be allocated."""
+    if size is not None:
+        return error
+    empty_cache()
+    return _TooManyGroups(
+        f"there is no memory for {count:,} groups, which is the largest value of {name} plus 1. "
+        "If those are ids, number them first, as by np.unique(ids, return_inverse=True)"
+    )
+
+
 def _largest(values: Array, ignored: int | None) -> int:
     """Of the values that are not ignored, or -1 if there are none. A bad one counts as 0."""
     largest = int(values.max()) if values.size else -1
@@ -71,7 +87,11 @@ def introduce_to_torch() -> None:
 def _from_index(index: Any, size: Any, ignore_index: Any) -> SortedIndex:
     introduce_to_torch()
     ignored = as_ignored(ignore_index)
-    return sort_index(*counted("index", _in_memory("index", index), size, ignored), ignored)
+    index, count = counted("index", _in_memory("index", index), size, ignored)
+    try:
+        return sort_index(index, count, ignored)
+    except MemoryError as error:
+        raise with_cause_named(error, "index", size, count) from None
 
 
 @named("Groups.from_offsets")
@@ -85,7 +105,6 @@ class Groups:
 
     It owns a copy of its data, cannot be changed, and pickles. `size` defaults to the largest
     group + 1. Entries equal to `ignore_index` are in no group, and take no part in any call.
-    Results are the same bits with or without it.
 
     >>> groups = sw.Groups([2, 0, 2], size=4)
     >>> groups

@@ -11,7 +11,7 @@ from .. import _native as native
 from .._errors import IndexRangeError, ShapeError
 from .._primitives.primitive import Bounds
 from .._rules.dtypes import INT64, Array
-from .._rules.reducers import MOST_UNCROWDED
+from .._rules.reducers import MOST_IN_SINGLE_PRECISION
 from .._rules.shapes import Shape, check_size
 from .index_values import out_of_range, readable
 
@@ -84,9 +84,14 @@ class SortedIndex:
         return self.order[self.offsets[-1] :]
 
     @cached_property
-    def crowded(self) -> Array:
-        """The groups with more than `MOST_UNCROWDED` entries."""
-        return np.flatnonzero(np.diff(self.offsets) > MOST_UNCROWDED)
+    def large_groups(self) -> tuple[Array, Array, Array]:
+        """Those that are too large for a single-precision sum; their entries; and for each of those
+        entries, its group's place among them."""
+        counts = np.diff(self.offsets)
+        large = np.flatnonzero(counts > MOST_IN_SINGLE_PRECISION)
+        runs = [self.order[self.offsets[group] : self.offsets[group + 1]] for group in large]
+        places = np.repeat(np.arange(len(large)), counts[large])
+        return large, np.concatenate([self.order[:0], *runs]), places
 
     @cached_property
     def narrowed(self) -> Array:

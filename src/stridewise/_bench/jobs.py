@@ -93,7 +93,7 @@ class Aggregate(Job):
         size = len(self.src)
         groups, take = (ops.Groups(x, size) if self.reused else x for x in (self.groups, self.take))
         return lambda: ops.aggregate(
-            self.src, groups, self.reduce, size=size, take=take, weight=self.weight
+            self.src, groups, self.reduce, size=size, take=take, weight=self.weight, fill=0
         )
 
     def traffic(self, result: Array) -> int:

@@ -4,9 +4,12 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeAlias, TypeVar
 
+import numpy as np
+
 from .._primitives.derivative import Derivative
 from .._primitives.primitive import Spec
-from .._rules.dtypes import Array
+from .._rules.dtypes import FLOAT64, Array, DType
+from .._rules.shapes import Shape
 
 # Makes a new C-order array with any contents, and a NumPy view of it.
 Allocator: TypeAlias = Callable[[], tuple[Any, Array]]
@@ -92,6 +95,29 @@ class Host:
     def assign(self, target: Any, result: Any) -> None:
         """Overwrite `target` in a way that the framework differentiates."""
         raise NotImplementedError
+
+    # Arithmetic with the arrays' own functions, which a framework differentiates. These serve NumPy
+    # and Dask.
+
+    def dtype_of(self, array: Any) -> DType:
+        dtype: DType = array.dtype
+        return dtype
+
+    def adopt(self, array: Any, like: Any) -> Any:
+        """An array of any kind as one that this kind computes with, on the device of `like`."""
+        return array
+
+    def astype(self, array: Any, dtype: DType) -> Any:
+        return array.astype(dtype)
+
+    def where(self, condition: Any, x1: Any, x2: Any) -> Any:
+        return np.where(condition, x1, x2)
+
+    def ones(self, shape: Shape, like: Any) -> Any:
+        return np.ones(shape)
+
+    def widest_float(self, like: Any) -> DType:
+        return FLOAT64
 
     def clone(self, array: Any) -> Any:
         """A copy that the framework differentiates."""

@@ -17,7 +17,8 @@ from .._errors import StorageError, UnsupportedError
 from .._native.dlpack import from_capsule
 from .._primitives.derivative import Derivative
 from .._primitives.primitive import Spec
-from .._rules.dtypes import Array, widened
+from .._rules.dtypes import Array, DType, dtype_named, widened
+from .._rules.shapes import Shape
 from .host import Allocator, Host, Operands
 from .numpy_algebra import NumpyAlgebra
 
@@ -85,6 +86,25 @@ class PaddleHost(Host):
                 "Paddle cannot differentiate an in-place change to a view; use the out-of-place "
                 "form"
             )
+
+    def dtype_of(self, array: Tensor) -> DType:
+        return dtype_named(array.dtype)
+
+    def adopt(self, array: Any, like: Tensor) -> Tensor:
+        if isinstance(array, Tensor):
+            return array
+        return paddle.to_tensor(array.astype(np.float64), place=paddle.CPUPlace())
+
+    def astype(self, array: Tensor, dtype: DType) -> Tensor:
+        return array.astype(dtype.name)
+
+    def where(self, condition: Tensor, x1: Any, x2: Any) -> Tensor:
+        like = x1 if isinstance(x1, Tensor) else x2
+        x1, x2 = (x if isinstance(x, Tensor) else paddle.full_like(like, x) for x in (x1, x2))
+        return paddle.where(condition, x1, x2)
+
+    def ones(self, shape: Shape, like: Tensor) -> Tensor:
+        return paddle.ones(shape).cpu()
 
     def assign(self, target: Tensor, result: Tensor) -> None:
         paddle.assign(result, target)

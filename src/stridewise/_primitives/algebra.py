@@ -64,7 +64,7 @@ class Algebra(ABC):
             dim, reducer=reducer, size=size, ignored_group=ignored_group, ignored_take=ignored_take
         )
         fill = self.full((), int(reducer is PROD), src.dtype)
-        return self.run(primitive, (src, groups, take, weight, fill))
+        return self.run(primitive, (src, groups, take, weight, fill, None))
 
     # These are named as in the array API standard.
 

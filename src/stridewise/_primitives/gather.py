@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from .._errors import ShapeError
 from .._rules.dtypes import check_integers, check_matching, check_movable
 from .._rules.index_rule import BY_ELEMENT, IndexRule
+from .._rules.labels import Axes, columns_and
 from .._rules.reducers import SUM
 from .._rules.shapes import wrap_dim
 from .primitive import Bounds, Names, Plan, Primitive, Role, Spec, Value, Values
@@ -35,6 +36,11 @@ class Gather(Primitive):
         check_fill(input, *fill)
         bounds = [Bounds("index", dim, (input.shape or (1,))[dim], ignored=self.rule.ignored)]
         return self._planned(dim, (input, index, *fill), Spec(shape, input.dtype), bounds=bounds)
+
+    def axes(self, ranks: dict[str, int]) -> dict[str, Axes]:
+        if self.rule.by_row:
+            return {}
+        return {name: columns_and(None, self.dim, ranks[name]) for name in ("input", "index")}
 
     def needs(self, wanted: Names) -> Names:
         return frozenset({"index"})

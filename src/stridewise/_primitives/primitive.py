@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeAlias
 
 from .._errors import DTypeError, ShapeError
 from .._rules.dtypes import Array, DType, same_dtype
+from .._rules.labels import Axes
 from .._rules.literals import fit
 from .._rules.options import as_integer
 from .._rules.shapes import Shape
@@ -99,6 +100,10 @@ class Primitive:
     def fitted(self, operand: str, literal: Any, like: DType) -> Array:
         """A list or scalar as an array, beside a first operand of this dtype."""
         return fit(self.name_of(operand), literal, like)
+
+    def axes(self, ranks: dict[str, int]) -> dict[str, Axes]:
+        """Which dims of the operands are paired by position, given the rank of each."""
+        return {}
 
     def _planned(
         self,

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 from .._errors import DTypeError, ShapeError
 from .._rules.dtypes import check_integers, check_matching
 from .._rules.index_rule import BY_ELEMENT, IndexRule
+from .._rules.labels import ENTRY, Axes, columns_and
 from .._rules.reducers import ASSIGN, REDUCERS, Reducer, Slope, refuse_reducer
 from .._rules.shapes import wrap_dim
 from .primitive import Bounds, Names, Plan, Primitive, Role, Spec, Value, Values
@@ -55,6 +56,14 @@ class Scatter(Primitive):
             self.rule.entries_shape(input.shape, dim, index.shape)
         bounds = [Bounds("index", dim, (input.shape or (1,))[dim], ignored=self.rule.ignored)]
         return self._planned(dim, (input, index, source, alpha), input, bounds=bounds)
+
+    def axes(self, ranks: dict[str, int]) -> dict[str, Axes]:
+        entries = columns_and(ENTRY, self.dim, ranks["input"])
+        return {
+            "input": columns_and(None, self.dim, ranks["input"]),
+            "index": (ENTRY,) if self.rule.by_row else entries,
+            "source": entries,
+        }
 
     @cached_property
     def recorded(self) -> Self:

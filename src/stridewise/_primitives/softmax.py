@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, ClassVar
 from .._errors import DTypeError
 from .._rules.dtypes import is_float
 from .._rules.index_rule import BY_ROW
+from .._rules.labels import ENTRY, Axes, columns_and
 from .._rules.reducers import TOTAL
 from .._rules.shapes import lying_along
 from .entries import check_one_group_each, entry_count, entry_dim
@@ -30,6 +31,9 @@ class GroupSoftmax(Primitive):
         check_one_group_each(entry_count("groups", groups), src.shape, dim)
         bounds = [Bounds("groups", dim, self.size, ignored=self.ignored)]
         return self._planned(dim, (src, groups), src, bounds=bounds)
+
+    def axes(self, ranks: dict[str, int]) -> dict[str, Axes]:
+        return {"src": columns_and(ENTRY, self.dim, ranks["src"]), "groups": (ENTRY,)}
 
     def needs(self, wanted: Names) -> Names:
         return frozenset({"groups", "result"})

@@ -4,6 +4,7 @@ Importing ml_dtypes can take most of a second, so it waits until one of its dtyp
 name. Whoever hands us a bfloat16 array has imported it already.
 """
 
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any, TypeAlias
 
@@ -82,6 +83,14 @@ def native_dtype(dtype: DType) -> DType:
 
 def native_order(array: Array) -> Array:
     return array.astype(native_dtype(array.dtype), copy=False)
+
+
+def differences(integers: Any, others: Any, to_float: Callable[[Any], Any]) -> Any:
+    """Of two arrays of 64-bit integers, as floats. Floats would round the operands themselves, and
+    integers may not hold the difference, but they do hold that of the halves."""
+    halves, other_halves = integers // 2, others // 2
+    rest = to_float(integers - 2 * halves) - to_float(others - 2 * other_halves)
+    return 2 * to_float(halves - other_halves) + rest
 
 
 def is_plain_zero(array: Array) -> bool:

@@ -7,7 +7,14 @@ import numpy as np
 
 from .._errors import DTypeError, IndexRangeError, ShapeError, StridewiseError
 from .dtypes import Array, DType, check_movable, is_float, native_dtype
-from .rich_arrays import described_index, dtype_name, refuse_rich_items, rich_items, without_loss
+from .rich_arrays import (
+    described_index,
+    dtype_name,
+    refuse_categorical_index,
+    refuse_rich_items,
+    rich_items,
+    without_loss,
+)
 from .shapes import MAX_DIMS, check_size
 
 _SCALARS = (int, float, complex, str, bytes, np.generic, date, timedelta)
@@ -79,6 +86,7 @@ def _not_an_array(value: Any) -> DTypeError:
 
 def as_index(name: str, value: Any) -> Array:
     """A value that must hold integers, as an array of any integer dtype."""
+    refuse_categorical_index(name, value)
     array = converted(name, value)
     if array.dtype.kind in "iu":
         return array

@@ -179,14 +179,33 @@ def dtype_name(value: Any, array: Array) -> str:
     return " and ".join(dict.fromkeys(map(str, _declared_dtypes(value) or [array.dtype])))
 
 
+def refuse_categorical(name: str, value: Any, problem: str) -> None:
+    """NumPy reads a categorical as its labels, and knows nothing of its codes or their order."""
+    if type(value) in _PLAIN_TYPES:
+        return
+    kinds = (str(dtype).lower() for dtype in _declared_dtypes(value))
+    if not any(kind.startswith(("categor", "enum", "dictionary")) for kind in kinds):
+        return
+    library = type(value).__module__.partition(".")[0]
+    codes = {
+        "polars": ".to_physical().cast(int).fill_null(-1)",
+        "pyarrow": ".combine_chunks()" * hasattr(value, "chunks") + ".indices.fill_null(-1)",
+    }.get(library, ".cat.codes" if hasattr(type(value), "cat") else ".codes")
+    raise DTypeError(
+        f"{name} is categorical, {problem}. Pass its {codes}, with ignore_index=-1 if any label is "
+        "missing, or its .to_numpy() for the labels themselves"
+    )
+
+
+def refuse_categorical_index(name: str, value: Any) -> None:
+    refuse_categorical(name, value, "so it could mean its codes or its labels")
+
+
 def described_index(value: Any, array: Array) -> str:
     """What a `value` that is no index holds instead, and how to make an index of it."""
     if array.dtype == object and not array.ndim:
         return type(value).__name__
     name, dtypes = dtype_name(value, array), _declared_dtypes(value)
-    if any(_own(dtype, "categories") is not None for dtype in dtypes):
-        codes = ".cat.codes" if hasattr(type(value), "cat") else ".codes"
-        return f"{name}. Pass its {codes}, with ignore_index=-1 if any label is missing"
     if dtypes and all(map(_is_integer, dtypes)) and array.dtype.kind in "fO":
         return f"{name} with missing values. Pass its .fillna(-1), with ignore_index=-1"
     if name.lower().startswith("bool") and array.dtype == object:

@@ -282,7 +282,8 @@ class Aliasing(RuleBasedStateMachine):
             named = {"take": take, "weight": weight, "fill": fill}
             out |= {name: getattr(operand, kind) for name, operand in named.items()}
             where = {"dim": dim, "size": size, "ignore_index": ignored}
-            return sw.aggregate(src, given, reduce, **where, **options, **out)
+            wrapping = {"dtype": reference.unwidened(self.dtype)}
+            return sw.aggregate(src, given, reduce, **where, **wrapping | options, **out)
 
         def loops():
             if options:  # Here values can be too wild for the loops' tolerance.

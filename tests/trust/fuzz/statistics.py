@@ -96,6 +96,7 @@ class Statistics(RuleBasedStateMachine):
         rng = self.rng
         call = random_call(rng, INTEGERS, masks=False)
         call.src = random_values(rng, call.src.shape, call.src.dtype)
+        call.dtype = call.src.dtype if call.dtype is None else call.dtype
         names = ["sum", "prod", "max", "min", "first", "last"]
         if call.weight is None:
             names.append("mean")
@@ -160,7 +161,7 @@ class Statistics(RuleBasedStateMachine):
         names = [name for name in OF_TIMES if name != "sum" or dtype.kind == "m"]
         expected = {}
         for name in map(str, rng.choice(names, pick(rng, [1, 3]))):
-            result = np.zeros((size, shape[1]), np.int64)
+            result = np.full((size, shape[1]), 0 if name in ("count", "sum") else NAT)
             for group, column in np.ndindex(result.shape):
                 landed = ticks[groups == group, column].tolist()
                 if terms := [x for x in landed if not (skipna and x == NAT)]:

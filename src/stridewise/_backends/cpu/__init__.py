@@ -13,13 +13,12 @@ from ..._primitives.primitive import Plan, Primitive, Spec
 from ..._primitives.row_dot import RowDot
 from ..._primitives.scatter import Scatter
 from ..._primitives.softmax import GroupSoftmax
-from ..._primitives.statistics import Statistics
 from ..._primitives.winners import Winners
 from ..._rules.dtypes import Array
 from ..backend import Backend, Execute, signature
-from . import composed, grouped, keyed_blocks, moves, reductions, statistics
+from . import aggregate, composed, keyed_blocks, moves, reductions
 from .overlap import check_target
-from .results import Kernel, into_new_arrays, into_target, written_last
+from .results import Kernel, into_new_arrays, into_target
 
 # A call whose arrays hold fewer bytes is too short to gain from the choice of threads.
 _SURELY_SERIAL = 64 << 10
@@ -79,17 +78,15 @@ _KERNELS: dict[type[Primitive], Callable[[Plan], Kernel]] = {
     Scatter: lambda plan: reductions.scatter(plan, CPU.compute),
     KeyedGather: keyed_blocks.gather,
     KeyedScatter: keyed_blocks.scatter,
-    Aggregate: lambda plan: grouped.aggregate(plan, CPU.compute),
-    Statistics: lambda plan: statistics.statistics(plan, CPU.compute),
+    Aggregate: lambda plan: aggregate.aggregate(plan, CPU.compute),
     RowDot: reductions.row_dot,
     GroupSoftmax: lambda plan: composed.group_softmax(plan, CPU.compute),
     Winners: lambda plan: composed.winners(plan, CPU.compute),
     LastEntry: moves.last_entry,
 }
-# These would otherwise allocate or warn after their first write.
+# This would otherwise allocate or raise after its first write.
 _KERNELS_FOR_TARGETS = _KERNELS | {
-    Aggregate: lambda plan: grouped.aggregate(plan, CPU.compute, into_target=True),
-    Statistics: lambda plan: written_last(_KERNELS[Statistics](plan)),
+    Aggregate: lambda plan: aggregate.aggregate(plan, CPU.compute, into_target=True),
 }
 
 

@@ -38,7 +38,7 @@ def group_softmax(plan: Plan, compute: Compute) -> Kernel:
             aggregate = AGGREGATE.along(
                 op.dim, reducer=reducer, size=op.size, ignored_group=op.ignored
             )
-            table: Array = compute(aggregate, values, index, None, None, np.array(fill, wide))
+            table: Array = compute(aggregate, values, index, None, None, np.array(fill, wide), None)
             return table
 
         def step(name: str, values: Array, table: Array) -> None:

@@ -16,7 +16,7 @@ from ..._rules.index_rule import BY_ROW, NOWHERE
 from ..._rules.reducers import ASSIGN, Reducer
 from ..._rules.shapes import Shape, corner, replaced
 from ..sorted_index import unsorted
-from . import crowds
+from . import large_groups
 from .results import Compute, Kernel
 
 # Finding the slots that are named costs an entry about as much as working on this many slots does.
@@ -59,7 +59,7 @@ def scatter(plan: Plan, compute: Compute) -> Kernel:
             code, dim, include_self, result, source, index, start, alpha, ignored
         )
 
-    usual = crowds.with_accurate_means(plan, reduce) if op.reducer.averages else reduce
+    usual = large_groups.with_accurate_means(plan, reduce) if op.reducer.averages else reduce
 
     def any_shapes(result: Array, arrays: Sequence[Any]) -> None:
         input, index, source, alpha = arrays
@@ -84,7 +84,7 @@ def scatter(plan: Plan, compute: Compute) -> Kernel:
 def _is_sparse_and_needs_copy(op: Scatter, dtype: DType, entries: int, slots: int) -> bool:
     if dtype != native_dtype(dtype):
         return 0 < entries < slots
-    wider = crowds.may_overflow(op.reducer, dtype) or crowds.may_round_badly(
+    wider = large_groups.may_overflow(op.reducer, dtype) or large_groups.may_round_badly(
         op.reducer, dtype, entries
     )
     return wider and 0 < entries < slots // _SLOTS_A_SORTED_ENTRY

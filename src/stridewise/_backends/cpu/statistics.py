@@ -7,10 +7,10 @@ import numpy as np
 
 from ... import _native as native
 from ..._native import reuse
+from ..._primitives.aggregate import Aggregate, may_round_badly
 from ..._primitives.entries import lined_up_weight
 from ..._primitives.gather import GATHER
 from ..._primitives.primitive import Plan
-from ..._primitives.statistics import Statistics
 from ..._rules.dtypes import (
     INT64,
     Array,
@@ -22,14 +22,12 @@ from ..._rules.dtypes import (
     widened,
 )
 from ..._rules.index_rule import BY_ROW, NOWHERE
-from ..._rules.reducers import Reducer, Slope, warn_of_narrow
+from ..._rules.reducers import COUNT, SUM, TOTAL, Reducer, Slope
 from ..._rules.shapes import lying_along, replaced
 from ..sorted_index import unsorted
 from .results import Compute, Kernel
 
 _NAT = np.iinfo(np.int64).min
-# The native statistics that write to every group, empty or not.
-_NEED_NO_FILL = ("count", "arg_max", "arg_min")
 
 # A native statistic's name, and the array for it.
 Outputs = list[tuple[str, Array]]
@@ -42,6 +40,16 @@ def _as_numbers(array: Array) -> Array:
     return array if array.dtype.isnative else array.view(native_dtype(array.dtype))
 
 
+def fill_for(reducer: Reducer, dtype: DType) -> Array:
+    """An empty group's value, if the call gives none. If the reducer has none either, the call must
+    raise, and this is some rare value that shows where a group may be empty."""
+    value = reducer.empty_value(dtype)
+    if value is not None:
+        return value
+    is_integer = dtype.kind in "iu"
+    return np.array(np.iinfo(dtype).max // 3, dtype) if is_integer else np.zeros((), dtype)
+
+
 def _fill(result: Array, fill: Array) -> None:
     with np.errstate(all="ignore"):
         converted = fill.astype(result.dtype, copy=False)
@@ -49,13 +57,13 @@ def _fill(result: Array, fill: Array) -> None:
 
 
 class _Call(NamedTuple):
-    op: Statistics
+    op: Aggregate
     dtype: DType  # of the terms
     src: Array
     groups: Array
     take: Array | None
     weight: Array | None
-    fill: Array
+    fills_with_zero: bool
     mask: Array | None
 
     @property
@@ -64,9 +72,10 @@ class _Call(NamedTuple):
             return "none"
         return "nat" if self.dtype.kind in "mM" else "nan" if is_number(self.dtype) else "none"
 
-    def summarise(self, outputs: Outputs) -> bool:
-        """Returns whether a narrow sum wrapped."""
-        return bool(outputs) and native.module.summarise(
+    def summarise(self, outputs: Outputs) -> None:
+        if not outputs:
+            return
+        native.module.summarise(
             [(native.module.statistics[name], _as_numbers(x)) for name, x in outputs],
             self.op.dim,
             like=_as_numbers(np.empty(0, self.dtype)),
@@ -80,20 +89,24 @@ class _Call(NamedTuple):
             ignored_take=self.op.ignored_take,
             holes=native.module.holes[self.holes],
             correction=self.op.correction,
-            fills_with_zero=is_plain_zero(self.fill),
+            fills_with_zero=self.fills_with_zero,
         )
 
 
 def statistics(plan: Plan, compute: Compute) -> Kernel:
     """Its result must be packed and in native byte order, and is spoiled if it fails."""
-    op: Statistics = plan.primitive
-    dtype = op.term_dtype(plan.operands["src"].dtype)
+    op: Aggregate = plan.primitive
+    dtype = _term_dtype(plan)
     weight_shape = lined_up_weight(plan) if "weight" in plan.operands else ()
     # The kernel cannot read these floats, such as longdouble and float8, to find their NaNs.
     masks_nan = (
         op.skipna and dtype.kind in "fcV" and dtype.type is not np.void and not is_number(dtype)
     )
-    may_warn = op.warns and any(reducer.may_mislead(dtype) for reducer in op.reducers)
+    own_fills = [
+        fill_for(reducer, native_dtype(spec.dtype))
+        for reducer, spec in zip(op.reducers, plan.results, strict=False)
+    ]
+    reducers = [TOTAL if x is SUM and may_round_badly(plan, x) else x for x in op.reducers]
 
     def kernel(first: Array, arrays: Sequence[Any]) -> None:
         src, groups, take, weight, fill, mask, *others = map(unsorted, arrays)
@@ -101,37 +114,51 @@ def statistics(plan: Plan, compute: Compute) -> Kernel:
         if masks_nan:
             mask = np.isnan(src) if mask is None else np.isnan(src) | mask
         arg = others.pop() if op.return_arg else None
-        call = _Call(op, dtype, src, groups, take, weight, fill, mask)
-        wrapped = _write_results(
-            call, compute, list(zip(op.reducers, [first, *others], strict=True)), arg
+        fills = own_fills if fill is None else [fill] * len(reducers)
+        zeros = all(
+            is_plain_zero(x) for by, x in zip(reducers, fills, strict=True) if by is not COUNT
         )
-        if may_warn and (wrapped or dtype.kind == "b"):
-            warn_of_narrow(dtype)
+        call = _Call(op, dtype, src, groups, take, weight, zeros, mask)
+        _write_results(
+            call, compute, list(zip(reducers, [first, *others], fills, strict=True)), arg
+        )
 
     return kernel
 
 
+def _term_dtype(plan: Plan) -> DType:
+    """The variance of 64-bit integers is found from their differences, which a float could lose."""
+    op, src = plan.primitive, native_dtype(plan.operands["src"].dtype)
+    is_exact = src.kind in "iu" and src.itemsize == 8 and "weight" not in plan.operands
+    dtype: DType = op.term_dtype(src)
+    are_floats = dtype.kind == "f" and all(x.gives_floats or x is COUNT for x in op.reducers)
+    return src if is_exact and are_floats else dtype
+
+
 def _write_results(
-    call: _Call, compute: Compute, results: list[tuple[Reducer, Array]], arg: Array | None
-) -> bool:
-    """Returns whether a narrow sum wrapped."""
-    ends = [(by.name, x) for by, x in results if by.slope is Slope.END]
-    outputs = [(by.kernel_name(call.dtype), x) for by, x in results if by.slope is not Slope.END]
+    call: _Call, compute: Compute, results: list[tuple[Reducer, Array, Array]], arg: Array | None
+) -> None:
+    """`results` has each reducer, the array for it, and its fill."""
+    ends = [(by.name, x) for by, x, _ in results if by.slope is Slope.END]
+    end_fills = [fill for by, _, fill in results if by.slope is Slope.END]
+    outputs: Outputs = []
+    for reducer, result, fill in results:
+        if reducer.slope is not Slope.END:
+            outputs.append((reducer.kernel_name(call.dtype), result))
+            if reducer is not COUNT and not call.fills_with_zero:
+                _fill(result, fill)
     if arg is not None and not ends:
         outputs.append((f"arg_{call.op.reducer.name}", arg))
-    for name, result in outputs:
-        if name not in _NEED_NO_FILL and not is_plain_zero(call.fill):
-            _fill(result, call.fill)
     # NumPy's sum, mean or max of times is NaT if any is, which only the minimum shows by itself.
     timed = [x for _, x in outputs if x.dtype.kind in "mM" and not call.op.skipna]
     if timed:
         outputs.append(("min", least := np.zeros(timed[0].shape, INT64)))
     entries = _entries_at_ends(call, ends, outputs)
 
-    wrapped = call.summarise(outputs)
+    call.summarise(outputs)
 
-    for (_, result), (_, entry) in zip(ends, entries, strict=True):
-        _take_terms(call, compute, result, entry)
+    for (_, result), (_, entry), fill in zip(ends, entries, end_fills, strict=True):
+        _take_terms(call, compute, result, entry, fill)
         if arg is not None:
             arg[...] = entry
     for result in timed:
@@ -139,7 +166,6 @@ def _write_results(
     if timed and arg is not None:
         call.summarise([("arg_min", earliest := np.empty_like(arg))])
         np.copyto(arg, earliest, where=least == _NAT)
-    return wrapped
 
 
 def _entries_at_ends(call: _Call, ends: Outputs, outputs: Outputs) -> Outputs:
@@ -158,9 +184,9 @@ def _entries_at_ends(call: _Call, ends: Outputs, outputs: Outputs) -> Outputs:
     return entries
 
 
-def _take_terms(call: _Call, compute: Compute, result: Array, entries: Array) -> None:
+def _take_terms(call: _Call, compute: Compute, result: Array, entries: Array, fill: Array) -> None:
     """Each element of the result is the term of its entry, or `fill` where that is NOWHERE."""
-    dim, src, take, weight, fill = call.op.dim, call.src, call.take, call.weight, call.fill
+    dim, src, take, weight = call.op.dim, call.src, call.take, call.weight
 
     def picked(table: Array, rows: Array, otherwise: Array, out: Array | None = None) -> Any:
         if rows.size == rows.shape[dim]:

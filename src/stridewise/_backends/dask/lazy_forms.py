@@ -16,7 +16,6 @@ from ..._primitives.keyed import KeyedGather, KeyedScatter
 from ..._primitives.primitive import Plan, Primitive, Spec
 from ..._primitives.scatter import Scatter
 from ..._primitives.softmax import GroupSoftmax
-from ..._primitives.statistics import Statistics
 from ..backend import Backend, Execute
 from ..sorted_index import unsorted
 from . import gather_graph, keyed_graph, scatter_graph, softmax_graph
@@ -29,7 +28,6 @@ _LAZY_FORMS: dict[type[Primitive], Callable[..., list[Any]]] = {
     KeyedGather: keyed_graph.gather,
     KeyedScatter: keyed_graph.scatter,
     Aggregate: scatter_graph.aggregate,
-    Statistics: scatter_graph.aggregate,
     GroupSoftmax: softmax_graph.group_softmax,
 }
 

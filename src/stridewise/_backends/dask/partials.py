@@ -130,15 +130,16 @@ class Reduction:
         reducer: Reducer,
         dtype: DType,
         part: Partial,
-        start: Array,
+        start: Array | None,
         shape: Shape,
         first_slot: int,
     ) -> Array:
         """A chunk of a result: `start`, the input or the fill, with the reached slots changed."""
         axis = self.target.axis
+        if start is None or reducer is COUNT:
+            start = self._own_fill(reducer, dtype, part, shape)
         with np.errstate(all="ignore"):
-            start = np.zeros((), dtype) if reducer is COUNT else start.astype(dtype, copy=False)
-            start = self.target.flat(np.broadcast_to(start, shape))
+            start = self.target.flat(np.broadcast_to(start.astype(dtype, copy=False), shape))
             if self.include_self and reducer is not ASSIGN:
                 slots, part = self._listed(part)
                 own = select(start, axis, slots - first_slot)
@@ -151,6 +152,16 @@ class Reduction:
             otherwise = start if places is None else select(start, axis, places)
             values = np.where(running["count"] > 0, values, otherwise)
         return self.target.unflat(self._placed(start, places, values), shape)
+
+    def _own_fill(self, reducer: Reducer, dtype: DType, part: Partial, shape: Shape) -> Array:
+        if (value := reducer.empty_value(dtype)) is not None:
+            return value
+        reached = self.target.size if part.slots is None else len(part.slots)
+        if 0 not in shape and not (
+            reached == shape[self.target.axis] and self._named(part)["count"].all()
+        ):
+            raise reducer.no_empty_value(dtype)
+        return np.zeros((), dtype)
 
     def finish_arg(self, part: Partial, shape: Shape, first_slot: int) -> Array:
         places = None if part.slots is None else part.slots - first_slot

@@ -12,11 +12,10 @@ import numpy as np
 
 from ..._primitives.aggregate import AGGREGATE
 from ..._primitives.gather import GATHER
-from ..._primitives.statistics import GROUP_STATISTICS
 from ..._rules import reducers as by
-from ..._rules.dtypes import FLOAT64, INT64, Array, DType, is_number, widened
+from ..._rules.dtypes import FLOAT64, INT64, Array, DType, widened
 from ..._rules.index_rule import NOWHERE
-from ..._rules.reducers import BY_NAME, Reducer, Slope, warn_of_narrow
+from ..._rules.reducers import BY_NAME, Reducer, Slope
 from ..._rules.shapes import replaced
 from ..cpu import CPU
 from .slots import overwritten, select
@@ -25,6 +24,8 @@ Running: TypeAlias = dict[str, Array]
 
 # These merge by adding up, and are 0 in an empty slot.
 _ADDED = frozenset({"count", "sum", "sum64", "estimate", "wide_sum", "weights"})
+# Before a reducer's name: the same in float64, which shows whether integers have overflowed.
+_ESTIMATED = "estimated "
 # These are found and merged together. A mean is `centre + offset`, and `squares` are about it.
 _DEVIATIONS = ("centre", "offset", "squares")
 
@@ -52,13 +53,12 @@ class Terms(NamedTuple):
         if reducer in (by.PROD, by.LOGSUMEXP):
             fill[...] = 1 if reducer is by.PROD else -np.inf
         options |= {"size": self.size, "ignored_group": self.ignored, "ignored_take": self.ignored}
-        operands = self.src, self.places, self.take, self.weight, fill
-        as_given = all(x is None or x.dtype == dtype for x in (self.src, self.weight))
-        plain = reducer in by.REDUCERS and is_number(dtype) and self.mask is None
-        if plain and as_given and not self.skipna:
-            return CPU.compute(AGGREGATE.along(self.axis, reducer=reducer, **options), *operands)
-        options |= {"reducer": reducer, "dtype": dtype, "skipna": self.skipna}
-        return CPU.compute(GROUP_STATISTICS.along(self.axis, **options), *operands, self.mask)
+        if any(x is not None and x.dtype != dtype for x in (self.src, self.weight)):
+            options["dtype"] = dtype
+        aggregate = AGGREGATE.along(self.axis, reducer=reducer, skipna=self.skipna, **options)
+        return CPU.compute(
+            aggregate, self.src, self.places, self.take, self.weight, fill, self.mask
+        )
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,8 @@ class Formulas:
     with_arg: bool = False
     weighted: bool = False
     correction: float = 1.0
-    warns: bool = False
+    long_sums: bool = False  # single-precision sums are kept in double precision
+    checked: tuple[Reducer, ...] = ()  # these raise if they overflow
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -98,13 +99,15 @@ class Formulas:
         if reducer is by.MEAN and self._is_exact:
             return ["count", "sum64", "estimate"]
         if reducer is by.MEAN:
-            return ["count", "sum", *["wide_sum"] * (self.dtype != self._double)]
+            return ["count", "wide_sum"]
         if reducer is by.AVERAGE:
             return ["wide_sum", "weights" if self.weighted else "count"]
         if reducer.slope is Slope.SPREAD:
             return ["count", *_DEVIATIONS]
-        if reducer is by.SUM and reducer.may_mislead(self.dtype):
-            return ["sum64"]  # 64 bits show whether the sum fits
+        if reducer is by.SUM and self.long_sums:
+            return ["wide_sum"]
+        if reducer in self.checked:
+            return [reducer.name, f"{_ESTIMATED}{reducer.name}"]
         return [reducer.name]
 
     def start(self, terms: Terms) -> Running:
@@ -123,6 +126,9 @@ class Formulas:
                 running[name] = _as_integers(terms).fold(by.SUM, self._whole)
             elif name == "estimate":
                 running[name] = self._estimate(terms) * running["count"]
+            elif name.startswith(_ESTIMATED):
+                floats = terms._replace(src=by.as_floats(terms.src))
+                running[name] = floats.fold(BY_NAME[name.removeprefix(_ESTIMATED)], FLOAT64)
             elif name == "wide_sum":
                 running[name] = exact.fold(by.SUM, self._double)
             elif name == "weights":
@@ -167,7 +173,7 @@ class Formulas:
                     pick = GATHER.along(terms.axis, rule=GATHER.rule.ignoring(NOWHERE))
                     running["arg"] = CPU.compute(pick, parts["arg"], won, np.array(NOWHERE))
                 else:
-                    running[name] = terms.fold(BY_NAME[name])
+                    running[name] = terms.fold(BY_NAME[name.removeprefix(_ESTIMATED)])
         return running
 
     def result(self, reducer: Reducer, running: Running, dtype: DType) -> Array:
@@ -176,10 +182,7 @@ class Formulas:
         if reducer is by.MEAN and self._is_exact:
             values = self._exact_mean(running)
         elif reducer is by.MEAN:
-            values = _divided(running["sum"], counts)
-            if self.dtype != self._double:
-                crowded = counts > by.MOST_UNCROWDED
-                values = np.where(crowded, _divided(running["wide_sum"], counts), values)
+            values = _divided(running["wide_sum"], counts)
         elif reducer is by.AVERAGE:
             values = running["wide_sum"] / running["weights" if self.weighted else "count"]
         elif reducer.slope is Slope.SPREAD:
@@ -188,13 +191,11 @@ class Formulas:
             values = np.sqrt(values) if reducer is by.STD else values
         else:
             values = running[self._needs(reducer)[0]]
-        result = values.astype(dtype, copy=False)
-        if (
-            self.warns
-            and reducer.may_mislead(dtype)
-            and (dtype.kind == "b" or (result != values).any())
-        ):
-            warn_of_narrow(dtype)
+        if reducer in self.checked:
+            estimates = running[f"{_ESTIMATED}{reducer.name}"]
+            if by.overflowed(values, estimates).any():
+                raise reducer.overflow(dtype)
+        result: Array = values.astype(dtype, copy=False)
         return result
 
     def _exact_mean(self, running: Running) -> Array:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from ..._primitives.aggregate import Aggregate, may_overflow, may_round_badly
 from ..._primitives.primitive import Plan
-from ..._primitives.statistics import Statistics, as_statistics
 from ..._rules.dtypes import Array, is_plain_zero, native_dtype
 from ..._rules.index_rule import BY_ROW
 from ..._rules.reducers import SUM
@@ -112,9 +112,9 @@ def _taken(
 
 
 def _reduction(plan: Plan, take: Any, weight: Any, fill: Any) -> Reduction:
-    op: Statistics = as_statistics(plan).primitive
+    op: Aggregate = plan.primitive
     # An empty group's sum is 0 by itself, so it needs no count to tell.
-    zeros = not is_lazy(fill) and is_plain_zero(fill)
+    zeros = fill is None or (not is_lazy(fill) and is_plain_zero(fill))
     formulas = Formulas(
         op.reducers,
         op.term_dtype(plan.operands["src"].dtype),
@@ -122,7 +122,8 @@ def _reduction(plan: Plan, take: Any, weight: Any, fill: Any) -> Reduction:
         with_arg=op.return_arg,
         weighted=weight is not None,
         correction=op.correction,
-        warns=op.warns,
+        long_sums=may_round_badly(plan, SUM),
+        checked=tuple(reducer for reducer in op.reducers if may_overflow(plan, reducer)),
     )
     into = Addressing(op.name, plan.bounds[0], BY_ROW)
     ignores_takes = take is not None and op.ignored_take is not None
@@ -130,15 +131,15 @@ def _reduction(plan: Plan, take: Any, weight: Any, fill: Any) -> Reduction:
 
 
 def aggregate(
-    plan: Plan, src: Any, groups: Any, take: Any, weight: Any, fill: Any, mask: Any = None
+    plan: Plan, src: Any, groups: Any, take: Any, weight: Any, fill: Any, mask: Any
 ) -> list[Any]:
     op, rank, how = plan.primitive, src.ndim, _reduction(plan, take, weight, fill)
     dim, size, reducers = op.dim, op.size, how.formulas.reducers
     tables = [Operand(name, x, rank) for name, x in [("src", src), ("mask", mask)] if x is not None]
-    start = Operand("fill", fill, rank, rank - fill.ndim)
+    start = [] if fill is None else [Operand("fill", fill, rank, rank - fill.ndim)]
     given = {"groups": groups, "take": take, "weight": weight}
     by_entry = {name: Operand(name, x, rank, dim) for name, x in given.items() if x is not None}
-    operands = [*tables, start, *by_entry.values()]
+    operands = [*tables, *start, *by_entry.values()]
     graph = Graph(op.name, (how, plan.bounds, plan.results), operands)
     lookup = Index(graph, by_entry["groups"], how.target)
 
@@ -147,7 +148,7 @@ def aggregate(
         x.accumulator(spec.dtype).itemsize for x, spec in zip(reducers, plan.results, strict=False)
     )
     longest = graph.slices_per_chunk(columns.width, max(widest, 8 * op.return_arg))
-    owners = shortened(spans(size, dim, [start]), longest)
+    owners = shortened(spans(size, dim, start), longest)
     entries = spans(len(groups), dim, [*by_entry.values(), *(tables if take is None else [])])
     # With `take`, a task holds a row for each distinct group and source, not for each entry.
     if take is None or max(size, src.shape[dim]) > longest:
@@ -170,7 +171,7 @@ def aggregate(
             arguments = lookup.located(box, slots_an_entry), values, taken, scale, *holes
             parts.append(graph.add("reduce", how.reduce, *arguments))
         for box, part, first in _to_owners(lookup, how, columns, column, entries, owners, parts):
-            where = graph.read(start, box), shape_of(box), first
+            where = graph.read(start[0], box) if start else None, shape_of(box), first
             for own, reducer, spec in zip(blocks, reducers, plan.results, strict=False):
                 own[box] = inline(how.finish, reducer, native_dtype(spec.dtype), part, *where)
             if op.return_arg:

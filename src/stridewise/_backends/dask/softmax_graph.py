@@ -6,9 +6,9 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
+from ..._primitives.aggregate import AGGREGATE
 from ..._primitives.gather import GATHER
 from ..._primitives.primitive import Plan, Primitive, Spec
-from ..._primitives.statistics import GROUP_STATISTICS
 from ..._rules.dtypes import Array, DType, widened
 from ..._rules.index_rule import BY_ROW
 from ..._rules.reducers import MAX, SUM, Reducer
@@ -58,7 +58,7 @@ def group_softmax(plan: Plan, src: Any, groups: Any) -> list[Any]:
 
     def for_each_entry(values: Any, reducer: Reducer, dtype: DType, if_ignored: float) -> Any:
         options = {"name": op.name, "size": op.size, "ignored_group": op.ignored}
-        reduce = GROUP_STATISTICS.along(op.dim, reducer=reducer, dtype=dtype, **options)
+        reduce = AGGREGATE.along(op.dim, reducer=reducer, dtype=dtype, **options)
         fill = np.array(if_ignored, dtype)
         table = _planned(scatter_graph.aggregate, reduce, values, groups, None, None, fill, None)
         spread = GATHER.along(op.dim, name=op.name, rule=BY_ROW.ignoring(op.ignored))

@@ -5,6 +5,7 @@ check that the chunks which they pair up are equally long.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import dask.array as da
@@ -32,6 +33,20 @@ def with_stand_in_lengths(op: Aggregate, operands: Operands) -> Operands:
         named[name] = da.Array.__new__(Unmeasured, array.dask, array.name, chunks, meta=array._meta)
         named[name].unknown_dim = dim
     return tuple(named.values())
+
+
+def gathered_by_chunk(gather: Callable[[Any, Any], Any], table: Any, index: Any, dim: int) -> Any:
+    """A row of the table for each entry. Every chunk of the index meets the whole table."""
+    table, axes = da.asarray(table), tuple(range(table.ndim))
+    entries = table.ndim  # a new axis
+    return da.blockwise(
+        gather,
+        replaced(axes, dim, entries),
+        *(table, axes, index, (entries,)),
+        concatenate=True,
+        align_arrays=False,
+        meta=table._meta,
+    )
 
 
 def _is_unknown(array: Any, dim: int) -> bool:

@@ -60,7 +60,7 @@ def _batches(
     schema: Schema, arguments: tuple[Any, ...], dims: tuple[Any, ...], primitive: Any
 ) -> dict[str, Tensor]:
     """The batched operands by name, each with the batch as its last dim."""
-    named = list(zip(schema.names, arguments, dims, strict=True))
+    named = list(zip(schema.names, arguments, dims, strict=False))
     for _, indices, own_dims in [item for item in named if item[0] == "indices" and item[2]]:
         named += zip(primitive.indices, indices, own_dims, strict=True)
     return {name: x.movedim(dim, -1) for name, x, dim in named if isinstance(dim, int)}

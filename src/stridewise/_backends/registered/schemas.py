@@ -8,7 +8,7 @@ from dataclasses import fields, replace
 from typing import Any, NamedTuple
 
 from ..._hosts.host import Operands
-from ..._primitives.aggregate import AGGREGATE
+from ..._primitives.aggregate import AGGREGATE, Aggregate
 from ..._primitives.copy import COPY
 from ..._primitives.gather import GATHER
 from ..._primitives.keyed import KEYED_GATHER, KEYED_SCATTER, Keyed
@@ -17,7 +17,6 @@ from ..._primitives.primitive import Primitive
 from ..._primitives.row_dot import ROW_DOT
 from ..._primitives.scatter import SCATTER
 from ..._primitives.softmax import GROUP_SOFTMAX
-from ..._primitives.statistics import GROUP_STATISTICS
 from ..._primitives.winners import WINNERS
 from ..._rules.dtypes import FLOAT32, dtype_named
 from ..._rules.index_rule import IndexRule
@@ -33,7 +32,7 @@ class Schema(NamedTuple):
 
     @property
     def names(self) -> list[str]:
-        return [parameter.split()[1] for parameter in self.parameters.split(", ")]
+        return [parameter.split()[1].partition("=")[0] for parameter in self.parameters.split(", ")]
 
     def arguments(self, primitive: Any, operands: Operands) -> list[Any]:
         named = vars(primitive) | dict(zip(primitive.roles, operands, strict=True))
@@ -52,7 +51,8 @@ class Schema(NamedTuple):
 
     def call(self, arguments: Sequence[Any]) -> tuple[Primitive, Operands]:
         """The primitive and the operands that these arguments stand for."""
-        named = dict(zip(self.names, arguments, strict=True))
+        # Torch leaves out the last arguments that have their defaults, which are the prototype's.
+        named = dict(zip(self.names, arguments, strict=False))
         if "by_row" in named:
             named["rule"] = IndexRule(named["by_row"], named["ignored"])
         if "reducer" in named:
@@ -94,10 +94,10 @@ def _key_from(named: Mapping[str, Any]) -> Key:
 _RULE = "int dim, bool by_row, int? ignored"
 _KEY = "int place, int[] named_dims, str[] names, bool[] given, int? ignored"
 _AGGREGATE = (
-    "Tensor src, Tensor groups, Tensor? take, Tensor? weight, Tensor fill, int dim, SymInt size, "
+    "Tensor src, Tensor groups, Tensor? take, Tensor? weight, Tensor? fill, int dim, SymInt size, "
     "str reducer, int? ignored_group, int? ignored_take"
 )
-_STATISTICS = f"{_AGGREGATE}, str? dtype, bool skipna, float correction"
+_STATISTICS = f"{_AGGREGATE}, str? dtype, bool skipna, float correction, bool strict=False"
 
 SCHEMAS = [
     Schema("copy", COPY, "Tensor input"),
@@ -114,17 +114,17 @@ SCHEMAS = [
         KEYED_SCATTER,
         f"Tensor input, Tensor values, Tensor[] indices, {_KEY}, str reducer",
     ),
-    Schema("aggregate", AGGREGATE, _AGGREGATE),
+    Schema("aggregate", AGGREGATE, f"{_AGGREGATE}, bool strict=False"),
     Schema(
         "aggregate_with_arg",
         replace(AGGREGATE, return_arg=True),
-        f"{_AGGREGATE}, bool narrow_arg",
+        f"{_AGGREGATE}, bool narrow_arg, bool strict=False",
         "(Tensor, Tensor)",
     ),
-    Schema("statistic", replace(GROUP_STATISTICS, default_float=FLOAT32), _STATISTICS),
+    Schema("statistic", replace(AGGREGATE, default_float=FLOAT32), _STATISTICS),
     Schema(
         "statistic_with_arg",
-        replace(GROUP_STATISTICS, default_float=FLOAT32, return_arg=True),
+        replace(AGGREGATE, default_float=FLOAT32, return_arg=True),
         _STATISTICS,
         "(Tensor, Tensor)",
     ),
@@ -149,12 +149,13 @@ SCHEMAS = [
 ]
 
 
-def _kind(primitive: Primitive) -> tuple[type, bool]:
-    return type(primitive), getattr(primitive, "return_arg", False)
-
-
-_BY_KIND = {_kind(schema.prototype): schema for schema in SCHEMAS}
+_BY_KIND = {type(schema.prototype): schema for schema in SCHEMAS}
+_BY_NAME = {schema.name: schema for schema in SCHEMAS}
 
 
 def schema_of(primitive: Primitive) -> Schema:
-    return _BY_KIND[_kind(primitive)]
+    if not isinstance(primitive, Aggregate):
+        return _BY_KIND[type(primitive)]
+    # An op has a fixed number of results. The shorter schemas serve the usual calls.
+    name = "aggregate" if primitive.is_like_scatter and primitive.dtype is None else "statistic"
+    return _BY_NAME[name + "_with_arg" * primitive.return_arg]

@@ -1,6 +1,7 @@
 """The primitives spelled in torch's own ops, for tensors that have no memory on the CPU.
 
-Torch's rules on order, rounding and bad index values hold here. Nothing waits for the device.
+Torch's rules on order, rounding and bad index values hold here. Nothing waits for the device, but
+for the checks that an aggregate of integers has not overflowed, and has no empty group to fill.
 """
 
 from collections.abc import Callable, Sequence
@@ -23,7 +24,6 @@ from ..._primitives.primitive import Plan, Primitive, Role, Spec
 from ..._primitives.row_dot import RowDot
 from ..._primitives.scatter import Scatter
 from ..._primitives.softmax import GroupSoftmax
-from ..._primitives.statistics import Statistics, as_statistics
 from ..._primitives.winners import Winners
 from ..._rules.dtypes import Array, DType, native_order
 from ..._rules.shapes import MAX_DIMS, too_many_dims
@@ -82,9 +82,10 @@ def _spelled(plan: Plan, arrays: Sequence[Any], target: Tensor | None) -> tuple[
         _as_int64(x, device) if role is Role.INDEX and x is not None else x
         for role, x in zip(primitive.roles.values(), arrays, strict=True)
     ]
-    if type(primitive) is Aggregate and statistics.needs_wider_sums(plan, arrays[1]):
-        plan, operands = as_statistics(plan), [*operands, None]
-    result, *others = _SPELLINGS[type(plan.primitive)](plan, *operands)
+    if isinstance(primitive, Aggregate) and statistics.is_one_scatter(plan, arrays[1]):
+        result, *others = by_group.aggregate(plan, *operands[:5])
+    else:
+        result, *others = _SPELLINGS[type(primitive)](plan, *operands)
     if primitive.in_place:
         return arrays[0], *others
     return result if target is None else target.copy_(result), *others
@@ -115,8 +116,7 @@ _SPELLINGS: dict[type[Primitive], Callable[..., list[Tensor]]] = {
     Scatter: by_index.scatter,
     KeyedGather: by_key.gather,
     KeyedScatter: by_key.scatter,
-    Aggregate: by_group.aggregate,
-    Statistics: statistics.statistics,
+    Aggregate: statistics.statistics,
     GroupSoftmax: by_group.group_softmax,
     RowDot: by_group.row_dot,
     Winners: by_group.winners,

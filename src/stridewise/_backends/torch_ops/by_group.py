@@ -47,10 +47,12 @@ def in_double(terms: Tensor) -> Tensor:
 
 
 def aggregate(
-    plan: Plan, src: Tensor, groups: Tensor, take: Tensor | None, weight: Any, fill: Tensor
+    plan: Plan, src: Tensor, groups: Tensor, take: Tensor | None, weight: Any, fill: Any
 ) -> list[Tensor]:
     op: Aggregate = plan.primitive
     shape = plan.results[0].shape
+    if fill is None:
+        fill = src.new_full((), math.nan if op.reducer.identity is None else op.reducer.identity)
     skipped = skipped_entries((groups, op.ignored_group), (take, op.ignored_take))
 
     def used(values: Tensor) -> Tensor:

@@ -8,28 +8,42 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..._errors import StridewiseError
+from ..._hosts.torch import private
 from ..._hosts.torch.autograd import widen
 from ..._hosts.torch.tensors import torch_dtype
+from ..._primitives.aggregate import Aggregate, is_scatter, may_overflow, may_round_badly
 from ..._primitives.entries import lined_up_weight
 from ..._primitives.primitive import Plan
-from ..._primitives.statistics import Statistics
+from ..._rules.dtypes import differences
 from ..._rules.index_rule import BY_ROW
-from ..._rules.reducers import COUNT, FIRST, MEAN, MOST_UNCROWDED, STD, TOTAL, Reducer, Slope
+from ..._rules.reducers import (
+    COUNT,
+    FIRST,
+    MEAN,
+    MOST_ESTIMATE_ERROR,
+    PROD,
+    STD,
+    TOTAL,
+    Reducer,
+    Slope,
+)
 from ..._rules.shapes import replaced
-from ..._rules.symbols import surely
 from ..sorted_index import SortedIndex
 from .by_group import in_double, skipped_entries
 from .indices import expanded, picked, to_spare
 
 
-def needs_wider_sums(plan: Plan, groups: Any) -> bool:
-    """Whether torch's own sum or mean could make a plain aggregate's result wrong."""
+def is_one_scatter(plan: Plan, groups: Any) -> bool:
+    """Whether torch's own scatter gives an aggregate's result, with nothing to check after it."""
     reducer, dtype = plan.primitive.reducer, plan.results[0].dtype
-    if reducer is not MEAN or dtype.kind in "biu":
-        return reducer in (MEAN, TOTAL)
-    if isinstance(groups, SortedIndex):
-        return len(groups.crowded) > 0
-    return not surely(plan.shape("groups")[0] <= MOST_UNCROWDED)
+    if not is_scatter(plan) or reducer is TOTAL or may_overflow(plan, reducer):
+        return False
+    if dtype.kind in "biu":
+        return reducer is not MEAN and ("fill" in plan.operands or reducer.identity is not None)
+    if isinstance(groups, SortedIndex) and not len(groups.large_groups[0]):
+        return True
+    return not may_round_badly(plan, reducer)
 
 
 class _Slots:
@@ -38,8 +52,8 @@ class _Slots:
     def __init__(
         self, plan: Plan, src: Tensor, groups: Tensor, take: Tensor | None, weight: Tensor | None
     ) -> None:
-        op: Statistics = plan.primitive
-        self.op, self.dim, self.count = op, op.dim, groups.shape[0]
+        op: Aggregate = plan.primitive
+        self.plan, self.op, self.dim, self.count = plan, op, op.dim, groups.shape[0]
         self.dtype = torch_dtype(op.term_dtype(plan.operands["src"].dtype))
         if take is not None:
             src = picked(src, op.dim, take, BY_ROW.ignoring(op.ignored_take), src.new_zeros(()))
@@ -102,12 +116,9 @@ def _linear(slots: _Slots, reducer: Reducer) -> Tensor:
     terms = slots.terms(slots.dtype)
     if not (terms.is_floating_point() or terms.is_complex()):
         return _integer_mean(slots, terms) if reducer is MEAN else slots.reduced(terms.long())
-    if reducer not in (MEAN, TOTAL):
-        return slots.reduced(terms)
-    if reducer is TOTAL:
-        return slots.reduced(in_double(terms))
-    uncrowded = surely(slots.count <= MOST_UNCROWDED)
-    return slots.reduced(terms if uncrowded else in_double(terms)) / slots.divisors
+    is_long = reducer is TOTAL or may_round_badly(slots.plan, reducer)
+    sums = slots.reduced(in_double(terms) if is_long else terms)
+    return sums / slots.divisors if reducer is MEAN else sums
 
 
 def _integer_mean(slots: _Slots, terms: Tensor) -> Tensor:
@@ -131,6 +142,11 @@ def _weighted(slots: _Slots, reducer: Reducer) -> Tensor:
 
 def _variance(slots: _Slots, reducer: Reducer) -> Tensor:
     terms = slots.terms(slots.wide_dtype)
+    if slots.rows.dtype is torch.int64 and slots.weight is None and slots.count:
+        # A float cannot hold such integers, but it can their distances from one of them.
+        entries = slots.entries("amin").clamp(min=0)
+        pivots = slots.to_entries(slots.rows.gather(slots.dim, entries))
+        terms = differences(slots.rows, pivots, lambda x: x.to(slots.wide_dtype))
     for _ in range(2):  # the second time takes away what the first mean lost to rounding
         terms = terms - slots.to_entries(slots.reduced(terms) / slots.divisors)
     freedom = slots.counts.to(terms.dtype) - slots.op.correction
@@ -173,10 +189,17 @@ _SPELLINGS: dict[Slope, Callable[[_Slots, Reducer], Tensor]] = {
 }
 
 
+def _refuse_if(wrong: Tensor, error: StridewiseError) -> None:
+    if wrong.is_meta or private.hides_values(wrong):
+        private.assert_in_graph(~wrong.any(), str(error))
+    elif wrong.any():
+        raise error
+
+
 def statistics(
-    plan: Plan, src: Tensor, index: Tensor, take: Any, weight: Any, fill: Tensor, mask: None
+    plan: Plan, src: Tensor, index: Tensor, take: Any, weight: Any, fill: Any, mask: None
 ) -> list[Tensor]:
-    op: Statistics = plan.primitive
+    op: Aggregate = plan.primitive
     slots, results = _Slots(plan, src, index, take, weight), []
 
     def trimmed(table: Tensor) -> Tensor:
@@ -188,8 +211,20 @@ def statistics(
         else:
             table = _SPELLINGS[reducer.slope](slots, reducer)
         result = trimmed(table).to(torch_dtype(spec.dtype))
-        if reducer is not COUNT:
-            result = result.where(trimmed(slots.counts) > 0, fill.to(result.dtype))
+        if may_overflow(plan, reducer):
+            spelling = "prod" if reducer is PROD else "sum"
+            estimates = slots.reduced(slots.terms(slots.wide_dtype), spelling)
+            _refuse_if(
+                trimmed(estimates - table).abs() >= MOST_ESTIMATE_ERROR,
+                reducer.overflow(spec.dtype),
+            )
+        is_empty, own = trimmed(slots.counts) == 0, reducer.empty_value(spec.dtype)
+        if fill is not None and reducer is not COUNT:
+            result = result.where(~is_empty, fill.to(result.dtype))
+        elif own is not None:
+            result = result.where(~is_empty, result.new_full((), own.item()))
+        else:
+            _refuse_if(is_empty, reducer.no_empty_value(spec.dtype))
         results.append(result.clone(memory_format=torch.contiguous_format))
     if op.return_arg:
         results.append(trimmed(entries).to(torch_dtype(plan.results[-1].dtype)).contiguous())

@@ -202,6 +202,8 @@ def _skipping(rule: Rule, landing: Landing) -> str:
 
 def _term(rule: Rule, term: Term) -> tuple[str, str]:
     symbol, value = at(rule.source_role, term.source_at), operand(term.value)
+    if term.weight_at is not None and rule.reducer.slope is Slope.SPREAD:
+        return f"{symbol} by {at('weight', term.weight_at)}", f"{value} by {operand(term.weight)}"
     if term.weight_at is not None:
         return f"{at('weight', term.weight_at)}*{symbol}", f"{operand(term.weight)}*{value}"
     if rule.alpha != 1:
@@ -214,7 +216,7 @@ def _folded(reducer: Reducer, terms: Sequence[str], count: int) -> str:
     if count == 1 and reducer.slope not in (Slope.SPREAD, Slope.NONE):
         return terms[0]
     if not reducer.symbol:
-        bare = (t[1:-1] if t.startswith("(") and "*" not in t else t for t in terms)
+        bare = (t[1:-1] if t.startswith("(") and not {"*", " "} & set(t) else t for t in terms)
         return f"{reducer.name}({', '.join(bare)})"
     joined = f" {reducer.symbol} ".join(terms)
     return f"({joined}) / {count}" if reducer.averages else joined
@@ -239,7 +241,9 @@ def _sides(facts: Scattered) -> tuple[str, str]:
     if "take" in facts.operands:
         value = at("src", replaced(axes, rule.dim, at("take", entry)), ", ")
     if rule.weight_shape is not None:
-        value = f"{at('weight', axes[rule.dim :][: len(rule.weight_shape)])} * {value}"
+        weight = at("weight", axes[rule.dim :][: len(rule.weight_shape)])
+        is_spread = rule.reducer.slope is Slope.SPREAD
+        value = f"{value}, weighted by {weight}," if is_spread else f"{weight} * {value}"
     return "" if rule.index_role == "indptr" else target, value
 
 

@@ -22,7 +22,7 @@ def check_for(
 ) -> Check:
     """A test of whether a value can be the reduction of `terms`. It keeps no array alive.
 
-    The terms have been multiplied by their `weights` already.
+    The terms have been multiplied by their `weights` already, unless they are a variance's.
     """
     if reducer is COUNT:
         return partial(same_value, terms.size)
@@ -54,8 +54,13 @@ def _fold_floats(
     """The result, and the size that its rounding error is relative to."""
     sizes = np.abs(terms)
     if reducer.slope is Slope.SPREAD:
-        freedom = terms.size - correction if terms.size > correction else np.nan
-        variance, scale = terms.var() * terms.size / freedom, np.square(sizes).sum() / freedom
+        weights = np.ones(terms.size) if weights is None else weights
+        total = weights.sum()
+        freedom = total - correction * np.square(weights).sum() / total
+        if freedom <= 0 or np.count_nonzero(weights) <= min(correction, 1):
+            freedom = np.nan
+        deviations = terms - (weights * terms).sum() / total
+        variance, scale = ((weights * np.square(x)).sum() / freedom for x in (deviations, sizes))
         return (np.sqrt(variance), np.sqrt(scale)) if reducer is STD else (variance, scale)
     if reducer.slope is Slope.SOFTMAX:
         log = np.logaddexp.reduce(terms)

@@ -131,6 +131,9 @@ def _shares(
 ) -> Iterator[tuple[str, Position, Share]]:
     """For one result cell: each operand cell under it, and how much the result follows that."""
     rule, terms = facts.rule, landing.terms
+    if rule.reducer.slope is Slope.SPREAD and terms and terms[0].weight_at is not None:
+        yield from _shares_of_weighted_variance(facts, at, landing)
+        return
     scales = [rule.alpha * (1 if term.weight_at is None else term.weight) for term in terms]
     values = [term.value * scale for term, scale in zip(terms, scales, strict=True)]
     if not terms:
@@ -146,6 +149,24 @@ def _shares(
         yield rule.source_role, term.source_at, Share(at, slope * scale, term.chosen_by)
         if term.weight_at is not None:
             yield "weight", term.weight_at, Share(at, slope * (term.value - level), term.chosen_by)
+
+
+def _shares_of_weighted_variance(
+    facts: Scattered, at: Position, landing: Landing
+) -> Iterator[tuple[str, Position, Share]]:
+    rule, result, terms = facts.rule, facts.out.values[at], landing.terms
+    values, weights = np.array([(term.value, term.weight) for term in terms], float).T
+    total, correction, is_root = weights.sum(), rule.correction, rule.reducer is STD
+    with np.errstate(all="ignore"):
+        deviations, overlap = values - values @ weights / total, weights @ weights / total
+        divisor = (total - correction * overlap) * (2 * result if is_root else 1)
+        by_value = 2 * weights * deviations / divisor
+        freedoms = 1 + correction * (overlap - 2 * weights) / total
+        by_weight = (deviations**2 - result ** (1 + is_root) * freedoms) / divisor
+    for term, *slopes in zip(terms, by_value, by_weight, strict=True):
+        places = [(rule.source_role, term.source_at), ("weight", term.weight_at or ())]
+        for (role, place), slope in zip(places, slopes, strict=True):
+            yield role, place, Share(at, float(slope) if result > 0 else 0, term.chosen_by)
 
 
 @np.errstate(all="ignore")

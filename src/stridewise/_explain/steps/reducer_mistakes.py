@@ -10,7 +10,7 @@ from ..._rules.rich_arrays import is_masked_array
 from .advice import Advice
 from .call import Call
 from .index_reading import borrow_with_mask
-from .scatter_reading import statistics_in
+from .scatter_reading import aggregate_in
 from .signatures import Family, Library
 
 
@@ -54,8 +54,8 @@ def _unsuited_option(call: Call) -> Advice | None:
 def _unsuited_dtype(call: Call) -> Advice | None:
     if call.family is not Family.AGGREGATE:
         return None
-    src = borrow_with_mask(call, "src", borrow).dtype
-    term = statistics_in(call).term_dtype(src)
+    src = borrow_with_mask(call, "src", borrow)
+    term = aggregate_in(call, src).term_dtype(src.dtype)
     for role in ("src", "weight"):
         if hasattr(call.arguments.get(role), "dtype"):
             dtype = borrow_with_mask(call, role, borrow).dtype

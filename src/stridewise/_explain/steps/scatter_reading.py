@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ..._api.statistics import statistics_of
-from ..._hosts import borrow
-from ..._primitives.statistics import Statistics
-from ..._rules.dtypes import Array
+from ..._api import passes
+from ..._backends.cpu.statistics import fill_for
+from ..._hosts import HOSTS, NUMPY, borrow
+from ..._primitives.aggregate import AGGREGATE, Aggregate
+from ..._rules.dtypes import Array, native_dtype
 from ..._rules.literals import LITERALS
 from ..._rules.reducers import ASSIGN, COUNT
 from ..._rules.rich_arrays import is_masked_array
@@ -63,16 +64,25 @@ def _put(call: Call) -> Operands:
     return Operands(rule, KeyRoute(lookup), target, source, lookup.given)
 
 
-def statistics_in(call: Call) -> Statistics:
-    """An aggregate's own primitive, which knows the dtypes of its terms and results."""
-    given = call.arguments
-    options = {"reducer": call.reducer, "others": call.reducers[1:]}
-    return statistics_of(given["src"], 0, given.get("dtype"), given.get("correction", 1), **options)
+def aggregate_in(call: Call, src: Any) -> Aggregate:
+    """The primitive for an aggregate's first reducer, which knows the dtypes of its terms and its
+    result. `src` is the call's own, or an array of it."""
+    given, reducer = call.arguments, call.reducer
+    src = given["src"] if HOSTS[type(given["src"])] is not NUMPY else np.ma.getdata(src)
+    asked = passes.asked_dtype(given.get("dtype"), given.get("out"), reducer)
+    return AGGREGATE.along(
+        0,
+        reducer=reducer,
+        dtype=passes.dtype_options(reducer, src, asked)[0],
+        correction=passes.checked_correction(given.get("correction", 1)),
+        default_float=passes.default_float(HOSTS[type(src)]),
+    )
 
 
 def _aggregate(call: Call) -> Operands:
     arguments = call.arguments
-    source, statistics = borrow_with_mask(call, "src", borrow), statistics_in(call)
+    source = borrow_with_mask(call, "src", borrow)
+    statistics = aggregate_in(call, source)
     if isinstance(arguments["src"], LITERALS) and arguments.get("out") is not None:
         source = statistics.fitted("src", arguments["src"], borrow(arguments["out"]).dtype)
     groups, take = landing_index(call, "groups"), None
@@ -82,16 +92,18 @@ def _aggregate(call: Call) -> Operands:
         if call.ignored("take") is not None or is_masked_array(indices["take"]):
             groups = np.where(take == NOWHERE, NOWHERE, groups.astype(np.int64))
 
-    def operand(role: str) -> Array:
-        if isinstance(given := arguments.get(role, 0), LITERALS):
+    def operand(role: str, given: Any) -> Array:
+        if isinstance(given, LITERALS):
             return statistics.fitted(role, given, source.dtype)
-        return borrow_with_mask(call, role, borrow)
+        return borrow(given) if role == "fill" else borrow_with_mask(call, role, borrow)
 
     reducer, dim = statistics.reducer, dim_of(call, source.ndim)
-    weight = None if arguments.get("weight") is None else operand("weight")
-    fill = np.zeros(()) if reducer is COUNT else operand("fill")
+    weight = None if arguments.get("weight") is None else operand("weight", arguments["weight"])
+    dtype = native_dtype(statistics.result_dtype(reducer, source.dtype))
+    given = passes.fills_by_reducer(arguments.get("fill"), call.reducers, bool(call.several))[0]
+    fill = fill_for(reducer, dtype) if given is None or reducer is COUNT else operand("fill", given)
     with np.errstate(all="ignore"):
-        fill = fill.astype(statistics.result_dtype(reducer, source.dtype), copy=False)
+        fill = fill.astype(dtype, copy=False)
     rule = DimRule(
         reducer=reducer,
         skipna=call.skipna,

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._hosts import borrow
 from ..._rules.dtypes import Array, DType, is_number, widened
-from ..._rules.reducers import ASSIGN, FIRST, LAST, Reducer
+from ..._rules.reducers import ASSIGN, FIRST, LAST, Reducer, Slope
 from ..._rules.shapes import Shape, replaced
 from .call import Disagreement, Source
 from .folding import Check, check_for
@@ -172,14 +172,15 @@ class Operands:
             wide = widened(self.start.dtype) if reducer.gives_floats else reducer.accumulator(term)
             factors = [x.astype(term, copy=False).astype(wide, copy=False) for x in factors]
         values = factors[0]
-        if self.weight is not None:
-            return values * factors[1], factors[1]
+        if self.weight is not None:  # a variance weights the deviations, and not the values
+            return values if reducer.slope is Slope.SPREAD else values * factors[1], factors[1]
         return values if alpha == 1 else values * np.asarray(alpha).astype(values.dtype), None
 
     def _holes(self, at: Position, arrivals: Arrivals) -> Array:
-        values, _ = self._values(at, arrivals)
+        values, weights = self._values(at, arrivals)
         holes: Array = np.any([np.ma.getmaskarray(x) for x in self._factors(at, arrivals)], axis=0)
         can_be_nan = is_number(values.dtype) or values.dtype.kind in "mM"
+        values = values if weights is None else values * weights
         return holes | np.isnan(values) if can_be_nan else holes
 
     def _terms(self, at: Position, arrivals: Arrivals) -> tuple[Term, ...]:

@@ -96,6 +96,7 @@ _detect_fake_mode = _find("_guards.detect_fake_mode", _no)
 # Takes a shape, strides and a dtype, in half the time that `torch.empty` does.
 empty_on_cpu = _find("_C._dynamo.guards._empty_strided_cpu", _empty_strided)
 
+assert_in_graph = _find("_assert_async", _no)
 negated_view = _needed("_neg_view", "writing to a lazily negated tensor")
 
 is_view = _find("Tensor._is_view", _yes)

@@ -21,8 +21,9 @@ from ..._native import reuse
 from ..._native.dlpack import DTYPES, from_capsule, to_capsule
 from ..._primitives.derivative import Derivative
 from ..._primitives.primitive import Spec
-from ..._rules.dtypes import Array, DType, extended_float
+from ..._rules.dtypes import FLOAT32, FLOAT64, Array, DType, extended_float
 from ..._rules.layout import row_major
+from ..._rules.shapes import Shape
 from ..host import Allocator, Host, Operands, R
 from . import private
 from .autograd import ADD_NODE
@@ -257,6 +258,26 @@ class TorchHost(Host):
                 "op with several outputs, a custom Function, or a block without grad; clone it "
                 "first"
             )
+
+    def dtype_of(self, array: Tensor) -> DType:
+        return numpy_dtype(array.dtype)
+
+    def adopt(self, array: Any, like: Tensor) -> Tensor:
+        if isinstance(array, Tensor):
+            return array.to(like.device)
+        return torch.tensor(array.astype(np.float64), device=like.device)
+
+    def astype(self, array: Tensor, dtype: DType) -> Tensor:
+        return array.to(torch_dtype(dtype))
+
+    def where(self, condition: Tensor, x1: Any, x2: Any) -> Tensor:
+        return torch.where(condition, x1, x2)
+
+    def ones(self, shape: Shape, like: Tensor) -> Tensor:
+        return torch.ones(shape, device=like.device)
+
+    def widest_float(self, like: Tensor) -> DType:
+        return FLOAT32 if like.is_mps else FLOAT64
 
     def assign(self, target: Tensor, result: Tensor) -> None:
         target.copy_(result)

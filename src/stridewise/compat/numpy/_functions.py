@@ -156,7 +156,9 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
         if type(terms) is ndarray and terms.shape == x.shape and np.can_cast(terms.dtype, float):
             terms = terms if weights is None else terms.astype(float, copy=False)
             with suppress(StridewiseError):
-                return _api.aggregate(terms, x, size=max(int(x.max()) + 1, minlength))
+                return _api.aggregate(
+                    terms, x, size=max(int(x.max()) + 1, minlength), dtype=terms.dtype
+                )
     return np.bincount(x, weights, minlength)
 
 

@@ -12,8 +12,9 @@ import torch
 from torch import Tensor
 
 from ... import _api as ops
+from ..._api.groups import counted
 from ..._primitives.entries import checked_group_count
-from ..._rules.shapes import corner, is_empty, wrap_dim
+from ..._rules.shapes import corner, is_empty, replaced, wrap_dim
 from .._restating import restated
 from ._checks import check_expands, check_operands, checked_length, in_range
 
@@ -65,8 +66,15 @@ class Entries:
             return function(*args, **options)
 
     def aggregate(self, values: Tensor, reduce: str, **options: Any) -> Any:
-        if values.dtype.itemsize < 4 and not values.is_floating_point():
-            options["dtype"] = values.dtype  # they wrap as in torch_scatter, with no warning
+        """As in torch_scatter, the dtype stays, and an empty group gets 0 unless it is filled."""
+        options = {"fill": 0} | options
+        if not (values.is_floating_point() or values.is_complex() or reduce == "count"):
+            options["dtype"] = values.dtype
+        elif reduce in ("sum", "mean"):  # a scatter adds in order, and so has torch_scatter's bits
+            size = counted("index", self.groups, self._total)[1]
+            zeros = values.new_zeros(()).expand(replaced(values.shape, self.axis, size))
+            operands = zeros, self.axis, self.groups, values, reduce
+            return self.run(ops.index_reduce, *operands, include_self=reduce == "sum")
         return self.run(ops.aggregate, values, self.groups, reduce, **self._where(), **options)
 
     def softmax(self, log: bool) -> Tensor:

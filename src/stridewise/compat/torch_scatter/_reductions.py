@@ -5,7 +5,7 @@ from torch import Tensor
 
 from ... import _api as ops
 from ..._errors import DTypeError
-from ..._rules.reducers import MOST_UNCROWDED
+from ..._rules.reducers import MOST_IN_SERIAL_MEAN
 from ..._rules.symbols import surely
 from ._entries import Entries, widened
 
@@ -58,10 +58,10 @@ def _mean(entries: Entries, rounding: str) -> Tensor:
         return entries.aggregate(src, "mean")
     counts = entries.counts().clamp(min=1)
     means = entries.totals(widened(src), widened(start)) / counts
-    if surely(entries.length <= MOST_UNCROWDED):
+    if surely(entries.length <= MOST_IN_SERIAL_MEAN):
         return means
     accurate = entries.aggregate(widened(src), "mean") + widened(start) / counts
-    return accurate.where(counts > MOST_UNCROWDED, means)
+    return accurate.where(counts > MOST_IN_SERIAL_MEAN, means)
 
 
 def _integer_mean(entries: Entries, rounding: str) -> Tensor:

@@ -1,8 +1,5 @@
-"""Means that the native reduction would get wrong, since it sums in the target's own precision.
-
-A slot is crowded if it has more than `MOST_UNCROWDED` entries. Its single-precision sum may then
-have lost much to rounding, so it is summed again in double precision. Other slots keep their bits.
-"""
+"""Sums and means that the native reduction would get wrong, since it adds in the target's own
+precision. Those of large groups are done again in double precision."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from ... import _native as native
+from ..._errors import IndexRangeError
 from ..._native import reuse
 from ..._primitives.gather import GATHER
 from ..._primitives.primitive import Plan
 from ..._primitives.scatter import Scatter
-from ..._primitives.statistics import as_statistics
 from ..._rules.dtypes import INT32, INT64, Array, DType, widened
 from ..._rules.index_rule import BY_ROW, NOWHERE
-from ..._rules.reducers import MEAN, MOST_UNCROWDED, Reducer
+from ..._rules.reducers import MEAN, MOST_IN_SERIAL_MEAN, MOST_IN_SINGLE_PRECISION, Reducer
 from ..._rules.shapes import replaced
 from ..sorted_index import SortedIndex, unsorted
 from .results import Compute, Kernel
@@ -31,7 +28,7 @@ def may_overflow(reducer: Reducer, dtype: DType) -> bool:
 
 def may_round_badly(reducer: Reducer, dtype: DType, entries: int) -> bool:
     single = widened(dtype) in (np.float32, np.complex64)
-    return single and reducer is MEAN and entries > MOST_UNCROWDED
+    return single and reducer is MEAN and entries > MOST_IN_SERIAL_MEAN
 
 
 def _counts(index: Array, dim: int, size: int, ignored: int | None) -> Array:
@@ -45,32 +42,45 @@ def _counts(index: Array, dim: int, size: int, ignored: int | None) -> Array:
     return counts
 
 
-def crowded_means(
-    plan: Plan, compute: Compute, arrays: Sequence[Any]
+def in_double_precision(
+    plan: Plan, compute: Compute, src: Array, groups: Any, take: Any, weight: Any, fill: Array
 ) -> tuple[Array, Array] | None:
-    """An aggregate's crowded groups and their means, if it has any."""
-    op, (src, groups, take, weight, fill) = as_statistics(plan).primitive, arrays
-    if isinstance(groups, SortedIndex):
-        crowded = groups.crowded
+    """An aggregate's large groups and their results, if it has any."""
+    op = plan.primitive
+    if isinstance(groups, SortedIndex) and groups.size <= op.size:
+        large, entries, places = groups.large_groups
     else:
-        crowded = np.flatnonzero(_counts(groups, 0, op.size, op.ignored_group) > MOST_UNCROWDED)
-    if not len(crowded):
+        index = unsorted(groups)
+        counts = _counts(index, 0, op.size, op.ignored_group)
+        if counts.max(initial=0) <= MOST_IN_SINGLE_PRECISION:
+            return None
+        large = np.flatnonzero(counts > MOST_IN_SINGLE_PRECISION)
+        numbers = np.full(op.size, NOWHERE, INT32)
+        numbers[large] = np.arange(len(large))
+        nowhere = () if op.ignored_group is None else (np.array(NOWHERE, INT32),)
+        gather = GATHER.along(0, rule=BY_ROW.ignoring(op.ignored_group))
+        places = compute(gather, numbers, index, *nowhere)
+        entries = np.flatnonzero(places != NOWHERE)
+        places = places[entries]
+    if not len(large):
         return None
-    places = np.full(op.size, NOWHERE, INT32)
-    places[crowded] = np.arange(len(crowded))
-    pick = GATHER.along(0, rule=BY_ROW.ignoring(op.ignored_group))
-    nowhere = () if op.ignored_group is None else (np.array(NOWHERE, INT32),)
-    among_crowded = compute(pick, places, unsorted(groups), *nowhere)
     # Padding in `take` may leave nothing of a group.
     fills = compute(
-        GATHER.along(op.dim, rule=BY_ROW), np.broadcast_to(fill, plan.results[0].shape), crowded
+        GATHER.along(op.dim, rule=BY_ROW), np.broadcast_to(fill, plan.results[0].shape), large
     )
-    again = op.along(op.dim, size=len(crowded), ignored_group=NOWHERE)
-    return crowded, compute(again, src, among_crowded, take, weight, fills, None)
+    ignored_take = None if take is None else op.ignored_take
+    # With so many entries a group, this goes to the kernel for statistics.
+    again = op.along(op.dim, size=len(large), ignored_group=None, ignored_take=ignored_take)
+    rows = entries if take is None else unsorted(take)[entries]
+    weight = None if weight is None else weight[entries]
+    try:
+        return large, compute(again, src, places, rows, weight, fills, None)
+    except IndexRangeError:  # the caller words it, in terms of the whole call
+        raise IndexError from None
 
 
 def with_accurate_means(plan: Plan, reduce: Callable[[Array, Sequence[Any]], bool]) -> Kernel:
-    """A scatter's kernel, from one that says whether it met a crowded slot."""
+    """A scatter's kernel, from one that says whether it met a large group."""
     op: Scatter = plan.primitive
     dim, dtype, ignored = op.dim, plan.results[0].dtype, op.rule.ignored
 
@@ -84,7 +94,10 @@ def with_accurate_means(plan: Plan, reduce: Callable[[Array, Sequence[Any]], boo
             if input is not result:
                 if not reduce(result, arrays):
                     return
-            elif _counts(index, dim, result.shape[dim], ignored).max(initial=0) <= MOST_UNCROWDED:
+            elif (
+                _counts(index, dim, result.shape[dim], ignored).max(initial=0)
+                <= MOST_IN_SERIAL_MEAN
+            ):
                 reduce(result, arrays)  # in place, there would be no second try
                 return
         work = reuse.empty(result.shape, result.dtype)
@@ -92,7 +105,14 @@ def with_accurate_means(plan: Plan, reduce: Callable[[Array, Sequence[Any]], boo
         source = np.broadcast_to(source, replaced(result.shape, dim, entries))
         start = input if op.include_self else None
         native.module.summarise(
-            [(_MEAN, work)], dim, work, source, index, start=start, ignored=ignored
+            [(_MEAN, work)],
+            dim,
+            work,
+            source,
+            index,
+            start=start,
+            ignored=ignored,
+            most_serial=MOST_IN_SERIAL_MEAN,
         )
         native.module.copy(result, work)
 

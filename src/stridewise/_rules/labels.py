@@ -1,0 +1,95 @@
+"""pandas' and xarray's arrays label their axes, and our ops pair elements by position. So operands
+whose labels disagree are refused, rather than paired wrongly."""
+
+from collections.abc import Hashable, Mapping
+from functools import cache
+from typing import Any, NamedTuple, TypeAlias
+
+from .._errors import ShapeError
+
+# For each dim of an operand, a key that it shares with the dims that it is paired with, or None.
+Axes: TypeAlias = tuple[Hashable, ...]
+ENTRY = "entry"
+
+
+def columns_and(key: Hashable, dim: int, rank: int) -> Axes:
+    """`key` at `dim`. Any other dim is paired with the same dim of the other operands."""
+    return tuple(key if d == dim % rank else d for d in range(rank))
+
+
+def _library(value: Any) -> str | None:
+    kind: Any = type(value)
+    return _library_of_type(kind)
+
+
+@cache
+def _library_of_type(kind: Any) -> str | None:
+    for base in kind.__mro__:
+        library: str = base.__module__.partition(".")[0]
+        if (library, base.__name__) in _LABELLED:
+            return library
+    return None
+
+
+_LABELLED = {
+    ("pandas", "Series"),
+    ("pandas", "DataFrame"),
+    ("xarray", "DataArray"),
+    ("xarray", "Variable"),
+}
+
+
+def is_labelled(value: Any) -> bool:
+    return _library(value) is not None
+
+
+class _Axis(NamedTuple):
+    operand: str
+    array: Any
+    dim: int
+
+    @property
+    def name(self) -> Hashable:
+        return self.array.dims[self.dim] if _library(self.array) == "xarray" else None
+
+    @property
+    def index(self) -> Any:
+        if self.name is None:
+            return self.array.axes[self.dim]
+        return getattr(self.array, "indexes", {}).get(self.name)
+
+
+def check_aligned(operands: Mapping[str, Any], axes: Mapping[str, Axes]) -> None:
+    paired: dict[Hashable, list[_Axis]] = {}
+    for name, array in operands.items():
+        if is_labelled(array):
+            for dim, key in enumerate(axes.get(name, ())[: array.ndim]):
+                axis = _Axis(name, array, dim)
+                for other in paired.setdefault(key, []) if key is not None else ():
+                    _check_pair(other, axis)
+                paired.setdefault(key, []).append(axis)
+
+
+def _check_pair(first: _Axis, second: _Axis) -> None:
+    if None not in (first.name, second.name) and first.name != second.name:
+        table, other = (first, second) if first.array.ndim >= second.array.ndim else (second, first)
+        fix = "Rename or transpose the dims so that they agree"
+        if other.name in table.array.dims and other.array.ndim == 1:
+            fix = f"Pass dim={table.array.dims.index(other.name)}"
+        raise ShapeError(
+            f"{other.operand} lies along {other.name!r}, but would be paired with "
+            f"{table.name!r}, dim {table.dim} of {table.operand}. {fix}"
+        )
+    ours, theirs = first.index, second.index
+    # Lengths that differ are for the op itself to judge.
+    if ours is None or theirs is None or len(ours) != len(theirs) or ours.equals(theirs):
+        return
+    align = f"{second.operand}.reindex_like({first.operand})"
+    if second.name is None:
+        labels = f"{first.operand}.{'index' if first.name or not first.dim else 'columns'}"
+        align = f"{second.operand}.reindex({labels})"
+    raise ShapeError(
+        f"{first.operand} and {second.operand} have different labels, or another order of them, "
+        f"and would be paired by position. Align them, as by {align}, or pass their .to_numpy() "
+        "if position is what you mean"
+    )
