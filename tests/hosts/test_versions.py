@@ -61,6 +61,7 @@ DISABLES = {
     # torch.library itself needs this one to register an op.
     "_C._dispatch_has_kernel_for_dispatch_key": {"vmap", "grad", "make_fx", "export", "compile"},
     "_functorch.utils.enable_single_level_autograd_function": {"grad"},
+    "autograd.function._SingleLevelFunction": {"grad"} if torch.__version__ >= "2.14" else set(),
     "overrides._get_current_function_mode": {"attention"},
     "_neg_view": {"negated"},
     "Tensor._base.__get__": {"view"},
