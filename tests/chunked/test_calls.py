@@ -261,7 +261,7 @@ def test_aggregate_asks_for_size():
 
 
 def test_a_result_of_too_many_chunks_is_refused():
-    with pytest.raises(sw.ShapeError, match="the limit is 1000000"):
+    with pytest.raises(sw.ShapeError, match="the limit is 10000 "):
         sw.aggregate(table, rows, size=10**17)
 
 

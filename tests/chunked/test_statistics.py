@@ -97,3 +97,33 @@ def test_array_expressions_are_refused_by_name():
         pytest.skip("this Dask has no array expressions of its own")
     assert "UnsupportedError" in done.stderr
     assert "turn array.query-planning off" in done.stderr
+
+
+@pytest.mark.parametrize("op", [sw.aggregate, sw.group_softmax])
+def test_a_size_that_needs_too_many_chunks_is_refused(op):
+    with pytest.raises(sw.ShapeError, match=rf"size {2**40} would need \d+ chunks"):
+        op(values, labels, size=2**40)
+
+
+def test_a_result_far_larger_than_the_chunks_is_split_by_group():
+    field = np.random.default_rng(0).random((730, 90, 90), np.float32)
+    field[field < 0.1] = np.nan
+    days = np.arange(730) % 365
+    means = sw.aggregate(da.from_array(field, (30, 90, 90)), days, "mean", skipna=True)
+    assert means.numblocks[0] > 4
+    np.testing.assert_allclose(means, sw.aggregate(field, days, "mean", skipna=True), rtol=1e-6)
+
+
+def test_means_of_integers_and_times_are_exact_whatever_their_sum():
+    for ends in (
+        np.int64([2**63 - 1, 2**63 - 4, -(2**63) + 1]),
+        np.uint64([2**64 - 1, 2**64 - 4, 1]),
+    ):
+        src, groups = np.tile(ends, 200), np.tile([0, 0, 1], 200)
+        expected = [(int(ends[0]) + int(ends[1])) // 2, int(ends[2])]
+        means = sw.aggregate(da.from_array(src, 299), groups, "mean", dtype=src.dtype)
+        assert means.compute().tolist() == expected
+    times = np.array([2**62 + 1, 2**62 + 4, "NaT", 7], "M8[ns]")
+    for skipna in (False, True):
+        lazy = sw.aggregate(da.from_array(times, 1), [0, 0, 1, 1], "mean", skipna=skipna)
+        assert_same(lazy.compute(), np.array([2**62 + 2, 7 if skipna else "NaT"], "M8[ns]"))

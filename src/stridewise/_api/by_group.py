@@ -12,7 +12,7 @@ from .._primitives.softmax import GROUP_SOFTMAX
 from .._rules.dtypes import Array
 from .._rules.literals import LITERALS, as_array
 from .._rules.options import as_flag, as_ignored
-from .._rules.reducers import COUNT, STATISTICS, Reducer, reducer_named
+from .._rules.reducers import STATISTICS, Reducer, reducer_named
 from .groups import Groups, counted, unwrapped, with_cause_named
 from .masks import unmasked
 from .passes import (
@@ -134,7 +134,7 @@ def aggregate(
     if skipna := as_flag("skipna", skipna):
         src, mask, groups, take, weight, ignored = unmasked(src, groups, take, weight, ignored)
     # A list takes the dtype of `out`, if the result has that of `src`.
-    is_fitted = isinstance(src, LITERALS) and out is not None and reducers[0] is not COUNT
+    is_fitted = isinstance(src, LITERALS) and out is not None and reducers[0].dtype is None
     if HOSTS[type(src)] is NUMPY and not is_fitted:
         src = as_array("src", src)
     size = groups.size if size is None and isinstance(groups, Groups) else size

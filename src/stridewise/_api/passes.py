@@ -12,7 +12,7 @@ from .._hosts import HOSTS, NUMPY, Host
 from .._hosts.host import Operands
 from .._primitives.aggregate import Aggregate
 from .._rules.dtypes import FLOAT32, FLOAT64, INT64, DType, dtype_named, native_dtype
-from .._rules.reducers import COUNT, MEAN, PROD, STATISTICS, SUM, Reducer, Slope, reducer_named
+from .._rules.reducers import MEAN, PROD, STATISTICS, SUM, Reducer, Slope, reducer_named
 from .weighted_variance import weighted_variance
 
 
@@ -50,7 +50,7 @@ def asked_dtype(dtype: Any, out: Any, reducer: Reducer) -> DType | None:
     """As in NumPy, that of `out` stands for `dtype`."""
     if dtype is not None:
         return native_dtype(dtype_named(dtype))
-    return None if out is None or reducer is COUNT else native_dtype(dtype_of(out))
+    return None if out is None or reducer.dtype is not None else native_dtype(dtype_of(out))
 
 
 def dtype_options(reducer: Reducer, src: Any, asked: DType | None) -> tuple[DType | None, bool]:
@@ -90,7 +90,7 @@ def run_one(
     )
     if reducer.slope is Slope.SPREAD and terms.weight is not None:
         return weighted_variance(op, operands, out)
-    if reducer is COUNT:  # it has no gradient
+    if reducer.slope is Slope.NONE:
         operands = tuple(x.detach() if HOSTS[type(x)].framework else x for x in operands)
     result = run(op, operands, out)
     # For its gradient, a max or min finds the winners whether or not they were asked for.

@@ -28,6 +28,7 @@ from .._rules.labels import ENTRY, Axes, columns_and
 from .._rules.literals import fit
 from .._rules.reducers import (
     ASSIGN,
+    BY_NAME,
     COUNT,
     MEAN,
     MOST_IN_SINGLE_PRECISION,
@@ -94,14 +95,14 @@ class Aggregate(Primitive):
         """What `src` and `weight` are converted to. One dtype serves all the reducers."""
         if self.dtype is not None:
             return self.dtype
-        of_values = [reducer for reducer in self.reducers if reducer is not COUNT]
+        of_values = [reducer for reducer in self.reducers if reducer.dtype is None]
         if src.kind in "biu" and of_values and all(each.gives_floats for each in of_values):
             return self.default_float
         return native_dtype(src)
 
     def result_dtype(self, reducer: Reducer, src: DType) -> DType:
-        if reducer is COUNT:
-            return INT64
+        if reducer.dtype is not None:
+            return reducer.dtype
         if self.is_like_scatter and self.dtype is None and is_number(src):
             return src  # in its own byte order
         term = self.term_dtype(src)
@@ -157,7 +158,7 @@ class Aggregate(Primitive):
         check_movable(src)
         _check_converts("src", src, term)
         for reducer in self.reducers:
-            if reducer is ASSIGN or not reducer.is_known:
+            if reducer is ASSIGN or reducer.name not in BY_NAME:
                 refuse_reducer(reducer, STATISTICS)
             if term.kind not in reducer.on_times:
                 reducer.check(term)

@@ -15,6 +15,7 @@ from .._errors import DTypeError
 DType: TypeAlias = np.dtype[Any]
 Array: TypeAlias = np.ndarray[tuple[Any, ...], DType]
 
+BOOL: DType = np.dtype(np.bool_)
 INT32: DType = np.dtype(np.int32)
 INT64: DType = np.dtype(np.int64)
 FLOAT32: DType = np.dtype(np.float32)
@@ -74,6 +75,15 @@ def float_limits(dtype: DType) -> Any:
 def widened(dtype: DType) -> DType:
     """The dtype to compute in: float32 for the two half-precision floats."""
     return FLOAT32 if is_half(dtype) else native_dtype(dtype)
+
+
+def double(dtype: DType) -> DType:
+    return np.dtype(np.complex128) if dtype.kind == "c" else FLOAT64
+
+
+def whole(dtype: DType) -> DType:
+    """The 64-bit integers that hold bools, integers or times of this dtype."""
+    return np.dtype(np.uint64) if dtype.kind == "u" else INT64
 
 
 def native_dtype(dtype: DType) -> DType:

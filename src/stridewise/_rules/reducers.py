@@ -1,13 +1,29 @@
-"""The one table of reducers: all that any layer needs to know of how entries combine."""
+"""Every reducer, declared once. The backends, the gradients and `explain` all read this table.
 
+The C++ kernels know each reducer by its name. Dask and other devices know only a few basic ones:
+with those they find a reducer's *partials*, and its `finalize` makes the result from them.
+"""
+
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from .._errors import ArgumentError, DTypeError
-from .dtypes import Array, DType, check_movable, is_number, native_dtype, widened
+from .dtypes import (
+    INT64,
+    Array,
+    DType,
+    check_movable,
+    double,
+    is_number,
+    native_dtype,
+    whole,
+    widened,
+)
 
 # A single-precision sum of this many terms is off by less than 1e-4 of the sum of their magnitudes.
 # An aggregate sums a larger group in double precision.
@@ -15,8 +31,82 @@ MOST_IN_SINGLE_PRECISION = 1600
 # The same limit for a scatter's mean, which up to it has the serial loop's bits. The kernels have
 # this number too.
 MOST_IN_SERIAL_MEAN = 4096
-# Of a float64 estimate of a sum or product that fits 64 bits.
+# A 64-bit result that has wrapped is off by a multiple of 2**64. Its estimate in float64 is off by
+# less than this, so comparing the two shows an overflow.
 MOST_ESTIMATE_ERROR = 2.0**62
+
+
+class Partial(NamedTuple):
+    """A value for each group that can be found for any run of entries, and merged with the next."""
+
+    by: str  # the basic reducer that finds it from the terms
+    merge: str  # the one that merges it
+    dtype: Callable[[DType], DType] = widened  # what it reads the terms as, given their dtype
+    of: Callable[[Any], Any] | None = None  # is applied to each term first
+
+
+COUNTS = Partial("count", "sum")
+SUMS = Partial("sum", "sum")
+PRODUCTS = Partial("prod", "prod")
+MAXIMA = Partial("max", "max")
+MINIMA = Partial("min", "min")
+DOUBLE_SUMS = Partial("sum", "sum", double)
+WEIGHTS = Partial("weights", "sum", double)  # their sum, where a term with no weight has 1
+SQUARES = Partial("squares", "squares", double)  # the sum of the squared distances from the mean
+# An integer is cut into three parts of this many bits, whose sums cannot overflow.
+_BITS = 22
+_PARTS = (
+    Partial("sum", "sum", whole, lambda x: x >> 2 * _BITS),
+    Partial("sum", "sum", whole, lambda x: (x >> _BITS) % 2**_BITS),
+    Partial("sum", "sum", whole, lambda x: x % 2**_BITS),
+)
+
+
+# Each `finalize` takes NumPy or torch as `xp`, the call's correction, and the partials in order.
+# What it gives for an empty group is not used, but must not put a NaN in torch's gradients.
+
+
+def _as_it_is(xp: Any, correction: float, partial: Any) -> Any:
+    return partial
+
+
+def _mean(xp: Any, correction: float, counts: Any, sums: Any) -> Any:
+    counts = xp.where(counts > 0, counts, 1)
+    if xp is np and sums.dtype.kind == "c":  # its complex division would spread an infinity
+        return (
+            np.stack([sums.real / counts, sums.imag / counts], -1).astype(float).view("D")[..., 0]
+        )
+    return sums / counts
+
+
+def _floored_mean(xp: Any, correction: float, counts: Any, *parts: Any) -> Any:
+    """Long division, with the sums of the integers' parts as the digits."""
+    counts, mean, rest = xp.where(counts > 0, counts, 1), 0, 0
+    for part in parts:
+        rest = rest * 2**_BITS + part
+        mean, rest = mean * 2**_BITS + rest // counts, rest % counts
+    return mean
+
+
+def _mean_time(xp: Any, correction: float, counts: Any, minima: Any, *parts: Any) -> Any:
+    """The minimum is NaT if any term is."""
+    means = _floored_mean(xp, correction, counts, *parts).astype(minima.dtype)
+    return np.where(np.isnat(minima), minima, means)
+
+
+def _average(xp: Any, correction: float, counts: Any, sums: Any, weights: Any) -> Any:
+    return sums / xp.where(counts > 0, weights, 1)
+
+
+def _variance(xp: Any, correction: float, counts: Any, squares: Any) -> Any:
+    freedom = xp.zeros_like(squares) + counts - correction  # in the precision of the squares
+    return xp.where(freedom > 0, squares / xp.where(freedom > 0, freedom, 1), math.nan)
+
+
+def _deviation(xp: Any, correction: float, counts: Any, squares: Any) -> Any:
+    variance = _variance(xp, correction, counts, squares)
+    is_zero = variance == 0  # where the root's gradient would be infinite
+    return xp.where(is_zero, 0, xp.sqrt(xp.where(is_zero, 1, variance)))
 
 
 class Slope(Enum):
@@ -35,31 +125,43 @@ class Slope(Enum):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Reducer:
-    name: str  # also that of the native enum's member
+    name: str
     spellings: tuple[str, ...]  # what `reduce=` accepts; the first is also torch's
     slope: Slope
+    partials: tuple[Partial, ...]
+    finalize: Callable[..., Any] = _as_it_is
+    identity: float | None = None  # the result of no values, if there is one
     ufunc: np.ufunc | None = None  # combines two values
     symbol: str = ""  # stands between two values in a formula
-    averages: bool = False  # divides by the count at the end, so partial results merge as sums
+    kinds: str | None = "biufc"  # of the dtypes that it takes, or None for all
+    on_times: str = ""  # the kinds of NumPy's times that `aggregate` takes too
     on_bools: str = ""  # the reducer that it is for bools, if another
-    on_times: str = ""  # the kinds of NumPy's times that `aggregate` takes it of
     gives_floats: bool = False  # even of integers
-    identity: float | None = None  # the result of no values, if there is one
+    dtype: DType | None = None  # of its result, if that does not depend on the terms
+
+    @property
+    def averages(self) -> bool:
+        return self is MEAN
+
+    def formula_for(self, dtype: DType) -> "Reducer":
+        """Whose partials and `finalize` serve for terms of this dtype."""
+        if self is MEAN and dtype.kind in "biumM":
+            return _MEAN_TIME if dtype.kind in "mM" else _FLOORED_MEAN
+        return self
+
+    @property
+    def estimate(self) -> Partial:
+        """Of a sum or product in float64, which shows whether integers have overflowed."""
+        return self.partials[0]._replace(dtype=double)
 
     def accumulator(self, dtype: DType) -> DType:
         """The dtype that values of `dtype` are combined in."""
         if self.ufunc is None:
             return native_dtype(dtype)
-        if self.averages and dtype.kind in "biu":
-            return np.dtype(np.int64 if dtype.kind == "i" else np.uint64)
-        return widened(dtype)
+        return whole(dtype) if self is MEAN and dtype.kind in "biu" else widened(dtype)
 
     def kernel_name(self, dtype: DType) -> str:
         return self.on_bools if self.on_bools and dtype.kind == "b" else self.name
-
-    @property
-    def is_known(self) -> bool:
-        return BY_NAME.get(self.name) is self
 
     def empty_value(self, dtype: DType) -> Array | None:
         """What a group with no values gets, or None if the dtype has nothing for it."""
@@ -85,55 +187,68 @@ class Reducer:
         )
 
     def check(self, dtype: DType) -> None:
-        if self.slope in (Slope.LAST, Slope.END, Slope.NONE):
-            return check_movable(dtype)
+        check_movable(dtype)
+        if self.kinds is None:
+            return
         dtype = native_dtype(dtype)
         if not is_number(dtype):
-            check_movable(dtype)
             raise DTypeError(f"cannot take the {self.name} of dtype {dtype}")
-        if dtype.kind != "c":
-            return
-        if self.slope is Slope.WINNER:
-            raise DTypeError(f"{dtype} numbers have no order, so no {self.name}")
-        if self.slope in (Slope.SPREAD, Slope.SOFTMAX):
+        if dtype.kind == "c" and "c" not in self.kinds:
+            if self.slope is Slope.WINNER:
+                raise DTypeError(f"{dtype} numbers have no order, so no {self.name}")
             raise DTypeError(f"cannot take the {self.name} of dtype {dtype}; pass the real part")
 
     def __repr__(self) -> str:
         return self.name.upper()
 
     def __reduce__(self) -> str:
-        """Rows are compared by identity, so a Dask worker must get its own table's."""
+        """Reducers are compared by identity, so a Dask worker must get its own table's."""
         return repr(self)
 
 
-ASSIGN = Reducer("assign", (), Slope.LAST)
-SUM = Reducer(
-    "sum", ("sum", "add"), Slope.LINEAR, np.add, "+", on_bools="max", on_times="m", identity=0
-)
-PROD = Reducer("prod", ("prod", "mul"), Slope.PRODUCT, np.multiply, "*", on_bools="min", identity=1)
-MEAN = Reducer("mean", ("mean",), Slope.LINEAR, np.add, "+", averages=True, on_times="mM")
-MAX = Reducer("max", ("amax", "max"), Slope.WINNER, np.maximum, on_times="mM")
-MIN = Reducer("min", ("amin", "min"), Slope.WINNER, np.minimum, on_times="mM")
+_REAL = "biuf"
 
-# Those that can combine entries into a target, as a scatter does.
+# fmt: off
+SUM = Reducer("sum", ("sum", "add"), Slope.LINEAR, (SUMS,),
+              identity=0, ufunc=np.add, symbol="+", on_times="m", on_bools="max")
+PROD = Reducer("prod", ("prod", "mul"), Slope.PRODUCT, (PRODUCTS,),
+               identity=1, ufunc=np.multiply, symbol="*", on_bools="min")
+MEAN = Reducer("mean", ("mean",), Slope.LINEAR, (COUNTS, SUMS), _mean,
+               ufunc=np.add, symbol="+", on_times="mM")
+MAX = Reducer("max", ("amax", "max"), Slope.WINNER, (MAXIMA,),
+              ufunc=np.maximum, kinds=_REAL, on_times="mM")
+MIN = Reducer("min", ("amin", "min"), Slope.WINNER, (MINIMA,),
+              ufunc=np.minimum, kinds=_REAL, on_times="mM")
+COUNT = Reducer("count", ("count",), Slope.NONE, (COUNTS,), identity=0, kinds=None, dtype=INT64)
+VAR = Reducer("var", ("var",), Slope.SPREAD, (COUNTS, SQUARES), _variance,
+              kinds=_REAL, gives_floats=True)
+STD = Reducer("std", ("std",), Slope.SPREAD, (COUNTS, SQUARES), _deviation,
+              kinds=_REAL, gives_floats=True)
+FIRST = Reducer("first", ("first",), Slope.END, (Partial("first", "first", native_dtype),),
+                kinds=None)
+LAST = Reducer("last", ("last",), Slope.END, (Partial("last", "last", native_dtype),), kinds=None)
+LOGSUMEXP = Reducer("logsumexp", ("logsumexp",), Slope.SOFTMAX,
+                    (Partial("logsumexp", "logsumexp", double),),
+                    identity=-np.inf, kinds=_REAL, gives_floats=True)
+AVERAGE = Reducer("average", ("average",), Slope.WEIGHTED, (COUNTS, DOUBLE_SUMS, WEIGHTS), _average,
+                  gives_floats=True)
+
+# The rest have no spelling, and are for our own use.
+ASSIGN = Reducer("assign", (), Slope.LAST, (Partial("assign", "assign", native_dtype),), kinds=None)
+# A sum of floats in double precision, rounded once.
+TOTAL = Reducer("total", (), Slope.LINEAR, (DOUBLE_SUMS,), identity=0, ufunc=np.add, symbol="+")
+# A mean in two parts: a number near it, and the rest, which adding the two would round away.
+CENTRE = Reducer("centre", (), Slope.SPREAD, (), gives_floats=True)
+OFFSET = Reducer("offset", (), Slope.SPREAD, (), gives_floats=True)
+_FLOORED_MEAN = Reducer("floored mean", (), Slope.NONE, (COUNTS, *_PARTS), _floored_mean)
+_MEAN_TIME = Reducer("mean time", (), Slope.NONE, (COUNTS, MINIMA, *_PARTS), _mean_time)
+# fmt: on
+
+# Those that can combine entries into a target, as a scatter does, and those that `aggregate` takes.
 REDUCERS = (ASSIGN, SUM, PROD, MEAN, MAX, MIN)
-
-COUNT = Reducer("count", ("count",), Slope.NONE, identity=0)
-VAR = Reducer("var", ("var",), Slope.SPREAD, gives_floats=True)
-STD = Reducer("std", ("std",), Slope.SPREAD, gives_floats=True)
-FIRST = Reducer("first", ("first",), Slope.END)
-LAST = Reducer("last", ("last",), Slope.END)
-LOGSUMEXP = Reducer("logsumexp", ("logsumexp",), Slope.SOFTMAX, gives_floats=True, identity=-np.inf)
-AVERAGE = Reducer("average", ("average",), Slope.WEIGHTED, gives_floats=True)
-# For our own use: a sum of floats in double precision, rounded once; and a mean in two parts, a
-# number near it and the rest, which keeps what adding those would round away.
-TOTAL = Reducer("total", (), Slope.LINEAR, np.add, "+", identity=0)
-CENTRE = Reducer("centre", (), Slope.SPREAD, gives_floats=True)
-OFFSET = Reducer("offset", (), Slope.SPREAD, gives_floats=True)
-
-# Those of a group's entries, which `aggregate` takes.
 STATISTICS = (SUM, PROD, MEAN, MAX, MIN, COUNT, VAR, STD, FIRST, LAST, LOGSUMEXP, AVERAGE)
-BY_NAME = {reducer.name: reducer for reducer in (ASSIGN, *STATISTICS, TOTAL, CENTRE, OFFSET)}
+# By the name that the kernels and exported programs know each by.
+BY_NAME = {reducer.name: reducer for reducer in (*STATISTICS, ASSIGN, TOTAL, CENTRE, OFFSET)}
 _BY_SPELLING = {spelling: reducer for reducer in STATISTICS for spelling in reducer.spellings}
 
 
@@ -145,7 +260,6 @@ def reducer_named(reduce: Any, among: tuple[Reducer, ...] = REDUCERS) -> Reducer
 
 
 def refuse_reducer(reduce: Any, among: tuple[Reducer, ...] = REDUCERS) -> NoReturn:
-    """Ends every choice among reducers, so that an unknown one never passes for the last."""
     *names, last = (reducer.spellings[0] for reducer in among if reducer.spellings)
     elsewhere = isinstance(reduce, str) and reduce in _BY_SPELLING
     hint = f"; aggregate takes {reduce!r}" if elsewhere else ""
@@ -160,8 +274,7 @@ def as_floats(array: Array) -> Array:
 
 
 def overflowed(results: Array, estimates: Array) -> Array:
-    """Where 64-bit sums or products have wrapped, given the same in float64. A result that wraps
-    is off by a multiple of 2**64, which is far more than an estimate is."""
+    """Where 64-bit sums or products have wrapped, given the same in float64."""
     close = abs(as_floats(results) - estimates) < MOST_ESTIMATE_ERROR
     wrapped: Array = ~close & ~np.isnan(estimates)
     return wrapped

@@ -131,7 +131,9 @@ def _term_dtype(plan: Plan) -> DType:
     op, src = plan.primitive, native_dtype(plan.operands["src"].dtype)
     is_exact = src.kind in "iu" and src.itemsize == 8 and "weight" not in plan.operands
     dtype: DType = op.term_dtype(src)
-    are_floats = dtype.kind == "f" and all(x.gives_floats or x is COUNT for x in op.reducers)
+    are_floats = dtype.kind == "f" and all(
+        x.gives_floats or x.dtype is not None for x in op.reducers
+    )
     return src if is_exact and are_floats else dtype
 
 

@@ -16,8 +16,8 @@ from ..._rules.shapes import distinct
 Span = tuple[int, int]
 Box = tuple[Span, ...]
 
-# Along one dim. Dask could not schedule more, and listing them would seem to hang.
-MAX_CHUNKS = 1_000_000
+# That we may add along one dim. With more, building and scheduling the graph would seem to hang.
+MAX_CHUNKS = 10_000
 
 
 def is_lazy(value: Any) -> bool:
@@ -67,10 +67,10 @@ def spans(size: int, dim: int, operands: Iterable[Operand], also: int = 0) -> li
 def shortened(parts: Sequence[Span], longest: int) -> list[Span]:
     """Each span split evenly into as few as are no longer than `longest`."""
     counts = [max(1, -((start - stop) // longest)) for start, stop in parts]
-    if sum(counts) > MAX_CHUNKS:
+    if sum(counts) - len(parts) > MAX_CHUNKS:
         raise ShapeError(
             f"a dim of size {parts[-1][1]} would need {sum(counts)} chunks, but the limit is "
-            f"{MAX_CHUNKS}; use larger chunks, or raise Dask's array.chunk-size"
+            f"{MAX_CHUNKS} more than it has. If that size is meant, raise Dask's array.chunk-size"
         )
     return [
         span

@@ -83,7 +83,8 @@ class Graph:
         self.op = op
         self._lazy = [operand.array for operand in operands if is_lazy(operand.array)]
         preferred = parse_bytes(dask.config.get("array.chunk-size"))
-        self._chunk_bytes: int = max(preferred, *(operand.chunk_bytes for operand in operands))
+        self.given_chunk_bytes = max(operand.chunk_bytes for operand in operands)
+        self._chunk_bytes: int = max(preferred, self.given_chunk_bytes)
         self._token = tokenize(op, repr(options), self._chunk_bytes, [x.token for x in operands])
         self._tasks: dict[Any, Any] = {}
         self._counts: Counter[str] = Counter()

@@ -1,6 +1,6 @@
 """Inside a task: reducing entries to a partial result, merging such results, and finishing them.
 
-Partial results are always merged in the order of their entries. So the last write and the first of
+Part results are always merged in the order of their entries. So the last write and the first of
 a tie win just as they do in one serial loop, whichever worker finishes first.
 """
 
@@ -12,20 +12,20 @@ import numpy as np
 
 from ..._errors import ShapeError
 from ..._primitives.scatter import SCATTER
-from ..._rules.dtypes import Array, DType, widened
+from ..._rules.dtypes import INT64, Array, DType, widened
 from ..._rules.index_rule import NOWHERE
-from ..._rules.reducers import ASSIGN, COUNT, Reducer
+from ..._rules.reducers import ASSIGN, COUNT, COUNTS, Partial, Reducer
 from ..._rules.shapes import Shape
 from ..cpu import CPU
-from .running import Formulas, Running, Terms
+from .running import ARGS, Formulas, Partials, Terms, narrowed
 from .slots import Addressing, Located, locate, overwritten, select, within
 
 
-class Partial(NamedTuple):
+class Part(NamedTuple):
     """What a run of entries reduces to. Being a tuple, its size is known to Dask."""
 
     slots: Array | None  # only those that are named, or None for all
-    running: tuple[Array, ...]  # in the order of `Formulas.names`
+    partials: tuple[Array, ...]  # in the order of `Formulas.partials`
     length: int  # of the run, from whose start any winning entries are counted
 
 
@@ -40,11 +40,11 @@ class Reduction:
     skipna: bool = False
     ignores_takes: bool = False
 
-    def _named(self, part: Partial) -> Running:
-        return dict(zip(self.formulas.names, part.running, strict=True))
+    def _named(self, part: Part) -> Partials:
+        return dict(zip(self.formulas.partials, part.partials, strict=True))
 
-    def _partial(self, slots: Array | None, running: Running, length: int) -> Partial:
-        return Partial(slots, tuple(running[name] for name in self.formulas.names), length)
+    def _part(self, slots: Array | None, partials: Partials, length: int) -> Part:
+        return Part(slots, tuple(partials[x] for x in self.formulas.partials), length)
 
     def reduce(
         self,
@@ -53,7 +53,7 @@ class Reduction:
         take: Array | None = None,
         weight: Array | None = None,
         mask: Array | None = None,
-    ) -> Partial:
+    ) -> Part:
         """Reduce one chunk of entries."""
         axis, (slots, places) = self.target.axis, located
         source = self.target.flat(source)
@@ -69,7 +69,7 @@ class Reduction:
         size = self.target.size if slots is None else len(slots)
         terms = Terms(axis, size, places, ignored, source, take, weight, mask, self.skipna)
         with np.errstate(all="ignore"):  # the kernels overflow to infinity silently too
-            return self._partial(slots, self.formulas.start(terms), len(places))
+            return self._part(slots, self.formulas.start(terms), len(places))
 
     def _check_lengths(self, groups: int, others: dict[str, int]) -> None:
         """Chunks whose sizes were unknown have had no check yet."""
@@ -81,45 +81,48 @@ class Reduction:
                     op=self.target.op,
                 )
 
-    def _at(self, part: Partial, slots: Array, places: Array) -> Partial:
-        running = tuple(select(values, self.target.axis, places) for values in part.running)
-        return Partial(slots, running, part.length)
+    def _at(self, part: Part, slots: Array, places: Array) -> Part:
+        partials = tuple(select(values, self.target.axis, places) for values in part.partials)
+        return Part(slots, partials, part.length)
 
-    def _listed(self, part: Partial) -> tuple[Array, Partial]:
+    def _listed(self, part: Part) -> tuple[Array, Part]:
         """Its slots, and the same part with only those."""
         if part.slots is not None:
             return part.slots, part
-        if (counts := self._named(part).get("count")) is None:
+        if (counts := self._named(part).get(COUNTS)) is None:
             return np.arange(self.target.size), part
         others = tuple(d for d in range(counts.ndim) if d != self.target.axis)
         slots = np.flatnonzero(counts.any(others))
         return slots, self._at(part, slots, slots)
 
-    def merge(self, *parts: Partial) -> Partial:
+    def merge(self, *parts: Part) -> Part:
         """Merge the results of consecutive runs of entries."""
         *firsts, length = accumulate((part.length for part in parts), initial=0)
         with np.errstate(all="ignore"):
-            if self.formulas.only_adds and all(part.slots is None for part in parts):
-                by_name = zip(*(part.running for part in parts), strict=True)
-                return Partial(None, tuple(map(_added, by_name)), length)
+            only_adds = all(x.merge == "sum" for x in self.formulas.partials)
+            if only_adds and all(part.slots is None for part in parts):
+                tables = zip(*(part.partials for part in parts), strict=True)
+                return Part(None, tuple(map(_added, self.formulas.partials, tables)), length)
             slots, listed = zip(*map(self._listed, parts), strict=True)
             named = list(map(self._named, listed))
             if self.formulas.with_arg:
-                for running, first in zip(named, firsts, strict=True):
-                    running["arg"] = np.where(running["arg"] < 0, NOWHERE, running["arg"] + first)
+                for partials, first in zip(named, firsts, strict=True):
+                    partials[ARGS] = np.where(partials[ARGS] < 0, NOWHERE, partials[ARGS] + first)
             filled = [k for k, own in enumerate(slots) if len(own)] or [0]
             if len(filled) == 1:
-                return self._partial(slots[filled[0]], named[filled[0]], length)
+                return self._part(slots[filled[0]], named[filled[0]], length)
             axis, located = self.target.axis, locate(np.concatenate(slots))
             assert located.slots is not None
             size = len(located.slots)
-            joined = {name: np.concatenate([x[name] for x in named], axis) for name in named[0]}
+            joined = {x: np.concatenate([own[x] for own in named], axis) for x in named[0]}
             merged = self.formulas.merged(
                 joined, lambda values: Terms(axis, size, located.places, None, values)
             )
-        return self._partial(located.slots, merged, length)
+            if COUNTS in merged:  # a scatter's input may count too
+                merged[COUNTS] = narrowed(merged[COUNTS], length + 1)
+        return self._part(located.slots, merged, length)
 
-    def split(self, part: Partial, runs: Array) -> Partial:
+    def split(self, part: Part, runs: Array) -> Part:
         """The part that is bound for some of the target's chunks."""
         slots, part = self._listed(part)
         places = within(slots, runs)
@@ -129,7 +132,7 @@ class Reduction:
         self,
         reducer: Reducer,
         dtype: DType,
-        part: Partial,
+        part: Part,
         start: Array | None,
         shape: Shape,
         first_slot: int,
@@ -144,29 +147,29 @@ class Reduction:
                 slots, part = self._listed(part)
                 own = select(start, axis, slots - first_slot)
                 terms = Terms(axis, len(slots), np.arange(len(slots)), None, own)
-                part = self.merge(self._partial(slots, self.formulas.start(terms), 0), part)
-            running = self._named(part)
-            values = self.formulas.result(reducer, running, dtype)
+                part = self.merge(self._part(slots, self.formulas.start(terms), 0), part)
+            partials = self._named(part)
+            values = self.formulas.result(reducer, partials, dtype)
         places = None if part.slots is None else part.slots - first_slot
-        if self.formulas.may_be_empty and reducer is not COUNT and not running["count"].all():
+        if self.formulas.may_be_empty and reducer is not COUNT and not partials[COUNTS].all():
             otherwise = start if places is None else select(start, axis, places)
-            values = np.where(running["count"] > 0, values, otherwise)
+            values = np.where(partials[COUNTS] > 0, values, otherwise)
         return self.target.unflat(self._placed(start, places, values), shape)
 
-    def _own_fill(self, reducer: Reducer, dtype: DType, part: Partial, shape: Shape) -> Array:
+    def _own_fill(self, reducer: Reducer, dtype: DType, part: Part, shape: Shape) -> Array:
         if (value := reducer.empty_value(dtype)) is not None:
             return value
         reached = self.target.size if part.slots is None else len(part.slots)
         if 0 not in shape and not (
-            reached == shape[self.target.axis] and self._named(part)["count"].all()
+            reached == shape[self.target.axis] and self._named(part)[COUNTS].all()
         ):
             raise reducer.no_empty_value(dtype)
         return np.zeros((), dtype)
 
-    def finish_arg(self, part: Partial, shape: Shape, first_slot: int) -> Array:
+    def finish_arg(self, part: Part, shape: Shape, first_slot: int) -> Array:
         places = None if part.slots is None else part.slots - first_slot
         nobody = np.broadcast_to(np.int64(NOWHERE), shape)
-        return self._placed(nobody, places, self._named(part)["arg"])
+        return self._placed(nobody, places, self._named(part)[ARGS])
 
     def _placed(self, start: Array, places: Array | None, values: Array) -> Array:
         if places is None:
@@ -195,8 +198,8 @@ class Reduction:
         return result
 
 
-def _added(tables: tuple[Array, ...]) -> Array:
-    total: Array = tables[0] + tables[1]
+def _added(partial: Partial, tables: tuple[Array, ...]) -> Array:
+    total: Array = np.add(*tables[:2], dtype=INT64 if partial is COUNTS else None)
     for table in tables[2:]:
         total += table
     return total

@@ -26,7 +26,7 @@ from .slots import locate, overwritten, select, within
 
 MOST_HANDS = 16
 # Messages that are merged without being split grow, so fewer of them fit in one task.
-_TREE_WIDTH = 4
+TREE_WIDTH = 4
 
 
 def _hand_count(owners: int) -> int:
@@ -51,7 +51,7 @@ def _merged(graph: Graph, how: Reduction, parts: Sequence[Node], width: int) -> 
 def combine(graph: Graph, how: Reduction, parts: Sequence[Node]) -> Node:
     """Merge partial results in a tree."""
     while len(parts) > 1:
-        parts = _merged(graph, how, parts, _TREE_WIDTH)
+        parts = _merged(graph, how, parts, TREE_WIDTH)
     return parts[0]
 
 
@@ -64,7 +64,7 @@ def deliver(graph: Graph, how: Reduction, parts: Sequence[Node], runs: Array) ->
     for hand in range(hands):
         own = runs[hand::hands]
         pieces = [graph.add("split", how.split, part, own) for part in parts]
-        merged = _merged(graph, how, pieces, max(hands, _TREE_WIDTH))
+        merged = _merged(graph, how, pieces, max(hands, TREE_WIDTH))
         delivered[hand::hands] = deliver(graph, how, merged, own)
     return delivered
 

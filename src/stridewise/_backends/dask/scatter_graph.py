@@ -5,23 +5,25 @@ from typing import Any
 
 import numpy as np
 
-from ..._primitives.aggregate import Aggregate, may_overflow, may_round_badly
+from ..._primitives.aggregate import Aggregate, may_overflow
 from ..._primitives.primitive import Plan
 from ..._rules.dtypes import Array, is_plain_zero, native_dtype
 from ..._rules.index_rule import BY_ROW
-from ..._rules.reducers import SUM
+from ..._rules.reducers import MEAN, SUM
 from .chunks import Box, Columns, Operand, Span, is_lazy, longest_of, shape_of, shortened, spans
 from .gather_graph import fetch_named
 from .graph import Graph, Node, inline
 from .index_tasks import Index
 from .partials import Reduction
-from .routing import combine, deliver
+from .routing import MOST_HANDS, TREE_WIDTH, combine, deliver
 from .running import Formulas
 from .slots import Addressing
 
 # Finding the groups that a chunk names costs an entry about as much as this many elements of a
 # table for all groups do.
 _ELEMENTS_AN_ENTRY = 16
+# Partials of up to this many bytes are not worth more tasks.
+_SMALL_RESULT = 16 << 20
 
 
 def _to_owners(
@@ -48,7 +50,7 @@ def scatter(plan: Plan, input: Any, index: Any, source: Any, alpha: Array | None
     dtype = native_dtype(input.dtype)
     how = Reduction(
         into,
-        Formulas((op.reducer,), dtype),
+        Formulas((op.reducer,), dtype, accurate=op.reducer is MEAN),
         op.include_self,
         None if alpha is None else alpha.item(),
     )
@@ -111,7 +113,7 @@ def _taken(
     return [(each[0][1], *(rows for rows, _ in each)) for each in zip(*fetched, strict=True)]
 
 
-def _reduction(plan: Plan, take: Any, weight: Any, fill: Any) -> Reduction:
+def _reduction(plan: Plan, take: Any, fill: Any) -> Reduction:
     op: Aggregate = plan.primitive
     # An empty group's sum is 0 by itself, so it needs no count to tell.
     zeros = fill is None or (not is_lazy(fill) and is_plain_zero(fill))
@@ -120,9 +122,8 @@ def _reduction(plan: Plan, take: Any, weight: Any, fill: Any) -> Reduction:
         op.term_dtype(plan.operands["src"].dtype),
         may_be_empty=not zeros or op.reducers != (SUM,),
         with_arg=op.return_arg,
-        weighted=weight is not None,
         correction=op.correction,
-        long_sums=may_round_badly(plan, SUM),
+        accurate=op.strict or MEAN in op.reducers,
         checked=tuple(reducer for reducer in op.reducers if may_overflow(plan, reducer)),
     )
     into = Addressing(op.name, plan.bounds[0], BY_ROW)
@@ -130,10 +131,18 @@ def _reduction(plan: Plan, take: Any, weight: Any, fill: Any) -> Reduction:
     return Reduction(into, formulas, skipna=op.skipna, ignores_takes=ignores_takes)
 
 
+def _groups_a_chunk(graph: Graph, how: Reduction, columns: Columns) -> int:
+    """A tree of merges holds many tables of partials at once. So a result that is far larger than
+    the chunks it comes from is split by group, as far as one stage of routing allows."""
+    budget, size = max(graph.given_chunk_bytes, _SMALL_RESULT), how.target.size
+    fitting = budget // max(columns.width * how.formulas.element_bytes, 1)
+    return max(size if size <= fitting else fitting // TREE_WIDTH, -(-size // MOST_HANDS), 1)
+
+
 def aggregate(
     plan: Plan, src: Any, groups: Any, take: Any, weight: Any, fill: Any, mask: Any
 ) -> list[Any]:
-    op, rank, how = plan.primitive, src.ndim, _reduction(plan, take, weight, fill)
+    op, rank, how = plan.primitive, src.ndim, _reduction(plan, take, fill)
     dim, size, reducers = op.dim, op.size, how.formulas.reducers
     tables = [Operand(name, x, rank) for name, x in [("src", src), ("mask", mask)] if x is not None]
     start = [] if fill is None else [Operand("fill", fill, rank, rank - fill.ndim)]
@@ -144,15 +153,14 @@ def aggregate(
     lookup = Index(graph, by_entry["groups"], how.target)
 
     columns = Columns(dim, [spans(n, d, operands) for d, n in enumerate(src.shape)])
-    widest = max(
-        x.accumulator(spec.dtype).itemsize for x, spec in zip(reducers, plan.results, strict=False)
-    )
-    longest = graph.slices_per_chunk(columns.width, max(widest, 8 * op.return_arg))
+    longest = graph.slices_per_chunk(columns.width, how.formulas.element_bytes)
     owners = shortened(spans(size, dim, start), longest)
     entries = spans(len(groups), dim, [*by_entry.values(), *(tables if take is None else [])])
     # With `take`, a task holds a row for each distinct group and source, not for each entry.
     if take is None or max(size, src.shape[dim]) > longest:
         entries = shortened(entries, longest)
+    if len(entries) > TREE_WIDTH:
+        owners = shortened(owners, _groups_a_chunk(graph, how, columns))
     slots_an_entry = max(1, _ELEMENTS_AN_ENTRY // max(columns.width, 1)) if len(owners) == 1 else 0
     rows = None
     if take is not None:

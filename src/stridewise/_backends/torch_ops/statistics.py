@@ -1,8 +1,7 @@
-"""The statistics of groups, each from a few of torch's scatters."""
+"""An aggregate in torch's own ops: each partial of its reducers comes from a few scatters."""
 
 import math
-from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import torch
@@ -15,18 +14,18 @@ from ..._hosts.torch.tensors import torch_dtype
 from ..._primitives.aggregate import Aggregate, is_scatter, may_overflow, may_round_badly
 from ..._primitives.entries import lined_up_weight
 from ..._primitives.primitive import Plan
-from ..._rules.dtypes import differences
+from ..._rules.dtypes import DType, differences, double, whole
 from ..._rules.index_rule import BY_ROW
 from ..._rules.reducers import (
+    BY_NAME,
     COUNT,
-    FIRST,
+    COUNTS,
     MEAN,
     MOST_ESTIMATE_ERROR,
-    PROD,
-    STD,
+    SQUARES,
     TOTAL,
-    Reducer,
-    Slope,
+    WEIGHTS,
+    Partial,
 )
 from ..._rules.shapes import replaced
 from ..sorted_index import SortedIndex
@@ -49,12 +48,16 @@ def is_one_scatter(plan: Plan, groups: Any) -> bool:
 class _Slots:
     """Each term's slot. A table has a spare slot at its end, for the terms that take no part."""
 
+    chosen: Tensor  # for each slot, the entry that the latest max, min, first or last took
+
     def __init__(
         self, plan: Plan, src: Tensor, groups: Tensor, take: Tensor | None, weight: Tensor | None
     ) -> None:
         op: Aggregate = plan.primitive
-        self.plan, self.op, self.dim, self.count = plan, op, op.dim, groups.shape[0]
-        self.dtype = torch_dtype(op.term_dtype(plan.operands["src"].dtype))
+        self.op, self.dim, self.count = op, op.dim, groups.shape[0]
+        self.has_long_sums = any(may_round_badly(plan, each) for each in op.reducers)
+        self.term_dtype: DType = op.term_dtype(plan.operands["src"].dtype)
+        self.dtype = torch_dtype(self.term_dtype)
         if take is not None:
             src = picked(src, op.dim, take, BY_ROW.ignoring(op.ignored_take), src.new_zeros(()))
         self.rows = src
@@ -98,10 +101,6 @@ class _Slots:
     def counts(self) -> Tensor:
         return self.reduced(self.index.new_ones(()))
 
-    @cached_property
-    def divisors(self) -> Tensor:
-        return self.counts.clamp(min=1)
-
     def entries(self, spelling: str, among: Tensor | None = None) -> Tensor:
         """The least or greatest number among each slot's entries, or -1."""
         # Apple's GPUs have no minimum of int64.
@@ -112,35 +111,7 @@ class _Slots:
         return self.reduced(numbers, spelling, -1).long()
 
 
-def _linear(slots: _Slots, reducer: Reducer) -> Tensor:
-    terms = slots.terms(slots.dtype)
-    if not (terms.is_floating_point() or terms.is_complex()):
-        return _integer_mean(slots, terms) if reducer is MEAN else slots.reduced(terms.long())
-    is_long = reducer is TOTAL or may_round_badly(slots.plan, reducer)
-    sums = slots.reduced(in_double(terms) if is_long else terms)
-    return sums / slots.divisors if reducer is MEAN else sums
-
-
-def _integer_mean(slots: _Slots, terms: Tensor) -> Tensor:
-    """The high and the low 32 bits are summed apart, so that nothing overflows."""
-    terms, divisors = terms.long(), slots.divisors
-    high, low = slots.reduced(terms >> 32), slots.reduced(terms & 0xFFFFFFFF)
-    return ((high // divisors) << 32) + (((high % divisors) << 32) + low) // divisors
-
-
-def _product(slots: _Slots, reducer: Reducer) -> Tensor:
-    return slots.reduced(slots.terms(slots.dtype), "prod")
-
-
-def _weighted(slots: _Slots, reducer: Reducer) -> Tensor:
-    sums = slots.reduced(slots.terms(slots.wide_dtype))
-    if slots.weight is None:
-        return sums / slots.divisors
-    weights = slots.reduced(slots.used(slots.weight).to(sums.dtype))
-    return sums / weights.where(slots.counts > 0, 1)
-
-
-def _variance(slots: _Slots, reducer: Reducer) -> Tensor:
+def _squares(slots: _Slots) -> Tensor:
     terms = slots.terms(slots.wide_dtype)
     if slots.rows.dtype is torch.int64 and slots.weight is None and slots.count:
         # A float cannot hold such integers, but it can their distances from one of them.
@@ -148,45 +119,47 @@ def _variance(slots: _Slots, reducer: Reducer) -> Tensor:
         pivots = slots.to_entries(slots.rows.gather(slots.dim, entries))
         terms = differences(slots.rows, pivots, lambda x: x.to(slots.wide_dtype))
     for _ in range(2):  # the second time takes away what the first mean lost to rounding
-        terms = terms - slots.to_entries(slots.reduced(terms) / slots.divisors)
-    freedom = slots.counts.to(terms.dtype) - slots.op.correction
-    result = slots.reduced(terms.square()) / freedom.where(freedom > 0, 1)
-    if reducer is STD:  # the root's slope at 0 is infinite
-        result = result.where(result != 0, 1).sqrt().where(result != 0, 0)
-    return result.where(freedom > 0, math.nan)
+        terms = terms - slots.to_entries(slots.reduced(terms) / slots.counts.clamp(min=1))
+    return slots.reduced(terms.square())
 
 
-def _softmax(slots: _Slots, reducer: Reducer) -> Tensor:
-    terms = slots.terms(slots.wide_dtype)
+def _logsumexp(slots: _Slots, terms: Tensor) -> Tensor:
     peaks = slots.reduced(terms.detach(), "amax")
     shifts = peaks.where(peaks.isfinite(), 0)
     sums = slots.reduced((terms - slots.to_entries(shifts)).exp())
     return (sums.where(sums != 0, 1).log() + shifts).where(sums != 0, -math.inf)
 
 
-def _chosen(slots: _Slots, reducer: Reducer) -> tuple[Tensor, Tensor]:
-    """The term of one entry of each slot, and that entry's number."""
-    terms = slots.terms(slots.dtype)
-    if reducer.slope is Slope.END:
-        entries = slots.entries("amin" if reducer is FIRST else "amax")
+def _chosen(slots: _Slots, terms: Tensor, by: str) -> Tensor:
+    """The term of one entry of each slot. Torch's own max would share its gradient among ties."""
+    if by in ("first", "last"):
+        slots.chosen = slots.entries("amin" if by == "first" else "amax")
     else:
-        if not terms.is_floating_point():
-            terms = terms.to(slots.dtype)  # a product wraps before it is compared
-        best = slots.reduced(terms.detach(), reducer.spellings[0])
-        entries = slots.entries("amin", (terms == slots.to_entries(best)) | terms.isnan())
+        best = slots.reduced(terms.detach(), BY_NAME[by].spellings[0])
+        slots.chosen = slots.entries("amin", (terms == slots.to_entries(best)) | terms.isnan())
     if not slots.count:
-        return terms.new_zeros(entries.shape), entries
-    return terms.gather(slots.dim, entries.clamp(min=0, max=slots.count - 1)), entries
+        return terms.new_zeros(slots.chosen.shape)
+    return terms.gather(slots.dim, slots.chosen.clamp(min=0, max=slots.count - 1))
 
 
-_SPELLINGS: dict[Slope, Callable[[_Slots, Reducer], Tensor]] = {
-    Slope.NONE: lambda slots, _: slots.counts,
-    Slope.LINEAR: _linear,
-    Slope.PRODUCT: _product,
-    Slope.WEIGHTED: _weighted,
-    Slope.SPREAD: _variance,
-    Slope.SOFTMAX: _softmax,
-}
+def _found(slots: _Slots, wanted: Partial) -> Tensor:
+    if wanted is COUNTS or (wanted is WEIGHTS and slots.weight is None):
+        return slots.counts
+    if wanted is WEIGHTS and slots.weight is not None:
+        return slots.reduced(slots.used(slots.weight).to(slots.wide_dtype))
+    if wanted is SQUARES:
+        return _squares(slots)
+    terms = slots.terms(slots.wide_dtype if wanted.dtype is double else slots.dtype)
+    is_exact = not (terms.is_floating_point() or terms.is_complex())
+    if is_exact:  # a product with a weight wraps, unless the partial reads wider integers
+        terms = terms.long() if wanted.dtype is whole else terms.to(slots.dtype)
+    terms = terms if wanted.of is None else wanted.of(terms)
+    if wanted.by == "logsumexp":
+        return _logsumexp(slots, terms)
+    if wanted.by == "sum":
+        long_terms = in_double(terms) if slots.has_long_sums else terms
+        return slots.reduced(terms.long() if is_exact else long_terms)
+    return slots.reduced(terms, "prod") if wanted.by == "prod" else _chosen(slots, terms, wanted.by)
 
 
 def _refuse_if(wrong: Tensor, error: StridewiseError) -> None:
@@ -201,23 +174,18 @@ def statistics(
 ) -> list[Tensor]:
     op: Aggregate = plan.primitive
     slots, results = _Slots(plan, src, index, take, weight), []
+    found = cache(partial(_found, slots))
 
     def trimmed(table: Tensor) -> Tensor:
         return table.narrow(op.dim, 0, op.size)
 
     for reducer, spec in zip(op.reducers, plan.results, strict=False):
-        if reducer.slope in (Slope.WINNER, Slope.END):
-            table, entries = _chosen(slots, reducer)
-        else:
-            table = _SPELLINGS[reducer.slope](slots, reducer)
+        formula = reducer.formula_for(slots.term_dtype)
+        table = formula.finalize(torch, op.correction, *map(found, formula.partials))
         result = trimmed(table).to(torch_dtype(spec.dtype))
         if may_overflow(plan, reducer):
-            spelling = "prod" if reducer is PROD else "sum"
-            estimates = slots.reduced(slots.terms(slots.wide_dtype), spelling)
-            _refuse_if(
-                trimmed(estimates - table).abs() >= MOST_ESTIMATE_ERROR,
-                reducer.overflow(spec.dtype),
-            )
+            errors = trimmed(found(reducer.estimate) - table).abs()
+            _refuse_if(errors >= MOST_ESTIMATE_ERROR, reducer.overflow(spec.dtype))
         is_empty, own = trimmed(slots.counts) == 0, reducer.empty_value(spec.dtype)
         if fill is not None and reducer is not COUNT:
             result = result.where(~is_empty, fill.to(result.dtype))
@@ -227,5 +195,5 @@ def statistics(
             _refuse_if(is_empty, reducer.no_empty_value(spec.dtype))
         results.append(result.clone(memory_format=torch.contiguous_format))
     if op.return_arg:
-        results.append(trimmed(entries).to(torch_dtype(plan.results[-1].dtype)).contiguous())
+        results.append(trimmed(slots.chosen).to(torch_dtype(plan.results[-1].dtype)).contiguous())
     return results
