@@ -190,6 +190,8 @@ void define_kernels(nb::module_& m) {
                                            {"offset", Statistic::offset},
                                            {"logsumexp", Statistic::logsumexp},
                                            {"average", Statistic::average},
+                                           {"any", Statistic::any},
+                                           {"all", Statistic::all},
                                            {"first", Statistic::first},
                                            {"last", Statistic::last},
                                            {"arg_max", Statistic::arg_max},

@@ -129,6 +129,21 @@ struct Winner : Field<T, T, Size> {
   }
 };
 
+// One bit says that some term was zero, and the other that some term was not.
+template <class T>
+struct Truths : Field<T, Size> {
+  static constexpr bool mergeable = true;
+  static constexpr Size some_false = 1, some_true = 2;
+  static Held<Size> add(Held<Size> held, T x, Arrival) {
+    if constexpr (is_complex<T>) {
+      return {held.a | (x.real != 0 || x.imag != 0 ? some_true : some_false), {}};
+    } else {
+      return {held.a | (x != 0 ? some_true : some_false), {}};
+    }
+  }
+  static Held<Size> merge(Held<Size> held, Held<Size> later) { return {held.a | later.a, {}}; }
+};
+
 // The number of the first or last entry, or -1.
 template <bool First>
 struct End : Field<double, Size> {

@@ -93,6 +93,9 @@ class Formula {
         return logsumexp();
       case Statistic::average:
         return typed([&](auto zero) { average<Wide<decltype(zero)>>(); });
+      case Statistic::any:
+      case Statistic::all:
+        return typed([&](auto zero) { truth<Wrapping<decltype(zero)>>(); });
       case Statistic::first:
         return end<true>();
       case Statistic::last:
@@ -258,6 +261,17 @@ class Formula {
     }
     auto weight = format_.keep<Running<T, Sum>>(Input::wide_weights, {T(0), {}});
     write([=](const Cell& cell) { return quotient(sum(cell).a, weight(cell).a); });
+  }
+
+  template <class T>
+  void truth() {
+    using F = Truths<T>;
+    auto held = format_.keep<F>(compared<T>(), {0, {}});
+    write_where(
+        [=](const Cell& cell) { return held(cell).a != 0; },
+        [=, all = output_.statistic == Statistic::all](const Cell& cell) {
+          return std::uint8_t(all ? held(cell).a == F::some_true : held(cell).a >= F::some_true);
+        });
   }
 
   template <bool First>

@@ -34,6 +34,8 @@ enum class Statistic {
   offset,
   logsumexp,
   average,
+  any,
+  all,
   // These give an entry's number, or -1.
   first,
   last,

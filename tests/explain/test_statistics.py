@@ -9,8 +9,6 @@ import stridewise as sw
 from stridewise._explain.scene.model import Look
 from tests.statistics.loops import NAMES, assert_close, random_call
 
-pytestmark = pytest.mark.filterwarnings("ignore:aggregate. a (sum|mean):RuntimeWarning")
-
 X, HOLED, GROUPS = np.array([1.0, 3.0, 8.0, 5.0]), np.array([1, np.nan, 8, np.nan]), [0, 0, 0, 2]
 DAYS = np.array(["2024-01-01", "NaT", "2024-01-05", "2024-03-01"], "M8[D]")
 
@@ -164,7 +162,7 @@ def test_a_scatter_is_sent_to_aggregate_for_a_statistic():
 
 @pytest.mark.parametrize("framework", ["torch", "paddle"])
 @pytest.mark.parametrize("skipna", [False, True])
-@pytest.mark.parametrize("name", [name for name in NAMES if name != "count"])
+@pytest.mark.parametrize("name", [name for name in NAMES if name not in ("count", "any", "all")])
 def test_each_drawn_gradient_is_the_frameworks(framework, name, skipna):
     lib, rng = pytest.importorskip(framework), np.random.default_rng(0)
     src = rng.integers(1, 3, (7, 2)).astype(np.float32)  # with ties

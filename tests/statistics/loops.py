@@ -10,7 +10,7 @@ from tests import reference
 from tests.arrays import NUMBERS, pick, random_shape, scrambled
 
 OF_FLOATS = ["var", "std", "logsumexp", "average"]
-NAMES = ["sum", "prod", "mean", "max", "min", "count", "first", "last", *OF_FLOATS]
+NAMES = ["sum", "prod", "mean", "max", "min", "count", "first", "last", "any", "all", *OF_FLOATS]
 
 
 def _kind(dtype):
@@ -80,6 +80,8 @@ class Call:
             dtype = np.dtype({"sum": whole, "prod": whole, "mean": default_float}.get(name, dtype))
         if name == "count":
             result = np.zeros(shape, np.int64)
+        elif name in ("any", "all"):
+            result = np.broadcast_to(self.fill, shape).astype(bool)
         else:
             exact = name in OF_FLOATS and dtype.kind in "biu"
             result = np.broadcast_to(self.fill, shape).astype(default_float if exact else dtype)
@@ -101,6 +103,9 @@ class Call:
             rows, weights = np.array(rows), None if weight is None else np.array(weights)
             if name == "count":
                 result[at] = len(rows)
+            elif name in ("any", "all"):
+                terms = rows.astype(dtype) * (1 if weight is None else weights.astype(dtype))
+                result[at] = getattr(np, name)(terms != 0)
             elif name in OF_FLOATS:
                 wide = complex if dtype.kind == "c" else float
                 weights = None if weight is None else weights.astype(wide)
@@ -153,6 +158,8 @@ def random_call(rng, dtypes=NUMBERS, masks=True, budget=200):
     if masks and skipna and rng.random() < 0.4:
         src = np.ma.array(src, mask=scrambled(rng, rng.random(shape) < 0.3))
     fill = pick(rng, [0, 1, _values(rng, reference._replaced(shape, dim, size), term, 0)])
+    if {"any", "all"} & set(names) and np.ndim(fill):  # one fill must suit every result
+        fill = 1
     correction, ignore_index = int(rng.integers(3)), -1 if ignores else None
     return Call(
         src, groups, names, dim, size, take, weight, fill, dtype, skipna, correction, ignore_index

@@ -114,9 +114,23 @@ def test_the_dtype_of_out_stands_for_dtype():
     assert sw.aggregate([5.0, 7], [0, 0], "var", weight=[1, 3], out=np.zeros(1)).tolist() == [2]
 
 
-EMPTY = {"sum": 0, "count": 0, "prod": 1, "logsumexp": -INF} | dict.fromkeys(
+EMPTY = {"sum": 0, "count": 0, "prod": 1, "logsumexp": -INF, "any": 0, "all": 1} | dict.fromkeys(
     ["mean", "average", "max", "min", "var", "std", "first", "last"], NAN
 )
+
+
+def test_any_and_all_ask_which_terms_are_not_zero(aggregate):
+    src, groups = [0.0, -0.0, 2, NAN, -1, 0, NAN, 0], [0, 0, 1, 1, 2, 2, 3, 3]
+    some, each = aggregate(src, groups, ("any", "all"))
+    assert (some.tolist(), each.tolist(), some.dtype) == ([0, 1, 1, 1], [0, 1, 0, 0], bool)
+    assert aggregate(src, groups, "any", skipna=True).tolist() == [0, 1, 1, 0]
+    assert aggregate([True, True, False], [0, 2, 2], "all", fill=False).tolist() == [1, 0, 0]
+
+
+def test_any_has_no_gradient_and_takes_a_bool_out():
+    src = pytest.importorskip("torch").tensor([0.0, 0.5], requires_grad=True)
+    assert not sw.aggregate(src, [0, 1], "any").requires_grad
+    assert sw.aggregate([0.0, 0.5], [0, 1], "all", out=np.ones(2, bool)).tolist() == [False, True]
 
 
 @pytest.mark.parametrize("skipna", [False, True])
@@ -204,7 +218,7 @@ def test_the_defaults_agree_with_pandas(seed):
     wide = pd.Series(values if has_missing else values.astype(int))  # pandas casts some sums back
     by_key = wide.groupby(pd.Categorical.from_codes(groups, range(15)), observed=False)
     names = ["count", "mean", "min", "max", "first", "last"]
-    names += {"M": [], "m": ["sum"]}.get(dtype[0], ["sum", "prod", "var", "std"])
+    names += {"M": [], "m": ["sum"]}.get(dtype[0], ["sum", "prod", "var", "std", "any", "all"])
     options = {"size": 15, "skipna": True, "ignore_index": -1}
     for name in names:
         expected = by_key.agg(name).to_numpy()

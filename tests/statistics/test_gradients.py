@@ -9,7 +9,7 @@ from tests.statistics.loops import NAMES
 
 torch = pytest.importorskip("torch")
 
-SMOOTH = [name for name in NAMES if name != "count"]
+SMOOTH = [name for name in NAMES if name not in ("count", "any", "all")]
 GROUPS = torch.tensor([0, 3, 0, -1, 3, 3, 0, 1, 1, 3, 0, 1])
 TAKE = torch.tensor([4, 1, 2, 0, 3, -1, 5, 0, 2, 7, 9, 11])
 
@@ -122,9 +122,10 @@ def test_compiled():
     torch.testing.assert_close(*(torch.autograd.grad(x.sum(), operands) for x in results))
 
 
-@pytest.mark.parametrize("name", ["std", "last", "count", "average"])
+@pytest.mark.parametrize("name", ["std", "last", "count", "average", "any"])
 def test_under_vmap(name):
     src, weight, fill = (x.detach() for x in leaves())
+    fill = fill > 1 if name == "any" else fill
     batch, call = torch.stack([src, src**2, -src]), statistic(name, True, True)
     batched = torch.vmap(call, (0, None, None))(batch, weight, fill)
     torch.testing.assert_close(batched, torch.stack([call(x, weight, fill) for x in batch]))

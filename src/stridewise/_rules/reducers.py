@@ -14,6 +14,7 @@ import numpy as np
 
 from .._errors import ArgumentError, DTypeError
 from .dtypes import (
+    BOOL,
     INT64,
     Array,
     DType,
@@ -232,6 +233,10 @@ LOGSUMEXP = Reducer("logsumexp", ("logsumexp",), Slope.SOFTMAX,
                     identity=-np.inf, kinds=_REAL, gives_floats=True)
 AVERAGE = Reducer("average", ("average",), Slope.WEIGHTED, (COUNTS, DOUBLE_SUMS, WEIGHTS), _average,
                   gives_floats=True)
+ANY = Reducer("any", ("any",), Slope.NONE, (Partial("max", "max", of=lambda x: x != 0),),
+              identity=False, ufunc=np.logical_or, dtype=BOOL)
+ALL = Reducer("all", ("all",), Slope.NONE, (Partial("min", "min", of=lambda x: x != 0),),
+              identity=True, ufunc=np.logical_and, dtype=BOOL)
 
 # The rest have no spelling, and are for our own use.
 ASSIGN = Reducer("assign", (), Slope.LAST, (Partial("assign", "assign", native_dtype),), kinds=None)
@@ -246,7 +251,7 @@ _MEAN_TIME = Reducer("mean time", (), Slope.NONE, (COUNTS, MINIMA, *_PARTS), _me
 
 # Those that can combine entries into a target, as a scatter does, and those that `aggregate` takes.
 REDUCERS = (ASSIGN, SUM, PROD, MEAN, MAX, MIN)
-STATISTICS = (SUM, PROD, MEAN, MAX, MIN, COUNT, VAR, STD, FIRST, LAST, LOGSUMEXP, AVERAGE)
+STATISTICS = (SUM, PROD, MEAN, MAX, MIN, COUNT, VAR, STD, FIRST, LAST, LOGSUMEXP, AVERAGE, ANY, ALL)
 # By the name that the kernels and exported programs know each by.
 BY_NAME = {reducer.name: reducer for reducer in (*STATISTICS, ASSIGN, TOTAL, CENTRE, OFFSET)}
 _BY_SPELLING = {spelling: reducer for reducer in STATISTICS for spelling in reducer.spellings}
