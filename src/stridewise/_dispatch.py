@@ -15,10 +15,10 @@ from ._hosts import HOSTS, NUMPY, Host
 from ._hosts.host import Operands
 from ._primitives.derivative import Derivative
 from ._primitives.primitive import Primitive, Role, Spec
+from ._rules.dataframes import refuse_categorical
 from ._rules.dtypes import FLOAT64, INT64, Array, native_dtype
 from ._rules.labels import check_aligned, is_labelled
 from ._rules.reducers import MAX, MIN, SUM
-from ._rules.rich_arrays import refuse_categorical
 
 
 def run(primitive: Primitive, operands: Operands, out: Any = None) -> Any:

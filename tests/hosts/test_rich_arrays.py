@@ -357,10 +357,10 @@ def test_labels_as_an_index_are_named_with_the_way_out(labels, cause, call):
         call(labels)
 
 
-@pytest.mark.parametrize("dtype", ["str", "category", "period[D]"])
+@pytest.mark.parametrize("dtype", ["object", "category", "period[D]"])
 def test_values_that_numpy_reads_as_objects_are_named(dtype):
     with pytest.raises(sw.DTypeError, match=re.escape(f"input is a Series of dtype {dtype}")):
-        sw.gather(pd.Series(["2026-01-01"], dtype=dtype), 0, [0])
+        sw.gather(pd.Series([pd.Period("2026-01-01")], dtype=dtype), 0, [0])
 
 
 STAMP, SPAN = pd.Timestamp("2026-01-02 03:04:05.000000007"), pd.Timedelta(1007, "ns")

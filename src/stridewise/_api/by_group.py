@@ -9,12 +9,13 @@ from .._errors import ArgumentError
 from .._hosts import HOSTS, NUMPY
 from .._primitives.aggregate import AGGREGATE, check_has_winner
 from .._primitives.softmax import GROUP_SOFTMAX
+from .._rules.dataframes import is_dataframe
 from .._rules.dtypes import Array
 from .._rules.literals import LITERALS, as_array
 from .._rules.options import as_flag, as_ignored
-from .._rules.reducers import STATISTICS, Reducer, reducer_named
+from .._rules.reducers import COUNT, STATISTICS, Reducer, reducer_named
 from .groups import Groups, counted, unwrapped, with_cause_named
-from .masks import unmasked
+from .masks import unmasked, with_mask
 from .passes import (
     Terms,
     asked_dtype,
@@ -133,6 +134,8 @@ def aggregate(
     mask = None
     if skipna := as_flag("skipna", skipna):
         src, mask, groups, take, weight, ignored = unmasked(src, groups, take, weight, ignored)
+    elif reducers == [COUNT] and is_dataframe(src):  # what is missing counts, whatever the dtype
+        src = np.ma.getdata(with_mask(src))
     # A list takes the dtype of `out`, if the result has that of `src`.
     is_fitted = isinstance(src, LITERALS) and out is not None and reducers[0].dtype is None
     if HOSTS[type(src)] is NUMPY and not is_fitted:

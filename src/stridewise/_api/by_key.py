@@ -9,13 +9,14 @@ from .._dispatch import run
 from .._errors import UnsupportedError
 from .._hosts import NUMPY, host_of
 from .._primitives.keyed import KEYED_GATHER, KEYED_SCATTER
+from .._rules.dataframes import check_index
 from .._rules.dtypes import Array
 from .._rules.keys import Key, KeyTypeError, Mask, Positions, read_key
 from .._rules.labels import ENTRY, Axes, check_aligned, is_labelled
 from .._rules.literals import as_array, as_index, converted, is_scalar
 from .._rules.options import as_ignored
 from .._rules.reducers import ASSIGN, MAX, MIN, PROD, SUM, Reducer
-from .._rules.rich_arrays import described_index, refuse_categorical_index, refuse_rich
+from .._rules.rich_arrays import described_index, refuse_rich
 from .result_types import SameKind
 from .scalars import number
 from .table import door
@@ -26,7 +27,7 @@ T = TypeVar("T")
 def _read_array(item: Any, ignoring: bool) -> Positions | Mask | bool | int:
     host = host_of(item)
     if host is NUMPY:
-        refuse_categorical_index("an index", item)
+        check_index("an index", item)
     if host.lazy or host.is_opaque(item):
         if str(item.dtype).rpartition(".")[2] != "bool":
             return Positions(item)  # the plan refuses it if it holds no integers

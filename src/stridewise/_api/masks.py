@@ -7,6 +7,7 @@ import numpy as np
 
 from .._errors import DTypeError
 from .._hosts import host_of
+from .._rules import dataframes
 from .._rules.dtypes import check_integers
 from .._rules.rich_arrays import is_masked_array
 
@@ -21,6 +22,11 @@ class Unmasked(NamedTuple):
     take: Any
     weight: Any
     ignored: int | None  # stands for the masked entries of the indices
+
+
+def with_mask(src: Any) -> Any:
+    """A column with missing values as a masked array, so that its integers stay integers."""
+    return dataframes.read("src", src, masked=True) if dataframes.is_dataframe(src) else src
 
 
 def _apart(name: str, array: Any) -> tuple[Any, Any]:
@@ -49,4 +55,6 @@ def unmasked(src: Any, groups: Any, take: Any, weight: Any, ignored: int | None)
         if weight.dtype.kind not in "fc":
             raise DTypeError(f"a masked weight must be floats, not {weight.dtype}; use astype")
         weight = np.where(mask, weight.dtype.type(np.nan), weight)
-    return Unmasked(*_apart("src", src), indices["groups"], indices["take"], weight, ignored)
+    return Unmasked(
+        *_apart("src", with_mask(src)), indices["groups"], indices["take"], weight, ignored
+    )

@@ -2,10 +2,10 @@
 whose labels disagree are refused, rather than paired wrongly."""
 
 from collections.abc import Hashable, Mapping
-from functools import cache
 from typing import Any, NamedTuple, TypeAlias
 
 from .._errors import ShapeError
+from .dataframes import library_of
 
 # For each dim of an operand, a key that it shares with the dims that it is paired with, or None.
 Axes: TypeAlias = tuple[Hashable, ...]
@@ -17,30 +17,14 @@ def columns_and(key: Hashable, dim: int, rank: int) -> Axes:
     return tuple(key if d == dim % rank else d for d in range(rank))
 
 
-def _library(value: Any) -> str | None:
-    kind: Any = type(value)
-    return _library_of_type(kind)
-
-
-@cache
-def _library_of_type(kind: Any) -> str | None:
-    for base in kind.__mro__:
-        library: str = base.__module__.partition(".")[0]
-        if (library, base.__name__) in _LABELLED:
-            return library
-    return None
-
-
-_LABELLED = {
-    ("pandas", "Series"),
-    ("pandas", "DataFrame"),
-    ("xarray", "DataArray"),
-    ("xarray", "Variable"),
-}
-
-
 def is_labelled(value: Any) -> bool:
-    return _library(value) is not None
+    """A Series, a DataFrame or an array of xarray's."""
+    kind = type(value)
+    return (
+        hasattr(kind, "ndim")
+        and library_of(kind) in ("pandas", "xarray")
+        and (hasattr(kind, "axes") or hasattr(kind, "dims"))
+    )
 
 
 class _Axis(NamedTuple):
@@ -50,7 +34,7 @@ class _Axis(NamedTuple):
 
     @property
     def name(self) -> Hashable:
-        return self.array.dims[self.dim] if _library(self.array) == "xarray" else None
+        return self.array.dims[self.dim] if library_of(type(self.array)) == "xarray" else None
 
     @property
     def index(self) -> Any:

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from .._errors import DTypeError, IndexRangeError, ShapeError, StridewiseError
+from .dataframes import check_index
 from .dtypes import Array, DType, check_movable, is_float, native_dtype
 from .rich_arrays import (
     described_index,
-    dtype_name,
-    refuse_categorical_index,
     refuse_rich_items,
     rich_items,
     without_loss,
@@ -71,9 +70,8 @@ def as_array(name: str, value: Any) -> Array:
     if not array.ndim:
         raise _not_an_array(value)
     raise DTypeError(
-        f"{name} is a {type(value).__name__} of dtype {dtype_name(value, array)}, which NumPy "
-        "reads as Python objects. Fill any missing values, and convert it to a fixed-size dtype, "
-        "as by .to_numpy(dtype)"
+        f"{name} is a {type(value).__name__} that NumPy reads as Python objects. Convert it to a "
+        "fixed-size dtype"
     )
 
 
@@ -86,7 +84,7 @@ def _not_an_array(value: Any) -> DTypeError:
 
 def as_index(name: str, value: Any) -> Array:
     """A value that must hold integers, as an array of any integer dtype."""
-    refuse_categorical_index(name, value)
+    check_index(name, value)
     array = converted(name, value)
     if array.dtype.kind in "iu":
         return array

@@ -1,10 +1,9 @@
-"""Arrays that carry more than numbers: a mask, a unit, a time zone, or labels for values.
+"""Arrays that carry more than numbers: a mask, a unit or a time zone.
 
 NumPy drops these silently, so they are refused, with the way out. Each is known by its attributes,
 since its library is never imported here.
 """
 
-import re
 import sys
 from collections import deque
 from collections.abc import Iterator
@@ -14,13 +13,13 @@ from typing import Any
 import numpy as np
 
 from .._errors import DTypeError, ShapeError, UnsupportedError
+from . import dataframes
 from .dtypes import Array
 from .shapes import MAX_DIMS
 
 _PLAIN_LEAVES = frozenset([bool, int, float, complex, str, bytes, np.ndarray, range])
 _PLAIN_TYPES = _PLAIN_LEAVES | {list, tuple}
 _NESTING = (list, tuple, deque)
-_FLOAT64_IS_EXACT_BELOW = 2**53
 
 
 def is_masked_array(value: Any) -> bool:
@@ -28,11 +27,12 @@ def is_masked_array(value: Any) -> bool:
     return isinstance(value, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ()))
 
 
-def lost_mask(name: str) -> DTypeError:
+def lost_mask(name: str, filled: str = ".filled({})") -> DTypeError:
     return DTypeError(
         f"{name} is masked, and its mask would be lost. To skip the masked elements, use "
-        "aggregate(src, ..., skipna=True). To give them a value, pass .filled(value) with one "
-        "that suits the op, such as 0 for a sum; for an index, .filled(-1) with ignore_index=-1"
+        f"aggregate(src, ..., skipna=True). To give them a value, pass {filled.format('value')} "
+        f"with one that suits the op, such as 0 for a sum; for an index, {filled.format(-1)} with "
+        "ignore_index=-1"
     )
 
 
@@ -42,20 +42,10 @@ def _own(value: Any, attribute: str) -> Any:
     return getattr(value, attribute, None) if declared else None
 
 
-def _declared_dtypes(value: Any) -> list[Any]:
-    """In its own library's terms: one for each column of a table, else one or none."""
-    if (columns := _own(value, "dtypes")) is not None and _own(value, "ndim") == 2:
-        return list(columns)
-    if (dtype := _own(value, "dtype")) is None and _own(value, "null_count") is not None:
-        dtype = _own(value, "type")  # Arrow's name for it
-    return [] if dtype is None else [dtype]
-
-
 def _unit_of(value: Any) -> Any:
     if hasattr(type(value), "to_pydatetime") or hasattr(type(value), "to_pytimedelta"):
         return None  # For pandas' times, "unit" is the resolution, which NumPy's dtype keeps.
-    of_dtypes = [_own(dtype, "units") for dtype in _declared_dtypes(value)]
-    units = [_own(value, "unit"), _own(value, "units"), *of_dtypes]
+    units = [_own(value, "unit"), _own(value, "units")]
     return next((unit for unit in units if unit is not None and not isroutine(unit)), None)
 
 
@@ -84,13 +74,11 @@ def refuse_rich(name: str, value: Any) -> None:
             "bypassed. If its plain numbers are what you mean, with any units matching, pass "
             "np.asarray() of it"
         )
-    zones = [_own(x, word) for x in _declared_dtypes(value) for word in ("tz", "time_zone")]
-    for zone in (_own(value, "tzinfo"), *zones):
-        if zone is not None:
-            raise DTypeError(
-                f"{name} has a time zone ({zone}), which datetime64 cannot keep. Convert it to UTC "
-                "with no zone first: in pandas, .tz_convert(None), or .dt.tz_convert(None)"
-            )
+    if (zone := _own(value, "tzinfo")) is not None:
+        raise DTypeError(
+            f"{name} has a time zone ({zone}), which datetime64 cannot keep. Convert it to UTC "
+            "with no zone first: in pandas, by .tz_convert(None)"
+        )
     if hasattr(kind, "nnz") and hasattr(kind, "todense"):
         raise _sparse(name, kind)
     if kind.__module__.startswith("xarray.") and hasattr(kind, "data"):
@@ -137,6 +125,8 @@ def refuse_rich_items(name: str, value: Any) -> None:
 
 def without_loss(name: str, value: Any) -> Array:
     """Whatever NumPy makes of a value, if that loses nothing. A list's items are not looked at."""
+    if dataframes.is_dataframe(value):
+        return dataframes.read(name, value)
     refuse_rich(name, value)
     try:
         array: Array = np.asanyarray(value)
@@ -150,69 +140,13 @@ def without_loss(name: str, value: Any) -> Array:
         refuse_rich(name, array)
     elif is_masked_array(array):  # even with nothing masked, as the next batch may be
         raise lost_mask(name)
-    _refuse_rounded_integers(name, value, array)
     return np.asarray(array)
-
-
-def _refuse_rounded_integers(name: str, value: Any, array: Array) -> None:
-    if array.dtype != np.float64 or isinstance(value, np.ndarray):
-        return
-    dtypes = _declared_dtypes(value)
-    for column, dtype in enumerate(dtypes):
-        if _is_integer(dtype):
-            values = array[:, column] if len(dtypes) > 1 else array
-            if (np.abs(values) >= _FLOAT64_IS_EXACT_BELOW).any():
-                raise DTypeError(
-                    f"{name} holds {dtype} values that would be rounded to float64, because of "
-                    "missing values or a column of another dtype. Fill or drop the missing "
-                    "values, and pass columns of one dtype"
-                )
-
-
-def _is_integer(dtype: Any) -> bool:
-    categories = _own(dtype, "categories")
-    return bool(re.match(r"u?int\d", str(getattr(categories, "dtype", dtype)), re.IGNORECASE))
-
-
-def dtype_name(value: Any, array: Array) -> str:
-    """What the user knows as the dtype of `value`, of which NumPy made `array`."""
-    return " and ".join(dict.fromkeys(map(str, _declared_dtypes(value) or [array.dtype])))
-
-
-def refuse_categorical(name: str, value: Any, problem: str) -> None:
-    """NumPy reads a categorical as its labels, and knows nothing of its codes or their order."""
-    if type(value) in _PLAIN_TYPES:
-        return
-    kinds = (str(dtype).lower() for dtype in _declared_dtypes(value))
-    if not any(kind.startswith(("categor", "enum", "dictionary")) for kind in kinds):
-        return
-    library = type(value).__module__.partition(".")[0]
-    codes = {
-        "polars": ".to_physical().cast(int).fill_null(-1)",
-        "pyarrow": ".combine_chunks()" * hasattr(value, "chunks") + ".indices.fill_null(-1)",
-    }.get(library, ".cat.codes" if hasattr(type(value), "cat") else ".codes")
-    raise DTypeError(
-        f"{name} is categorical, {problem}. Pass its {codes}, with ignore_index=-1 if any label is "
-        "missing, or its .to_numpy() for the labels themselves"
-    )
-
-
-def refuse_categorical_index(name: str, value: Any) -> None:
-    refuse_categorical(name, value, "so it could mean its codes or its labels")
 
 
 def described_index(value: Any, array: Array) -> str:
     """What a `value` that is no index holds instead, and how to make an index of it."""
     if array.dtype == object and not array.ndim:
         return type(value).__name__
-    name, dtypes = dtype_name(value, array), _declared_dtypes(value)
-    if dtypes and all(map(_is_integer, dtypes)) and array.dtype.kind in "fO":
-        return f"{name} with missing values. Pass its .fillna(-1), with ignore_index=-1"
-    if name.lower().startswith("bool") and array.dtype == object:
-        return f"{name} with missing values. For a mask, pass its .fillna(False)"
     if array.dtype.kind in "OSUTMm" and array.ndim:
-        return (
-            f"{name}. Number the labels first, by pd.Categorical(labels).codes or "
-            "np.unique(labels, return_inverse=True)"
-        )
-    return name
+        return f"{array.dtype}. Number the labels first, by np.unique(labels, return_inverse=True)"
+    return str(array.dtype)

@@ -16,6 +16,7 @@ from ..._primitives.keyed import KeyedGather, KeyedScatter
 from ..._primitives.primitive import Plan, Primitive, Spec
 from ..._primitives.scatter import Scatter
 from ..._primitives.softmax import GroupSoftmax
+from ..._rules.rich_arrays import is_masked_array, lost_mask
 from ..backend import Backend, Execute
 from ..sorted_index import unsorted
 from . import gather_graph, keyed_graph, scatter_graph, softmax_graph
@@ -56,7 +57,9 @@ class DaskBackend(Backend):
             raise UnsupportedError(
                 f"chunks of {name} must be NumPy arrays, not {kind.__module__}.{kind.__name__}"
             )
-        borrow(array._meta)  # refuses masked arrays
+        if is_masked_array(array._meta):
+            raise lost_mask(name, f"dask.array.ma.filled({name}, {{}})")
+        borrow(array._meta)  # refuses arrays with units
         return array
 
     def adopt_target(self, out: Any) -> NoReturn:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._api.groups import Groups
+from ..._api.masks import with_mask
 from ..._rules.dtypes import Array
 from ..._rules.rich_arrays import is_masked_array
 from ..._rules.shapes import Shape
@@ -31,6 +32,7 @@ def borrow_index(index: Any) -> Array:
 def borrow_with_mask(call: Call, role: str, borrow: Callable[[Any], Array] = borrow_index) -> Array:
     """An operand, which stays a masked array if the call skips what is masked."""
     given: Array = call.arguments[role]
+    given = with_mask(given) if call.skipna and role == "src" else given
     return given if call.skipna and is_masked_array(given) else borrow(given)
 
 
