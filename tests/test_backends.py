@@ -9,7 +9,7 @@ import pytest
 
 import stridewise as sw
 from stridewise import _native as native
-from stridewise._api.table import OPERATIONS
+from stridewise._api.registry import OPERATIONS
 from stridewise._backends import backend as backends
 from stridewise._backends.cpu import CPU
 from stridewise._dispatch import run

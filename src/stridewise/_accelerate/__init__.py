@@ -6,8 +6,6 @@ docs/architecture.md describes the design, and what each file here does.
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-from .._errors import DTypeError
-
 if TYPE_CHECKING:
     from .handles import Block
 
@@ -36,9 +34,6 @@ def accelerate(model: Any = ..., *, report: bool = False) -> Any:
     ...     neighbour_sums(*graph)
     tensor([2., 3.])
     """
-    if model is not ... and (not callable(model) or isinstance(model, type)):
-        what = f"the class {model.__name__}" if isinstance(model, type) else type(model).__name__
-        raise DTypeError(f"takes a torch module or a function, not {what}", op="accelerate")
     from . import handles  # which imports torch
 
     handles.check_torch()

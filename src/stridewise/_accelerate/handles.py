@@ -6,19 +6,26 @@ from collections.abc import Callable
 from functools import reduce, update_wrapper, wraps
 from threading import get_ident
 from types import MethodType
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import nn
 
+from .._errors import DTypeError
 from .._hosts.torch import private
 from .._hosts.versions import OLDEST_TORCH_FOR_ACCELERATE, require
 from .._listening import named
-from . import Model, accelerate
 from .bypass import Bypass
 from .fallback import TRACED
 from .mode import Mode
 from .report import Report
+
+Model = TypeVar("Model", bound=Callable[..., Any])
+
+
+def _pickled(model: Any) -> tuple[Any, ...]:
+    """A pickle names the public function, which is all that later releases promise to keep."""
+    return sys.modules["stridewise"].accelerate, (model,)
 
 
 @named("accelerate")
@@ -27,6 +34,9 @@ def check_torch() -> None:
 
 
 def accelerated(model: Callable[..., Any], report: bool) -> Any:
+    if not callable(model) or isinstance(model, type):
+        what = f"the class {model.__name__}" if isinstance(model, type) else type(model).__name__
+        raise DTypeError(f"takes a torch module or a function, not {what}", op="accelerate")
     if isinstance(model, _ModuleHandle):
         model = model._stridewise_module
     elif isinstance(model, Function):
@@ -85,7 +95,8 @@ class Block:
             mode.__exit__(*error)
 
     def __call__(self, model: Model) -> Model:
-        return accelerate(model, report=self._report is not None)
+        handle: Model = accelerated(model, self._report is not None)
+        return handle
 
 
 class Function:
@@ -112,7 +123,7 @@ class Function:
             name.split("."),
             sys.modules.get(self.__module__),
         )
-        return name if found is self else (accelerate, (self.__wrapped__,))
+        return name if found is self else _pickled(self.__wrapped__)
 
     def __prepare_scriptable__(self) -> Any:
         return self.__wrapped__
@@ -165,13 +176,13 @@ class _ModuleHandle(nn.Module):  # type: ignore[misc]
             )
 
     def __copy__(self) -> Any:
-        return accelerate(copy.copy(self._stridewise_module))
+        return accelerated(copy.copy(self._stridewise_module), False)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
-        return accelerate(copy.deepcopy(self._stridewise_module, memo))
+        return accelerated(copy.deepcopy(self._stridewise_module, memo), False)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return accelerate, (self._stridewise_module,)
+        return _pickled(self._stridewise_module)
 
     def __prepare_scriptable__(self) -> Any:
         return self._stridewise_module

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .. import _native as native
-from .._api.by_key import read_in_memory
+from .._api.keys import read_in_memory
 from .._backends.cpu import CPU
 from .._backends.cpu.reductions import reducer_code
 from .._backends.sorted_index import SortedIndex, unsorted

@@ -11,12 +11,11 @@ import torch
 from torch import SymBool, SymFloat, SymInt, Tensor
 
 from .._hosts.torch import private
-from .._hosts.untraced import close_doors, untraced
+from .._hosts.torch.untraced import close_doors, untraced
 from .._listening import listening
-from .by_key import Selection
-from .for_torch import flattened
-from .groups import Groups, from_tensor
-from .table import GUARDED, run_guarded
+from .groups import Groups, flattened, from_tensor, introduce_to_torch
+from .keys import KeyedArray
+from .registry import GUARDED, run_guarded
 
 # The arguments that may stay symbolic. Any other number is part of the op's choice of kernel.
 _SIZES = ("size", "dim_size")
@@ -41,7 +40,7 @@ _GROUPS, _SELECTION = "stridewise.Groups", "stridewise.at"
 
 def captured(key: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     first = args[0] if args else kwargs.get("input", kwargs.get("src"))
-    first = first._x if isinstance(first, Selection) else first
+    first = first._x if isinstance(first, KeyedArray) else first
     if isinstance(first, Tensor) and _fits_in_graph([*args, *kwargs.values()]):
         named = {name: _packed(value) for name, value in kwargs.items()}
         return in_graph(key, tuple(_packed(value) for value in args), named)
@@ -49,7 +48,7 @@ def captured(key: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 
 
 def _fits_in_graph(value: Any) -> bool:
-    if isinstance(value, Selection):
+    if isinstance(value, KeyedArray):
         return _fits_in_graph(value._key)
     if isinstance(value, (list, tuple)):  # an older compiler cannot read a union
         return all(_fits_in_graph(item) for item in value)
@@ -62,13 +61,13 @@ def _packed(value: Any) -> Any:
     if isinstance(value, Groups):
         tensors, options = flattened(value)
         return _GROUPS, *tensors, *options
-    return (_SELECTION, value._x, value._key) if isinstance(value, Selection) else value
+    return (_SELECTION, value._x, value._key) if isinstance(value, KeyedArray) else value
 
 
 def _unpacked(value: Any) -> Any:
     tag = value[0] if isinstance(value, tuple) and value and isinstance(value[0], str) else None
     if tag == _SELECTION:
-        return Selection(*value[1:])
+        return KeyedArray(*value[1:])
     return from_tensor(value[1], value[2], _constant(value[3])) if tag == _GROUPS else value
 
 
@@ -98,4 +97,5 @@ def in_graph(key: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     return result
 
 
+introduce_to_torch()
 close_doors()

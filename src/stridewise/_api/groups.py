@@ -1,8 +1,9 @@
 """`Groups`: an index that is checked and sorted once."""
 
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
-from importlib import import_module
+from functools import cache
 from typing import Any, NoReturn
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from .._backends.sorted_index import SortedIndex, sort_index, sorted_again, sorted_from_offsets
 from .._errors import ArgumentError, ShapeError, StorageError
 from .._hosts import NUMPY, host_of
-from .._hosts.untraced import untraced
+from .._hosts.torch.untraced import untraced
 from .._listening import named
 from .._native.reuse import empty_cache
 from .._primitives.entries import checked_group_count
@@ -78,9 +79,25 @@ def _largest(values: Array, ignored: int | None) -> int:
 
 
 def introduce_to_torch() -> None:
-    """Only if the user has imported it already, since that takes seconds."""
+    """Tell torch what it must know to load a checkpoint or an exported program, or to export a
+    model that takes a `Groups`. Only if the user has imported it, since that takes seconds."""
     if sys.modules.get("torch"):
-        import_module(".for_torch", __package__)
+        _register_with_torch()
+
+
+@cache
+def _register_with_torch() -> None:
+    # A torch that is too old for any of this must not keep anyone from using our other features.
+    with suppress(ImportError, AttributeError):
+        import torch
+
+        torch.serialization.add_safe_globals([Groups, bytes])  # an empty index is `bytes()`
+        from .._backends import registered  # noqa: F401
+        from .._hosts.torch.private import register_container
+
+        register_container(
+            Groups, flattened, lambda leaves, options: from_tensor(*leaves, *options)
+        )
 
 
 @named("Groups")
@@ -203,6 +220,15 @@ class TracedIndex:
     index: Any  # a tensor
     size: int
     ignored: int | None
+
+
+def flattened(groups: Groups) -> tuple[list[Any], list[Any]]:
+    """Its index, as a tensor over the same memory, and its options."""
+    import torch
+
+    data: Any = groups._sorted
+    index = data.index if isinstance(data, TracedIndex) else torch.from_numpy(data.writable_index)
+    return [index], [data.size, data.ignored]
 
 
 def from_tensor(index: Any, size: int, ignored: int | None) -> Groups:

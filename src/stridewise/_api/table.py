@@ -1,50 +1,21 @@
-"""The table from each public op's name to its primitive, and the door that all calls pass."""
+"""The wrapper that makes a function an entry point of the library."""
 
 import sys
 from collections.abc import Callable
 from functools import wraps
 from types import FunctionType
-from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar, cast
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from .._errors import StridewiseError
-from .._hosts.untraced import COMPILER, DOORS, is_being_traced, may_be_traced, untraced
-from .._listening import claim, listeners, named, report
+from .._hosts.torch.untraced import COMPILER, DOORS, is_being_traced, may_be_traced, untraced
+from .._listening import claim, listeners
 from .._native.reuse import empty_cache
 from .._primitives.primitive import Primitive
+from .registry import GUARDED, OPERATIONS, Guarded, Operation, run_guarded
 from .result_types import Function
 
 P = ParamSpec("P")
 F = TypeVar("F", bound=Callable[..., Any])
-
-
-class Operation(NamedTuple):
-    function: Callable[..., Any]
-    primitive: Primitive | None  # with the options that the name fixes, and defaults for the rest
-
-
-# `Tensor` has each of these as a method, and `explain` draws those whose primitive it knows.
-OPERATIONS: dict[str, Operation] = {}
-
-
-class Guarded(NamedTuple):
-    """What lies behind a door."""
-
-    function: Callable[..., Any]
-    name: str
-    watched: bool
-
-    def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if self.watched:
-            return report(self.function, self.name, args, kwargs)
-        return named(self.name)(self.function)(*args, **kwargs)
-
-
-# By qualified name, since a compiled graph can hold only tensors and literals.
-GUARDED: dict[str, Guarded] = {}
-
-
-def run_guarded(key: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    return GUARDED[key].run(args, kwargs)
 
 
 def door(name: str, *, watched: bool = True) -> Callable[[F], F]:

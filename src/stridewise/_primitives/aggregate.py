@@ -5,7 +5,7 @@ A term is `weight[e] * src[take[e]]`. With `skipna`, one that is NaN, NaT or mas
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -43,13 +43,10 @@ from .._rules.reducers import (
 )
 from .._rules.shapes import Shape, broadcast_shape, replaced
 from .._rules.symbols import surely
-from .aggregate_gradients import aggregate_gradients
+from .aggregate_gradients import aggregate_gradients, is_by_term
+from .algebra import Algebra, Value
 from .entries import check_one_group_each, entry_count, entry_dim, lined_up
-from .primitive import Bounds, Names, Plan, Primitive, Role, Spec, Value, Values
-from .statistics_gradients import is_by_term, statistics_gradients
-
-if TYPE_CHECKING:
-    from .algebra import Algebra
+from .primitive import Bounds, Names, Plan, Primitive, Role, Spec, Values
 
 
 @dataclass(frozen=True, eq=False)
@@ -212,14 +209,14 @@ class Aggregate(Primitive):
         return shape, bounds
 
     @property
-    def _has_scatters_gradient(self) -> bool:
+    def has_scatters_gradient(self) -> bool:
         return self.is_like_scatter and self.dtype is None
 
     @cached_property
     def recorded(self) -> Self:
         if self.return_arg or self.reducer.slope not in (Slope.WINNER, Slope.END):
             return self
-        return self.along(self.dim, return_arg=True, narrow_arg=self._has_scatters_gradient)
+        return self.along(self.dim, return_arg=True, narrow_arg=self.has_scatters_gradient)
 
     def needs(self, wanted: Names) -> Names:
         if is_by_term(self):
@@ -234,10 +231,9 @@ class Aggregate(Primitive):
         return frozenset(needed)
 
     def gradients(
-        self, xp: "Algebra", plan: Plan, grad: Value, saved: Values, wanted: Names
+        self, xp: Algebra, plan: Plan, grad: Value, saved: Values, wanted: Names
     ) -> Values:
-        formula = aggregate_gradients if self._has_scatters_gradient else statistics_gradients
-        return formula(xp, plan, grad, saved, wanted)
+        return aggregate_gradients(xp, plan, grad, saved, wanted)
 
 
 AGGREGATE = Aggregate("aggregate")

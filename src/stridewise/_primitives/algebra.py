@@ -5,30 +5,36 @@ They may also use an array's operators, slices, `reshape` and `conj`.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 from .._rules.index_rule import BY_ROW, IndexRule
 from .._rules.reducers import PROD, SUM, Reducer
 from .._rules.shapes import Shape
-from .aggregate import AGGREGATE
-from .gather import GATHER
-from .primitive import Primitive, Value
-from .scatter import SCATTER
 
-# Runs a primitive on its operands, in a way that the host can differentiate again.
-Run = Callable[[Primitive, tuple[Any, ...]], Any]
+# An array of whichever kind the gradients are computed on.
+Value: TypeAlias = Any
+
+
+class Primitives(NamedTuple):
+    """How to run a primitive so that the framework can differentiate it again, and the three that
+    most gradients need. They are handed in, since their own gradients need an `Algebra`."""
+
+    run: Callable[[Any, tuple[Any, ...]], Any]
+    gather: Any
+    scatter: Any
+    aggregate: Any
 
 
 class Algebra(ABC):
     int64: Any
 
-    def __init__(self, run: Run) -> None:
-        self.run = run
+    def __init__(self, primitives: Primitives) -> None:
+        self.run, self._gather, self._scatter, self._aggregate = primitives
 
     def gather(self, table: Value, dim: int, index: Value, rule: IndexRule = BY_ROW) -> Value:
         """An ignored entry gets 0."""
         fill = () if rule.ignored is None else (0,)
-        return self.run(GATHER.along(dim, rule=rule), (table, index, *fill))
+        return self.run(self._gather.along(dim, rule=rule), (table, index, *fill))
 
     def product(self, x1: Value, x2: Value) -> Value:
         """Of two large arrays of one shape and dtype."""
@@ -45,7 +51,7 @@ class Algebra(ABC):
     ) -> Value:
         """A source that is a Python number stands for every entry."""
         scalar = isinstance(source, int)
-        primitive = SCATTER.along(dim, rule=rule, reducer=reducer, scalar_source=scalar)
+        primitive = self._scatter.along(dim, rule=rule, reducer=reducer, scalar_source=scalar)
         return self.run(primitive, (start, index, source, None))
 
     def aggregate(
@@ -60,7 +66,7 @@ class Algebra(ABC):
         ignored_group: int | None = None,
         ignored_take: int | None = None,
     ) -> Value:
-        primitive = AGGREGATE.along(
+        primitive = self._aggregate.along(
             dim, reducer=reducer, size=size, ignored_group=ignored_group, ignored_take=ignored_take
         )
         fill = self.full((), int(reducer is PROD), src.dtype)

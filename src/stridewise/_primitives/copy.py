@@ -1,13 +1,11 @@
 """A copy in C order."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from .._rules.dtypes import check_movable
-from .primitive import Names, Plan, Primitive, Role, Spec, Value, Values
-
-if TYPE_CHECKING:
-    from .algebra import Algebra
+from .algebra import Algebra, Value
+from .primitive import Names, Plan, Primitive, Role, Spec, Values
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +22,7 @@ class Copy(Primitive):
         return self._planned(0, (input,), input)
 
     def gradients(
-        self, xp: "Algebra", plan: Plan, grad: Value, saved: Values, wanted: Names
+        self, xp: Algebra, plan: Plan, grad: Value, saved: Values, wanted: Names
     ) -> Values:
         return {"input": grad}
 

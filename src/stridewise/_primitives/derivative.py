@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from operator import itemgetter
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from .._rules.shapes import Shape
-from .algebra import Algebra, Run
-from .primitive import Plan, Primitive, Role, Value
+from .aggregate import AGGREGATE
+from .algebra import Algebra, Primitives, Value
+from .gather import GATHER
+from .primitive import Plan, Primitive, Role
+from .scatter import SCATTER
 
 Picker: TypeAlias = Callable[[tuple[Value, ...]], tuple[Value, ...]]
 
@@ -18,8 +21,8 @@ class Derivative:
     followed by the results.
     """
 
-    def __init__(self, plan: Plan, tracked: tuple[bool, ...], run: Run) -> None:
-        self.plan, self._run = plan, run
+    def __init__(self, plan: Plan, tracked: tuple[bool, ...], run: Callable[..., Any]) -> None:
+        self.plan, self._primitives = plan, Primitives(run, GATHER, SCATTER, AGGREGATE)
         self.primitive: Primitive = plan.primitive
         operands, outputs = list(self.primitive.roles), ["result", "arg"][: len(plan.results)]
         self._wanted = frozenset(name for name, on in zip(operands, tracked, strict=True) if on)
@@ -42,12 +45,14 @@ class Derivative:
         return spec is not None and (spec.presorted or self.primitive.roles[name] is Role.FACTOR)
 
     def gradients(
-        self, algebra: Callable[[Run], Algebra], grad: Value, kept: Sequence[Value]
+        self, algebra: Callable[[Primitives], Algebra], grad: Value, kept: Sequence[Value]
     ) -> list[Value]:
         """One for each input, in its shape, or None if it is not tracked. `kept` holds what was
         saved, and then the constants."""
         saved = dict(zip(self.saved + self.constants, kept, strict=True))
-        found = self.primitive.gradients(algebra(self._run), self.plan, grad, saved, self._wanted)
+        found = self.primitive.gradients(
+            algebra(self._primitives), self.plan, grad, saved, self._wanted
+        )
         return [
             _shaped(found[name], self.plan.shape(name)) if name in self._wanted else None
             for name in self.inputs

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from .._errors import ShapeError
 from .._rules.dtypes import check_integers, check_matching, check_movable
@@ -10,10 +9,8 @@ from .._rules.index_rule import BY_ELEMENT, IndexRule
 from .._rules.labels import Axes, columns_and
 from .._rules.reducers import SUM
 from .._rules.shapes import wrap_dim
-from .primitive import Bounds, Names, Plan, Primitive, Role, Spec, Value, Values
-
-if TYPE_CHECKING:
-    from .algebra import Algebra
+from .algebra import Algebra, Value
+from .primitive import Bounds, Names, Plan, Primitive, Role, Spec, Values
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +43,7 @@ class Gather(Primitive):
         return frozenset({"index"})
 
     def gradients(
-        self, xp: "Algebra", plan: Plan, grad: Value, saved: Values, wanted: Names
+        self, xp: Algebra, plan: Plan, grad: Value, saved: Values, wanted: Names
     ) -> Values:
         zeros = xp.full(plan.shape("input"), 0, grad.dtype)
         return {"input": xp.scatter(zeros, self.dim, saved["index"], grad, self.rule, SUM)}

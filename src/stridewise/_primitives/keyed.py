@@ -7,7 +7,7 @@ as one. A backend combines the index arrays as it goes, so that no flat index ne
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -18,13 +18,11 @@ from .._rules.keys import Key
 from .._rules.reducers import ASSIGN, REDUCERS, SUM, Reducer, Slope, refuse_reducer
 from .._rules.shapes import Shape, broadcast_shape, is_empty
 from .._rules.symbols import surely
+from .algebra import Algebra, Value
 from .gather import check_fill, fill_role
 from .last_entry import LAST_ENTRY
-from .primitive import Bounds, Names, Plan, Primitive, Role, Spec, Value, Values
+from .primitive import Bounds, Names, Plan, Primitive, Role, Spec, Values
 from .scatter_gradients import gradients_by_row
-
-if TYPE_CHECKING:
-    from .algebra import Algebra
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,14 +71,14 @@ class Keyed(Primitive):
         # Broadcast to nothing, an index names nothing, and so has no values to be wrong.
         return self.key.around(common), [] if is_empty(common) else bounds
 
-    def _gather(self, xp: "Algebra", table: Value, saved: Values) -> Value:
+    def _gather(self, xp: Algebra, table: Value, saved: Values) -> Value:
         indices = (saved[name] for name in self.indices)
         fill = () if self.ignored is None else (0,)
         primitive = KEYED_GATHER.along(0, key=self.key, ignored=self.ignored)
         return xp.run(primitive, (table, *indices, *fill))
 
     def _scatter(
-        self, xp: "Algebra", start: Value, values: Value, reducer: Reducer, saved: Values
+        self, xp: Algebra, start: Value, values: Value, reducer: Reducer, saved: Values
     ) -> Value:
         primitive = KEYED_SCATTER.along(0, key=self.key, ignored=self.ignored, reducer=reducer)
         return xp.run(primitive, (start, values, *(saved[name] for name in self.indices)))
@@ -101,7 +99,7 @@ class KeyedGather(Keyed):
         return frozenset(self.indices)
 
     def gradients(
-        self, xp: "Algebra", plan: Plan, grad: Value, saved: Values, wanted: Names
+        self, xp: Algebra, plan: Plan, grad: Value, saved: Values, wanted: Names
     ) -> Values:
         zeros = xp.full(plan.shape("input"), 0, grad.dtype)
         return {"input": self._scatter(xp, zeros, grad, SUM, saved)}
@@ -132,7 +130,7 @@ class KeyedScatter(Keyed):
         return frozenset([*self.indices, *(["input", "values", "result"] if reads_values else [])])
 
     def gradients(
-        self, xp: "Algebra", plan: Plan, grad: Value, saved: Values, wanted: Names
+        self, xp: Algebra, plan: Plan, grad: Value, saved: Values, wanted: Names
     ) -> Values:
         shape = self.key.around(self.index_shape(plan))
         if self.reducer.slope is Slope.LINEAR or is_empty(shape):
@@ -147,7 +145,7 @@ class KeyedScatter(Keyed):
         return {"input": to_input, "values": to_values.real if is_real else to_values}
 
     def _through_entries(
-        self, xp: "Algebra", plan: Plan, grad: Value, saved: Values, wanted: Names
+        self, xp: Algebra, plan: Plan, grad: Value, saved: Values, wanted: Names
     ) -> tuple[Value, Value]:
         """Each entry takes a copy of its slot, and entries that share a slot use the last one's.
         On those copies, this is a plain scatter by row."""
@@ -174,7 +172,7 @@ class KeyedScatter(Keyed):
             to_input = self._scatter(xp, grad, named.reshape(shape), ASSIGN, saved)
         return to_input, found["source"].reshape(shape) if "values" in wanted else None
 
-    def _slots(self, xp: "Algebra", index_shape: Shape, saved: Values) -> Value:
+    def _slots(self, xp: Algebra, index_shape: Shape, saved: Values) -> Value:
         """The index arrays as one flat index."""
         indices = [xp.astype(saved[name], xp.int64) for name in self.indices]
         slots: Any = xp.zeros(index_shape, xp.int64)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 from .._errors import DTypeError, ShapeError
 from .._rules.dtypes import Array, DType, same_dtype
@@ -13,12 +13,8 @@ from .._rules.labels import Axes
 from .._rules.literals import fit
 from .._rules.options import as_integer
 from .._rules.shapes import Shape
+from .algebra import Algebra, Value
 
-if TYPE_CHECKING:
-    from .algebra import Algebra
-
-# An array of whichever kind the gradients are computed on.
-Value: TypeAlias = Any
 Names: TypeAlias = frozenset[str]
 Values: TypeAlias = Mapping[str, Value]
 
@@ -126,7 +122,7 @@ class Primitive:
         return frozenset()
 
     def gradients(
-        self, xp: "Algebra", plan: Plan, grad: Value, saved: Values, wanted: Names
+        self, xp: Algebra, plan: Plan, grad: Value, saved: Values, wanted: Names
     ) -> Values:
         """By name, at least those `wanted`, each with its operand's number of elements.
 

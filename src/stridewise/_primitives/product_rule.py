@@ -9,13 +9,10 @@ because its own derivative is not 0: so the second order is exact too.
 import operator
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from .._rules.reducers import PROD, SUM, Reducer
-from .primitive import Value
-
-if TYPE_CHECKING:
-    from .algebra import Algebra
+from .algebra import Algebra, Value
 
 
 class Factor(NamedTuple):
@@ -29,7 +26,7 @@ class Factor(NamedTuple):
 
 
 def product_gradients(
-    xp: "Algebra", grad: Value, result: Value, factors: Sequence[Factor]
+    xp: Algebra, grad: Value, result: Value, factors: Sequence[Factor]
 ) -> list[Value]:
     def total(reducer: Reducer, of: Callable[[Value], Value]) -> Value:
         parts = (factor.collect(of(factor.values), reducer) for factor in factors)

@@ -4,16 +4,14 @@ It is the gradient of an aggregate's weight, and its own gradients are aggregate
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from .._errors import ShapeError
 from .._rules.dtypes import check_matching
 from .._rules.shapes import Shape, replaced
+from .algebra import Algebra, Value
 from .entries import entry_count, lined_up
-from .primitive import Bounds, Names, Plan, Primitive, Role, Spec, Value, Values
-
-if TYPE_CHECKING:
-    from .algebra import Algebra
+from .primitive import Bounds, Names, Plan, Primitive, Role, Spec, Values
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +52,7 @@ class RowDot(Primitive):
         return frozenset(self.roles)
 
     def gradients(
-        self, xp: "Algebra", plan: Plan, grad: Value, saved: Values, wanted: Names
+        self, xp: Algebra, plan: Plan, grad: Value, saved: Values, wanted: Names
     ) -> Values:
         ignored = {"left": self.ignored_left, "right": self.ignored_right}
 

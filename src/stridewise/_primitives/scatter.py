@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import ClassVar, Self
 
 from .._errors import DTypeError, ShapeError
 from .._rules.dtypes import check_integers, check_matching
@@ -10,11 +10,9 @@ from .._rules.index_rule import BY_ELEMENT, IndexRule
 from .._rules.labels import ENTRY, Axes, columns_and
 from .._rules.reducers import ASSIGN, REDUCERS, Reducer, Slope, refuse_reducer
 from .._rules.shapes import wrap_dim
-from .primitive import Bounds, Names, Plan, Primitive, Role, Spec, Value, Values
+from .algebra import Algebra, Value
+from .primitive import Bounds, Names, Plan, Primitive, Role, Spec, Values
 from .scatter_gradients import scatter_gradients
-
-if TYPE_CHECKING:
-    from .algebra import Algebra
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +73,7 @@ class Scatter(Primitive):
         return frozenset({"index", "input", "source", "result"})
 
     def gradients(
-        self, xp: "Algebra", plan: Plan, grad: Value, saved: Values, wanted: Names
+        self, xp: Algebra, plan: Plan, grad: Value, saved: Values, wanted: Names
     ) -> Values:
         return scatter_gradients(xp, plan, grad, saved, wanted)
 

@@ -2,25 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from .._rules.index_rule import IndexRule, nowhere_if
 from .._rules.reducers import ASSIGN, PROD, SUM, Reducer, Slope
 from .._rules.shapes import Shape, corner, is_empty, lying_along
 from .._rules.symbols import surely
+from .algebra import Algebra, Value
 from .last_entry import LAST_ENTRY
-from .primitive import Names, Plan, Value, Values
+from .primitive import Names, Plan, Values
 from .product_rule import Factor, product_gradients
 
-if TYPE_CHECKING:
-    from .algebra import Algebra
-    from .scatter import Scatter
 
-
-def scatter_gradients(
-    xp: "Algebra", plan: Plan, grad: Value, saved: Values, wanted: Names
-) -> Values:
-    op: Scatter = plan.primitive
+def scatter_gradients(xp: Algebra, plan: Plan, grad: Value, saved: Values, wanted: Names) -> Values:
+    op = plan.primitive
     source_shape = plan.shape("source")
     if is_empty(plan.shape("index")):
         return {"input": grad, "source": xp.zeros(source_shape, grad.dtype)}
@@ -56,7 +50,7 @@ def scatter_gradients(
 
 
 def gradients_by_row(
-    xp: "Algebra",
+    xp: Algebra,
     reducer: Reducer,
     dim: int,
     index: Value,
@@ -75,7 +69,7 @@ def gradients_by_row(
 class _Routes:
     """The ways between a scatter's table and its entries."""
 
-    xp: "Algebra"
+    xp: Algebra
     dim: int
     rule: IndexRule
     reducer: Reducer
@@ -180,7 +174,7 @@ def _product(routes: _Routes, wanted: Names, **values: Value) -> Values:
     return {"input": to_input, "source": to_source}
 
 
-def _widened(xp: "Algebra", values: Values) -> list[Value]:
+def _widened(xp: Algebra, values: Values) -> list[Value]:
     return [xp.widen(values[name]) for name in ("grad", "input", "source", "result")]
 
 

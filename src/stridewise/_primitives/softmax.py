@@ -1,7 +1,7 @@
 """The softmax, or its logarithm, of the entries of each group along a dim."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from .._errors import DTypeError
 from .._rules.dtypes import is_float
@@ -9,11 +9,9 @@ from .._rules.index_rule import BY_ROW
 from .._rules.labels import ENTRY, Axes, columns_and
 from .._rules.reducers import TOTAL
 from .._rules.shapes import lying_along
+from .algebra import Algebra, Value
 from .entries import check_one_group_each, entry_count, entry_dim
-from .primitive import Bounds, Names, Plan, Primitive, Role, Spec, Value, Values
-
-if TYPE_CHECKING:
-    from .algebra import Algebra
+from .primitive import Bounds, Names, Plan, Primitive, Role, Spec, Values
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +37,7 @@ class GroupSoftmax(Primitive):
         return frozenset({"groups", "result"})
 
     def gradients(
-        self, xp: "Algebra", plan: Plan, grad: Value, saved: Values, wanted: Names
+        self, xp: Algebra, plan: Plan, grad: Value, saved: Values, wanted: Names
     ) -> Values:
         groups, result, grad = saved["groups"], xp.widen(saved["result"]), xp.widen(grad)
         if self.ignored is not None:

@@ -9,14 +9,12 @@ The sum is linear in each, so the primitive's own gradients are the same primiti
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from .._rules.dtypes import widened
 from .._rules.shapes import Shape
-from .primitive import Names, Plan, Primitive, Role, Spec, Value, Values
-
-if TYPE_CHECKING:
-    from .algebra import Algebra
+from .algebra import Algebra, Value
+from .primitive import Names, Plan, Primitive, Role, Spec, Values
 
 _FACTORS = ("table", "src", "weight")
 
@@ -49,7 +47,7 @@ class Winners(Primitive):
         return frozenset(self.roles)
 
     def gradients(
-        self, xp: "Algebra", plan: Plan, grad: Value, saved: Values, wanted: Names
+        self, xp: Algebra, plan: Plan, grad: Value, saved: Values, wanted: Names
     ) -> Values:
         def towards(name: str) -> Value:
             operands = {**saved, self.towards: grad, name: None}

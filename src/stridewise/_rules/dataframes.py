@@ -55,17 +55,22 @@ _ADVICE = {
 }
 
 
+def library_of(value: Any) -> str:
+    """Of a column, a frame or a labelled array, or else "". No library is imported to find out."""
+    kind: Any = type(value)
+    return _library_of_class(kind)
+
+
 @cache
-def library_of(kind: type) -> str | None:
-    """Of a class of column, frame or labelled array. No library is imported to find out."""
+def _library_of_class(kind: Any) -> str:
     libraries = (base.__module__.partition(".")[0] for base in kind.__mro__)
-    found = next((name for name in libraries if name in _ADVICE or name == "xarray"), None)
-    return found if hasattr(kind, "__array__") and hasattr(kind, "__len__") else None
+    found = next((name for name in libraries if name in _ADVICE or name == "xarray"), "")
+    return found if hasattr(kind, "__array__") and hasattr(kind, "__len__") else ""
 
 
 def _unwrapped(value: Any) -> Any:
     """An array of xarray's may hold one of pandas'."""
-    is_xarray = library_of(type(value)) == "xarray"
+    is_xarray = library_of(value) == "xarray"
     return (
         value.data
         if is_xarray and not isinstance(getattr(value, "dtype", None), np.dtype | None)
@@ -75,16 +80,16 @@ def _unwrapped(value: Any) -> Any:
 
 def is_dataframe(value: Any) -> bool:
     """A frame, or one column."""
-    return library_of(type(_unwrapped(value))) in _ADVICE
+    return library_of(_unwrapped(value)) in _ADVICE
 
 
 def _advice(value: Any) -> _Advice:
-    return _ADVICE[library_of(type(_unwrapped(value))) or ""]
+    return _ADVICE[library_of(_unwrapped(value))]
 
 
 def _is_numpy_inside(value: Any) -> bool:
     """Whether pandas holds it in one dtype of NumPy's, and so can lend it as it is."""
-    if library_of(type(value)) != "pandas":
+    if library_of(value) != "pandas":
         return False
     dtypes = set(value.dtypes) if value.ndim == 2 else {value.dtype}
     return len(dtypes) <= 1 and all(isinstance(x, np.dtype) and not x.hasobject for x in dtypes)
@@ -99,7 +104,7 @@ def _columns(value: Any) -> list["Series[Any]"]:
     import narwhals.stable.v2 as nw
 
     value = _unwrapped(value)
-    library, is_frame = library_of(type(value)), _is_frame(value)
+    library, is_frame = library_of(value), _is_frame(value)
     if library == "pandas":
         series = sys.modules["pandas"].Series
         columns = [x for _, x in value.items()] if is_frame else [series(value, copy=False)]

@@ -19,12 +19,8 @@ def columns_and(key: Hashable, dim: int, rank: int) -> Axes:
 
 def is_labelled(value: Any) -> bool:
     """A Series, a DataFrame or an array of xarray's."""
-    kind = type(value)
-    return (
-        hasattr(kind, "ndim")
-        and library_of(kind) in ("pandas", "xarray")
-        and (hasattr(kind, "axes") or hasattr(kind, "dims"))
-    )
+    has_axes = hasattr(type(value), "axes") or hasattr(type(value), "dims")
+    return has_axes and hasattr(type(value), "ndim") and library_of(value) in ("pandas", "xarray")
 
 
 class _Axis(NamedTuple):
@@ -34,7 +30,7 @@ class _Axis(NamedTuple):
 
     @property
     def name(self) -> Hashable:
-        return self.array.dims[self.dim] if library_of(type(self.array)) == "xarray" else None
+        return self.array.dims[self.dim] if library_of(self.array) == "xarray" else None
 
     @property
     def index(self) -> Any:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any, Self
 
-from .._api.by_key import read_in_memory
+from .._api.keys import read_in_memory
 from .._backends.cpu import copy_into
 from .._dispatch import run
 from .._errors import DTypeError

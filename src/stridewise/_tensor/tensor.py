@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from .._api.table import OPERATIONS
+from .._api.registry import OPERATIONS
 from .._hosts import Host, register
 from .._hosts.host import Allocator, Operands
 from .._listening import named

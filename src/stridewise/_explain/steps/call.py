@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._api.by_key import Selection
 from ..._api.groups import Groups, unwrapped
-from ..._api.table import OPERATIONS
+from ..._api.keys import KeyedArray
+from ..._api.registry import OPERATIONS
 from ..._rules.reducers import ASSIGN, PROD, STATISTICS, SUM, Reducer, reducer_named
 from ..._rules.shapes import Shape
 from .inspection import shape_of
@@ -48,7 +48,7 @@ class Call(NamedTuple):
     def bind(
         cls, library: Library, op: str, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> "Call":
-        if args and type(args[0]) is Selection:
+        if args and isinstance(args[0], KeyedArray):
             args = args[0]._x, args[0]._key, *args[1:]
         family, parameters, like, defaults = _overload(library, op, args, kwargs)
         given = dict(zip(parameters, args, strict=False))

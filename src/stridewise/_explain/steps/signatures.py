@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from ..._api.table import OPERATIONS
+from ..._api.registry import OPERATIONS
 from ..._primitives.aggregate import Aggregate
 from ..._primitives.gather import Gather
 from ..._primitives.scatter import Scatter

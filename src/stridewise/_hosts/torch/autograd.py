@@ -9,18 +9,18 @@ import torch
 from torch import Tensor
 
 from ..._native.reuse import SMALLEST_KEPT
-from ..._primitives.algebra import Algebra, Run
+from ..._primitives.algebra import Algebra, Primitives
 from ..._primitives.copy import COPY
 from ..._rules.shapes import Shape
-from ..untraced import untraced
 from . import private
+from .untraced import untraced
 
 
 class TorchAlgebra(Algebra):
     int64 = torch.int64
 
-    def __init__(self, device: torch.device, run: Run) -> None:
-        super().__init__(run)
+    def __init__(self, device: torch.device, primitives: Primitives) -> None:
+        super().__init__(primitives)
         self._device = device
 
     def product(self, x1: Tensor, x2: Tensor) -> Tensor:

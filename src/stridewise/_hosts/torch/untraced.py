@@ -45,7 +45,7 @@ def untraced(function: Callable[..., R], *args: Any) -> R:
 
 def close_doors() -> None:
     global _shield
-    from .torch.private import never_compile
+    from .private import never_compile
 
     shield = sys.modules["torch"].compiler.disable(_call)
     shield(never_compile, *DOORS, untraced.__code__)
