@@ -49,3 +49,9 @@ def python_scalar(value: Any) -> Any:
     if value.dtype.kind in "Mm":  # whose `item` can be a bare count of nanoseconds
         raise DTypeError(f"a Tensor holds numbers, not {value.dtype}")
     return value.item()
+
+
+def shape_of(other: Any) -> Ints:
+    if not hasattr(other, "shape"):
+        raise DTypeError(f"other must be a tensor or an array, not {type(other).__name__}")
+    return integers("shape", (tuple(other.shape),))

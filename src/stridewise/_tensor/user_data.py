@@ -5,12 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from .._api.keys import read_in_memory
 from .._errors import DTypeError, ShapeError
 from .._hosts import borrow
 from .._rules.dtypes import Array, DType
+from .._rules.keys import Key, KeyTypeError, Mask, Positions, read_key
 from .._rules.literals import refuse_endless
 from .._rules.rich_arrays import refuse_rich, refuse_rich_items
-from .promotion import DEFAULTS, Category, as_dtype, cast, category_of, float32, promote
+from .._rules.shapes import Shape, broadcast_shape
+from .arguments import integer
+from .promotion import DEFAULTS, Category, as_dtype, cast, category_of, float32, int64, promote
 
 NESTED = (list, tuple, range)
 NUMBERS = (bool, int, float, complex, np.generic)
@@ -75,3 +79,31 @@ def number_dtype(number: Any) -> DType:
         if isinstance(number, python_type):
             return dtype
     raise DTypeError(f"a Tensor holds numbers, not {type(number).__name__}")
+
+
+def broadcast(values: Array, shape: Shape) -> Array:
+    """`values` repeated to fill a target of `shape`."""
+    if values.shape == shape:
+        return values
+    if broadcast_shape([values.shape, shape]) != shape:
+        raise ShapeError(f"values of shape {values.shape} do not broadcast to shape {shape}")
+    return np.broadcast_to(values, shape)
+
+
+def read_tensor_key(key: Any, shape: Shape) -> tuple[Key, list[Array]]:
+    """A Tensor refuses any integer past 64 bits, here as elsewhere."""
+    for item in key if isinstance(key, tuple) else (key,):
+        if isinstance(item, int) and not isinstance(item, bool):
+            integer("index", item)
+        elif isinstance(item, slice) and isinstance(item.step, int):
+            integer("a slice's step", item.step)
+    return read_key(key, shape, _read_array, torch_rules=True)
+
+
+def _read_array(item: Any) -> Positions | Mask | bool | int:
+    if not isinstance(item, NESTED) and not hasattr(item, "__array__"):
+        raise KeyTypeError(f"a {type(item).__name__} is not an index")
+    array = read(item)
+    return read_in_memory(
+        array.astype(int64) if isinstance(item, NESTED) and not array.size else array
+    )

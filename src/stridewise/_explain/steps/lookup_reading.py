@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._api.by_key import read_in_memory
+from ..._api.keys import read_in_memory
 from ..._hosts import borrow
 from ..._rules.dtypes import Array
 from ..._rules.keys import Mask, Positions, read_key
