@@ -390,7 +390,7 @@ def test_an_unknown_reducer_raises_at_every_level(execute):
         ):
             call()
     with pytest.raises(ValueError, match="reducer"):
-        native.module.reduce(len(REDUCERS), 0, True, x, x, index, None, None)
+        native.module.reduce(x, 0, index, x, reducer=len(REDUCERS))
 
 
 def test_the_cache_of_plans_is_bounded_and_keeps_no_array():

@@ -137,19 +137,19 @@ void define_kernels(nb::module_& m) {
     Array to = array_of(target, writes), from = array_of(source);
     run(work(to), [&] { convert(to, from); });
   });
-  m.def("gather", [](Object out, Object input, int dim, Object index) {
-    Array to = array_of(out, writes), from = array_of(input), by = array_of(index);
-    run(work(to), [&] { gather(to, from, dim, by, {}, Array()); });
-  });
-  m.def("gather_or_fill",
-        [](Object out, Object input, int dim, Object index, Size ignored, Object fill) {
-          Array to = array_of(out, writes), from = array_of(input), by = array_of(index);
-          Array otherwise = array_of(fill);
-          run(work(to), [&] { gather(to, from, dim, by, ignored, otherwise); });
-        });
+  m.def(
+      "gather",
+      [](Object out, Object input, int dim, Object index, Ignored ignored, Object fill) {
+        require(!ignored || !fill.is_none(), "gather: an ignored value needs a fill");
+        Array to = array_of(out, writes), from = array_of(input), by = array_of(index);
+        Array otherwise = array_of(fill);
+        run(work(to), [&] { gather(to, from, dim, by, ignored, otherwise); });
+      },
+      "out"_a, "input"_a, "dim"_a, "index"_a, nb::kw_only(), "ignored"_a = nb::none(),
+      "fill"_a = nb::none());
   m.def(
       "reduce",
-      [](int reducer, int dim, bool include_self, Object target, Object source, Object index,
+      [](Object target, int dim, Object index, Object source, int reducer, bool include_self,
          Object start, Object weight, Ignored ignored, Ignored ignored_take, Object take,
          Object offsets, Object order, Object sorted_take, Object arg, Object sorted_weight) {
         Reduction r;
@@ -172,10 +172,11 @@ void define_kernels(nb::module_& m) {
         run(std::max({work(r.target), work(r.source), work(r.index)}), [&] { reduce(r); });
         return r.met_crowd.load();
       },
-      "reducer"_a, "dim"_a, "include_self"_a, "target"_a, "source"_a, "index"_a, "start"_a.none(),
-      "weight"_a.none(), "ignored"_a = nb::none(), "ignored_take"_a = nb::none(),
-      "take"_a = nb::none(), "offsets"_a = nb::none(), "order"_a = nb::none(),
-      "sorted_take"_a = nb::none(), "arg"_a = nb::none(), "sorted_weight"_a = nb::none());
+      "target"_a, "dim"_a, "index"_a, "source"_a, nb::kw_only(), "reducer"_a,
+      "include_self"_a = true, "start"_a = nb::none(), "weight"_a = nb::none(),
+      "ignored"_a = nb::none(), "ignored_take"_a = nb::none(), "take"_a = nb::none(),
+      "offsets"_a = nb::none(), "order"_a = nb::none(), "sorted_take"_a = nb::none(),
+      "arg"_a = nb::none(), "sorted_weight"_a = nb::none());
   m.attr("holes") = codes<Holes>({{"none", Holes::none}, {"nan", Holes::nan}, {"nat", Holes::nat}});
   m.attr("statistics") = codes<Statistic>({{"count", Statistic::count},
                                            {"sum", Statistic::sum},
@@ -198,7 +199,7 @@ void define_kernels(nb::module_& m) {
                                            {"arg_min", Statistic::arg_min}});
   m.def(
       "summarise",
-      [](nb::list outputs, int dim, Object like, Object source, Object index, Object take,
+      [](nb::list outputs, int dim, Object index, Object source, Object like, Object take,
          Object weight, Object mask, Object start, Ignored ignored, Ignored ignored_take, int holes,
          double correction, Size most_serial, bool fills_with_zero, bool source_is_swapped) {
         auto call = std::make_unique<Statistics>();
@@ -225,7 +226,7 @@ void define_kernels(nb::module_& m) {
         run(std::max({work(call->outputs[0].array), work(call->source), work(call->index)}),
             [&] { summarise(*call); });
       },
-      "outputs"_a, "dim"_a, "like"_a, "source"_a, "index"_a, "take"_a = nb::none(),
+      "outputs"_a, "dim"_a, "index"_a, "source"_a, nb::kw_only(), "like"_a, "take"_a = nb::none(),
       "weight"_a = nb::none(), "mask"_a = nb::none(), "start"_a = nb::none(),
       "ignored"_a = nb::none(), "ignored_take"_a = nb::none(), "holes"_a = 0, "correction"_a = 0.0,
       "most_serial"_a = 0, "fills_with_zero"_a = false, "source_is_swapped"_a = false);
@@ -236,17 +237,19 @@ void define_kernels(nb::module_& m) {
         run(work(values),
             [&] { (wraps ? check_wrapping_index : check_index)(values, limit, ignored); });
       },
-      "index"_a, "limit"_a, "wraps"_a, "ignored"_a = nb::none());
-  m.def("flatten_indices",
-        [](Object out, nb::list indices, Object sizes, Object steps, Object ignored, Size first) {
-          Array slots = array_of(out, writes);
-          std::vector<IndexPart> parts;
-          for (std::size_t k = 0; k < indices.size(); ++k) {
-            parts.push_back({array_of(indices[k]), nb::cast<Size>(sizes[k]),
-                             nb::cast<Size>(steps[k]), nb::cast<Ignored>(ignored[k])});
-          }
-          run(work(slots), [&] { flatten_indices(slots, parts, first); });
-        });
+      "index"_a, "limit"_a, nb::kw_only(), "wraps"_a = false, "ignored"_a = nb::none());
+  m.def(
+      "flatten_indices",
+      [](Object out, nb::list indices, Object sizes, Object steps, Object ignored, Size first) {
+        Array slots = array_of(out, writes);
+        std::vector<IndexPart> parts;
+        for (std::size_t k = 0; k < indices.size(); ++k) {
+          parts.push_back({array_of(indices[k]), nb::cast<Size>(sizes[k]), nb::cast<Size>(steps[k]),
+                           nb::cast<Ignored>(ignored[k])});
+        }
+        run(work(slots), [&] { flatten_indices(slots, parts, first); });
+      },
+      "out"_a, "indices"_a, nb::kw_only(), "sizes"_a, "steps"_a, "ignored"_a, "first"_a);
   m.def("same_index", [](Object copy, Object index) {
     Array kept = array_of(copy), given = array_of(index);
     bool same = false;
@@ -266,14 +269,14 @@ void define_kernels(nb::module_& m) {
               to = array_of(order, writes);
         run(std::max(work(by), work(starts)), [&] { sort_index(by, starts, to, ignored); });
       },
-      "index"_a, "offsets"_a, "order"_a, "ignored"_a = nb::none());
+      "index"_a, "offsets"_a, "order"_a, nb::kw_only(), "ignored"_a = nb::none());
   m.def(
       "last_entry",
       [](Object out, Object index, int dim, Size slots, Ignored ignored) {
         Array to = array_of(out, writes), by = array_of(index);
         run(work(to), [&] { last_entry(to, by, dim, slots, ignored); });
       },
-      "out"_a, "index"_a, "dim"_a, "slots"_a, "ignored"_a = nb::none());
+      "out"_a, "index"_a, "dim"_a, nb::kw_only(), "slots"_a, "ignored"_a = nb::none());
   m.def(
       "softmax_step",
       [](Object out, Object scores, Object table, Object index, int step, Ignored ignored) {
@@ -281,7 +284,7 @@ void define_kernels(nb::module_& m) {
         Array by = array_of(index);
         run(work(to), [&] { softmax_step(to, x, y, by, ignored, SoftmaxStep(step)); });
       },
-      "out"_a, "scores"_a, "table"_a, "index"_a, "step"_a, "ignored"_a = nb::none());
+      "out"_a, "scores"_a, "table"_a, "index"_a, nb::kw_only(), "step"_a, "ignored"_a = nb::none());
   m.def(
       "row_dot",
       [](Object out, int dim, Object left, Object lefts, Object right, Object rights,
@@ -291,8 +294,8 @@ void define_kernels(nb::module_& m) {
         run(std::max(work(to), work(x)),
             [&] { row_dot(to, dim, x, xs, y, ys, left_ignored, right_ignored); });
       },
-      "out"_a, "dim"_a, "left"_a, "lefts"_a, "right"_a, "rights"_a, "left_ignored"_a = nb::none(),
-      "right_ignored"_a = nb::none());
+      "out"_a, "dim"_a, "left"_a, "lefts"_a, "right"_a, "rights"_a, nb::kw_only(),
+      "left_ignored"_a = nb::none(), "right_ignored"_a = nb::none());
 
   m.attr("events") = codes<Event>({{"serial", Event::serial},
                                    {"buckets", Event::buckets},

@@ -13,7 +13,7 @@ def test_an_unknown_reducer_raises(module, slots, entries):
     target, source, index = np.zeros(slots), np.ones(entries), np.zeros(entries, np.int64)
     for code in (-1, max(module.reducers.values()) + 1):
         with pytest.raises(ValueError, match="unknown reducer"):
-            module.reduce(code, 0, True, target, source, index, np.ones(slots), None)
+            module.reduce(target, 0, index, source, reducer=code, start=np.ones(slots))
     assert not target.any()
 
 
@@ -22,7 +22,7 @@ def test_an_unknown_softmax_step_raises(module, entries):
     out, table, index = np.zeros((1, entries, 1)), np.ones((1, 1, 1)), np.zeros(entries, np.int64)
     for code in (-1, max(module.softmax_steps.values()) + 1):
         with pytest.raises(ValueError, match="unknown step"):
-            module.softmax_step(out, out, table, index, code)
+            module.softmax_step(out, out, table, index, step=code)
     assert not out.any()
 
 
@@ -42,5 +42,5 @@ def test_a_malformed_summary_raises(module, change, message):
     call = {"code": module.statistics["var"], "output": np.zeros(3), "dim": 0, "source": np.ones(2)}
     code, output, dim, source = (call | change).values()
     with pytest.raises(ValueError, match=message):
-        module.summarise([(code, output)], dim, np.zeros(0), source, np.zeros(2, np.int64))
+        module.summarise([(code, output)], dim, np.zeros(2, np.int64), source, like=np.zeros(0))
     assert not output.any()

@@ -27,7 +27,7 @@ def test_dot_products_have_the_same_bits_however_the_heads_lie(each_machine, hea
     lefts, rights = rng.integers(9, size=(2, 50))
     results = np.empty((2, 50, heads, 1), np.float32)
     for result, (left, right) in zip(results, (spaced, spaced.copy()), strict=True):
-        native.module.row_dot(result, 0, left, lefts, right, rights, None, None)
+        native.module.row_dot(result, 0, left, lefts, right, rights)
     assert results[0].tobytes() == results[1].tobytes()
     expected = (spaced[0][lefts] * spaced[1][rights]).sum(-1, keepdims=True)
     np.testing.assert_allclose(results[1], expected, atol=1e-5)

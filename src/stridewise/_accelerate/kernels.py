@@ -63,7 +63,7 @@ def is_all_ones(vector: Tensor) -> bool:
     if values[0] != 1 or not values.flags.c_contiguous:
         return False
     with HOST.threads():
-        return bool(native.module.same_bytes(values[1:], values[:-1]))
+        return native.module.same_bytes(values[1:], values[:-1])
 
 
 def index_select(table: Tensor, dim: int, index: Any) -> Tensor:
@@ -97,7 +97,15 @@ def reduce(
         sort = groups.kernel_options(take, scales) if isinstance(groups, SortedIndex) else {}
         code, index = reducer_code(reducer, source.dtype), unsorted(groups)
         native.module.reduce(
-            code, dim, True, result, source, index, first, scales, take=unsorted(take), **sort
+            result,
+            dim,
+            index,
+            source,
+            reducer=code,
+            start=first,
+            weight=scales,
+            take=unsorted(take),
+            **sort,
         )
 
 

@@ -61,7 +61,7 @@ def checked(index: Array, size: int) -> Array | SortedIndex:
     try:
         if found is index:
             with HOST.threads():
-                native.module.check_index(index, size, False, None)
+                native.module.check_index(index, size)
     except IndexError:
         raise IndexRangeError("an index is out of range") from None
     return found

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, TypedDict
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
@@ -17,6 +17,13 @@ from .index_values import out_of_range, readable
 
 # How many weights are looked at to guess whether they are the last call's.
 _SAMPLED_WEIGHTS = 64
+
+
+class SortOptions(TypedDict, total=False):
+    offsets: Array
+    order: Array | None
+    sorted_take: Array
+    sorted_weight: Array | None
 
 
 class _SortedWeights:
@@ -117,10 +124,13 @@ class SortedIndex:
             self._reordered[take] = reordered
         return reordered
 
-    def kernel_options(self, take: Any, weight: Array | None) -> dict[str, Array | None]:
+    def kernel_options(self, take: Any, weight: Array | None) -> SortOptions:
         """What the native reduction takes of this sort: the offsets and the order, and the take
         and the weight in that order if the take is sorted too."""
-        options = {"offsets": self.offsets, "order": None if self.in_order else self.order}
+        options: SortOptions = {
+            "offsets": self.offsets,
+            "order": None if self.in_order else self.order,
+        }
         if isinstance(take, SortedIndex):
             options["sorted_take"] = self.reorder(take)
             # With the weight sorted too, the kernel need not read the order at all.
@@ -154,7 +164,7 @@ def sort_index(given: Array, count: int, ignored: int | None = None) -> SortedIn
     owned = readable(given).astype(np.int64)
     offsets, order = np.empty(count + 1, np.int64), np.empty_like(owned)
     try:
-        native.module.sort_index(owned, offsets, order, ignored)
+        native.module.sort_index(owned, offsets, order, ignored=ignored)
     except IndexError:
         raise out_of_range([(Bounds("index", 0, count, ignored=ignored), given)]) from None
     return SortedIndex(owned, offsets, order, ignored)

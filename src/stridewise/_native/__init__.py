@@ -3,12 +3,14 @@
 import os
 from contextlib import suppress
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
-baseline: Any = import_module("._baseline", __package__)
+from . import _baseline
+
+baseline = _baseline
 # Kernels are looked up as `native.module.<kernel>` on each call, so that tests can run both builds.
-module: Any = baseline
-if baseline.has_avx2():
+module = _baseline
+if not TYPE_CHECKING and baseline.has_avx2():
     with suppress(ModuleNotFoundError):  # a build need not include it
         module = import_module("._avx2", __package__)
 

@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 MOST_KEPT = 1 << 30
 PART_OF_MEMORY = 16
-SMALLEST_KEPT: int = native.module.smallest_kept_block
+SMALLEST_KEPT = native.module.smallest_kept_block
 
 # Each gives back the idle memory of a host that keeps its own.
 on_empty_cache: list[Callable[[], None]] = []
@@ -43,9 +43,7 @@ def keeps(nbytes: int) -> bool:
     """Whether a result of this size, made now, should be kept once it is freed."""
     # A Dask worker spills and pauses by the memory that it sees in use.
     task = getattr(sys.modules.get("distributed.utils"), "thread_state", None)
-    return bool(native.module.keeps(min(nbytes, sys.maxsize))) and not hasattr(
-        task, "execution_state"
-    )
+    return native.module.keeps(min(nbytes, sys.maxsize)) and not hasattr(task, "execution_state")
 
 
 @contextmanager

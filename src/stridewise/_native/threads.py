@@ -39,8 +39,7 @@ def get_num_threads() -> int:
     >>> sw.get_num_threads() >= 1
     True
     """
-    count: int = native.module.get_threads()
-    return count
+    return native.module.get_threads()
 
 
 @contextmanager
@@ -64,7 +63,7 @@ def _default_count() -> int:
     first = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     if first.isdecimal() and int(first) > 0:
         return int(first)
-    cpus: int = native.module.usable_cpus() or os.cpu_count() or 1
+    cpus = native.module.usable_cpus() or os.cpu_count() or 1
     return min([cpus, *cpu_limits()])
 
 

@@ -28,7 +28,7 @@ from ..._rules.reducers import (
     overflowed,
 )
 from ..._rules.shapes import distinct, replaced
-from ..sorted_index import SortedIndex, unsorted
+from ..sorted_index import SortedIndex, SortOptions, unsorted
 from . import large_groups
 from .reductions import in_native_order, reducer_code
 from .results import Compute, Kernel, written_last
@@ -107,15 +107,15 @@ def _can_use_sort(op: Aggregate, groups: Any, take: Any) -> bool:
     return isinstance(take, SortedIndex) and groups.leaves_out_all_that(take)
 
 
-def _sort_options(plan: Plan, groups: Any, take: Any, weight: Any) -> dict[str, Array | None]:
+def _sort_options(plan: Plan, groups: Any, take: Any, weight: Any) -> SortOptions:
     op: Aggregate = plan.primitive
     if not _can_use_sort(op, groups, take):
         return {}
     rows, sorted_take = plan.shape("src")[op.dim], isinstance(take, SortedIndex)
     if take is not None and groups.left_out.size and not (sorted_take and take.size <= rows):
         # The kernel will not meet the takes of the entries that were left out.
-        native.module.check_index(unsorted(take)[groups.left_out], rows, False, op.ignored_take)
-    options: dict[str, Array | None] = groups.kernel_options(take, weight)
+        native.module.check_index(unsorted(take)[groups.left_out], rows, ignored=op.ignored_take)
+    options: SortOptions = groups.kernel_options(take, weight)
     if extra := op.size - groups.size:
         options["offsets"] = np.pad(groups.offsets, (0, extra), "edge")
     return options
@@ -147,12 +147,12 @@ def _by_reduction(plan: Plan, compute: Compute) -> Kernel:
         if arg is not None:
             native.module.copy(arg, np.broadcast_to(np.array(-1, arg.dtype), shape))
         native.module.reduce(
+            result,
+            op.dim,
+            unsorted(groups),
+            src,
             reducer=code,
-            dim=op.dim,
             include_self=_changes_nothing(fill, op.reducer),  # then no empty group need be found
-            target=result,
-            source=src,
-            index=unsorted(groups),
             start=fill[(None,) * (len(shape) - fill.ndim)],
             weight=None if weight is None else weight.reshape(weight_shape),
             ignored=op.ignored_group,

@@ -45,8 +45,10 @@ def group_softmax(plan: Plan, compute: Compute) -> Kernel:
             if not values.flags.c_contiguous:
                 native.module.copy(work, values)
                 values = work
-            operands = [array.reshape(three_dims) for array in (work, values, table)]
-            native.module.softmax_step(*operands, index, steps[name], op.ignored)
+            out, values, table = (array.reshape(three_dims) for array in (work, values, table))
+            native.module.softmax_step(
+                out, values, table, index, step=steps[name], ignored=op.ignored
+            )
 
         peaks = reduced(scores, MAX, -np.inf)
         if not peaks.size or not src.size:  # so any entries are ignored

@@ -89,7 +89,12 @@ class _Entries:
         parts = [_part(index, 0, box) for index in self.indices]
         slots = np.empty(parts[0].shape if parts else (), np.int64)
         native.module.flatten_indices(
-            slots, parts, self.sizes, self.steps, self.ignored, self.first_slot
+            slots,
+            parts,
+            sizes=self.sizes,
+            steps=self.steps,
+            ignored=self.ignored,
+            first=self.first_slot,
         )
         return slots.reshape(-1)
 
@@ -156,7 +161,7 @@ def scatter(plan: Plan) -> Kernel:
 
     def reduce(table: Array, index: Array, values: Array, ignored: int | None = nowhere) -> None:
         source = _as_one_dim(values, dim, len(shape)).astype(dtype, copy=False)
-        native.module.reduce(code, dim, True, table, source, index, None, None, ignored)
+        native.module.reduce(table, dim, index, source, reducer=code, ignored=ignored)
 
     def reduce_by_blocks(table: Array, entries: _Entries, values: Array) -> None:
         as_they_lie = values.dtype == dtype and _merged_stride(values, dim, len(shape)) is not None
@@ -195,7 +200,7 @@ def scatter(plan: Plan) -> Kernel:
 
 def _none_negative(entries: _Entries) -> bool:
     try:
-        native.module.check_index(entries.indices[0], entries.sizes[0], False, entries.ignored[0])
+        native.module.check_index(entries.indices[0], entries.sizes[0], ignored=entries.ignored[0])
     except IndexError:
         return False
     return True

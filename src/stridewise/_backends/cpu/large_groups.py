@@ -38,7 +38,7 @@ def _counts(index: Array, dim: int, size: int, ignored: int | None) -> Array:
     shared = (d != dim and step == 0 for d, step in enumerate(index.strides))
     index = index[tuple(slice(1 if is_shared else None) for is_shared in shared)]
     counts = reuse.empty(replaced(index.shape, dim, size), INT64)
-    native.module.summarise([(_COUNT, counts)], dim, index, index, index, ignored=ignored)
+    native.module.summarise([(_COUNT, counts)], dim, index, index, like=index, ignored=ignored)
     return counts
 
 
@@ -107,9 +107,9 @@ def with_accurate_means(plan: Plan, reduce: Callable[[Array, Sequence[Any]], boo
         native.module.summarise(
             [(_MEAN, work)],
             dim,
-            work,
-            source,
             index,
+            source,
+            like=work,
             start=start,
             ignored=ignored,
             most_serial=MOST_IN_SERIAL_MEAN,

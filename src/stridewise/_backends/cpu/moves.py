@@ -20,12 +20,8 @@ def pick(
     result: Array, table: Array, dim: int, index: Array, ignored: int | None, fill: Sequence[Array]
 ) -> None:
     """`fill` holds one array if there is an ignored value."""
-    if ignored is None:
-        native.module.gather(result, table, dim, index)
-    else:
-        native.module.gather_or_fill(
-            result, table, dim, index, ignored, fill[0].astype(table.dtype)
-        )
+    value = None if ignored is None else fill[0].astype(table.dtype)
+    native.module.gather(result, table, dim, index, ignored=ignored, fill=value)
 
 
 def gather(plan: Plan) -> Kernel:
@@ -48,4 +44,6 @@ def gather(plan: Plan) -> Kernel:
 
 def last_entry(plan: Plan) -> Kernel:
     dim, size, ignored = plan.primitive.dim, plan.primitive.size, plan.primitive.ignored
-    return lambda result, arrays: native.module.last_entry(result, arrays[0], dim, size, ignored)
+    return lambda result, arrays: native.module.last_entry(
+        result, arrays[0], dim, slots=size, ignored=ignored
+    )

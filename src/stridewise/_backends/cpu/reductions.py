@@ -24,8 +24,7 @@ _SLOTS_A_SORTED_ENTRY = 8
 
 
 def reducer_code(reducer: Reducer, dtype: DType) -> int:
-    code: int = native.module.reducers[reducer.kernel_name(dtype)]
-    return code
+    return native.module.reducers[reducer.kernel_name(dtype)]
 
 
 def in_native_order(plan: Plan, kernel: Kernel) -> Kernel:
@@ -52,11 +51,19 @@ def scatter(plan: Plan, compute: Compute) -> Kernel:
     # By element, a smaller index reaches only the leading corner of the input.
     reach = (0,) if 0 in index_shape else replaced(entries, dim, table[dim])
 
-    def reduce(result: Array, arrays: Sequence[Any]) -> Any:
+    def reduce(result: Array, arrays: Sequence[Any]) -> bool:
         input, index, source, alpha = arrays
         start = None if input is result else input
         return native.module.reduce(
-            code, dim, include_self, result, source, index, start, alpha, ignored
+            result,
+            dim,
+            index,
+            source,
+            reducer=code,
+            include_self=include_self,
+            start=start,
+            weight=alpha,
+            ignored=ignored,
         )
 
     usual = large_groups.with_accurate_means(plan, reduce) if op.reducer.averages else reduce
@@ -107,13 +114,14 @@ def _on_named_slices(plan: Plan, compute: Compute, whole: Kernel) -> Kernel:
     def kernel(result: Array, arrays: Sequence[Any]) -> None:
         input, index, source, alpha = arrays
         if input is not result:
-            return whole(result, arrays)
+            whole(result, arrays)
+            return
         slots, places = named_slots(unsorted(index), op.rule.ignored)
         named = native_order(compute(select, input, slots))
         reduced = compute(on_places, named, places, source, alpha)
         stored = reduced.astype(input.dtype, copy=False)
         native.module.reduce(
-            reducer_code(ASSIGN, input.dtype), op.dim, True, input, stored, slots, None, None
+            input, op.dim, slots, stored, reducer=reducer_code(ASSIGN, input.dtype)
         )
 
     return kernel
@@ -142,8 +150,8 @@ def row_dot(plan: Plan) -> Kernel:
             unsorted(lefts),
             right,
             unsorted(rights),
-            op.ignored_left,
-            op.ignored_right,
+            left_ignored=op.ignored_left,
+            right_ignored=op.ignored_right,
         )
 
     return kernel

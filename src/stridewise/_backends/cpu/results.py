@@ -17,7 +17,7 @@ from .overlap import check_target, copied, may_overlap
 # Takes the array to fill, and the operands followed by the arrays for any other results. Its
 # indices are int32, int64 or sorted. If one is bad it raises IndexError, with the result partly
 # written.
-Kernel: TypeAlias = Callable[[Array, Sequence[Any]], None]
+Kernel: TypeAlias = Callable[[Array, Sequence[Any]], object]
 # Runs another primitive on NumPy arrays.
 Compute: TypeAlias = Callable[..., Any]
 
@@ -98,7 +98,10 @@ def into_target(plan: Plan, host: Host, kernel: Kernel, spec: Spec) -> Execute:
             for place, size, wraps, ignored, plain in checks:
                 index = arrays[place]
                 native.module.check_index(
-                    index if plain else readable(unsorted(index)), size, wraps, ignored
+                    index if plain else readable(unsorted(index)),
+                    size,
+                    wraps=wraps,
+                    ignored=ignored,
                 )
             kernel(target, arrays)
         except IndexError:

@@ -78,10 +78,10 @@ class _Call(NamedTuple):
         native.module.summarise(
             [(native.module.statistics[name], _as_numbers(x)) for name, x in outputs],
             self.op.dim,
+            self.groups,
+            _as_numbers(self.src),
             like=_as_numbers(np.empty(0, self.dtype)),
-            source=_as_numbers(self.src),
             source_is_swapped=not self.src.dtype.isnative,
-            index=self.groups,
             take=self.take,
             weight=self.weight,
             mask=self.mask,

@@ -121,7 +121,7 @@ class Addressing:
         ignored = self.bounds.ignored
         index = chunk.reshape(-1) if self.by_row else chunk
         try:
-            native.module.check_index(readable(index), self.size, False, ignored)
+            native.module.check_index(readable(index), self.size, ignored=ignored)
         except IndexError:
             problem = out_of_range([(self.bounds, index)]).problem
             position = tuple(start + k for start, k in zip(origin, problem.position, strict=False))

@@ -41,7 +41,7 @@ def scatter(
     if source.shape != entries:
         source = source[corner(entries)] if source.ndim else source.expand(entries)
     size, ignores = table.shape[dim], op.rule.ignored is not None
-    if ignores:
+    if op.rule.ignored is not None:
         skipped = index == op.rule.ignored
         table, index = with_spare(table, dim), to_spare(index, skipped, size)
         source = masked(source, dim, skipped, source.new_zeros(()))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -53,7 +54,8 @@ def gather(plan: Plan, input: Tensor, *indices_and_fill: Tensor) -> list[Tensor]
         return [input.new_empty(shape)]
     if skipped is not None and 0 in op.key.picked_sizes:
         return [indices_and_fill[-1].expand(shape).clone()]
-    named = view[(*[slice(None)] * op.key.place, *indices)]
+    key: Any = (*[slice(None)] * op.key.place, *indices)
+    named = view[key]
     added = named.ndim - view.ndim
     if skipped is not None:
         after = (1,) * (view.ndim - op.key.place - count)
