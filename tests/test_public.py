@@ -105,6 +105,7 @@ from typing import Any, assert_type
 import numpy as np
 from numpy.typing import NDArray
 import stridewise as sw
+import torch
 
 def use(x: NDArray[np.float32], t: sw.Tensor) -> None:
     assert_type(sw.gather(x, 0, [0]), NDArray[np.float32])
@@ -115,6 +116,12 @@ def use(x: NDArray[np.float32], t: sw.Tensor) -> None:
     assert_type(sw.at(x)[[0], 1:].add(1), NDArray[np.float32])
     assert_type(sw.zeros(3).view(3, 1), sw.Tensor)
     sw.gather(x, "rows", [0])  # type: ignore[call-overload]
+    sw.gather(x, 0, {"a": 0})  # type: ignore[call-overload]
+    sw.aggregate(x, print)  # type: ignore[call-overload]
+
+def use_torch(x: torch.Tensor, groups: sw.Groups) -> None:
+    assert_type(sw.index_add(x, 0, x.long(), x, out=x), torch.Tensor)
+    assert_type(sw.aggregate(x, groups, weight=x, dtype=torch.float64, fill=0), torch.Tensor)
 """
     command = [sys.executable, "-m", "mypy", "--strict", "--follow-imports=silent"]
     command += ["--config-file", str(HERE.parent / "pyproject.toml"), "use.py"]

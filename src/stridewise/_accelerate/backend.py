@@ -34,10 +34,10 @@ def _mend_subgraphs(module: GraphModule) -> None:
 
 def _checkpointed(body: GraphModule) -> Callable[..., Any]:
     """Dynamo's own does not restore the random state, so dropout would differ the second time."""
-    run, context = backend(body, ()), body.meta.get("_checkpoint_context_fn")
-    options = {"context_fn": context} if context else {}
+    run, options = backend(body, ()), private.checkpoint_options(body)
 
     def stridewise_checkpoint(_: GraphModule, *args: Any, **kwargs: Any) -> Any:
-        return checkpoint(run, *args, **kwargs | options | {"use_reentrant": False})
+        kwargs |= options | {"use_reentrant": False}
+        return checkpoint(run, *args, **kwargs)
 
     return stridewise_checkpoint

@@ -13,6 +13,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._hosts.torch import private
+
 # The elements that a model's largest indexing op must have for the mode to pay.
 LEAST_WORTHWHILE = 1_000_000
 # A call is taken to be small until its tensors are this much larger than those of one that was.
@@ -76,7 +78,7 @@ def _kept_indices(owner: Any) -> list[tuple[dict[str, Any], str]]:
     return [
         (attributes, name)
         for module in modules
-        for attributes in (vars(module), module._buffers)
+        for attributes in (vars(module), private.buffers_of(module))
         for name, value in attributes.items()
         if isinstance(value, Tensor) and value.ndim and not value.is_floating_point()
     ]
@@ -108,4 +110,4 @@ def _contents(value: Any) -> Iterable[Any]:
             return read(value)
     if isinstance(value, _NOT_DATA) or not type(value).__dictoffset__:
         return ()
-    return object.__getattribute__(value, "__dict__").values()  # type: ignore[no-any-return]
+    return object.__getattribute__(value, "__dict__").values()

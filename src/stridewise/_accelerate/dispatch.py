@@ -22,6 +22,7 @@ from .indexing import INDEXING_OPS
 from .report import FUSED, REPLACED
 from .row_ops import CREATIONS, IN_PLACE, LIKES, ROW_OPS, SUMS, VIEWS, aten, has_full_operand
 from .tensors import (
+    DATA,
     Memory,
     Rows,
     Watch,
@@ -40,12 +41,10 @@ from .tensors import (
 _CALLERS_OF_OPS = (
     "stridewise._accelerate.",
     "stridewise._hosts.torch.private",
-    "torch._ops",
-    "torch._tensor",
+    *private.CALLERS_OF_OPS,
     "torch.autograd.graph",
     "torch.functional",
     "torch.nn.functional",
-    "torch.utils._device",
     "torch.utils.checkpoint",
 )
 _ABOUT_STRIDES = """
@@ -75,7 +74,7 @@ def dispatch(cls: type, op: Any, types: Any, args: Any = (), kwargs: Any = None)
         return _run(op, args, kwargs or {})
 
 
-Wrapper.__torch_dispatch__ = classmethod(dispatch)
+Wrapper.__torch_dispatch__ = classmethod(dispatch)  # type: ignore[assignment]
 private.never_compile(dispatch.__code__)
 
 
@@ -100,7 +99,7 @@ def _run(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     expressions = {
         id(x): found for x in tensors if isinstance(x, Rows) and (found := x.expression())
     }
-    deferred = [x for x in tensors if id(x) in expressions]
+    deferred = [x for x in tensors if isinstance(x, Rows) and id(x) in expressions]
     if deferred and (op in ROW_OPS or op in INDEXING_OPS):
         with suppress(Fallback, StridewiseError):
             check_ordinary(tensors)
@@ -128,7 +127,7 @@ def _note_reduced(memories: list[Memory]) -> None:
 
 def _row_op(
     op: Any, name: str, memories: list[Memory], first: Tensor, operands: Any, kwargs: Any
-) -> Tensor:
+) -> Any:
     result = ROW_OPS[op](op, *operands, **kwargs)
     lines = tuple(dict.fromkeys(line for memory in memories for line in memory.lines))
     if op in SUMS:
@@ -157,7 +156,7 @@ def _row_op(
 
 def _indexing_op(
     op: Any, watch: Watch | None, memories: list[Memory], first: Tensor, operands: Any, kwargs: Any
-) -> Tensor:
+) -> Any:
     result = INDEXING_OPS[op](bool(watch and watch.defers), *operands, **kwargs)
     _note_reduced(memories)
     if watch is not None:
@@ -182,7 +181,7 @@ def _by_torch(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         for key, wrapper in wrappers.items():
             # An op such as `t_` or `resize_` has changed only the ordinary tensor's layout.
             if not unwrapped(wrapper).is_set_to(plain[key]):
-                Tensor.data.__set__(wrapper, plain[key])
+                DATA.__set__(wrapper, plain[key])
         owners = {id(plain[key]): wrapper for key, wrapper in wrappers.items()}
         return _mapped(lambda x: owners.get(id(x), x), result)
     # Torch requires `detach` to keep the type.

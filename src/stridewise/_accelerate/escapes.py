@@ -1,5 +1,6 @@
 """Turning one of our tensor subclasses into a plain `torch.Tensor`, once it has real memory."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -10,7 +11,7 @@ from .._hosts.torch import private
 _OWN_ATTRIBUTES = ("_stridewise", "_has_storage")
 
 
-class _Save(torch.autograd.Function):  # type: ignore[misc]
+class _Save(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, tensor: Tensor) -> Tensor:
         ctx.save_for_backward(tensor)
@@ -70,7 +71,7 @@ def _with_attributes(plain: Tensor, wrapper: Tensor) -> Tensor:
 
 
 def _plain_gradient(grad: Tensor | None) -> Tensor | None:
-    return plain_view(grad) if hasattr(grad, "_stridewise") else grad
+    return plain_view(grad) if grad is not None and hasattr(grad, "_stridewise") else grad
 
 
 def make_plain(wrapper: Tensor, plain: Tensor | None = None) -> None:
@@ -97,7 +98,7 @@ def make_plain(wrapper: Tensor, plain: Tensor | None = None) -> None:
         wrapper.grad = grad
 
 
-def make_all_plain(wrappers: list[Tensor]) -> None:
+def make_all_plain(wrappers: Sequence[Tensor]) -> None:
     """Views of one base stay so, since autograd must see a later write through any of them."""
     families: dict[int, tuple[Tensor, list[Tensor]]] = {}
     for wrapper in wrappers:

@@ -146,10 +146,11 @@ class _HandleType(type):
         return cls._stridewise_kind(*args, **kwargs)
 
 
-class _ModuleHandle(nn.Module):  # type: ignore[misc]
+class _ModuleHandle(nn.Module):
     """It has the very same `__dict__` as the module, and hands its calls to the module."""
 
     __slots__ = ()
+    _stridewise_kind: type
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         return object.__new__(cls._stridewise_kind)

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from .._backends.sorted_index import SortedIndex
+from .._hosts.torch import private
 from .._rules.dtypes import Array
 from .._rules.reducers import MAX, MEAN, MIN, PROD, SUM, Reducer
 from .._rules.shapes import Shape, lying_along, replaced, wrap_dim
@@ -269,7 +270,7 @@ INDEXING_OPS: dict[Any, Handler] = {
     aten.index_select.default: _index_select,
     aten.gather.default: _gather,
     aten.index.Tensor: _index,
-    aten._index_put_impl_.default: partial(_index_put, True),
+    overload(private.INDEX_PUT_IN_PLACE): partial(_index_put, True),
     aten.scatter.value: _scatter_value,
     aten.clone.default: _clone,
 }

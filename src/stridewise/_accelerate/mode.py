@@ -44,7 +44,7 @@ _OTHER_INDEXING = re.compile(r"index_|scatter|take|put_?$|masked_s|embedding|seg
 Function = Callable[..., Any]
 
 
-class Mode(TorchFunctionMode):  # type: ignore[misc]
+class Mode(TorchFunctionMode):
     """For one call, or one block."""
 
     def __init__(self, report: Report | None) -> None:
@@ -56,7 +56,7 @@ class Mode(TorchFunctionMode):  # type: ignore[misc]
 
     def __enter__(self) -> "Mode":
         sorts.count_call()
-        return super().__enter__()  # type: ignore[no-any-return]
+        return super().__enter__()
 
     def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
         self.attention.resume()
@@ -179,7 +179,7 @@ def _key_elements(table: Tensor, items: Any) -> int:
     """About how many elements a key names: its largest index, times a row of the table."""
     indices = [item for item in items if isinstance(item, Tensor)]
     if len(items) == 1 and indices[0].dtype is not torch.bool:
-        row = table.shape[1:]
+        row = list(table.shape[1:])
     else:  # the smallest row that the key may leave
         used = sum(index.ndim if index.dtype is torch.bool else 1 for index in indices)
         row = sorted(table.shape)[: max(0, table.ndim - used)]

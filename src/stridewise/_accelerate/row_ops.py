@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor
 
+from .._hosts.torch import private
 from .._rules.layout import row_major
 from .._rules.shapes import Shape, broadcast_shape, replaced
 from . import kernels
@@ -26,9 +27,10 @@ Handler: TypeAlias = Callable[..., Expression | Tensor]
 # A longer expression is computed at once, since each use of deferred rows computes them again.
 MOST_OPS = 8
 
-_EXACT = """
+_EXACT = f"""
     add.Tensor add.Scalar sub.Tensor sub.Scalar rsub.Scalar mul.Tensor mul.Scalar div.Tensor
-    div.Scalar neg abs sgn maximum minimum clamp clamp_min clamp_max where.self _to_copy
+    div.Scalar neg abs sgn maximum minimum clamp clamp_min clamp_max where.self
+    {private.TO_COPY}
     eq.Tensor ne.Tensor lt.Tensor le.Tensor gt.Tensor ge.Tensor
     eq.Scalar ne.Scalar lt.Scalar le.Scalar gt.Scalar ge.Scalar
     relu threshold_backward leaky_relu leaky_relu_backward
@@ -39,7 +41,10 @@ _INEXACT = """
     sigmoid sigmoid_backward tanh tanh_backward silu silu_backward gelu gelu_backward
     elu elu_backward softplus softplus_backward
 """
-_VIEWS = "view _unsafe_view _reshape_alias unsqueeze squeeze.dim expand slice.Tensor detach"
+_VIEWS = f"""
+    view unsqueeze squeeze.dim expand slice.Tensor detach
+    {private.UNSAFE_VIEW} {private.RESHAPE_ALIAS}
+"""
 # These read only the shape and the dtype.
 _LIKES = "zeros_like full_like empty_like"
 # And these only the dtype.
@@ -150,7 +155,7 @@ def _without_values(rows: Expression) -> Tensor:
 
 def _view(op: Any, rows: Expression, *args: Any) -> Expression:
     """Only a view of all the elements, in the same order and with the same rows."""
-    if op is aten._reshape_alias.default:
+    if op is overload(private.RESHAPE_ALIAS):
         shape = tuple(args[0])
         require(tuple(args[1]) == row_major(shape))
     else:

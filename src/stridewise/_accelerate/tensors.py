@@ -8,7 +8,7 @@ us too, with no mode active. dispatch.py says what becomes of each op.
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 from weakref import WeakValueDictionary
 
 import torch
@@ -16,6 +16,7 @@ from torch import Tensor
 
 from .._hosts.torch import private
 from .._hosts.torch.tensors import PlainMemory
+from .._rules.layout import row_major
 from . import escapes
 from .expression import Expression
 from .fallback import OFF_CPU, SUBCLASS, require
@@ -24,10 +25,13 @@ from .report import Line
 # By id, the deferred rows that one accelerated call has made, and the views of them.
 Made: TypeAlias = WeakValueDictionary[int, Tensor]
 
+# The properties that `Rows` overrides.
+DATA, _REQUIRES_GRAD = (getattr(Tensor, name) for name in ("data", "requires_grad"))
+
 # These methods read the memory without calling an op, or refuse a subclass.
-NEED_MEMORY = """
-    numpy tolist data_ptr const_data_ptr untyped_storage _typed_storage apply_ map_ map2_
-    __dlpack__ __repr__ __reduce_ex__ __deepcopy__
+NEED_MEMORY = f"""
+    numpy tolist data_ptr const_data_ptr untyped_storage {private.TYPED_STORAGE}
+    apply_ map_ map2_ __dlpack__ __repr__ __reduce_ex__ __deepcopy__
 """
 
 
@@ -49,7 +53,7 @@ class Memory:
             self.contents = vars(self).setdefault("_first_values", values)
             for line in self.lines:
                 line.not_fused(why)
-        return self.contents
+        return cast(Tensor, self.contents)
 
 
 @dataclass(eq=False)
@@ -69,11 +73,12 @@ class Watch:
 
 class Wrapper(PlainMemory):
     __torch_function__ = private.no_torch_function
+    _stridewise: Any
 
     def write_out(self, why: str) -> None:
         """Give this tensor real memory, if it has none yet."""
 
-    def as_subclass(self, cls: type) -> Tensor:
+    def as_subclass(self, cls: Any) -> Any:
         self.write_out("as_subclass needs its result")
         return escapes.plain_view(self).as_subclass(cls)
 
@@ -119,42 +124,38 @@ class Rows(Wrapper):
             return
         with private.unobserved(), torch.inference_mode(self.is_inference()):
             storage = self._stridewise.write_out(why).untyped_storage()
-            values = torch.empty(0, dtype=self.dtype, device="cpu").set_(storage, 0, self.shape)
-            Tensor.data.__set__(self, values)
+            values = torch.empty(0, dtype=self.dtype, device="cpu").set_(
+                storage, 0, self.shape, row_major(self.shape)
+            )
+            DATA.__set__(self, values)
             self._has_storage = True
 
     @property
     def data(self) -> Tensor:
-        return Tensor.data.__get__(self)
+        return DATA.__get__(self)
 
     @data.setter
     def data(self, values: Tensor) -> None:
         write_out_all([self, values], "its data is assigned")
-        Tensor.data.__set__(self, values)
+        DATA.__set__(self, values)
 
     @property
     def requires_grad(self) -> bool:
-        return bool(Tensor.requires_grad.__get__(self))
+        return bool(_REQUIRES_GRAD.__get__(self))
 
     @requires_grad.setter
     def requires_grad(self, value: bool) -> None:
         self._before_becoming_a_leaf(value)
-        Tensor.requires_grad.__set__(self, value)
+        _REQUIRES_GRAD.__set__(self, value)
 
     def requires_grad_(self, requires_grad: bool = True) -> Tensor:
         self._before_becoming_a_leaf(requires_grad)
         return Tensor.requires_grad_(self, requires_grad)
 
-    @property
-    def _is_param(self) -> bool:
-        return False
-
-    @_is_param.setter
-    def _is_param(self, value: bool) -> None:
-        """`Parameter(rows)` sets this last, on what it returns."""
+    def _become_parameter(self, value: bool) -> None:
         self.write_out("its result becomes a parameter")
         escapes.make_plain(self)
-        self.__class__ = torch.nn.Parameter
+        self.__class__ = torch.nn.Parameter  # type: ignore[assignment]
 
     def _before_becoming_a_leaf(self, requires_grad: bool) -> None:
         """Once autograd has tied a gradient to a leaf, the leaf can no longer be made plain."""
@@ -165,12 +166,15 @@ class Rows(Wrapper):
                 escapes.make_plain(self)
 
 
+setattr(Rows, private.IS_PARAMETER, property(lambda rows: False, Rows._become_parameter))
+
+
 def new_rows(memory: Memory, expression: Expression, base: Tensor | None = None) -> Tensor:
     """`base` is the tensor of which these rows are a view."""
     if base is not None and base.is_inference() != torch.is_inference_mode_enabled():
         with torch.inference_mode(base.is_inference()):
             return new_rows(memory, expression)
-    rows = private.tensor_without_memory(Rows, expression.shape, expression.dtype)
+    rows: Any = private.tensor_without_memory(Rows, expression.shape, expression.dtype)
     rows._stridewise = memory
     memory.made[id(rows)] = rows
     return rows

@@ -1,5 +1,6 @@
 """The public ops on groups of entries."""
 
+from collections.abc import Mapping
 from typing import Any, Literal, TypeAlias, TypedDict, Unpack, overload
 
 import numpy as np
@@ -25,8 +26,8 @@ from .passes import (
     run_one,
     run_several,
 )
-from .result_types import SameKind
 from .table import entry
+from .types import ArrayLike, DTypeLike, SameKind
 
 _Several: TypeAlias = tuple[str, ...] | list[str]
 
@@ -34,20 +35,20 @@ _Several: TypeAlias = tuple[str, ...] | list[str]
 class _Options(TypedDict, total=False):
     dim: int
     size: int | None
-    take: Any
-    weight: Any
-    fill: Any
+    take: ArrayLike | Groups | None
+    weight: ArrayLike | None
+    fill: ArrayLike | Mapping[str, ArrayLike] | None
     ignore_index: int | None
-    dtype: Any
+    dtype: DTypeLike | None
     skipna: bool
     correction: float
-    out: Any
+    out: ArrayLike | None
 
 
 @overload
-def aggregate(
+def aggregate(  # type: ignore[overload-overlap]
     src: SameKind,
-    groups: Any,
+    groups: ArrayLike | Groups,
     reduce: str = "sum",
     *,
     return_arg: Literal[False] = False,
@@ -55,8 +56,8 @@ def aggregate(
 ) -> SameKind: ...
 @overload
 def aggregate(
-    src: object,
-    groups: Any,
+    src: ArrayLike,
+    groups: ArrayLike | Groups,
     reduce: str = "sum",
     *,
     return_arg: Literal[False] = False,
@@ -64,33 +65,38 @@ def aggregate(
 ) -> Array: ...
 @overload
 def aggregate(
-    src: Any, groups: Any, reduce: str = "sum", *, return_arg: bool, **options: Unpack[_Options]
+    src: ArrayLike,
+    groups: ArrayLike | Groups,
+    reduce: str = "sum",
+    *,
+    return_arg: bool,
+    **options: Unpack[_Options],
 ) -> Any: ...
 @overload
-def aggregate(
-    src: SameKind, groups: Any, reduce: _Several, **options: Unpack[_Options]
+def aggregate(  # type: ignore[overload-overlap]
+    src: SameKind, groups: ArrayLike | Groups, reduce: _Several, **options: Unpack[_Options]
 ) -> tuple[SameKind, ...]: ...
 @overload
 def aggregate(
-    src: object, groups: Any, reduce: _Several, **options: Unpack[_Options]
+    src: ArrayLike, groups: ArrayLike | Groups, reduce: _Several, **options: Unpack[_Options]
 ) -> tuple[Array, ...]: ...
 @entry(AGGREGATE)
 def aggregate(
-    src: Any,
-    groups: Any,
+    src: ArrayLike,
+    groups: ArrayLike | Groups,
     reduce: str | _Several = "sum",
     *,
     dim: int = 0,
     size: int | None = None,
-    take: Any = None,
-    weight: Any = None,
-    fill: Any = None,
+    take: ArrayLike | Groups | None = None,
+    weight: ArrayLike | None = None,
+    fill: ArrayLike | Mapping[str, ArrayLike] | None = None,
     return_arg: bool = False,
     ignore_index: int | None = None,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     skipna: bool = False,
     correction: float = 1,
-    out: Any = None,
+    out: ArrayLike | None = None,
 ) -> Any:
     """Gather, weight and reduce in one pass, with no temporary between them. Along `dim`:
 
@@ -174,9 +180,9 @@ def _check_reducers(reducers: list[Reducer], several: bool, return_arg: bool, ou
 
 
 @overload
-def group_softmax(
+def group_softmax(  # type: ignore[overload-overlap]
     src: SameKind,
-    groups: Any,
+    groups: ArrayLike | Groups,
     *,
     dim: int = 0,
     size: int | None = None,
@@ -185,8 +191,8 @@ def group_softmax(
 ) -> SameKind: ...
 @overload
 def group_softmax(
-    src: object,
-    groups: Any,
+    src: ArrayLike,
+    groups: ArrayLike | Groups,
     *,
     dim: int = 0,
     size: int | None = None,
@@ -195,8 +201,8 @@ def group_softmax(
 ) -> Array: ...
 @entry(GROUP_SOFTMAX)
 def group_softmax(
-    src: Any,
-    groups: Any,
+    src: ArrayLike,
+    groups: ArrayLike | Groups,
     *,
     dim: int = 0,
     size: int | None = None,

@@ -19,6 +19,7 @@ from .._rules.options import as_flag, as_ignored
 from .._rules.reducers import SUM, reducer_named
 from .scalars import number
 from .table import operation
+from .types import ArrayLike
 
 ByIndex = TypeVar("ByIndex", Gather, Scatter)
 
@@ -79,13 +80,13 @@ def _src_or_value(src: Any, value: Any) -> Any:
 
 @operation(GATHER)
 def gather(
-    input: Any,
+    input: ArrayLike,
     dim: int,
-    index: Any,
+    index: ArrayLike,
     *,
     ignore_index: int | None = None,
-    fill: Any = 0,
-    out: Any = None,
+    fill: ArrayLike = 0,
+    out: ArrayLike | None = None,
 ) -> Any:
     """Pick elements along `dim`. The result has the index's shape; for `dim=1`:
 
@@ -105,13 +106,13 @@ def gather(
 
 @operation(INDEX_SELECT)
 def index_select(
-    input: Any,
+    input: ArrayLike,
     dim: int,
-    index: Any,
+    index: ArrayLike,
     *,
     ignore_index: int | None = None,
-    fill: Any = 0,
-    out: Any = None,
+    fill: ArrayLike = 0,
+    out: ArrayLike | None = None,
 ) -> Any:
     """Pick whole slices along `dim` by a 1-D index; for `dim=0`, `result[i] = input[index[i]]`.
 
@@ -130,14 +131,14 @@ def index_select(
 
 @operation(INDEX_ADD)
 def index_add(
-    input: Any,
+    input: ArrayLike,
     dim: int,
-    index: Any,
-    source: Any,
+    index: ArrayLike,
+    source: ArrayLike,
     *,
-    alpha: Any = 1,
+    alpha: ArrayLike = 1,
     ignore_index: int | None = None,
-    out: Any = None,
+    out: ArrayLike | None = None,
 ) -> Any:
     """Add slices into a copy of `input`; for `dim=0`, `result[index[i]] += alpha * source[i]`.
 
@@ -150,12 +151,12 @@ def index_add(
 
 @operation(INDEX_ADD_)
 def index_add_(
-    input: Any,
+    input: ArrayLike,
     dim: int,
-    index: Any,
-    source: Any,
+    index: ArrayLike,
+    source: ArrayLike,
     *,
-    alpha: Any = 1,
+    alpha: ArrayLike = 1,
     ignore_index: int | None = None,
 ) -> Any:
     """`index_add` in place.
@@ -169,13 +170,13 @@ def index_add_(
 
 @operation(INDEX_COPY)
 def index_copy(
-    input: Any,
+    input: ArrayLike,
     dim: int,
-    index: Any,
-    source: Any,
+    index: ArrayLike,
+    source: ArrayLike,
     *,
     ignore_index: int | None = None,
-    out: Any = None,
+    out: ArrayLike | None = None,
 ) -> Any:
     """Write slices into a copy of `input`; for `dim=0`, `result[index[i]] = source[i]`.
 
@@ -190,7 +191,12 @@ def index_copy(
 
 @operation(INDEX_COPY_)
 def index_copy_(
-    input: Any, dim: int, index: Any, source: Any, *, ignore_index: int | None = None
+    input: ArrayLike,
+    dim: int,
+    index: ArrayLike,
+    source: ArrayLike,
+    *,
+    ignore_index: int | None = None,
 ) -> Any:
     """`index_copy` in place.
 
@@ -203,13 +209,13 @@ def index_copy_(
 
 @operation(INDEX_FILL)
 def index_fill(
-    input: Any,
+    input: ArrayLike,
     dim: int,
-    index: Any,
-    value: Any,
+    index: ArrayLike,
+    value: ArrayLike,
     *,
     ignore_index: int | None = None,
-    out: Any = None,
+    out: ArrayLike | None = None,
 ) -> Any:
     """Fill slices of a copy of `input` with one number; for `dim=0`, `result[index[i]] = value`.
 
@@ -227,7 +233,12 @@ def index_fill(
 
 @operation(INDEX_FILL_)
 def index_fill_(
-    input: Any, dim: int, index: Any, value: Any, *, ignore_index: int | None = None
+    input: ArrayLike,
+    dim: int,
+    index: ArrayLike,
+    value: ArrayLike,
+    *,
+    ignore_index: int | None = None,
 ) -> Any:
     """`index_fill` in place.
 
@@ -240,15 +251,15 @@ def index_fill_(
 
 @operation(INDEX_REDUCE)
 def index_reduce(
-    input: Any,
+    input: ArrayLike,
     dim: int,
-    index: Any,
-    source: Any,
+    index: ArrayLike,
+    source: ArrayLike,
     reduce: str,
     *,
     include_self: bool = True,
     ignore_index: int | None = None,
-    out: Any = None,
+    out: ArrayLike | None = None,
 ) -> Any:
     """Like `index_add`, by `sum`, `prod`, `mean`, `amax` or `amin`.
 
@@ -263,10 +274,10 @@ def index_reduce(
 
 @operation(INDEX_REDUCE_)
 def index_reduce_(
-    input: Any,
+    input: ArrayLike,
     dim: int,
-    index: Any,
-    source: Any,
+    index: ArrayLike,
+    source: ArrayLike,
     reduce: str,
     *,
     include_self: bool = True,
@@ -283,14 +294,14 @@ def index_reduce_(
 
 @operation(SCATTER)
 def scatter(
-    input: Any,
+    input: ArrayLike,
     dim: int,
-    index: Any,
-    src: Any = None,
+    index: ArrayLike,
+    src: ArrayLike | None = None,
     *,
-    value: Any = None,
+    value: ArrayLike | None = None,
     ignore_index: int | None = None,
-    out: Any = None,
+    out: ArrayLike | None = None,
 ) -> Any:
     """Write elements into a copy of `input`; for `dim=1`, `result[i][index[i][j]] = src[i][j]`.
 
@@ -308,12 +319,12 @@ def scatter(
 
 @operation(SCATTER_)
 def scatter_(
-    input: Any,
+    input: ArrayLike,
     dim: int,
-    index: Any,
-    src: Any = None,
+    index: ArrayLike,
+    src: ArrayLike | None = None,
     *,
-    value: Any = None,
+    value: ArrayLike | None = None,
     ignore_index: int | None = None,
 ) -> Any:
     """`scatter` in place.
@@ -328,7 +339,13 @@ def scatter_(
 
 @operation(SCATTER_ADD)
 def scatter_add(
-    input: Any, dim: int, index: Any, src: Any, *, ignore_index: int | None = None, out: Any = None
+    input: ArrayLike,
+    dim: int,
+    index: ArrayLike,
+    src: ArrayLike,
+    *,
+    ignore_index: int | None = None,
+    out: ArrayLike | None = None,
 ) -> Any:
     """Add elements into a copy of `input`; for `dim=1`, `result[i][index[i][j]] += src[i][j]`.
 
@@ -342,7 +359,7 @@ def scatter_add(
 
 @operation(SCATTER_ADD_)
 def scatter_add_(
-    input: Any, dim: int, index: Any, src: Any, *, ignore_index: int | None = None
+    input: ArrayLike, dim: int, index: ArrayLike, src: ArrayLike, *, ignore_index: int | None = None
 ) -> Any:
     """`scatter_add` in place.
 
@@ -355,15 +372,15 @@ def scatter_add_(
 
 @operation(SCATTER_REDUCE)
 def scatter_reduce(
-    input: Any,
+    input: ArrayLike,
     dim: int,
-    index: Any,
-    src: Any,
+    index: ArrayLike,
+    src: ArrayLike,
     reduce: str,
     *,
     include_self: bool = True,
     ignore_index: int | None = None,
-    out: Any = None,
+    out: ArrayLike | None = None,
 ) -> Any:
     """Like `scatter_add`, by `sum`, `prod`, `mean`, `amax` or `amin`.
 
@@ -380,10 +397,10 @@ def scatter_reduce(
 
 @operation(SCATTER_REDUCE_)
 def scatter_reduce_(
-    input: Any,
+    input: ArrayLike,
     dim: int,
-    index: Any,
-    src: Any,
+    index: ArrayLike,
+    src: ArrayLike,
     reduce: str,
     *,
     include_self: bool = True,

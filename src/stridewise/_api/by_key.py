@@ -8,9 +8,9 @@ from .._rules.dtypes import Array
 from .._rules.options import as_ignored
 from .._rules.reducers import ASSIGN, MAX, MIN, PROD, SUM
 from .keys import KeyedArray
-from .result_types import SameKind
 from .scalars import number
 from .table import door
+from .types import ArrayLike, SameKind
 
 T = TypeVar("T")
 
@@ -29,7 +29,7 @@ class Selection(KeyedArray[T]):
     __slots__ = ()
 
     @door("at.get")
-    def get(self, ignore_index: int | None = None, fill: Any = 0) -> T:
+    def get(self, ignore_index: int | None = None, fill: ArrayLike = 0) -> T:
         """`x[key]`, always as a new array. Ignored entries get `fill`, a scalar.
 
         >>> sw.at(np.arange(6).reshape(2, 3))[[0, -1], [2, 0]].get()
@@ -44,7 +44,7 @@ class Selection(KeyedArray[T]):
         return result
 
     @door("at.set")
-    def set(self, values: Any, *, ignore_index: int | None = None) -> T:
+    def set(self, values: ArrayLike, *, ignore_index: int | None = None) -> T:
         """`x[key] = values`. The last of a repeat wins.
 
         >>> sw.at([2, 2, 2])[[1, 1]].set([5, 7])
@@ -53,7 +53,7 @@ class Selection(KeyedArray[T]):
         return self._update(ASSIGN, values, ignore_index)
 
     @door("at.set_")
-    def set_(self, values: Any, *, ignore_index: int | None = None) -> T:
+    def set_(self, values: ArrayLike, *, ignore_index: int | None = None) -> T:
         """`set` in place.
 
         >>> sw.at(np.full(3, 2))[[1, 1]].set_([5, 7])
@@ -62,7 +62,7 @@ class Selection(KeyedArray[T]):
         return self._update(ASSIGN, values, ignore_index, in_place=True)
 
     @door("at.add")
-    def add(self, values: Any, *, ignore_index: int | None = None) -> T:
+    def add(self, values: ArrayLike, *, ignore_index: int | None = None) -> T:
         """`x[key] += values`, with every repeat counted, as by `np.add.at`.
 
         >>> sw.at([2, 2, 2])[[1, 1]].add([5, 7])
@@ -71,7 +71,7 @@ class Selection(KeyedArray[T]):
         return self._update(SUM, values, ignore_index)
 
     @door("at.add_")
-    def add_(self, values: Any, *, ignore_index: int | None = None) -> T:
+    def add_(self, values: ArrayLike, *, ignore_index: int | None = None) -> T:
         """`add` in place.
 
         >>> sw.at(np.full(3, 2))[[1, 1]].add_([5, 7])
@@ -80,7 +80,7 @@ class Selection(KeyedArray[T]):
         return self._update(SUM, values, ignore_index, in_place=True)
 
     @door("at.multiply")
-    def multiply(self, values: Any, *, ignore_index: int | None = None) -> T:
+    def multiply(self, values: ArrayLike, *, ignore_index: int | None = None) -> T:
         """`x[key] *= values`, with every repeat counted.
 
         >>> sw.at([2, 2, 2])[[1, 1]].multiply([5, 7])
@@ -89,7 +89,7 @@ class Selection(KeyedArray[T]):
         return self._update(PROD, values, ignore_index)
 
     @door("at.multiply_")
-    def multiply_(self, values: Any, *, ignore_index: int | None = None) -> T:
+    def multiply_(self, values: ArrayLike, *, ignore_index: int | None = None) -> T:
         """`multiply` in place.
 
         >>> sw.at(np.full(3, 2))[[1, 1]].multiply_([5, 7])
@@ -98,7 +98,7 @@ class Selection(KeyedArray[T]):
         return self._update(PROD, values, ignore_index, in_place=True)
 
     @door("at.min")
-    def min(self, values: Any, *, ignore_index: int | None = None) -> T:
+    def min(self, values: ArrayLike, *, ignore_index: int | None = None) -> T:
         """The least of `x[key]` and `values`. NaN propagates.
 
         >>> sw.at([2, 2, 2])[[0, -1]].min([1, 7])
@@ -107,7 +107,7 @@ class Selection(KeyedArray[T]):
         return self._update(MIN, values, ignore_index)
 
     @door("at.min_")
-    def min_(self, values: Any, *, ignore_index: int | None = None) -> T:
+    def min_(self, values: ArrayLike, *, ignore_index: int | None = None) -> T:
         """`min` in place.
 
         >>> sw.at(np.full(3, 2))[[0, -1]].min_([1, 7])
@@ -116,7 +116,7 @@ class Selection(KeyedArray[T]):
         return self._update(MIN, values, ignore_index, in_place=True)
 
     @door("at.max")
-    def max(self, values: Any, *, ignore_index: int | None = None) -> T:
+    def max(self, values: ArrayLike, *, ignore_index: int | None = None) -> T:
         """The greatest of `x[key]` and `values`. NaN propagates.
 
         >>> sw.at([2, 2, 2])[[0, -1]].max([1, 7])
@@ -125,7 +125,7 @@ class Selection(KeyedArray[T]):
         return self._update(MAX, values, ignore_index)
 
     @door("at.max_")
-    def max_(self, values: Any, *, ignore_index: int | None = None) -> T:
+    def max_(self, values: ArrayLike, *, ignore_index: int | None = None) -> T:
         """`max` in place.
 
         >>> sw.at(np.full(3, 2))[[0, -1]].max_([1, 7])
@@ -140,7 +140,7 @@ class Indexer(Generic[T]):
     __slots__ = ("_x",)
     __iter__ = None  # or Python would try the keys 0, 1, 2, ... for ever
 
-    def __init__(self, x: Any) -> None:
+    def __init__(self, x: ArrayLike) -> None:
         self._x = x
 
     def __getitem__(self, key: Any) -> Selection[T]:
@@ -150,8 +150,8 @@ class Indexer(Generic[T]):
 @overload
 def at(x: SameKind) -> Indexer[SameKind]: ...  # type: ignore[overload-overlap]
 @overload
-def at(x: object) -> Indexer[Array]: ...
-def at(x: Any) -> Indexer[Any]:
+def at(x: ArrayLike) -> Indexer[Array]: ...
+def at(x: ArrayLike) -> Indexer[Any]:
     """`at(x)[key]` has `get`, `set`, `add`, `multiply`, `min` and `max`, and their in-place forms.
 
     The key follows NumPy on every kind of array: integers, slices, None, `...`, masks, and index

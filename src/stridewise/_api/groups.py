@@ -20,6 +20,7 @@ from .._rules.literals import LITERALS, as_index
 from .._rules.options import as_ignored
 from .._rules.pickling import fields_of, state_of
 from .._rules.shapes import check_vector, distinct, is_empty
+from .types import ArrayLike
 
 # It adds "ignore_index", and is written only when needed, so that older releases open the rest.
 _PADDED_FORMAT = 2
@@ -135,7 +136,7 @@ class Groups:
     _sorted: SortedIndex
 
     def __init__(
-        self, index: Any, size: int | None = None, *, ignore_index: int | None = None
+        self, index: ArrayLike, size: int | None = None, *, ignore_index: int | None = None
     ) -> None:
         self._adopt(untraced(_from_index, index, size, ignore_index))
 
@@ -143,7 +144,7 @@ class Groups:
         object.__setattr__(self, "_sorted", data)
 
     @classmethod
-    def from_offsets(cls, offsets: Any) -> "Groups":
+    def from_offsets(cls, offsets: ArrayLike) -> "Groups":
         """Groups of consecutive entries: group g runs from `offsets[g]` to `offsets[g + 1]`.
 
         >>> sw.Groups.from_offsets([0, 2, 2, 3]).index

@@ -1,6 +1,6 @@
 """The public ops on where an array's elements lie."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,10 +11,11 @@ from .._primitives.copy import COPY
 from .._rules.dtypes import check_movable
 from .._rules.literals import as_array
 from .table import entry, operation
+from .types import ArrayLike
 
 
 @operation(COPY)
-def contiguous(input: Any, *, out: Any = None) -> Any:
+def contiguous(input: ArrayLike, *, out: ArrayLike | None = None) -> Any:
     """`input` itself if it is C-contiguous and there is no `out`; otherwise a C-order copy.
 
     >>> x = np.arange(6).reshape(2, 3)
@@ -27,7 +28,7 @@ def contiguous(input: Any, *, out: Any = None) -> Any:
     if host is NUMPY and not isinstance(input, np.ndarray):
         input = as_array("input", input)
     if out is None and host.is_opaque(input):
-        if input.is_contiguous():
+        if cast(Any, input).is_contiguous():
             return input
     elif out is None:
         borrowed = host.footprint(input)
@@ -38,7 +39,7 @@ def contiguous(input: Any, *, out: Any = None) -> Any:
 
 
 @entry(None)
-def shares_memory(a: Any, b: Any) -> bool:
+def shares_memory(a: ArrayLike, b: ArrayLike) -> bool:
     """Whether two arrays, of any kinds, have an element's memory in common. The answer is exact.
 
     >>> x = np.arange(6)

@@ -12,7 +12,7 @@ from .._listening import claim, listeners
 from .._native.reuse import empty_cache
 from .._primitives.primitive import Primitive
 from .registry import GUARDED, OPERATIONS, Guarded, Operation, run_guarded
-from .result_types import Function
+from .types import Function
 
 P = ParamSpec("P")
 F = TypeVar("F", bound=Callable[..., Any])

@@ -108,6 +108,7 @@ class Attention(Aggregate):
     def ours(self) -> Call:
         def call() -> Any:
             size = len(self.src)
+            assert self.weight is not None
             shares = ops.group_softmax(self.weight, self.groups, size=size)
             return ops.aggregate(self.src, self.groups, size=size, take=self.take, weight=shares)
 

@@ -25,7 +25,7 @@ LAYERS: dict[str, Callable[[], Any]] = {
 }
 
 
-class Network(nn.Module):  # type: ignore[misc]
+class Network(nn.Module):
     """Scores each node, or each graph if it is told which graph each node is in."""
 
     def __init__(self, layer: str) -> None:
@@ -38,7 +38,7 @@ class Network(nn.Module):  # type: ignore[misc]
         return x if graphs is None else layers.global_mean_pool(x, graphs)
 
 
-class _Propagate(torch.autograd.Function):  # type: ignore[misc]
+class _Propagate(torch.autograd.Function):
     """Its backward pass is the reversed graph's sum, which is far faster than torch's own."""
 
     @staticmethod

@@ -27,7 +27,7 @@ class Host:
         """A NumPy view of the array's own memory, to be dropped when the call ends."""
         raise NotImplementedError
 
-    def borrow_own(self, operands: Operands) -> Sequence[Any] | None:
+    def borrow_own(self, operands: Operands, /) -> Sequence[Any] | None:
         """All of a call's operands borrowed at once, if each is None or a plain array of this
         kind in the CPU's memory, and no tracer or transform is at work.
         Otherwise None, and they are looked at one by one."""
@@ -80,7 +80,7 @@ class Host:
         """The function as the framework's profiler should see it, if that is running."""
         return None
 
-    def tracked(self, operands: Operands) -> tuple[bool, ...]:
+    def tracked(self, operands: Operands, /) -> tuple[bool, ...]:
         """Which operands a result computed now needs gradients for. Empty if none."""
         return ()
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._api.types import ArrayLike, DTypeLike, Sizes
 from .._errors import ArgumentError, DTypeError, ShapeError
 from .._listening import observed
 from .._rules.layout import LIMIT, Layout, checked_shape, contiguous_layout
@@ -17,7 +18,7 @@ from .user_data import read
 
 
 @observed
-def tensor(data: Any, *, dtype: Any = None) -> Tensor:
+def tensor(data: ArrayLike, *, dtype: DTypeLike | None = None) -> Tensor:
     """A copy of a number, nested lists or an array. Python floats become float32.
 
     >>> sw.tensor([[1, 2.5]])
@@ -28,7 +29,7 @@ def tensor(data: Any, *, dtype: Any = None) -> Tensor:
 
 
 @observed
-def FloatTensor(*data_or_sizes: Any) -> Tensor:
+def FloatTensor(*data_or_sizes: ArrayLike) -> Tensor:
     """A float32 copy of some data, or zeros of the given sizes.
 
     >>> sw.FloatTensor([2, 3]), sw.FloatTensor(2, 3).shape
@@ -38,7 +39,7 @@ def FloatTensor(*data_or_sizes: Any) -> Tensor:
 
 
 @observed
-def LongTensor(*data_or_sizes: Any) -> Tensor:
+def LongTensor(*data_or_sizes: ArrayLike) -> Tensor:
     """An int64 copy of some data, or zeros of the given sizes.
 
     >>> sw.LongTensor([[0, 1, 1]])
@@ -48,7 +49,9 @@ def LongTensor(*data_or_sizes: Any) -> Tensor:
 
 
 @observed
-def empty(*sizes: Any, size: Sequence[int] | None = None, dtype: Any = None) -> Tensor:
+def empty(
+    *sizes: Sizes, size: Sequence[int] | None = None, dtype: DTypeLike | None = None
+) -> Tensor:
     """A tensor to be filled in. It never shows stale memory.
 
     >>> sw.empty(2, 3).shape
@@ -58,7 +61,9 @@ def empty(*sizes: Any, size: Sequence[int] | None = None, dtype: Any = None) -> 
 
 
 @observed
-def zeros(*sizes: Any, size: Sequence[int] | None = None, dtype: Any = None) -> Tensor:
+def zeros(
+    *sizes: Sizes, size: Sequence[int] | None = None, dtype: DTypeLike | None = None
+) -> Tensor:
     """A tensor of zeros.
 
     >>> sw.zeros(2, dtype=sw.long)
@@ -68,7 +73,9 @@ def zeros(*sizes: Any, size: Sequence[int] | None = None, dtype: Any = None) -> 
 
 
 @observed
-def ones(*sizes: Any, size: Sequence[int] | None = None, dtype: Any = None) -> Tensor:
+def ones(
+    *sizes: Sizes, size: Sequence[int] | None = None, dtype: DTypeLike | None = None
+) -> Tensor:
     """A tensor of ones.
 
     >>> sw.ones(1, 2)
@@ -79,7 +86,7 @@ def ones(*sizes: Any, size: Sequence[int] | None = None, dtype: Any = None) -> T
 
 
 @observed
-def full(size: Sequence[int], fill_value: Any, *, dtype: Any = None) -> Tensor:
+def full(size: Sequence[int], fill_value: ArrayLike, *, dtype: DTypeLike | None = None) -> Tensor:
     """A tensor of one value, which also gives the default dtype.
 
     >>> sw.full((2,), 7)
@@ -108,7 +115,7 @@ def _like(input: Tensor, value: Any, dtype: Any) -> Tensor:
 
 
 @observed
-def empty_like(input: Tensor, *, dtype: Any = None) -> Tensor:
+def empty_like(input: Tensor, *, dtype: DTypeLike | None = None) -> Tensor:
     """`empty` with a tensor's shape, dtype and order of dims in memory.
 
     >>> sw.empty_like(sw.zeros(2, 3).t()).stride()
@@ -118,7 +125,7 @@ def empty_like(input: Tensor, *, dtype: Any = None) -> Tensor:
 
 
 @observed
-def zeros_like(input: Tensor, *, dtype: Any = None) -> Tensor:
+def zeros_like(input: Tensor, *, dtype: DTypeLike | None = None) -> Tensor:
     """`zeros` with a tensor's shape, dtype and order of dims in memory.
 
     >>> sw.zeros_like(sw.arange(2))
@@ -128,7 +135,7 @@ def zeros_like(input: Tensor, *, dtype: Any = None) -> Tensor:
 
 
 @observed
-def ones_like(input: Tensor, *, dtype: Any = None) -> Tensor:
+def ones_like(input: Tensor, *, dtype: DTypeLike | None = None) -> Tensor:
     """`ones` with a tensor's shape, dtype and order of dims in memory.
 
     >>> sw.ones_like(sw.arange(2))
@@ -138,7 +145,7 @@ def ones_like(input: Tensor, *, dtype: Any = None) -> Tensor:
 
 
 @observed
-def full_like(input: Tensor, fill_value: Any, *, dtype: Any = None) -> Tensor:
+def full_like(input: Tensor, fill_value: ArrayLike, *, dtype: DTypeLike | None = None) -> Tensor:
     """`full` with a tensor's shape, dtype and order of dims in memory.
 
     >>> sw.full_like(sw.zeros(2), 7)
@@ -148,7 +155,9 @@ def full_like(input: Tensor, fill_value: Any, *, dtype: Any = None) -> Tensor:
 
 
 @observed
-def arange(start: Any = None, end: Any = None, step: Any = 1, *, dtype: Any = None) -> Tensor:
+def arange(
+    start: Any = None, end: Any = None, step: Any = 1, *, dtype: DTypeLike | None = None
+) -> Tensor:
     """The numbers from `start` up to but without `end`. One argument is the end.
 
     >>> sw.arange(3), sw.arange(1, 2, 0.5)

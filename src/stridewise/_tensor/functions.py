@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._api.types import ArrayLike
 from .._errors import DTypeError
 from .._listening import named
 from .elementwise import compute
@@ -20,7 +21,7 @@ def require_tensor(input: Any) -> Tensor:
 
 
 @named("equal")
-def equal(input: Any, other: Any) -> bool:
+def equal(input: ArrayLike, other: ArrayLike) -> bool:
     """Whether two arrays of any kind have the same shape and values. NaN equals nothing.
 
     >>> sw.equal(sw.arange(2), sw.tensor([0.0, 1.0])), sw.equal(sw.zeros(2), sw.zeros(1, 2))

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._api.types import DTypeLike, Sizes
 from .._errors import ArgumentError, DTypeError
 from .._listening import named, observed
 from .._rules.dtypes import Array, DType, float_limits, widened
@@ -51,7 +52,9 @@ def _from_parts(parts: Array, shape: Ints, dtype: DType) -> Tensor:
 
 
 @observed
-def rand(*sizes: Any, size: Sequence[int] | None = None, dtype: Any = None) -> Tensor:
+def rand(
+    *sizes: Sizes, size: Sequence[int] | None = None, dtype: DTypeLike | None = None
+) -> Tensor:
     """Uniform numbers from 0 up to but without 1.
 
     >>> 0 <= sw.rand(1).item() < 1
@@ -67,7 +70,9 @@ def rand(*sizes: Any, size: Sequence[int] | None = None, dtype: Any = None) -> T
 
 
 @observed
-def randn(*sizes: Any, size: Sequence[int] | None = None, dtype: Any = None) -> Tensor:
+def randn(
+    *sizes: Sizes, size: Sequence[int] | None = None, dtype: DTypeLike | None = None
+) -> Tensor:
     """Normal numbers of mean 0 and variance 1.
 
     >>> sw.randn(2, 3).shape
@@ -82,7 +87,9 @@ def randn(*sizes: Any, size: Sequence[int] | None = None, dtype: Any = None) -> 
 
 
 @observed
-def randint(low: Any = None, high: Any = None, size: Any = None, *, dtype: Any = None) -> Tensor:
+def randint(
+    low: Any = None, high: Any = None, size: Any = None, *, dtype: DTypeLike | None = None
+) -> Tensor:
     """Integers from `low` (0 if left out) up to but without `high`.
 
     >>> sw.randint(7, 8, (2,)), sw.randint(1, (2,))
@@ -104,7 +111,7 @@ def randint(low: Any = None, high: Any = None, size: Any = None, *, dtype: Any =
 
 
 @observed
-def randperm(n: int, *, dtype: Any = None) -> Tensor:
+def randperm(n: int, *, dtype: DTypeLike | None = None) -> Tensor:
     """The integers below `n`, shuffled.
 
     >>> sorted(sw.randperm(4).tolist())

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from .._api.types import ArrayLike, DTypeLike
 from .._errors import DTypeError, StridewiseError, UnsupportedError
 from .._hosts import borrow, host_of
 from .._listening import observed
@@ -17,7 +18,7 @@ from .tensor import Tensor
 
 
 @observed
-def as_tensor(data: Any, dtype: Any = None) -> Tensor:
+def as_tensor(data: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
     """Like `tensor`, but sharing an array's memory unless the dtype has to change.
 
     >>> array = np.arange(3)

@@ -10,6 +10,7 @@ import numpy as np
 
 from .. import _native as native
 from .._api.registry import OPERATIONS
+from .._api.types import ArrayLike, DTypeLike, Sizes
 from .._backends.cpu import copy_into
 from .._dispatch import run
 from .._errors import DTypeError, IndexRangeError, ShapeError, StorageError
@@ -119,7 +120,7 @@ class Tensor:
     _storage: Storage
 
     @named("Tensor")
-    def __init__(self, *data_or_sizes: Any) -> None:
+    def __init__(self, *data_or_sizes: ArrayLike) -> None:
         made = self._from_data_or_sizes(data_or_sizes, float32)
         self._storage, self._layout = made._storage, made._layout
 
@@ -363,7 +364,12 @@ class Tensor:
     # Views of the same storage
 
     @observed
-    def view(self, *shape: Any, size: Sequence[int] | None = None, dtype: Any = None) -> Self:
+    def view(
+        self,
+        *shape: Sizes | DTypeLike,
+        size: Sequence[int] | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> Self:
         """The same elements in another shape, or an error if that needs a copy.
 
         One size may be -1. Given a dtype in place of a shape, the same bytes read as that dtype.
@@ -395,7 +401,7 @@ class Tensor:
         return self._over(storage, reinterpreted(self._layout, self.element_size(), new.itemsize))
 
     @observed
-    def view_as(self, other: Any) -> Self:
+    def view_as(self, other: ArrayLike) -> Self:
         """`view` with another array's shape.
 
         >>> sw.arange(6).view_as(sw.zeros(3, 2)).shape
@@ -404,7 +410,7 @@ class Tensor:
         return self._view("view_as", shape_of(other))
 
     @observed
-    def permute(self, *order: Any, dims: Sequence[int] | None = None) -> Self:
+    def permute(self, *order: Sizes, dims: Sequence[int] | None = None) -> Self:
         """The dims in another order.
 
         >>> sw.zeros(2, 3, 4).permute(2, 0, 1).stride()
@@ -445,7 +451,7 @@ class Tensor:
         return self._seen_as(restriding.reversed_dims(self._layout))
 
     @observed
-    def expand(self, *sizes: Any, size: Sequence[int] | None = None) -> Self:
+    def expand(self, *sizes: Sizes, size: Sequence[int] | None = None) -> Self:
         """Dims of size 1, and new leading dims, repeated with stride 0. -1 keeps a size.
 
         >>> sw.arange(3).expand(2, -1).stride()
@@ -455,7 +461,7 @@ class Tensor:
         return self._seen_as(restriding.expanded(self._layout, asked))
 
     @observed
-    def expand_as(self, other: Any) -> Self:
+    def expand_as(self, other: ArrayLike) -> Self:
         """`expand` to another array's shape.
 
         >>> sw.arange(3).expand_as(sw.zeros(2, 3)).shape
@@ -464,7 +470,7 @@ class Tensor:
         return self._seen_as(restriding.expanded(self._layout, shape_of(other)))
 
     @observed
-    def squeeze(self, *dims: Any, dim: int | Sequence[int] | None = None) -> Self:
+    def squeeze(self, *dims: Sizes, dim: int | Sequence[int] | None = None) -> Self:
         """Without the dims of size 1: all of them, or those among the given ones.
 
         >>> sw.zeros(1, 3, 1).squeeze().shape, sw.zeros(1, 3, 1).squeeze(0).shape
@@ -535,7 +541,7 @@ class Tensor:
 
     @observed
     def reshape(
-        self, *sizes: Any, shape: Sequence[int] | None = None, copy: bool | None = None
+        self, *sizes: Sizes, shape: Sequence[int] | None = None, copy: bool | None = None
     ) -> Self:
         """The same elements in another shape: a view if one exists, else a copy.
 
@@ -582,7 +588,7 @@ class Tensor:
         return self._converted(self.dtype)
 
     @observed
-    def to(self, dtype: Any, *, copy: bool = False) -> Self:
+    def to(self, dtype: "DTypeLike | Tensor", *, copy: bool = False) -> Self:
         """This tensor in a dtype, or in another tensor's. Itself if it has it already.
 
         >>> sw.tensor([1.9, -1.9]).to(sw.long)
@@ -606,7 +612,7 @@ class Tensor:
         return result
 
     @observed
-    def copy_(self, src: Any) -> Self:
+    def copy_(self, src: ArrayLike) -> Self:
         """Overwrite the elements with `src`, broadcast to this shape and cast to this dtype.
 
         >>> sw.zeros(2, 2).copy_(sw.tensor([1, 2]))
@@ -618,7 +624,7 @@ class Tensor:
         return self
 
     @observed
-    def resize_(self, *sizes: Any, size: Sequence[int] | None = None) -> Self:
+    def resize_(self, *sizes: Sizes, size: Sequence[int] | None = None) -> Self:
         """Give this tensor a new shape, reading its storage in order from its offset.
 
         The storage never shrinks. If it is too small it grows with zeros, and every view follows.
@@ -661,7 +667,7 @@ class Tensor:
         return self._over(picked._storage, picked._layout)
 
     @partial(observed, op="assignment")
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: Any, value: ArrayLike) -> None:
         """Write `value`, broadcast, to what the same key would read. The last of a repeat wins.
 
         >>> x = sw.zeros(4)

@@ -11,7 +11,7 @@ def perceptron(inputs: int, width: int) -> Any:
     return nn.Sequential(nn.Linear(inputs, width), nn.SiLU(), nn.Linear(width, width))
 
 
-class TwoLayers(nn.Module):  # type: ignore[misc]
+class TwoLayers(nn.Module):
     """Any further arguments, such as the edges' features, go to both."""
 
     def __init__(self, first: Any, second: Any) -> None:
@@ -23,7 +23,7 @@ class TwoLayers(nn.Module):  # type: ignore[misc]
         return self.second(self.first(x, edge_index, *rest).relu(), edge_index, *rest)
 
 
-class Propagated(nn.Module):  # type: ignore[misc]
+class Propagated(nn.Module):
     """APPNP: a perceptron, and then several steps of propagation."""
 
     def __init__(self, width: int) -> None:
@@ -34,7 +34,7 @@ class Propagated(nn.Module):  # type: ignore[misc]
         return self.propagation(self.perceptron(x), edge_index)
 
 
-class LinkDecoder(nn.Module):  # type: ignore[misc]
+class LinkDecoder(nn.Module):
     """Scores each edge, as absent or present, by the dot product of its ends."""
 
     def __init__(self, width: int) -> None:
@@ -47,7 +47,7 @@ class LinkDecoder(nn.Module):  # type: ignore[misc]
         return torch.stack([-scores, scores], 1)
 
 
-class EGNNLayer(nn.Module):  # type: ignore[misc]
+class EGNNLayer(nn.Module):
     """A perceptron on both ends of each edge and its squared length, then a sum."""
 
     def __init__(self, width: int) -> None:
@@ -65,7 +65,7 @@ class EGNNLayer(nn.Module):  # type: ignore[misc]
         return x + self.on_nodes(torch.cat([x, sums], 1))
 
 
-class GraphClassifier(nn.Module):  # type: ignore[misc]
+class GraphClassifier(nn.Module):
     """GIN on a `Batch` of small graphs."""
 
     def __init__(self, width: int) -> None:
@@ -77,7 +77,7 @@ class GraphClassifier(nn.Module):  # type: ignore[misc]
         return pyg.global_mean_pool(x, batch.batch, batch.num_graphs)
 
 
-class Experts(nn.Module):  # type: ignore[misc]
+class Experts(nn.Module):
     """Each token goes to two of eight perceptrons."""
 
     def __init__(self, width: int) -> None:

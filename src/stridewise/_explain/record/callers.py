@@ -14,7 +14,12 @@ from ..steps.site import SourceLine
 REMEMBERED_SPANS = 10_000
 
 # Every call to us passes through these on its way to the listener.
-_DOORS = ("stridewise._listening", "stridewise._api.table", "stridewise._hosts.torch.untraced")
+_DOORS = (
+    "stridewise._listening",
+    "stridewise._api.registry",
+    "stridewise._api.table",
+    "stridewise._hosts.torch.untraced",
+)
 # PyTorch's own ways to a function mode, which are part of the op that was called.
 _TORCH_DOORS = ("torch.overrides", "torch._tensor", "torch.utils._device", "torch.nn.functional")
 _LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), dirname(dirname(dirname(__file__))))

@@ -1,6 +1,15 @@
 """The guard under which the recorder looks at the user's arrays."""
 
 import sys
+from functools import cache
+from typing import Any
+
+
+@cache
+def _disabler() -> Any:
+    from ..._hosts.torch.private import without_torch_function
+
+    return without_torch_function or (lambda: None)
 
 
 class probing:
@@ -12,8 +21,7 @@ class probing:
     __slots__ = ("_guard",)
 
     def __enter__(self) -> None:
-        disable = getattr(sys.modules.get("torch._C"), "DisableTorchFunction", None)
-        self._guard = disable and disable()
+        self._guard = _disabler()() if sys.modules.get("torch") else None
         if self._guard:
             self._guard.__enter__()
 

@@ -7,7 +7,7 @@ an error for the one feature that needs it.
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-from functools import cache, reduce
+from functools import cache
 from types import CodeType
 from typing import Any, NoReturn, TypeVar
 
@@ -24,7 +24,9 @@ FOUND: dict[str, bool] = {}
 
 
 def _find(path: str, otherwise: Any = None) -> Any:
-    found = reduce(lambda owner, name: getattr(owner, name, None), path.split("."), torch)
+    found: Any = torch
+    for name in path.split("."):
+        found = getattr(found, name, None)
     FOUND[path] = found is not None
     return otherwise if found is None else found
 
@@ -148,6 +150,26 @@ MISSING_FOR_ACCELERATE = next((path for path in FOR_ACCELERATE if not FOUND[path
 _refuse_data_pointer = _find("_C._set_throw_on_mutable_data_ptr", _no)
 _fix_weakref = _find("Tensor._fix_weakref", _no)
 _without_modes = _find("utils._python_dispatch._disable_current_modes", nullcontext)
+
+
+# Private ATen ops and methods. We only take these over, so one that has gone is not missed.
+RESHAPE_ALIAS, INDEX_PUT_IN_PLACE = "_reshape_alias", "_index_put_impl_"
+UNSAFE_VIEW, TO_COPY, TYPED_STORAGE = "_unsafe_view", "_to_copy", "_typed_storage"
+# `Parameter(tensor)` sets this attribute last, on a tensor of a subclass.
+IS_PARAMETER = "_is_param"
+# The modules that call ATen ops for Python.
+CALLERS_OF_OPS = ("torch._ops", "torch._tensor", "torch.utils._device")
+
+
+def buffers_of(module: torch.nn.Module) -> dict[str, Any]:
+    """The very dict, so that a buffer that is replaced shows in it."""
+    return vars(module).get("_buffers", {})
+
+
+def checkpoint_options(graph: Any) -> dict[str, Any]:
+    """Those that the compiler has noted on the body of a checkpoint."""
+    context = graph.meta.get("_checkpoint_context_fn")
+    return {"context_fn": context} if context else {}
 
 
 def library_path() -> str:

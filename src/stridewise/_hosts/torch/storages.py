@@ -20,7 +20,7 @@ from . import private
 
 # Oldest first. A finalizer can run in the middle of any line, so a lock could deadlock: a storage
 # belongs to whoever takes it off the list, which is one step.
-_idle: list[UntypedStorage] = []
+_idle: list[Any] = []
 # The ids of the storages of our results.
 _ours: set[int] = set()
 
@@ -58,7 +58,7 @@ def _finalize(
 
 
 def _keep(dying: UntypedStorage) -> None:
-    storage = UntypedStorage(0, device="cpu")
+    storage: Any = UntypedStorage(0, device="cpu")
     storage.near_misses = 0
     private.swap_memory(storage, dying)
     while not native.module.reserve(storage.data_ptr(), storage.nbytes()):
@@ -84,10 +84,11 @@ def _give_back_all() -> None:
 def take_part_in_reuse(fresh: Tensor) -> None:
     """Give a tensor that has not been written yet idle memory, if there is any of its size, and
     see that its memory is kept once it is freed."""
-    if not hasattr(UntypedStorage, "__del__"):
+    storages: Any = UntypedStorage
+    if not hasattr(storages, "__del__"):
         private.never_compile(_finalize.__code__)
-        UntypedStorage.__del__ = _finalize
-    if UntypedStorage.__del__ is not _finalize:  # someone else has put one there
+        storages.__del__ = _finalize
+    if storages.__del__ is not _finalize:  # someone else has put one there
         return
     own = fresh.untyped_storage()
     _ours.add(id(own))

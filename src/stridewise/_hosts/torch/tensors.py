@@ -63,7 +63,7 @@ def numpy_dtype(dtype: torch.dtype) -> DType:
     return np.dtype([(name, f"V{dtype.itemsize}")])
 
 
-class PlainMemory(Tensor):  # type: ignore[misc]
+class PlainMemory(Tensor):
     """A subclass of ours with its own dispatch, whose storage holds its values when asked for."""
 
 

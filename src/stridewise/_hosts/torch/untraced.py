@@ -21,7 +21,7 @@ _shield: Any = None
 
 def is_being_traced() -> bool:
     """Whether the compiler is reading this very call, given that it is loaded."""
-    return sys.modules["torch"].compiler.is_dynamo_compiling()  # type: ignore[no-any-return]
+    return sys.modules["torch"].compiler.is_dynamo_compiling()
 
 
 def may_be_traced() -> bool:

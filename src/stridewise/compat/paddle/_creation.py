@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ... import _tensor
+from ..._api.types import ArrayLike, DTypeLike
 from ..._errors import UnsupportedError
 from ..._hosts import HOSTS, NUMPY, borrow, host_of
 from ..._listening import named
@@ -20,7 +21,11 @@ _IN_A_LIST = {float16: float32, float64: float32, complex128: complex64, int32: 
 
 @named("to_tensor")
 def to_tensor(
-    data: Any, dtype: Any = None, *, place: Any = None, stop_gradient: bool = True
+    data: ArrayLike,
+    dtype: DTypeLike | None = None,
+    *,
+    place: Any = None,
+    stop_gradient: bool = True,
 ) -> Any:
     """A copy of `data`. Lists of floats become float32; arrays and lists of tensors keep their
     dtype. `place` can only be the CPU.
@@ -67,7 +72,9 @@ def _trainable(tensor: Tensor) -> Any:
     return result
 
 
-def ones(shape: Sequence[int] | int, dtype: Any = None, *, name: str | None = None) -> Tensor:
+def ones(
+    shape: Sequence[int] | int, dtype: DTypeLike | None = None, *, name: str | None = None
+) -> Tensor:
     """A tensor of ones, float32 by default.
 
     >>> from stridewise.compat import paddle
@@ -77,7 +84,9 @@ def ones(shape: Sequence[int] | int, dtype: Any = None, *, name: str | None = No
     return _tensor.ones(shape, dtype=dtype)
 
 
-def zeros(shape: Sequence[int] | int, dtype: Any = None, *, name: str | None = None) -> Tensor:
+def zeros(
+    shape: Sequence[int] | int, dtype: DTypeLike | None = None, *, name: str | None = None
+) -> Tensor:
     """A tensor of zeros, float32 by default.
 
     >>> from stridewise.compat import paddle

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ... import _api
+from ..._api.types import ArrayLike
 from ..._errors import ShapeError
 from ..._hosts import borrow, host_of
 from ..._listening import named
@@ -17,14 +18,14 @@ from .._restating import restated
 
 @named("index_add")
 def index_add(
-    x: Any,
-    index: Any,
+    x: ArrayLike,
+    index: ArrayLike,
     axis: int,
-    value: Any,
+    value: ArrayLike,
     *,
-    alpha: Any = 1,
+    alpha: ArrayLike = 1,
     name: str | None = None,
-    out: Any = None,
+    out: ArrayLike | None = None,
 ) -> Any:
     """A copy of `x` with each slice of `alpha * value` added at its place in `index`, along `axis`.
 
@@ -38,7 +39,13 @@ def index_add(
 
 @named("index_add_")
 def index_add_(
-    x: Any, index: Any, axis: int, value: Any, *, alpha: Any = 1, name: str | None = None
+    x: ArrayLike,
+    index: ArrayLike,
+    axis: int,
+    value: ArrayLike,
+    *,
+    alpha: ArrayLike = 1,
+    name: str | None = None,
 ) -> Any:
     """`index_add` in place. Returns `x`.
 
@@ -52,7 +59,12 @@ def index_add_(
 
 @named("index_select")
 def index_select(
-    x: Any, index: Any, axis: int = 0, *, name: str | None = None, out: Any = None
+    x: ArrayLike,
+    index: ArrayLike,
+    axis: int = 0,
+    *,
+    name: str | None = None,
+    out: ArrayLike | None = None,
 ) -> Any:
     """The slices of `x` that `index` names, along `axis`. The index may also be a column.
 
@@ -68,7 +80,12 @@ def index_select(
 
 @named("take_along_axis")
 def take_along_axis(
-    arr: Any, indices: Any, axis: int, broadcast: Any = True, *, out: Any = None
+    arr: ArrayLike,
+    indices: ArrayLike,
+    axis: int,
+    broadcast: Any = True,
+    *,
+    out: ArrayLike | None = None,
 ) -> Any:
     """`gather`, after broadcasting `arr` and `indices` against each other on the other axes.
 
