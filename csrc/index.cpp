@@ -35,7 +35,7 @@ template <class Index, bool Ignores, class Use>
 inline Size scan_packed(const Indices& indices, Size count, Use use) {
   constexpr Size per_line = cache_line / size_of<Index>;
   const char* from = indices.data;
-  const std::uint64_t stand_in = indices.stand_in;
+  const std::uint64_t replacement = indices.replacement;
   RunningCheck<Ignores> check(indices);
   Size k = 0;
   for (; k + per_line <= count; k += per_line) {
@@ -44,7 +44,7 @@ inline Size scan_packed(const Indices& indices, Size count, Use use) {
     for (Size j = 0; j < per_line; j += word_lanes) {
       Words values = load_as_words<Index>(from + (k + j) * size_of<Index>);
       Words skipped = check.add(values);
-      use(k + j, (values & ~skipped) | (stand_in & skipped));
+      use(k + j, (values & ~skipped) | (replacement & skipped));
     }
   }
   check.throw_if_bad();
@@ -64,7 +64,7 @@ inline void scan(const Indices given, Size count, Use use) {
       asm("" : "+r"(value));
       Size skipped = -Size(ignores && value == locator.ignored);
       bad |= outside(value, given.limit) & ~skipped;
-      use(k, (value & ~skipped) | (given.stand_in & skipped));
+      use(k, (value & ~skipped) | (given.replacement & skipped));
     }
     if (bad >> 63) throw_bad_index();
   });
@@ -78,7 +78,7 @@ void Indices::read(Size first, Size count, Size* __restrict values) const {
   scan(advanced(first * step), count, [=](Size k, auto x) { store(values + k, x); });
 }
 
-void Indices::pick(const Size* positions, Size count, Size* values) const {
+void Indices::gather(const Size* positions, Size count, Size* values) const {
   with_index_type(dtype, [&, count, data = data, step = step](auto type) {
     for (Size k = 0; k < count; ++k) values[k] = load<decltype(type)>(data + positions[k] * step);
   });

@@ -75,10 +75,10 @@ struct Indices {
   DType dtype;
   Size limit;
   Ignored ignored = {};
-  Size stand_in = -1;  // what an ignored value is read as
+  Size replacement = -1;  // what an ignored value is read as
 
   Indices advanced(Size bytes) const {
-    return {data + bytes, step, dtype, limit, ignored, stand_in};
+    return {data + bytes, step, dtype, limit, ignored, replacement};
   }
   Indices ignoring(Ignored value, Size read_as = -1) const {
     return {data, step, dtype, limit, value, read_as};
@@ -92,7 +92,7 @@ struct Indices {
   // values[k] = this[first + k], checked.
   void read(Size first, Size count, Size* values) const;
   // values[k] = this[positions[k]], checked. None of these may be ignored.
-  void pick(const Size* positions, Size count, Size* values) const;
+  void gather(const Size* positions, Size count, Size* values) const;
 };
 
 template <class Index>

@@ -50,7 +50,7 @@ def small_machines(rng):
 
 def take_the_device_route(monkeypatch):
     """Torch tensors on the CPU are then served as those on a GPU are."""
-    from stridewise._hosts.torch.tensors import HOST
+    from stridewise._frameworks.torch.tensors import FRAMEWORK
 
-    monkeypatch.setattr(HOST, "borrow_own", lambda operands: None)
-    monkeypatch.setattr(HOST, "off_cpu", lambda array: True)
+    monkeypatch.setattr(FRAMEWORK, "borrow_own", lambda operands: None)
+    monkeypatch.setattr(FRAMEWORK, "off_cpu", lambda array: True)

@@ -33,7 +33,7 @@ from stridewise._rules.reducers import (
     REDUCERS,
     STATISTICS,
     SUM,
-    Slope,
+    Vjp,
     reducer_named,
 )
 from tests import reference
@@ -82,7 +82,7 @@ def cases(rows=4):
                     (table, index, source, None),
                     lambda x, i, s, _, loop=loop, r=reduce, own=own: loop(x, 0, i, s, r, own),
                 )
-        for arg in {False, reducer.slope is Slope.WINNER} if reduce else ():
+        for arg in {False, reducer.vjp is Vjp.WINNER} if reduce else ():
             yield Case(
                 AGGREGATE.along(0, reducer=reducer, size=rows, return_arg=arg),
                 (table, groups, take, weight, fill, None),
@@ -110,10 +110,10 @@ def cases(rows=4):
             lambda x, g, log=log: reference.group_softmax(x, g, 0, log),
         )
     for name in ("max", "last", "average"):
-        holed = np.where(table == 2, np.nan, table)
+        with_nans = np.where(table == 2, np.nan, table)
         yield Case(
             AGGREGATE.along(0, reducer=reducer_named(name, STATISTICS), size=rows, skipna=True),
-            (holed, groups, take, weight + 2, fill, None),
+            (with_nans, groups, take, weight + 2, fill, None),
             lambda x, g, t, w, f, _, name=name: Call(
                 x, g, (name,), 0, rows, t, w, f, None, True, 1, None
             ).expected(name),
@@ -220,12 +220,12 @@ def tensors(operands, device="cpu"):
     return tuple(x if x is None else torch.tensor(x.copy(), device=device) for x in operands)
 
 
-@pytest.fixture(params=["cpu", "torch_ops", "cuda", "dask"])
+@pytest.fixture(params=["cpu", "decomposed", "cuda", "dask"])
 def execute(request, monkeypatch):
     """Runs a primitive on NumPy operands, by one backend."""
     if request.param == "cuda" and not torch.cuda.is_available():
         pytest.skip("needs a GPU")
-    if request.param == "torch_ops":
+    if request.param == "decomposed":
         take_the_device_route(monkeypatch)
 
     def on_backend(primitive, operands):
@@ -296,8 +296,11 @@ def test_results_ties_and_bad_inputs(case, execute):
             execute(primitive, operands)
         assert str(here.value) == str(on_cpu.value)
     # On a device it is torch that checks an index's values. A GPU would not survive it.
-    spared = execute.name == "cuda" or (execute.name, primitive.name) == ("torch_ops", "last_entry")
-    error = (IndexError, RuntimeError) if execute.name == "torch_ops" else sw.IndexRangeError
+    spared = execute.name == "cuda" or (execute.name, primitive.name) == (
+        "decomposed",
+        "last_entry",
+    )
+    error = (IndexError, RuntimeError) if execute.name == "decomposed" else sw.IndexRangeError
     for name in (name for name, role in primitive.roles.items() if role is Role.INDEX):
         for shift in () if spared else (-9, 19):
             with pytest.raises(error, match=r"out of (range|bounds|DATA bounds)"):

@@ -65,11 +65,12 @@ class Items {
 
 // Bytes that are equal for two calls if these objects are the same, and each array has the same
 // shape and dtype object. Whoever keeps the bytes must keep those objects alive.
-nb::bytes signature(nb::handle primitive, nb::handle host, nb::handle operands, nb::handle target) {
+nb::bytes signature(nb::handle primitive, nb::handle framework, nb::handle operands,
+                    nb::handle target) {
   Items arrays(operands);
   Key key;
   key.add_address(primitive.ptr());
-  key.add_address(host.ptr());
+  key.add_address(framework.ptr());
   for (Size k = 0; k < arrays.size(); ++k) add_array(key, arrays[k]);
   add_array(key, target);
   return key.bytes();

@@ -170,14 +170,15 @@ void define_kernels(nb::module_& m) {
         describe(r.sorted_take, sorted_take);
         describe(r.sorted_weight, sorted_weight);
         run(std::max({work(r.target), work(r.source), work(r.index)}), [&] { reduce(r); });
-        return r.met_crowd.load();
+        return r.met_large_group.load();
       },
       "target"_a, "dim"_a, "index"_a, "source"_a, nb::kw_only(), "reducer"_a,
       "include_self"_a = true, "start"_a = nb::none(), "weight"_a = nb::none(),
       "ignored"_a = nb::none(), "ignored_take"_a = nb::none(), "take"_a = nb::none(),
       "offsets"_a = nb::none(), "order"_a = nb::none(), "sorted_take"_a = nb::none(),
       "arg"_a = nb::none(), "sorted_weight"_a = nb::none());
-  m.attr("holes") = codes<Holes>({{"none", Holes::none}, {"nan", Holes::nan}, {"nat", Holes::nat}});
+  m.attr("missing") =
+      codes<Missing>({{"none", Missing::none}, {"nan", Missing::nan}, {"nat", Missing::nat}});
   m.attr("statistics") = codes<Statistic>({{"count", Statistic::count},
                                            {"sum", Statistic::sum},
                                            {"total", Statistic::total},
@@ -200,8 +201,9 @@ void define_kernels(nb::module_& m) {
   m.def(
       "summarise",
       [](nb::list outputs, int dim, Object index, Object source, Object like, Object take,
-         Object weight, Object mask, Object start, Ignored ignored, Ignored ignored_take, int holes,
-         double correction, Size most_serial, bool fills_with_zero, bool source_is_swapped) {
+         Object weight, Object mask, Object start, Ignored ignored, Ignored ignored_take,
+         int missing, double correction, Size most_serial, bool fills_with_zero,
+         bool source_is_swapped) {
         auto call = std::make_unique<Statistics>();
         for (Object output : outputs) {
           call->outputs.push_back(
@@ -212,7 +214,7 @@ void define_kernels(nb::module_& m) {
         call->dtype = array_of(like).dtype;
         call->ignored = ignored;
         call->ignored_take = ignored_take;
-        call->holes = Holes(holes);
+        call->missing = Missing(missing);
         call->correction = correction;
         call->most_serial = most_serial;
         call->fills_with_zero = fills_with_zero;
@@ -228,8 +230,9 @@ void define_kernels(nb::module_& m) {
       },
       "outputs"_a, "dim"_a, "index"_a, "source"_a, nb::kw_only(), "like"_a, "take"_a = nb::none(),
       "weight"_a = nb::none(), "mask"_a = nb::none(), "start"_a = nb::none(),
-      "ignored"_a = nb::none(), "ignored_take"_a = nb::none(), "holes"_a = 0, "correction"_a = 0.0,
-      "most_serial"_a = 0, "fills_with_zero"_a = false, "source_is_swapped"_a = false);
+      "ignored"_a = nb::none(), "ignored_take"_a = nb::none(), "missing"_a = 0,
+      "correction"_a = 0.0, "most_serial"_a = 0, "fills_with_zero"_a = false,
+      "source_is_swapped"_a = false);
   m.def(
       "check_index",
       [](Object index, Size limit, bool wraps, Ignored ignored) {

@@ -17,7 +17,8 @@ struct Table {
   char* row(Size slot) const { return data + slot * slot_step; }
 };
 
-// Rows picked by checked numbers. The first `count` are used; the first `known` may be prefetched.
+// Rows gathered by checked numbers. The first `count` are used; the first `known` may be
+// prefetched.
 struct Rows {
   const char* data;
   Size step;

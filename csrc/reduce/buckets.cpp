@@ -24,7 +24,7 @@ constexpr Size least_entries_per_slot_to_sort = 2;
 // chunks ahead is prefetched, up to this many entries.
 constexpr Size chunks_ahead = 2, most_entries_prefetched = 256;
 
-// About this many of a crowded bucket's entries are looked at to decide where to cut it.
+// About this many of a large bucket's entries are looked at to decide where to cut it.
 constexpr Size sample_size = 1024;
 
 int bucket_bits(const LineStack& stack, int threads) {
@@ -63,21 +63,21 @@ Buckets::Buckets(const LineStack& stack, int threads)
       sorters_(sorts_ ? threads : 0, Size(1) << bits_,
                std::min(stack.entries, chunk_ + chunk_ / 2)) {}
 
-Line Buckets::deal(const Line& line, int threads) {
-  Line dealt = line;
-  parallel_each(chunks_, threads, [&](Size chunk) { deal_chunk(line, chunk); });
+Line Buckets::partition(const Line& line, int threads) {
+  Line partitioned = line;
+  parallel_each(chunks_, threads, [&](Size chunk) { partition_chunk(line, chunk); });
   if (row_width_) {
-    (line.take.data ? dealt.take.data : dealt.source) = rows_.data();
-    (line.take.data ? dealt.take.step : dealt.source_step) = row_width_;
+    (line.take.data ? partitioned.take.data : partitioned.source) = rows_.data();
+    (line.take.data ? partitioned.take.step : partitioned.source_step) = row_width_;
   }
   if (weight_width_) {
-    dealt.weight = weights_.data();
-    dealt.weight_step = weight_width_;
+    partitioned.weight = weights_.data();
+    partitioned.weight_step = weight_width_;
   }
-  return dealt;
+  return partitioned;
 }
 
-void Buckets::deal_chunk(const Line& line, Size chunk) {
+void Buckets::partition_chunk(const Line& line, Size chunk) {
   const Size first = chunk * chunk_, length = std::min(chunk_, stack_.entries - first);
   // Ignored entries go to a bucket after the last, which nothing reads.
   const EntrySlots indices = stack_.entry_slots(line, first_slot(count_));
@@ -206,15 +206,16 @@ void Buckets::offer_sorted(Size bucket, Window& window) const {
   }
 }
 
-void Buckets::reduce(Size bucket, Size first, Size end, const Line& dealt, Window& window) const {
+void Buckets::reduce(Size bucket, Size first, Size end, const Line& partitioned,
+                     Window& window) const {
   if (tally.on) note(Event::visit, entries_in(bucket));
   if (sorts_) {
-    window.open_sorted(dealt, first, end);
+    window.open_sorted(partitioned, first, end);
     offer_sorted(bucket, window);
   } else if (stack_.streamable && row_width_ && first == first_slot(bucket) &&
              end == std::min(first_slot(bucket + 1), stack_.slots)) {
     note(Event::carried);
-    window.open(dealt, first, end);
+    window.open(partitioned, first, end);
     for_each_run(bucket, 0, chunks_, [&](Size length, auto entry_at) {
       if (length == 0) return;
       Size place = entry_at(0).number;
@@ -222,7 +223,7 @@ void Buckets::reduce(Size bucket, Size first, Size end, const Line& dealt, Windo
       window.offer_consecutive(indices_at(slots, end - first), place, length);
     });
   } else {
-    window.open(dealt, first, end);
+    window.open(partitioned, first, end);
     for_each_run(bucket, 0, chunks_, [&](Size length, auto at) { window.offer(length, at); });
   }
   window.close();

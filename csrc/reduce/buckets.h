@@ -17,7 +17,7 @@ class Buckets {
   Buckets(const LineStack& stack, int threads);
 
   // Partitions a line's entries. Returns the line that their numbers now refer to.
-  Line deal(const Line& line, int threads);
+  Line partition(const Line& line, int threads);
 
   Size count() const { return count_; }
   Size first_slot(Size bucket) const { return bucket << bits_; }
@@ -25,7 +25,7 @@ class Buckets {
   std::vector<Size> sample_slots(Size bucket) const;
 
   // Reduces the slots [first, end) of a bucket.
-  void reduce(Size bucket, Size first, Size end, const Line& dealt, Window& window) const;
+  void reduce(Size bucket, Size first, Size end, const Line& partitioned, Window& window) const;
 
  private:
   struct Sorter {
@@ -34,7 +34,7 @@ class Buckets {
     Scratch<Size> order;
   };
 
-  void deal_chunk(const Line& line, Size chunk);
+  void partition_chunk(const Line& line, Size chunk);
   template <class Body>
   void for_each_run(Size bucket, Size first_chunk, Size end_chunk, Body body) const;
   void offer_sorted(Size bucket, Window& window) const;

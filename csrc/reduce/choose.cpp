@@ -68,7 +68,7 @@ bool serial_is_best(const LineStack& stack, int threads) {
   Size room = settings.shared_cache / shares_of_shared_cache;
 
   // Moving an entry of a short row to another thread costs several times more than applying it.
-  // That is repaid only by sparing trips to memory: for the table, or for rows picked by a take.
+  // That is repaid only by sparing trips to memory: for the table, or for rows gathered by a take.
   if (row_bytes < cache_line) {
     if (r.take && threads > 1 && stack.first.take.limit * row_bytes > room) return false;
     if (stack.direct) room = settings.shared_cache;

@@ -80,8 +80,8 @@ void EntrySlots::read(Size first, Size count, Size* slots) const {
   if (!take.data) return;
   Size rows[index_block];
   take.read(first, count, rows);
-  for (Size k = 0, stand_in = index.stand_in; k < count; ++k)
-    slots[k] = rows[k] < 0 ? stand_in : slots[k];
+  for (Size k = 0, replacement = index.replacement; k < count; ++k)
+    slots[k] = rows[k] < 0 ? replacement : slots[k];
 }
 
 LineStack::LineStack(const Reduction& r)

@@ -36,7 +36,8 @@ struct Line {
   Size source_step, weight_step;
 };
 
-// The slots of a line's entries. An entry that takes no part is read as the index's stand-in.
+// The slots of a line's entries. An entry that takes no part is read as the index's replacement
+// value.
 struct EntrySlots {
   Indices index;
   Indices take;  // has no data unless it must be read too
@@ -53,9 +54,9 @@ struct LineStack {
   Indices indices(const Line& line) const {
     return {line.index, along[of::index], reduction.index.dtype, slots, reduction.ignored};
   }
-  EntrySlots entry_slots(const Line& line, Size stand_in) const {
+  EntrySlots entry_slots(const Line& line, Size replacement) const {
     // The take of an ignored entry is never used, and must be checked all the same.
-    return {indices(line).ignoring(reduction.ignored, stand_in),
+    return {indices(line).ignoring(reduction.ignored, replacement),
             ignores() ? line.take.ignoring(reduction.ignored_take) : Indices{}};
   }
   bool ignores() const { return reduction.ignored || reduction.ignored_take; }

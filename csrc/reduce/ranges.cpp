@@ -8,7 +8,7 @@ namespace {
 constexpr Size pieces_per_thread = 16;
 
 // A bucket is cut up by slot if it has more than this many pieces' worth of entries.
-constexpr Size crowded_pieces = 8;
+constexpr Size large_bucket_pieces = 8;
 
 // Each part of a bucket passes over all of the bucket's entries to find its own, so there are never
 // more parts than this, however many threads there are.
@@ -51,7 +51,7 @@ std::vector<std::vector<Task>> plan_pieces(const LineStack& stack, const Line& l
   for (Size bucket = 0; bucket < buckets.count(); ++bucket) {
     Size first = buckets.first_slot(bucket), entries = buckets.entries_in(bucket);
     Size end = std::min(stack.slots, buckets.first_slot(bucket + 1));
-    Size parts = std::min(ceil_div(entries, crowded_pieces * share), most_parts_of_bucket);
+    Size parts = std::min(ceil_div(entries, large_bucket_pieces * share), most_parts_of_bucket);
     if (parts < 2) {
       if (entries > 0 || line.start)
         add({bucket, first, end}, entries + (line.start ? end - first : 0));
@@ -67,7 +67,7 @@ std::vector<std::vector<Task>> plan_pieces(const LineStack& stack, const Line& l
 
 void reduce_by_buckets(const LineStack& stack, const Line& line, Buckets& buckets,
                        const Windows& windows, int threads) {
-  Line dealt = buckets.deal(line, threads);
+  Line partitioned = buckets.partition(line, threads);
   std::vector<std::vector<Task>> pieces;
   try {
     if (threads > 1) pieces = plan_pieces(stack, line, buckets, threads);
@@ -77,11 +77,11 @@ void reduce_by_buckets(const LineStack& stack, const Line& line, Buckets& bucket
   for (Size bucket = 0; pieces.empty() && bucket < buckets.count(); ++bucket) {
     if (!line.start && buckets.entries_in(bucket) == 0) continue;
     Size end = std::min(stack.slots, buckets.first_slot(bucket + 1));
-    buckets.reduce(bucket, buckets.first_slot(bucket), end, dealt, windows.local());
+    buckets.reduce(bucket, buckets.first_slot(bucket), end, partitioned, windows.local());
   }
   parallel_each(pieces.size(), threads, [&](Size piece) {
     for (const Task& task : pieces[piece]) {
-      buckets.reduce(task.bucket, task.first_slot, task.end_slot, dealt, windows.local());
+      buckets.reduce(task.bucket, task.first_slot, task.end_slot, partitioned, windows.local());
     }
   });
 }

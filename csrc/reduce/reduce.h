@@ -41,9 +41,9 @@ inline void check_known(Reducer reducer) {
   throw std::invalid_argument("reduce: unknown reducer");
 }
 
-// A slot with more entries than this is crowded: a single-precision sum of them may be off by more
-// than one part in 10,000.
-constexpr Size most_uncrowded = 4096;
+// A slot with more entries than this is a large group: a single-precision sum of them may be off by
+// more than one part in 10,000.
+constexpr Size most_in_serial_mean = 4096;
 
 // The entries' shape is the source's, with the index's length along dim.
 struct Reduction {
@@ -64,7 +64,7 @@ struct Reduction {
   // An entry takes no part if its index or its take has this value. A sort must already have left
   // out all such entries, and checked their takes.
   Ignored ignored, ignored_take;
-  mutable std::atomic<bool> met_crowd{false};  // set once a mean has met a crowded slot
+  mutable std::atomic<bool> met_large_group{false};  // set once a mean has met a large group
 };
 
 // Throws std::out_of_range on a bad index, with the target partly written. Any other exception

@@ -20,8 +20,8 @@ Strategy choose_strategy(const LineStack& stack, int threads);
 
 using Windows = PerThread<Window>;
 
-// The entries are first dealt into buckets of neighbouring slots, each of which fits in cache,
-// so that the table passes through memory once.
+// The entries are first partitioned into buckets of neighbouring slots, each of which fits in
+// cache, so that the table passes through memory once.
 void reduce_by_buckets(const LineStack& stack, const Line& line, Buckets& buckets,
                        const Windows& windows, int threads);
 

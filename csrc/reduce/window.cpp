@@ -132,7 +132,7 @@ void Window::offer_consecutive(const Indices& slots, Size first, Size count) {
 
 void Window::flush() {
   Size count = std::exchange(pending_, 0);
-  if (line_.take.data) line_.take.pick(entries_, count, taken_);
+  if (line_.take.data) line_.take.gather(entries_, count, taken_);
   if (stack_.counted) begin_new_slots(count);
   combine(source_rows(0, line_.take.data ? taken_ : entries_, count),
           weight_rows(0, entries_, count));
@@ -233,7 +233,7 @@ void Window::close() {
   const Size* touched = touched_.data();
   bool mean = stack.reduction.reducer == Reducer::mean;
   for (Size k = 0; mean && k < count; ++k) {
-    if (counts_[touched[k]] > most_uncrowded) stack.reduction.met_crowd = true;
+    if (counts_[touched[k]] > most_in_serial_mean) stack.reduction.met_large_group = true;
     counts_[touched[k]] += stack.reduction.include_self;
   }
   if (mean || !stack.direct) {

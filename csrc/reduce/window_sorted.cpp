@@ -109,7 +109,7 @@ void Window::offer_segments(const SortedPart& part, Size first, Size segments) {
     if (part.taken.data) {
       part.taken.read(first, known, taken_);
     } else if (r.take) {
-      reads_order ? line_.take.pick(entries_, known, taken_)
+      reads_order ? line_.take.gather(entries_, known, taken_)
                   : line_.take.read(first, known, taken_);
     }
     const Size* order = reads_order ? entries_ : nullptr;

@@ -122,7 +122,7 @@ class Formula {
   template <class T>
   void sum() {
     if constexpr (std::is_floating_point_v<T>) {
-      if (call_.holes == Holes::nan && call_.outputs.size() == 1 && call_.fills_with_zero) {
+      if (call_.missing == Missing::nan && call_.outputs.size() == 1 && call_.fills_with_zero) {
         auto held = format_.keep<SumOfNumbers<T>>(Input::terms, {0, {}});
         return write([=](const Cell& cell) { return held(cell).a; }, true);
       }
@@ -183,7 +183,7 @@ class Formula {
       if (output_.statistic == Statistic::arg_max || output_.statistic == Statistic::arg_min) {
         auto held = format_.keep<Winner<T, Largest>>(compared<T>(), {worst, -1});
         write_numbers([=](const Cell& cell) { return held(cell).b; });
-      } else if (std::is_integral_v<T> || call_.holes == Holes::nan) {
+      } else if (std::is_integral_v<T> || call_.missing == Missing::nan) {
         best<T, Largest, false>();
       } else if constexpr (!std::is_integral_v<T>) {
         best<T, Largest, true>();
@@ -340,7 +340,8 @@ bool wants_summary(const Statistics& call, Size width) {
 
 RecordFormat format_for(const Statistics& call, Size width) {
   bool real = wide_dtype(call.dtype) == DType::float64;
-  RecordFormat format(call.holes == Holes::nan && real && width == 1 && !call.mask && !call.weight);
+  RecordFormat format(call.missing == Missing::nan && real && width == 1 && !call.mask &&
+                      !call.weight);
   const bool summarised = wants_summary(call, width);
   for (const Output& output : call.outputs) {
     Formula formula(call, output, format);

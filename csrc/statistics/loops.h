@@ -104,9 +104,9 @@ void update(const Records& given, Size place, const Arrivals& arriving, const ch
     Size number = checked<Size>(arrivals.records + k * size_of<Size>, arrivals.limit);
     if constexpr (Skips) {
       Term x = load_lane<Term>(terms, k);
-      Size hole = -Size(x != x);
-      asm("" : "+r"(hole));  // or GCC makes the choice a branch
-      number ^= hole & (number ^ (arrivals.limit + spare));
+      Size missing = -Size(x != x);
+      asm("" : "+r"(missing));  // or GCC makes the choice a branch
+      number ^= missing & (number ^ (arrivals.limit + spare));
     }
     char *record = table.data + number * step, *at = record + offset;
     Arrival arrival{arrivals.first + arrivals.entries[k], 0, std::is_class_v<decltype(lanes)>};

@@ -2,7 +2,7 @@
 #include "statistics/statistics.h"
 
 #include "plan.h"
-#include "statistics/ledger.h"
+#include "statistics/record_table.h"
 
 namespace stridewise {
 namespace {
@@ -35,8 +35,8 @@ void check_shapes(const Statistics& call) {
   for (const Output& output : call.outputs) {
     check(output.array, first.shape[call.dim]);
     require(output.array.is_contiguous() || first.size() == 0, "statistics: a strided output");
-    require(!call.start ||
-                (output.statistic == Statistic::mean && call.holes == Holes::none && !call.mask),
+    require(!call.start || (output.statistic == Statistic::mean && call.missing == Missing::none &&
+                            !call.mask),
             "statistics: a start is for a plain mean");
   }
   if (call.index.ndim > 1) check(call.index, entries);
@@ -78,18 +78,18 @@ Size owners_of_a_line(const RecordFormat& format, Size width, Size table_bytes, 
   return pays ? std::min(to_fill_threads, most_owners_of_elements) : 1;
 }
 
-// Each ledger takes a run of entries for all slots, and the runs are merged in order.
+// Each table takes a run of entries for all slots, and the runs are merged in order.
 void share_entries(const LinePlan& plan, const Offsets& line, Size width, int threads,
-                   const std::vector<std::unique_ptr<Ledger>>& ledgers) {
-  const Size entries = plan.along.size, runs = ledgers.size(), run = ceil_div(entries, runs);
+                   const std::vector<std::unique_ptr<RecordTable>>& tables) {
+  const Size entries = plan.along.size, runs = tables.size(), run = ceil_div(entries, runs);
   parallel_each(runs, runs, [&](Size piece) {
-    ledgers[piece]->open(line, width, 0, plan.slots);
-    ledgers[piece]->enter(std::min(entries, piece * run), std::min(entries, (piece + 1) * run));
+    tables[piece]->open(line, width, 0, plan.slots);
+    tables[piece]->enter(std::min(entries, piece * run), std::min(entries, (piece + 1) * run));
   });
   int merging = std::min(threads, threads_for(runs * plan.slots * plan.slot_bytes()));
   parallel_ranges(plan.slots, merging, [&](Size begin, Size end) {
-    for (Size piece = 1; piece < runs; ++piece) ledgers[0]->merge(*ledgers[piece], begin, end);
-    ledgers[0]->close(begin, end);
+    for (Size piece = 1; piece < runs; ++piece) tables[0]->merge(*tables[piece], begin, end);
+    tables[0]->close(begin, end);
   });
 }
 
@@ -130,27 +130,27 @@ void summarise(const Statistics& call) {
   Size runs = std::min<Size>(threads, along.size / slots / entries_a_merged_record);
   runs = format.mergeable() && !call.start ? std::max<Size>(runs, 1) : 1;
   if (lines < threads && runs >= lines * owners) {
-    std::vector<std::unique_ptr<Ledger>> ledgers;
-    for (Size n = 0; n < runs; ++n) ledgers.push_back(std::make_unique<Ledger>(plan, slots));
+    std::vector<std::unique_ptr<RecordTable>> tables;
+    for (Size n = 0; n < runs; ++n) tables.push_back(std::make_unique<RecordTable>(plan, slots));
     Cursor cursor(across, 0);
     for (Size n = 0; n < lines; ++n, cursor.next()) {
-      share_entries(plan, cursor.offset, width_at(cursor.offset), threads, ledgers);
+      share_entries(plan, cursor.offset, width_at(cursor.offset), threads, tables);
     }
     return;
   }
 
   const Size range = ceil_div(slots, owners), ranges = ceil_div(slots, range);
   const int workers = int(std::min<Size>(threads, lines * ranges));
-  PerThread<Ledger> ledgers(workers, plan, range);
+  PerThread<RecordTable> tables(workers, plan, range);
   parallel_ranges(lines * ranges, workers, [&](Size begin, Size end) {
-    Ledger& ledger = ledgers.local();
+    RecordTable& table = tables.local();
     for (Size piece = begin; piece < end; ++piece) {
       const Offsets line = Cursor(across, piece / ranges).offset;
       Size first_slot = piece % ranges * range;
       Size size = std::min(range, slots - first_slot);
-      ledger.open(line, width_at(line), first_slot, first_slot + size);
-      ledger.enter(0, along.size);
-      ledger.close(0, size);
+      table.open(line, width_at(line), first_slot, first_slot + size);
+      table.enter(0, along.size);
+      table.close(0, size);
     }
   });
 }

@@ -8,7 +8,7 @@
 //   loops.h     records in memory, and the loops that apply a field to them
 //   record.h    a slot's fields side by side
 //   formulas.h  the fields that each statistic needs, and how it follows from them
-//   ledger.h    one thread's records, and the entries on their way into them
+//   record_table.h one thread's records, and the entries on their way into them
 //
 // Whatever rounds takes a slot's entries in order, so no result depends on the thread count.
 #pragma once
@@ -43,8 +43,8 @@ enum class Statistic {
   arg_min,
 };
 
-// The terms that are holes, and take no part.
-enum class Holes { none, nan, nat };
+// The terms that are missing, and take no part.
+enum class Missing { none, nan, nat };
 
 struct Output {
   Statistic statistic;
@@ -59,7 +59,7 @@ struct Statistics {
   Array source;
   Array index;  // of the entries' shape, or 1-D along dim
   std::vector<Output> outputs;
-  Holes holes = Holes::none;
+  Missing missing = Missing::none;
   double correction = 0;
   // A single-precision mean of up to this many terms is summed in single precision.
   Size most_serial = 0;
@@ -68,7 +68,7 @@ struct Statistics {
   // The rest are optional.
   Array take;    // 1-D
   Array weight;  // of the entries' rank; broadcasts
-  Array mask;    // bools of the source's shape, true at more holes
+  Array mask;    // bools of the source's shape, true where more terms are missing
   Array start;   // of the outputs' shape; one more term for a mean, in each slot that has any
   Ignored ignored, ignored_take;
 };

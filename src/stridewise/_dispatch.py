@@ -11,51 +11,51 @@ from ._backends.backend import Backend, Program, signature
 from ._backends.cpu import CPU, copy_into
 from ._backends.cpu.overlap import check_target
 from ._errors import StridewiseError, UnsupportedError
-from ._hosts import HOSTS, NUMPY, Host
-from ._hosts.host import Operands
+from ._frameworks import FRAMEWORKS, NUMPY, Framework
+from ._frameworks.framework import Operands
 from ._primitives.derivative import Derivative
 from ._primitives.primitive import Primitive, Role, Spec
+from ._rules.alignment import check_aligned, is_labelled
 from ._rules.dataframes import refuse_categorical
 from ._rules.dtypes import FLOAT64, INT64, Array, native_dtype
-from ._rules.labels import check_aligned, is_labelled
 from ._rules.reducers import MAX, MIN, SUM
 
 
 def run(primitive: Primitive, operands: Operands, out: Any = None) -> Any:
     """The result, of the first operand's kind, or a tuple of it and an integer array."""
-    host = HOSTS[type(operands[0])]
+    framework = FRAMEWORKS[type(operands[0])]
     backend: Backend = CPU
     target: Any = None
     # Nearly every call has only plain arrays of one kind, and those need no closer look.
-    arrays = own = host.borrow_own(operands) if out is None else None
+    arrays = own = framework.borrow_own(operands) if out is None else None
     if arrays is None:
         check_labels(primitive, operands)
-        host, backend = _choose(primitive, host, operands, out)
+        framework, backend = _choose(primitive, framework, operands, out)
         if out is None and not primitive.in_place:
-            operands = host.promoted(operands) or operands
+            operands = framework.promoted(operands) or operands
         arrays, target = _read(primitive, backend, operands, out)
         if backend is CPU:
-            for owner in {host, HOSTS[type(out)]}:
+            for owner in {framework, FRAMEWORKS[type(out)]}:
                 owner.check_result()
-        elif backend.is_recorded_by(host):
-            return backend.unrecorded(primitive, host, arrays, target)
+        elif backend.is_recorded_by(framework):
+            return backend.unrecorded(primitive, framework, arrays, target)
         else:  # the framework differentiates any move to the device
             operands = tuple(arrays)
     if primitive.in_place:
         out, target = operands[0], arrays[0]
-        if host.framework or own is None:
-            host.check_writable(out)
+        if framework.has_autograd or own is None:
+            framework.check_writable(out)
 
-    tracked = host.framework and host.tracked(operands)
+    tracked = framework.has_autograd and framework.tracked(operands)
     if tracked:
         primitive = primitive.recorded
-    key = signature(primitive, host, arrays, target)
+    key = signature(primitive, framework, arrays, target)
     program = backend.programs.get(key)
     if program is None:
-        if own and out is None and (promoted := host.promoted(operands)):
+        if own and out is None and (promoted := framework.promoted(operands)):
             return run(primitive, promoted)
-        program = backend.add_program(key, primitive, host, arrays, target)
-    if own is None and (labelled := host.labelled(primitive.name, program.execute)):
+        program = backend.add_program(key, primitive, framework, arrays, target)
+    if own is None and (labelled := framework.labelled(primitive.name, program.execute)):
         program = replace(program, execute=labelled)
     if not tracked:
         if out is target:
@@ -68,10 +68,10 @@ def run(primitive: Primitive, operands: Operands, out: Any = None) -> Any:
         raise _no_gradient_through_out()
     derivative = program.derivatives.get(tracked) or _derivative(program, tracked)
     if own is None:
-        operands = _fit_to_keep(derivative, host, operands, arrays)
+        operands = _fit_to_keep(derivative, framework, operands, arrays)
     if out is None:
-        return host.record(derivative, operands, program.execute(arrays, None))
-    return _record_in_place(program, derivative, host, backend, operands, arrays)
+        return framework.record(derivative, operands, program.execute(arrays, None))
+    return _record_in_place(program, derivative, framework, backend, operands, arrays)
 
 
 def check_labels(primitive: Primitive, operands: Operands) -> None:
@@ -87,40 +87,44 @@ def check_labels(primitive: Primitive, operands: Operands) -> None:
     reducers = getattr(primitive, "reducers", None) or [getattr(primitive, "reducer", SUM)]
     if MAX in reducers or MIN in reducers:
         for name, operand in given.items():
-            if primitive.roles[name] is not Role.INDEX and HOSTS[type(operand)] is NUMPY:
+            if primitive.roles[name] is not Role.INDEX and FRAMEWORKS[type(operand)] is NUMPY:
                 problem = "whose own order a max or min would ignore"
                 refuse_categorical(primitive.name_of(name), operand, problem)
 
 
-def _choose(primitive: Primitive, host: Host, operands: Operands, out: Any) -> tuple[Host, Backend]:
+def _choose(
+    primitive: Primitive, framework: Framework, operands: Operands, out: Any
+) -> tuple[Framework, Backend]:
     """The kind of the result, and who computes it."""
     named = dict(zip(primitive.roles, operands, strict=True), out=out)
-    owners = {name: HOSTS[type(operand)] for name, operand in named.items()}
-    host = next((owner for owner in owners.values() if owner.lazy), host)
-    off_cpu = host.off_cpu(operands[0])
-    registered = host.wants_registered_op(operands) and (out is None or owners["out"] is host)
+    owners = {name: FRAMEWORKS[type(operand)] for name, operand in named.items()}
+    framework = next((owner for owner in owners.values() if owner.lazy), framework)
+    off_cpu = framework.off_cpu(operands[0])
+    registered = framework.wants_registered_op(operands) and (
+        out is None or owners["out"] is framework
+    )
     for name, owner in owners.items():
-        if owner is not host or not (off_cpu or registered):
+        if owner is not framework or not (off_cpu or registered):
             owner.check_operand(named[name])
         if (
-            owner.framework
-            and (owner is not host or name == "out")
+            owner.has_autograd
+            and (owner is not framework or name == "out")
             and owner.tracked((named[name],))
         ):
-            if owner is host:
+            if owner is framework:
                 raise _no_gradient_through_out()
             raise UnsupportedError(
-                f"{primitive.name_of(name)} needs a gradient, which a {host.name} result would "
-                f"drop; detach it, or make the first argument {owner.name} too"
+                f"{primitive.name_of(name)} needs a gradient, which a {framework.name} result "
+                f"would drop; detach it, or make the first argument {owner.name} too"
             )
     # Each of these imports its library, so it waits until that has been seen.
-    if host.lazy:
-        return host, import_module("._backends.dask.lazy_forms", __package__).DASK
+    if framework.lazy:
+        return framework, import_module("._backends.dask.lazy_forms", __package__).DASK
     if registered:
-        return host, import_module("._backends.registered", __package__).REGISTERED
+        return framework, import_module("._backends.registered", __package__).REGISTERED
     if off_cpu:
-        return host, import_module("._backends.torch_ops", __package__).TORCH_OPS
-    return host, CPU
+        return framework, import_module("._backends.decomposed", __package__).DECOMPOSED
+    return framework, CPU
 
 
 def _no_gradient_through_out() -> UnsupportedError:
@@ -143,13 +147,13 @@ def _read(
 
 
 def _write(program: Program, arrays: Sequence[Any], out: Any, borrowed: Array) -> tuple[Any, ...]:
-    wrote = HOSTS[type(out)].wrote
+    wrote = FRAMEWORKS[type(out)].wrote
     try:
         results = program.execute(arrays, borrowed)
         wrote(out, borrowed)
     except (StridewiseError, MemoryError):  # which change nothing
         raise
-    except BaseException:  # Ctrl-C may come at any point, and the host must still hear of a write
+    except BaseException:  # Ctrl-C may come at any point, and torch must still hear of a write
         wrote(out, borrowed)
         raise
     return results
@@ -160,22 +164,22 @@ def _derivative(program: Program, tracked: tuple[bool, ...]) -> Derivative:
 
 
 def _fit_to_keep(
-    derivative: Derivative, host: Host, operands: Operands, arrays: Sequence[Any]
+    derivative: Derivative, framework: Framework, operands: Operands, arrays: Sequence[Any]
 ) -> Operands:
     """The operands, with those that the gradient reads in the form in which it reads them."""
     kept = dict(zip(derivative.primitive.roles, operands, strict=True))
     for name, array in zip(derivative.primitive.roles, arrays, strict=True):
         if name in derivative.constants:
             kept[name] = array
-        elif name in derivative.saved and HOSTS[type(kept[name])] is not host:
-            kept[name] = _owned_by(host, array)
+        elif name in derivative.saved and FRAMEWORKS[type(kept[name])] is not framework:
+            kept[name] = _owned_by(framework, array)
     return tuple(kept.values())
 
 
 def _record_in_place(
     program: Program,
     derivative: Derivative,
-    host: Host,
+    framework: Framework,
     backend: Backend,
     operands: Operands,
     arrays: Sequence[Any],
@@ -183,26 +187,28 @@ def _record_in_place(
     target, primitive = operands[0], derivative.primitive
     if backend is CPU:
         check_target("input", arrays[0])
-    host.check_recordable(target)
+    framework.check_recordable(target)
     if derivative.inputs[0] in derivative.saved:
         # The gradient reads the old values, and any operand may be a view of them.
-        operands = tuple(host.clone(x) if HOSTS[type(x)] is host else x for x in operands)
-    elif host.records_in_place:
+        operands = tuple(
+            framework.clone(x) if FRAMEWORKS[type(x)] is framework else x for x in operands
+        )
+    elif framework.records_in_place:
         if target is arrays[0]:
             program.execute(arrays, target)
         else:
             _write(program, arrays, target, arrays[0])
-        return host.record(derivative, operands, (target,))
-    host.assign(target, run(primitive.along(primitive.dim, in_place=False), operands))
+        return framework.record(derivative, operands, (target,))
+    framework.assign(target, run(primitive.along(primitive.dim, in_place=False), operands))
     return target
 
 
-def _owned_by(host: Host, array: Array) -> Any:
-    """A copy of the host's kind, since a framework cannot watch other arrays for changes."""
+def _owned_by(framework: Framework, array: Array) -> Any:
+    """A copy of the framework's kind, since a framework cannot watch other arrays for changes."""
     # Neither framework computes with every unsigned dtype.
     dtype = INT64 if np.issubdtype(array.dtype, np.integer) else native_dtype(array.dtype)
     if array.dtype.kind == "u" and array.max(initial=0) > np.iinfo(INT64).max:
         dtype = FLOAT64  # no valid index is so large, and other integers are read as floats
-    owned, borrowed = host.allocator(Spec(array.shape, dtype))()
+    owned, borrowed = framework.allocator(Spec(array.shape, dtype))()
     copy_into(borrowed, array.astype(dtype, copy=False))
     return owned

@@ -84,9 +84,9 @@ def test_statistics_match_memory(client):
             sw.group_softmax(x, groups, **options),
         ]
 
-    holed, groups = np.where(INDEX < 9, np.nan, FLOATS), INDEX[:, 0] % 51 - 1
-    results = da.compute(*calls(da.from_array(holed, (150, 3)), da.from_array(groups, 200)))
-    for result, expected in zip(results, calls(holed, groups), strict=True):
+    with_nans, groups = np.where(INDEX < 9, np.nan, FLOATS), INDEX[:, 0] % 51 - 1
+    results = da.compute(*calls(da.from_array(with_nans, (150, 3)), da.from_array(groups, 200)))
+    for result, expected in zip(results, calls(with_nans, groups), strict=True):
         np.testing.assert_allclose(result, expected, rtol=1e-5, strict=True)
 
 

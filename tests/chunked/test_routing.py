@@ -65,7 +65,7 @@ def test_a_large_result_moves_each_row_a_few_times_and_no_task_reads_much(op, pa
     # Two stages of splitting and merging, with an int64 slot beside each element at worst.
     assert cost.made < 16 * values.nbytes
     # Every source chunk sent to every target chunk would be 36 times the data, and all of it in
-    # each target's task. Here one task reads at most a hand of 6 messages, slots and all.
+    # each target's task. Here one task reads at most a partition of 6 messages, slots and all.
     assert cost.most_read <= 6 * 2.2 * values.nbytes / 36
 
 

@@ -1,4 +1,4 @@
-"""Every reducer and option of `aggregate` is drawn, with its sources, holes and gradients."""
+"""Every reducer and option of `aggregate` is drawn: its sources, missing terms and gradients."""
 
 from dataclasses import replace
 
@@ -9,7 +9,11 @@ import stridewise as sw
 from stridewise._explain.scene.model import Look
 from tests.statistics.loops import NAMES, assert_close, random_call
 
-X, HOLED, GROUPS = np.array([1.0, 3.0, 8.0, 5.0]), np.array([1, np.nan, 8, np.nan]), [0, 0, 0, 2]
+X, WITH_NANS, GROUPS = (
+    np.array([1.0, 3.0, 8.0, 5.0]),
+    np.array([1, np.nan, 8, np.nan]),
+    [0, 0, 0, 2],
+)
 DAYS = np.array(["2024-01-01", "NaT", "2024-01-05", "2024-03-01"], "M8[D]")
 
 
@@ -64,7 +68,7 @@ def test_a_cells_sources_alone_give_its_value(seed):
     [
         (X, "add", {}, "src[0] + src[1] + src[2] = 1 + 3 + 8 = 12"),
         (X, "mul", {}, "1 * 3 * 8 = 24"),
-        (HOLED, "count", {"fill": 7, "skipna": True}, "out[2] = 0, as nothing is left here"),
+        (WITH_NANS, "count", {"fill": 7, "skipna": True}, "out[2] = 0, as nothing is left here"),
         (X, "count", {}, "out[2] = count(src[3]) = count(5) = 1"),
         (X, "var", {}, "var(1, 3, 8) = 13"),
         (X, "var", {}, "var(src[3]) = var(5) = nan"),
@@ -78,9 +82,9 @@ def test_a_cells_sources_alone_give_its_value(seed):
         (X, ["max", "std"], {}, "out is the first of the results (max, std)"),
         (np.int8([100] * 4), "sum", {"dtype": "i8"}, "100 + 100 + 100 = 300"),
         (np.int8([1] * 4), "sum", {"dtype": "f4", "weight": [0.5] * 4}, "0.5*1 = 1.5"),
-        (HOLED, "mean", {"skipna": True}, "(1 + 8) / 2 = 4.5, skipping src[1]"),
-        (HOLED, "max", {"skipna": True}, "nan, as nothing is left here, skipping src[3]"),
-        (HOLED, "sum", {}, "1 + nan + 8 = nan"),
+        (WITH_NANS, "mean", {"skipna": True}, "(1 + 8) / 2 = 4.5, skipping src[1]"),
+        (WITH_NANS, "max", {"skipna": True}, "nan, as nothing is left here, skipping src[3]"),
+        (WITH_NANS, "sum", {}, "1 + nan + 8 = nan"),
         (DAYS, "mean", {"skipna": True}, "(2024-01-01 + 2024-01-05) / 2 = 2024-01-03"),
         (DAYS, "max", {}, "max(2024-01-01, NaT, 2024-01-05) = NaT"),
         (DAYS - DAYS[0], "sum", {"skipna": True}, "0 days + 4 days = 4 days"),
@@ -104,7 +108,7 @@ def test_formulas(src, reduce, options, text):
         {"src": np.array([1, np.inf, 8, 5]), "weight": [1, 0, 1, 1]},
     ],
 )
-def test_a_hole_takes_no_part(operands):
+def test_a_missing_term_takes_no_part(operands):
     explanation = explained(**{"src": X, "groups": GROUPS} | operands, skipna=True)
     assert [at for role, at in explanation.steps[0].sources(0) if role == "src"] == [(0,), (2,)]
     assert looks(explanation, "src") == [Look.LIT, Look.DIM, Look.LIT, Look.LIT]
@@ -112,7 +116,7 @@ def test_a_hole_takes_no_part(operands):
     assert "99" not in said(explanation).partition("groups")[2]
 
 
-def test_holes_in_a_large_array():
+def test_missing_terms_in_a_large_array():
     src, groups = np.arange(200.0), np.arange(200) // 4
     src[[1, 197]] = np.nan
     explanation = explained(src, groups, skipna=True)

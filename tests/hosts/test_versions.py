@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 import stridewise as sw
-from stridewise._hosts import HOSTS, versions
+from stridewise._frameworks import FRAMEWORKS, versions
 
 torch = pytest.importorskip("torch")
-from stridewise._hosts.torch import private  # noqa: E402
+from stridewise._frameworks.torch import private  # noqa: E402
 
 
 @pytest.mark.parametrize(
@@ -23,7 +23,7 @@ from stridewise._hosts.torch import private  # noqa: E402
 )
 def test_a_framework_that_is_too_old_is_named(framework, too_old, oldest, accepted, monkeypatch):
     module = pytest.importorskip(framework)
-    HOSTS.clear()
+    FRAMEWORKS.clear()
     monkeypatch.setattr(module, "__version__", too_old)
     with pytest.raises(sw.StridewiseError) as caught:
         sw.gather(module.ones([2]), 0, [0])
@@ -32,7 +32,7 @@ def test_a_framework_that_is_too_old_is_named(framework, too_old, oldest, accept
     )
     assert sw.gather([7], 0, [0]) == [7]
     for version in accepted:
-        HOSTS.clear()
+        FRAMEWORKS.clear()
         monkeypatch.setattr(module, "__version__", version)
         assert sw.gather(module.ones([2]), 0, [0]).tolist() == [1]
 

@@ -114,7 +114,7 @@ def try_without(paths, expected):
         for path in paths:
             hiding.enter_context(hidden(path))
         import stridewise as sw
-        from stridewise._hosts.torch import private
+        from stridewise._frameworks.torch import private
 
     assert not any(private.FOUND[path] for path in paths), paths
     outcomes = dict(results(features(sw)))

@@ -119,13 +119,13 @@ class Call:
         return result
 
 
-def _values(rng, shape, dtype, holes, low=-4):
+def _values(rng, shape, dtype, missing, low=-4):
     """Small numbers with ties. No product of two wraps, or is rounded in half precision."""
     values = rng.integers(0 if dtype.kind in "ub" else low, 5, shape)
     if dtype.kind == "c":
         values = values + 1j * rng.integers(0, 3, shape)
     if _kind(dtype) in "fc":
-        values = np.where(rng.random(shape) < holes, np.nan, values / 4)
+        values = np.where(rng.random(shape) < missing, np.nan, values / 4)
     return scrambled(rng, np.asarray(values).astype(dtype))
 
 
@@ -143,15 +143,15 @@ def random_call(rng, dtypes=NUMBERS, masks=True, budget=200):
 
     ndim = rng.integers(1, 4)
     shape, dim = random_shape(rng, ndim, budget), int(rng.integers(ndim))
-    size, ignores, holes = int(rng.integers(1, 9)), rng.random() < 0.3, pick(rng, [0, 0.1, 0.7])
-    src, count, take, weight = _values(rng, shape, given, holes), shape[dim], None, None
+    size, ignores, missing = int(rng.integers(1, 9)), rng.random() < 0.3, pick(rng, [0, 0.1, 0.7])
+    src, count, take, weight = _values(rng, shape, given, missing), shape[dim], None, None
     if count and rng.random() < 0.4:
         count = int(rng.integers(30))
         take = rng.integers(-ignores, shape[dim], count)
     groups = rng.integers(-ignores, size, count).astype(pick(rng, ["i4", "i8", "i2"]))
     if rng.random() < 0.4:
         columns = [pick(rng, [1, n]) for n in shape[dim + 1 : rng.integers(dim, ndim) + 1]]
-        weight = _values(rng, (count, *columns), pick(rng, [given, term]), holes / 4, low=0)
+        weight = _values(rng, (count, *columns), pick(rng, [given, term]), missing / 4, low=0)
     if "prod" in names and dtype is None and given.kind in "iu":  # which would raise on overflow
         src, weight = (x if x is None else np.sign(x) for x in (src, weight))
     skipna = rng.random() < 0.5

@@ -74,14 +74,14 @@ def test_a_summary_of_one_column_has_the_bits_of_a_call_each(dtype, skipna):
 
 
 @pytest.mark.parametrize("name", ["max", "min"])
-def test_the_winner_is_the_first_that_is_no_hole(name):
+def test_the_winner_is_the_first_that_is_not_missing(name):
     rng = np.random.default_rng(0)
     src = np.where(rng.random((900, 2)) < 0.4, np.nan, rng.integers(9, size=(900, 2)))
     groups = rng.integers(60, size=900)
     src[groups == 7] = np.nan
     for column in (src, src[:, 0]):
-        holes, worst = np.isnan(column), np.inf if name == "min" else -np.inf
-        best, arg = sw.aggregate(np.where(holes, worst, column), groups, name, return_arg=True)
+        missing, worst = np.isnan(column), np.inf if name == "min" else -np.inf
+        best, arg = sw.aggregate(np.where(missing, worst, column), groups, name, return_arg=True)
         for machine in small_machines(rng):
             with machine:
                 found = sw.aggregate(column, groups, name, skipna=True, return_arg=True, fill=worst)
@@ -92,13 +92,13 @@ def test_the_winner_is_the_first_that_is_no_hole(name):
 @pytest.mark.parametrize("route", ["cpu", "device", "registered"])
 def test_under_torch(route, monkeypatch):
     torch = pytest.importorskip("torch")
-    from stridewise._hosts.torch.tensors import HOST
+    from stridewise._frameworks.torch.tensors import FRAMEWORK
 
     if route == "device":
         take_the_device_route(monkeypatch)
     elif route == "registered":
-        monkeypatch.setattr(HOST, "borrow_own", lambda operands: None)
-        monkeypatch.setattr(HOST, "wants_registered_op", lambda operands: True)
+        monkeypatch.setattr(FRAMEWORK, "borrow_own", lambda operands: None)
+        monkeypatch.setattr(FRAMEWORK, "wants_registered_op", lambda operands: True)
     rng = np.random.default_rng(200)
     for _ in range(250):
         call = random_call(rng, list(map(np.dtype, ["f4", "f8", "i8", "i2", "u1", "c16"])), False)

@@ -20,17 +20,19 @@ def leaves(dtype=torch.float64):
     return [(torch.rand(x, dtype=dtype, generator=random) + 0.5).requires_grad_() for x in shapes]
 
 
-def holed(src):
-    holes = torch.zeros(src.shape, dtype=torch.bool)
-    holes[2, 0] = holes[[0, 2, 7, 8, 11], 1] = True  # nothing is left of group 1 in one column
-    return src.masked_fill(holes, torch.nan)
+def with_nans(src):
+    missing = torch.zeros(src.shape, dtype=torch.bool)
+    missing[2, 0] = missing[[0, 2, 7, 8, 11], 1] = True  # nothing is left of group 1 in one column
+    return src.masked_fill(missing, torch.nan)
 
 
 def statistic(name, full, skipna):
     def call(src, weight, fill):
         options = {"take": TAKE, "weight": weight} if full else {}
         options |= {"size": 4, "fill": fill, "ignore_index": -1, "correction": 0.5}
-        return sw.aggregate(holed(src) if skipna else src, GROUPS, name, skipna=skipna, **options)
+        return sw.aggregate(
+            with_nans(src) if skipna else src, GROUPS, name, skipna=skipna, **options
+        )
 
     return call
 
@@ -86,16 +88,16 @@ def test_a_weight_past_int64():
     assert src.grad.item() == 2**63
 
 
-def test_one_column_with_holes():
+def test_one_column_with_missing_values():
     def call(src, weight):
         return sw.aggregate(
-            holed(src)[:, 0], GROUPS.abs(), "average", weight=weight, skipna=True, fill=0
+            with_nans(src)[:, 0], GROUPS.abs(), "average", weight=weight, skipna=True, fill=0
         )
 
     assert torch.autograd.gradcheck(call, leaves()[:2])
 
 
-def test_where_there_is_no_slope_the_gradient_is_zero():
+def test_where_there_is_no_derivative_the_gradient_is_zero():
     src = torch.tensor([2.0, 2.0, 5.0, -torch.inf, -torch.inf], requires_grad=True)
     sw.aggregate(src[:3], [0, 0, 1], "std", correction=0).sum().backward()
     sw.aggregate(src[3:], [0, 0], "logsumexp").sum().backward()
@@ -148,7 +150,7 @@ def test_paddle_agrees_with_torch(name):
         return sw.aggregate(src, GROUPS.numpy(), name, skipna=True, correction=0, **options)
 
     src, weight, fill = leaves()
-    operands = [holed(src).detach().requires_grad_(), weight, fill]
+    operands = [with_nans(src).detach().requires_grad_(), weight, fill]
     same = [paddle.to_tensor(x.detach().numpy(), stop_gradient=False) for x in operands]
     expected, result = call(*operands), call(*same)
     (expected**2).sum().backward()

@@ -1,4 +1,4 @@
-"""Holes, narrow integers, times and strings, and the calls that are refused."""
+"""Missing, narrow integers, times and strings, and the calls that are refused."""
 
 import subprocess
 import sys
@@ -31,7 +31,7 @@ def aggregate(request):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_holes_and_missing_labels_as_in_pandas(seed):
+def test_missing_values_and_labels_as_in_pandas(seed):
     pd = pytest.importorskip("pandas")
     rng = np.random.default_rng(seed)
     frame = pd.DataFrame(np.where(rng.random((400, 3)) < 0.3, NAN, rng.normal(size=(400, 3))))
@@ -117,13 +117,13 @@ def test_masks_on_any_operand():
 
 
 @pytest.mark.parametrize("shape", [(3,), (3, 2)])
-def test_a_holes_weight_is_not_in_an_average(aggregate, shape):
+def test_a_missing_terms_weight_is_not_in_an_average(aggregate, shape):
     src = np.broadcast_to([1, NAN, 3], shape[::-1]).copy().T
     assert (aggregate(src, [0, 0, 0], "average", weight=[1, 5, 3], skipna=True) == 2.5).all()
 
 
 @pytest.mark.parametrize("dtype", [np.longdouble, np.clongdouble, ml_dtypes.float8_e4m3fn])
-def test_nan_is_a_hole_in_floats_that_we_only_move(aggregate, dtype):
+def test_nan_is_missing_in_floats_that_we_only_move(aggregate, dtype):
     results = aggregate(np.array([NAN, 1, 2], dtype), [0, 0, 0], ("count", "first"), skipna=True)
     assert [x.tolist() for x in results] == [[2], [1]]
 

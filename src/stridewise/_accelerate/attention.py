@@ -12,7 +12,7 @@ from weakref import finalize
 import torch
 from torch import nn
 
-from .._hosts.torch import private
+from .._frameworks.torch import private
 
 _FORWARDS = {
     kind.forward.__code__

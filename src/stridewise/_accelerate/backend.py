@@ -10,7 +10,7 @@ from typing import Any
 from torch.fx import GraphModule
 from torch.utils.checkpoint import checkpoint
 
-from .._hosts.torch import private
+from .._frameworks.torch import private
 from . import accelerate
 
 

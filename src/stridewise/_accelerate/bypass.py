@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._hosts.torch import private
+from .._frameworks.torch import private
 
 # The elements that a model's largest indexing op must have for the mode to pay.
 LEAST_WORTHWHILE = 1_000_000

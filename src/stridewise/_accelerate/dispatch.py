@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from .._errors import StridewiseError
-from .._hosts.torch import private
+from .._frameworks.torch import private
 from .escapes import PLAIN_VIEW
 from .expression import Expression
 from .fallback import REFUSED, Fallback
@@ -40,7 +40,7 @@ from .tensors import (
 # memory directly, as DLPack's and an extension's do.
 _CALLERS_OF_OPS = (
     "stridewise._accelerate.",
-    "stridewise._hosts.torch.private",
+    "stridewise._frameworks.torch.private",
     *private.CALLERS_OF_OPS,
     "torch.autograd.graph",
     "torch.functional",

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._hosts.torch import private
+from .._frameworks.torch import private
 
 _OWN_ATTRIBUTES = ("_stridewise", "_has_storage")
 

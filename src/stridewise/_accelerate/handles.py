@@ -12,8 +12,8 @@ import torch
 from torch import nn
 
 from .._errors import DTypeError
-from .._hosts.torch import private
-from .._hosts.versions import OLDEST_TORCH_FOR_ACCELERATE, require
+from .._frameworks.torch import private
+from .._frameworks.versions import OLDEST_TORCH_FOR_ACCELERATE, require
 from .._listening import named
 from .bypass import Bypass
 from .fallback import TRACED

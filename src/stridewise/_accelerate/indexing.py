@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from .._backends.sorted_index import SortedIndex
-from .._hosts.torch import private
+from .._frameworks.torch import private
 from .._rules.dtypes import Array
 from .._rules.reducers import MAX, MEAN, MIN, PROD, SUM, Reducer
 from .._rules.shapes import Shape, lying_along, replaced, wrap_dim

@@ -13,7 +13,7 @@ from .._api.keys import read_in_memory
 from .._backends.cpu import CPU
 from .._backends.cpu.reductions import reducer_code
 from .._backends.sorted_index import SortedIndex, unsorted
-from .._hosts.torch.tensors import HOST, numpy_dtype
+from .._frameworks.torch.tensors import FRAMEWORK, numpy_dtype
 from .._primitives.copy import COPY
 from .._primitives.gather import GATHER
 from .._primitives.keyed import KEYED_GATHER, KEYED_SCATTER
@@ -34,21 +34,21 @@ def borrowed(operand: Any) -> Any:
     """A NumPy view of a tensor. Anything else stays as it is."""
     if not isinstance(operand, Tensor):
         return operand
-    views = HOST.borrow_own((operand,))  # which is quicker, but serves only the usual case
-    return HOST.borrow(operand) if views is None else views[0]
+    views = FRAMEWORK.borrow_own((operand,))  # which is quicker, but serves only the usual case
+    return FRAMEWORK.borrow(operand) if views is None else views[0]
 
 
 def _run(primitive: Primitive, *operands: Any) -> Tensor:
     arrays = [borrowed(x) for x in operands]
     if not primitive.in_place:
-        return CPU.compute(primitive, *arrays, host=HOST)
-    CPU.compute(primitive, *arrays, out=arrays[0], host=HOST)
+        return CPU.compute(primitive, *arrays, framework=FRAMEWORK)
+    CPU.compute(primitive, *arrays, out=arrays[0], framework=FRAMEWORK)
     return operands[0]
 
 
 def empty(shape: Shape, dtype: torch.dtype) -> Tensor:
     """Over reused memory if it is large, which spares the page faults."""
-    return HOST.allocator(Spec(shape, numpy_dtype(dtype)))()[0]
+    return FRAMEWORK.allocator(Spec(shape, numpy_dtype(dtype)))()[0]
 
 
 def copy(tensor: Tensor) -> Tensor:
@@ -62,7 +62,7 @@ def is_all_ones(vector: Tensor) -> bool:
     values = borrowed(vector)
     if values[0] != 1 or not values.flags.c_contiguous:
         return False
-    with HOST.threads():
+    with FRAMEWORK.threads():
         return native.module.same_bytes(values[1:], values[:-1])
 
 
@@ -93,7 +93,7 @@ def reduce(
     """Scatter `table[take] * weight` by row, in one pass. The target starts from `start`, or with
     none from its own values. The indices must be known to be in range."""
     result, source, first, scales = map(borrowed, (target, table, start, weight))
-    with HOST.threads():
+    with FRAMEWORK.threads():
         sort = groups.kernel_options(take, scales) if isinstance(groups, SortedIndex) else {}
         code, index = reducer_code(reducer, source.dtype), unsorted(groups)
         native.module.reduce(

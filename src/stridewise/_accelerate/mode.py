@@ -16,8 +16,8 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from .._hosts.torch import private
-from .._hosts.torch.tensors import wraps_an_index
+from .._frameworks.torch import private
+from .._frameworks.torch.tensors import wraps_an_index
 from . import attention, dispatch, escapes, sorts  # noqa: F401 (dispatch completes the subclasses)
 from .fallback import OTHER_ARGUMENTS, SMALL, TRACED, Fallback, require
 from .report import Report

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from .._backends.sorted_index import SortedIndex, unsorted
-from .._hosts.torch.autograd import widen
+from .._frameworks.torch.autograd import widen
 from .._rules.dtypes import Array
 from .._rules.reducers import SUM, Reducer
 from .._rules.shapes import Shape, replaced

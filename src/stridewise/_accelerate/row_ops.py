@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor
 
-from .._hosts.torch import private
+from .._frameworks.torch import private
 from .._rules.layout import row_major
 from .._rules.shapes import Shape, broadcast_shape, replaced
 from . import kernels

@@ -14,7 +14,7 @@ import numpy as np
 from .. import _native as native
 from .._backends.sorted_index import SortedIndex, sort_index
 from .._errors import IndexRangeError
-from .._hosts.torch.tensors import HOST
+from .._frameworks.torch.tensors import FRAMEWORK
 from .._native import reuse
 from .._rules.dtypes import Array
 
@@ -60,7 +60,7 @@ def checked(index: Array, size: int) -> Array | SortedIndex:
     found = sort_or_index(index, size)
     try:
         if found is index:
-            with HOST.threads():
+            with FRAMEWORK.threads():
                 native.module.check_index(index, size)
     except IndexError:
         raise IndexRangeError("an index is out of range") from None
@@ -85,7 +85,7 @@ def sort_or_index(index: Array, size: int) -> Array | SortedIndex:
         if not seen.uses:
             _trim()
     seen.uses += 1
-    with HOST.threads():
+    with FRAMEWORK.threads():
         if (sort := seen.sort) is not None:
             if native.module.same_index(sort.narrowed, index):
                 return sort

@@ -14,8 +14,8 @@ from weakref import WeakValueDictionary
 import torch
 from torch import Tensor
 
-from .._hosts.torch import private
-from .._hosts.torch.tensors import PlainMemory
+from .._frameworks.torch import private
+from .._frameworks.torch.tensors import PlainMemory
 from .._rules.layout import row_major
 from . import escapes
 from .expression import Expression

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._dispatch import check_labels, run
 from .._errors import ArgumentError
-from .._hosts import HOSTS, NUMPY
+from .._frameworks import FRAMEWORKS, NUMPY
 from .._primitives.aggregate import AGGREGATE, check_has_winner
 from .._primitives.softmax import GROUP_SOFTMAX
 from .._rules.dataframes import is_dataframe
@@ -15,6 +15,7 @@ from .._rules.dtypes import Array
 from .._rules.literals import LITERALS, as_array
 from .._rules.options import as_flag, as_ignored
 from .._rules.reducers import COUNT, STATISTICS, Reducer, reducer_named
+from .entry_points import public_op
 from .groups import Groups, counted, unwrapped, with_cause_named
 from .masks import unmasked, with_mask
 from .passes import (
@@ -26,7 +27,6 @@ from .passes import (
     run_one,
     run_several,
 )
-from .table import entry
 from .types import ArrayLike, DTypeLike, SameKind
 
 _Several: TypeAlias = tuple[str, ...] | list[str]
@@ -80,7 +80,7 @@ def aggregate(  # type: ignore[overload-overlap]
 def aggregate(
     src: ArrayLike, groups: ArrayLike | Groups, reduce: _Several, **options: Unpack[_Options]
 ) -> tuple[Array, ...]: ...
-@entry(AGGREGATE)
+@public_op(AGGREGATE)
 def aggregate(
     src: ArrayLike,
     groups: ArrayLike | Groups,
@@ -133,7 +133,7 @@ def aggregate(
     return_arg, ignored = as_flag("return_arg", return_arg), as_ignored(ignore_index)
     _check_reducers(reducers, several, return_arg, out)
     fills, asked = fills_by_reducer(fill, reducers, several), asked_dtype(dtype, out, reducers[0])
-    if HOSTS[type(src)] is NUMPY and type(src) is not np.ndarray:
+    if FRAMEWORKS[type(src)] is NUMPY and type(src) is not np.ndarray:
         op = AGGREGATE.along(dim, reducer=reducers[0], others=tuple(reducers[1:]))
         for each in fills:
             check_labels(op, (src, groups, take, weight, each, None))
@@ -144,7 +144,7 @@ def aggregate(
         src = np.ma.getdata(with_mask(src))
     # A list takes the dtype of `out`, if the result has that of `src`.
     is_fitted = isinstance(src, LITERALS) and out is not None and reducers[0].dtype is None
-    if HOSTS[type(src)] is NUMPY and not is_fitted:
+    if FRAMEWORKS[type(src)] is NUMPY and not is_fitted:
         src = as_array("src", src)
     size = groups.size if size is None and isinstance(groups, Groups) else size
     groups, ignored_group = unwrapped(groups, ignored)
@@ -158,7 +158,7 @@ def aggregate(
         ignored_take=ignored_take,
         skipna=skipna,
         correction=checked_correction(correction),
-        default_float=default_float(HOSTS[type(src)]),
+        default_float=default_float(FRAMEWORKS[type(src)]),
     )
     terms = Terms(src, groups, take, weight, mask)
     try:
@@ -199,7 +199,7 @@ def group_softmax(
     log: bool = False,
     ignore_index: int | None = None,
 ) -> Array: ...
-@entry(GROUP_SOFTMAX)
+@public_op(GROUP_SOFTMAX)
 def group_softmax(
     src: ArrayLike,
     groups: ArrayLike | Groups,

@@ -10,15 +10,15 @@ from typing import Any, TypeVar
 
 from .._dispatch import run
 from .._errors import DTypeError
-from .._hosts import host_of
+from .._frameworks import framework_of
 from .._primitives.gather import GATHER, Gather
 from .._primitives.scatter import SCATTER, Scatter
 from .._rules.index_rule import BY_ROW
 from .._rules.literals import is_scalar
 from .._rules.options import as_flag, as_ignored
 from .._rules.reducers import SUM, reducer_named
+from .entry_points import operation
 from .scalars import number
-from .table import operation
 from .types import ArrayLike
 
 ByIndex = TypeVar("ByIndex", Gather, Scatter)
@@ -59,8 +59,8 @@ def _factor(alpha: Any) -> Any:
 def _fill_value(value: Any) -> Any:
     """A 0-D array counts as a number, and so takes the input's dtype, unless reading it would
     drop its gradient, wait for a device or compute a graph."""
-    host = host_of(value)
-    kept = host.lazy or host.is_opaque(value) or host.tracked((value,))
+    framework = framework_of(value)
+    kept = framework.lazy or framework.is_opaque(value) or framework.tracked((value,))
     return value if kept else number("value", value)
 
 

@@ -7,9 +7,9 @@ from .._primitives.keyed import KEYED_GATHER
 from .._rules.dtypes import Array
 from .._rules.options import as_ignored
 from .._rules.reducers import ASSIGN, MAX, MIN, PROD, SUM
+from .entry_points import entry_point
 from .keys import KeyedArray
 from .scalars import number
-from .table import door
 from .types import ArrayLike, SameKind
 
 T = TypeVar("T")
@@ -28,7 +28,7 @@ class Selection(KeyedArray[T]):
 
     __slots__ = ()
 
-    @door("at.get")
+    @entry_point("at.get")
     def get(self, ignore_index: int | None = None, fill: ArrayLike = 0) -> T:
         """`x[key]`, always as a new array. Ignored entries get `fill`, a scalar.
 
@@ -43,7 +43,7 @@ class Selection(KeyedArray[T]):
         )
         return result
 
-    @door("at.set")
+    @entry_point("at.set")
     def set(self, values: ArrayLike, *, ignore_index: int | None = None) -> T:
         """`x[key] = values`. The last of a repeat wins.
 
@@ -52,7 +52,7 @@ class Selection(KeyedArray[T]):
         """
         return self._update(ASSIGN, values, ignore_index)
 
-    @door("at.set_")
+    @entry_point("at.set_")
     def set_(self, values: ArrayLike, *, ignore_index: int | None = None) -> T:
         """`set` in place.
 
@@ -61,7 +61,7 @@ class Selection(KeyedArray[T]):
         """
         return self._update(ASSIGN, values, ignore_index, in_place=True)
 
-    @door("at.add")
+    @entry_point("at.add")
     def add(self, values: ArrayLike, *, ignore_index: int | None = None) -> T:
         """`x[key] += values`, with every repeat counted, as by `np.add.at`.
 
@@ -70,7 +70,7 @@ class Selection(KeyedArray[T]):
         """
         return self._update(SUM, values, ignore_index)
 
-    @door("at.add_")
+    @entry_point("at.add_")
     def add_(self, values: ArrayLike, *, ignore_index: int | None = None) -> T:
         """`add` in place.
 
@@ -79,7 +79,7 @@ class Selection(KeyedArray[T]):
         """
         return self._update(SUM, values, ignore_index, in_place=True)
 
-    @door("at.multiply")
+    @entry_point("at.multiply")
     def multiply(self, values: ArrayLike, *, ignore_index: int | None = None) -> T:
         """`x[key] *= values`, with every repeat counted.
 
@@ -88,7 +88,7 @@ class Selection(KeyedArray[T]):
         """
         return self._update(PROD, values, ignore_index)
 
-    @door("at.multiply_")
+    @entry_point("at.multiply_")
     def multiply_(self, values: ArrayLike, *, ignore_index: int | None = None) -> T:
         """`multiply` in place.
 
@@ -97,7 +97,7 @@ class Selection(KeyedArray[T]):
         """
         return self._update(PROD, values, ignore_index, in_place=True)
 
-    @door("at.min")
+    @entry_point("at.min")
     def min(self, values: ArrayLike, *, ignore_index: int | None = None) -> T:
         """The least of `x[key]` and `values`. NaN propagates.
 
@@ -106,7 +106,7 @@ class Selection(KeyedArray[T]):
         """
         return self._update(MIN, values, ignore_index)
 
-    @door("at.min_")
+    @entry_point("at.min_")
     def min_(self, values: ArrayLike, *, ignore_index: int | None = None) -> T:
         """`min` in place.
 
@@ -115,7 +115,7 @@ class Selection(KeyedArray[T]):
         """
         return self._update(MIN, values, ignore_index, in_place=True)
 
-    @door("at.max")
+    @entry_point("at.max")
     def max(self, values: ArrayLike, *, ignore_index: int | None = None) -> T:
         """The greatest of `x[key]` and `values`. NaN propagates.
 
@@ -124,7 +124,7 @@ class Selection(KeyedArray[T]):
         """
         return self._update(MAX, values, ignore_index)
 
-    @door("at.max_")
+    @entry_point("at.max_")
     def max_(self, values: ArrayLike, *, ignore_index: int | None = None) -> T:
         """`max` in place.
 

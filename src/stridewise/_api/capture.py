@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch import SymBool, SymFloat, SymInt, Tensor
 
-from .._hosts.torch import private
-from .._hosts.torch.untraced import close_doors, untraced
+from .._frameworks.torch import private
+from .._frameworks.torch.untraced import shield_entry_points, untraced
 from .._listening import listening
 from .groups import Groups, flattened, from_tensor, introduce_to_torch
 from .keys import KeyedArray
@@ -98,4 +98,4 @@ def in_graph(key: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 
 
 introduce_to_torch()
-close_doors()
+shield_entry_points()

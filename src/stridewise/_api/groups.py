@@ -10,8 +10,8 @@ import numpy as np
 
 from .._backends.sorted_index import SortedIndex, sort_index, sorted_again, sorted_from_offsets
 from .._errors import ArgumentError, ShapeError, StorageError
-from .._hosts import NUMPY, host_of
-from .._hosts.torch.untraced import untraced
+from .._frameworks import NUMPY, framework_of
+from .._frameworks.torch.untraced import untraced
 from .._listening import named
 from .._native.reuse import empty_cache
 from .._primitives.entries import checked_group_count
@@ -28,8 +28,8 @@ _PADDED_FORMAT = 2
 
 def _in_memory(name: str, index: Any) -> Array:
     """A 1-D index of any kind, as a NumPy array."""
-    if (host := host_of(index)) is not NUMPY:
-        index = host.borrow(index.cpu() if host.off_cpu(index) else index)
+    if (framework := framework_of(index)) is not NUMPY:
+        index = framework.borrow(index.cpu() if framework.off_cpu(index) else index)
     array = as_index(name, index)
     check_vector(name, array.shape)
     return array
@@ -39,13 +39,13 @@ def counted(name: str, groups: Any, size: Any, ignored: int | None = None) -> tu
     """The groups, and their number: `size`, else the largest + 1."""
     if size is not None:
         return groups, checked_group_count(size)
-    host = host_of(groups)
-    if host.lazy:
+    framework = framework_of(groups)
+    if framework.lazy:
         raise ArgumentError(
             f"pass size= when {name} is a Dask array; finding the largest group would compute it, "
             f"as in size=int({name}.max().compute()) + 1"
         )
-    if host.is_opaque(groups):
+    if framework.is_opaque(groups):
         # The plan refuses what is not an index, so here that need only give some number.
         values = groups.long()
         values = values if ignored is None else values.masked_fill(values == ignored, -1)
@@ -94,7 +94,7 @@ def _register_with_torch() -> None:
 
         torch.serialization.add_safe_globals([Groups, bytes])  # an empty index is `bytes()`
         from .._backends import registered  # noqa: F401
-        from .._hosts.torch.private import register_container
+        from .._frameworks.torch.private import register_container
 
         register_container(
             Groups, flattened, lambda leaves, options: from_tensor(*leaves, *options)
@@ -234,10 +234,10 @@ def flattened(groups: Groups) -> tuple[list[Any], list[Any]]:
 
 def from_tensor(index: Any, size: int, ignored: int | None) -> Groups:
     """A `Groups` that torch has taken apart, put together again."""
-    host = host_of(index)
+    framework = framework_of(index)
     data: Any = TracedIndex(index, size, ignored)
-    if host.framework and not host.is_opaque(index):
-        found = sorted_again(host.borrow(index), ignored)
+    if framework.has_autograd and not framework.is_opaque(index):
+        found = sorted_again(framework.borrow(index), ignored)
         data = found if isinstance(found, SortedIndex) else _from_index(index, size, ignored)
     groups = Groups.__new__(Groups)
     groups._adopt(data)

@@ -7,12 +7,12 @@ import numpy as np
 
 from .._dispatch import run
 from .._errors import UnsupportedError
-from .._hosts import NUMPY, host_of
+from .._frameworks import NUMPY, framework_of
 from .._primitives.keyed import KEYED_SCATTER
+from .._rules.alignment import ENTRY, Axes, check_aligned, is_labelled
 from .._rules.dataframes import check_index
 from .._rules.dtypes import Array
 from .._rules.keys import Key, KeyTypeError, Mask, Positions, read_key
-from .._rules.labels import ENTRY, Axes, check_aligned, is_labelled
 from .._rules.literals import as_array, as_index, converted, is_scalar
 from .._rules.options import as_ignored
 from .._rules.reducers import Reducer
@@ -22,30 +22,30 @@ T = TypeVar("T")
 
 
 def _read_array(item: Any, ignoring: bool) -> Positions | Mask | bool | int:
-    host = host_of(item)
-    if host is NUMPY:
+    framework = framework_of(item)
+    if framework is NUMPY:
         check_index("an index", item)
-    if host.lazy or host.is_opaque(item):
+    if framework.lazy or framework.is_opaque(item):
         if str(item.dtype).rpartition(".")[2] != "bool":
             return Positions(item)  # the plan refuses it if it holds no integers
-        if host.lazy:
+        if framework.lazy:
             raise UnsupportedError("a mask cannot be a Dask array; compute it first")
         return Mask(tuple(item.shape), item.nonzero(as_tuple=True)) if item.ndim else bool(item)
     if isinstance(item, list | tuple | range):
         item = converted("an index", item)
         item = as_index("an index", item.tolist()) if item.dtype == object else item
         return read_in_memory(item if item.size or item.dtype == bool else item.astype(np.int64))
-    if host is NUMPY and not hasattr(item, "__array__") and hasattr(item, "__index__"):
+    if framework is NUMPY and not hasattr(item, "__array__") and hasattr(item, "__index__"):
         return int(item.__index__())
-    if host is NUMPY and not hasattr(item, "__array__"):
+    if framework is NUMPY and not hasattr(item, "__array__"):
         refuse_rich("an index", item)
         raise KeyTypeError(f"a {type(item).__name__} is not an index")
-    array = converted("an index", item) if host is NUMPY else host.borrow(item)
+    array = converted("an index", item) if framework is NUMPY else framework.borrow(item)
     found = read_in_memory(array, item)
     if ignoring and type(found) is int and not is_scalar(item):  # a 0-D array may hold padding
         found = Positions(array)
     # A framework watches its own tensors for changes until the backward pass, which spares a copy.
-    return Positions(item) if isinstance(found, Positions) and host.framework else found
+    return Positions(item) if isinstance(found, Positions) and framework.has_autograd else found
 
 
 def read_in_memory(array: Array, given: Any = None) -> Positions | Mask | bool | int:
@@ -91,11 +91,11 @@ class KeyedArray(Generic[T]):
 
     def _read(self, ignored: int | None, values: Any = None) -> tuple[Key, list[Any]]:
         _check_labels(self._x, self._key, values)
-        x, host = self._x, host_of(self._x)
-        if host is NUMPY:
+        x, framework = self._x, framework_of(self._x)
+        if framework is NUMPY:
             x = as_array("x", x)
-        shape = (x if host.lazy or host.is_opaque(x) else host.footprint(x)).shape
-        if host.lazy and np.isnan(shape).any():
+        shape = (x if framework.lazy or framework.is_opaque(x) else framework.footprint(x)).shape
+        if framework.lazy and np.isnan(shape).any():
             raise UnsupportedError("x has unknown chunk sizes; call compute_chunk_sizes() first")
         read_array = partial(_read_array, ignoring=ignored is not None)
         return read_key(self._key, tuple(shape), read_array, torch_rules=False)

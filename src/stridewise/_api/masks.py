@@ -1,4 +1,4 @@
-"""Masked arrays as `aggregate` takes them with `skipna`: plain values, and where the holes are."""
+"""Masked arrays as `aggregate` takes them with `skipna`: plain values, and which are missing."""
 
 import sys
 from typing import Any, NamedTuple
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._errors import DTypeError
-from .._hosts import host_of
+from .._frameworks import framework_of
 from .._rules import dataframes
 from .._rules.dtypes import check_integers
 from .._rules.rich_arrays import is_masked_array
@@ -31,7 +31,7 @@ def with_mask(src: Any) -> Any:
 
 def _apart(name: str, array: Any) -> tuple[Any, Any]:
     """The values and the mask, which is None if nothing is masked."""
-    if host_of(array).lazy and is_masked_array(array._meta):
+    if framework_of(array).lazy and is_masked_array(array._meta):
         lazy = sys.modules["dask.array"].ma
         return lazy.getdata(array), lazy.getmaskarray(array)
     if not is_masked_array(array):

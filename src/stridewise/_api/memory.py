@@ -6,11 +6,11 @@ import numpy as np
 
 from .._backends.cpu import overlap
 from .._dispatch import run
-from .._hosts import NUMPY, host_of
+from .._frameworks import NUMPY, framework_of
 from .._primitives.copy import COPY
 from .._rules.dtypes import check_movable
 from .._rules.literals import as_array
-from .table import entry, operation
+from .entry_points import operation, public_op
 from .types import ArrayLike
 
 
@@ -24,21 +24,21 @@ def contiguous(input: ArrayLike, *, out: ArrayLike | None = None) -> Any:
     >>> sw.contiguous(x.T).strides
     (16, 8)
     """
-    host = host_of(input)
-    if host is NUMPY and not isinstance(input, np.ndarray):
+    framework = framework_of(input)
+    if framework is NUMPY and not isinstance(input, np.ndarray):
         input = as_array("input", input)
-    if out is None and host.is_opaque(input):
+    if out is None and framework.is_opaque(input):
         if cast(Any, input).is_contiguous():
             return input
     elif out is None:
-        borrowed = host.footprint(input)
+        borrowed = framework.footprint(input)
         if borrowed.flags.c_contiguous:
             check_movable(borrowed.dtype)
             return input
     return run(COPY, (input,), out)
 
 
-@entry(None)
+@public_op(None)
 def shares_memory(a: ArrayLike, b: ArrayLike) -> bool:
     """Whether two arrays, of any kinds, have an element's memory in common. The answer is exact.
 
@@ -46,4 +46,4 @@ def shares_memory(a: ArrayLike, b: ArrayLike) -> bool:
     >>> sw.shares_memory(x, x[3:]), sw.shares_memory(x[::2], x[1::2])
     (True, False)
     """
-    return overlap.shares_memory(host_of(a).footprint(a), host_of(b).footprint(b))
+    return overlap.shares_memory(framework_of(a).footprint(a), framework_of(b).footprint(b))

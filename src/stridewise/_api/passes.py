@@ -8,11 +8,11 @@ import numpy as np
 
 from .._dispatch import run
 from .._errors import ArgumentError, DTypeError
-from .._hosts import HOSTS, NUMPY, Host
-from .._hosts.host import Operands
+from .._frameworks import FRAMEWORKS, NUMPY, Framework
+from .._frameworks.framework import Operands
 from .._primitives.aggregate import Aggregate
 from .._rules.dtypes import FLOAT32, FLOAT64, INT64, DType, dtype_named, native_dtype
-from .._rules.reducers import MEAN, PROD, STATISTICS, SUM, Reducer, Slope, reducer_named
+from .._rules.reducers import MEAN, PROD, STATISTICS, SUM, Reducer, Vjp, reducer_named
 from .weighted_variance import weighted_variance
 
 
@@ -30,8 +30,10 @@ class Terms(NamedTuple):
 
 
 def dtype_of(array: Any) -> DType:
-    host = HOSTS[type(array)]
-    return host.dtype_of(array if host.framework or host.lazy else host.borrow(array))
+    framework = FRAMEWORKS[type(array)]
+    return framework.dtype_of(
+        array if framework.has_autograd or framework.lazy else framework.borrow(array)
+    )
 
 
 def checked_correction(correction: Any) -> float:
@@ -42,8 +44,8 @@ def checked_correction(correction: Any) -> float:
     return float(correction)
 
 
-def default_float(host: Host) -> DType:
-    return FLOAT32 if host.framework else FLOAT64
+def default_float(framework: Framework) -> DType:
+    return FLOAT32 if framework.has_autograd else FLOAT64
 
 
 def asked_dtype(dtype: Any, out: Any, reducer: Reducer) -> DType | None:
@@ -57,11 +59,11 @@ def dtype_options(reducer: Reducer, src: Any, asked: DType | None) -> tuple[DTyp
     """The primitive's `dtype` and `strict`. Only a dtype that was asked for may wrap or floor."""
     if asked is not None:
         return asked, asked.kind not in "bium"
-    host, kind = HOSTS[type(src)], dtype_of(src).kind
+    framework, kind = FRAMEWORKS[type(src)], dtype_of(src).kind
     if kind in "biu" and reducer in (SUM, PROD):
-        is_unsigned = kind == "u" and (host is NUMPY or host.lazy)
+        is_unsigned = kind == "u" and (framework is NUMPY or framework.lazy)
         return np.dtype(np.uint64) if is_unsigned else INT64, True
-    return default_float(host) if kind in "biu" and reducer is MEAN else None, True
+    return default_float(framework) if kind in "biu" and reducer is MEAN else None, True
 
 
 def fills_by_reducer(fill: Any, reducers: Sequence[Reducer], several: bool) -> list[Any]:
@@ -88,10 +90,10 @@ def run_one(
         op.along(op.dim, reducer=reducer, dtype=dtype, strict=strict),
         terms.operands(fill),
     )
-    if reducer.slope is Slope.SPREAD and terms.weight is not None:
+    if reducer.vjp is Vjp.SPREAD and terms.weight is not None:
         return weighted_variance(op, operands, out)
-    if reducer.slope is Slope.NONE:
-        operands = tuple(x.detach() if HOSTS[type(x)].framework else x for x in operands)
+    if reducer.vjp is Vjp.NONE:
+        operands = tuple(x.detach() if FRAMEWORKS[type(x)].has_autograd else x for x in operands)
     result = run(op, operands, out)
     # For its gradient, a max or min finds the winners whether or not they were asked for.
     return result[0] if isinstance(result, tuple) and not op.return_arg else result
@@ -101,14 +103,16 @@ def run_several(
     op: Aggregate, reducers: Sequence[Reducer], terms: Terms, fills: list[Any], asked: DType | None
 ) -> tuple[Any, ...]:
     """Reducers with the same dtype and the same fill share one pass over the terms."""
-    host, everything = HOSTS[type(terms.src)], (*terms, *fills)
+    framework, everything = FRAMEWORKS[type(terms.src)], (*terms, *fills)
     # A framework's autograd and tracers take one result at a time.
-    is_watched = host.framework and (
-        host.tracked(everything) or host.wants_registered_op(everything) or host.is_rewriting()
+    is_watched = framework.has_autograd and (
+        framework.tracked(everything)
+        or framework.wants_registered_op(everything)
+        or framework.is_rewriting()
     )
     passes: dict[Any, list[int]] = {}
     for place, (reducer, fill) in enumerate(zip(reducers, fills, strict=True)):
-        is_alone = is_watched or (reducer.slope is Slope.SPREAD and terms.weight is not None)
+        is_alone = is_watched or (reducer.vjp is Vjp.SPREAD and terms.weight is not None)
         key = place if is_alone else (dtype_options(reducer, terms.src, asked), id(fill))
         passes.setdefault(key, []).append(place)
 

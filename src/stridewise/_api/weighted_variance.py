@@ -14,8 +14,8 @@ import numpy as np
 from .._backends.sorted_index import SortedIndex
 from .._dispatch import run
 from .._errors import UnsupportedError
-from .._hosts import HOSTS, NUMPY, Host
-from .._hosts.host import Operands
+from .._frameworks import FRAMEWORKS, NUMPY, Framework
+from .._frameworks.framework import Operands
 from .._primitives.aggregate import AGGREGATE, Aggregate
 from .._primitives.copy import COPY
 from .._primitives.gather import GATHER
@@ -29,7 +29,9 @@ from .._rules.shapes import lying_along
 
 def weighted_variance(op: Aggregate, operands: Operands, out: Any) -> Any:
     src, groups, take, weight, fill, mask = operands
-    host = next((HOSTS[type(x)] for x in operands if HOSTS[type(x)].lazy), HOSTS[type(src)])
+    framework = next(
+        (FRAMEWORKS[type(x)] for x in operands if FRAMEWORKS[type(x)].lazy), FRAMEWORKS[type(src)]
+    )
     src_dtype = FLOAT64 if isinstance(src, LITERALS) else _spec(src).dtype
     src, weight, fill = (
         op.fitted(name, x, src_dtype) if isinstance(x, LITERALS) else x
@@ -40,40 +42,42 @@ def weighted_variance(op: Aggregate, operands: Operands, out: Any) -> Any:
         check_out(_spec(out), plan.results[0])
     # Counting first checks the indices and the labels, under the names that the user knows.
     given: Operands = src, groups, take, weight
-    terms = (x.detach() if HOSTS[type(x)].framework else x for x in given)
+    terms = (x.detach() if FRAMEWORKS[type(x)].has_autograd else x for x in given)
     counts = run(op.along(op.dim, reducer=COUNT), (*terms, None, mask))
-    arithmetic = host if host.framework or host.lazy else NUMPY
+    arithmetic = framework if framework.has_autograd or framework.lazy else NUMPY
     values = [_adopted(arithmetic, x, src) for x in (src, weight, fill, mask, counts)]
     with np.errstate(all="ignore"):
         result = _variance(plan, arithmetic, groups, take, values)
-    if out is None and arithmetic is host:
+    if out is None and arithmetic is framework:
         return result
-    return run(COPY, (result,), host.allocator(plan.results[0])()[0] if out is None else out)
+    return run(COPY, (result,), framework.allocator(plan.results[0])()[0] if out is None else out)
 
 
-def _adopted(host: Host, array: Any, like: Any) -> Any:
+def _adopted(framework: Framework, array: Any, like: Any) -> Any:
     if array is None:
         return None
-    owner = HOSTS[type(array)]
-    if owner is not host and owner.tracked((array,)):
+    owner = FRAMEWORKS[type(array)]
+    if owner is not framework and owner.tracked((array,)):
         raise UnsupportedError(
-            f"an operand needs a gradient, which a {host.name} result would drop; detach it"
+            f"an operand needs a gradient, which a {framework.name} result would drop; detach it"
         )
-    return host.adopt(array if owner is host and owner is not NUMPY else owner.borrow(array), like)
+    return framework.adopt(
+        array if owner is framework and owner is not NUMPY else owner.borrow(array), like
+    )
 
 
 def _spec(array: Any) -> Any:
     if array is None:
         return None
-    host = HOSTS[type(array)]
-    if not (host.framework or host.lazy or isinstance(array, SortedIndex)):
-        array = host.borrow(array)
+    framework = FRAMEWORKS[type(array)]
+    if not (framework.has_autograd or framework.lazy or isinstance(array, SortedIndex)):
+        array = framework.borrow(array)
     # A length that Dask does not know yet is checked when the chunks meet.
-    shape = tuple(1 if host.lazy and math.isnan(n) else n for n in array.shape)
-    return Spec(shape, host.dtype_of(array))
+    shape = tuple(1 if framework.lazy and math.isnan(n) else n for n in array.shape)
+    return Spec(shape, framework.dtype_of(array))
 
 
-def _variance(plan: Plan, xp: Host, groups: Any, take: Any, values: list[Any]) -> Any:
+def _variance(plan: Plan, xp: Framework, groups: Any, take: Any, values: list[Any]) -> Any:
     src, weight, fill, mask, counts = values
     op, shape = plan.primitive, plan.results[0].shape
     dim, wide = op.dim, xp.widest_float(src)
@@ -132,7 +136,7 @@ def _variance(plan: Plan, xp: Host, groups: Any, take: Any, values: list[Any]) -
     # With one weight that is not 0, rounding may leave a trace of what should cancel.
     is_defined = (freedom > 0) & (summed(xp.astype(weight != 0, wide)) > min(op.correction, 1))
     result = summed(weight * rows * rows) / xp.where(is_defined, freedom, 1.0)
-    if op.reducer is STD:  # the root's slope at 0 is infinite
+    if op.reducer is STD:  # the root's derivative at 0 is infinite
         result = xp.where(result == 0, 0.0, xp.where(result == 0, 1.0, result) ** 0.5)
     result = xp.astype(xp.where(is_defined, result, math.nan), plan.results[0].dtype)
     if fill is None:

@@ -8,8 +8,8 @@ import numpy as np
 
 from .. import _native as native
 from .._errors import DTypeError
-from .._hosts import HOSTS, NUMPY, Host
-from .._hosts.host import Operands
+from .._frameworks import FRAMEWORKS, NUMPY, Framework
+from .._frameworks.framework import Operands
 from .._primitives.derivative import Derivative
 from .._primitives.primitive import Plan, Primitive, Role, Spec, check_out
 from .._rules.dtypes import DType, widened
@@ -56,7 +56,7 @@ class Backend:
         dtype: DType = array.dtype
         return dtype
 
-    def prepare(self, plan: Plan, host: Host, target: Spec | None) -> Execute:
+    def prepare(self, plan: Plan, framework: Framework, target: Spec | None) -> Execute:
         """Decide all that can be decided before the data is seen."""
         raise NotImplementedError
 
@@ -71,7 +71,7 @@ class Backend:
                 arrays.append(value)
             elif role is Role.FACTOR:
                 arrays.append(fit(name, value, widened(self.dtype_of(arrays[0]))))
-            elif type(value) is np.ndarray or HOSTS[type(value)] is not NUMPY:
+            elif type(value) is np.ndarray or FRAMEWORKS[type(value)] is not NUMPY:
                 arrays.append(self.adopt(name, value, operands[0]))
             elif role is Role.INDEX:
                 arrays.append(self.adopt(name, as_index(name, value), operands[0]))
@@ -84,24 +84,29 @@ class Backend:
                 arrays.append(self.adopt(name, as_array(name, value), operands[0]))
         return arrays
 
-    def is_recorded_by(self, host: Host) -> bool:
+    def is_recorded_by(self, framework: Framework) -> bool:
         """Whether a call must now be `unrecorded`."""
         return False
 
     def unrecorded(
-        self, primitive: Primitive, host: Host, arrays: Sequence[Any], target: Any
+        self, primitive: Primitive, framework: Framework, arrays: Sequence[Any], target: Any
     ) -> Any:
         """A whole call in the framework's own ops, for it to trace and differentiate by itself."""
         raise NotImplementedError
 
     def add_program(
-        self, key: bytes, primitive: Primitive, host: Host, arrays: Sequence[Any], target: Any
+        self,
+        key: bytes,
+        primitive: Primitive,
+        framework: Framework,
+        arrays: Sequence[Any],
+        target: Any,
     ) -> Program:
         """For a `signature` that is not among the `programs`."""
         plan, out = self.plan(primitive, arrays, target)
         for result in plan.results:
             check_size(result.shape, result.dtype.itemsize)
-        program = Program(plan, self.prepare(plan, host, out), (primitive, out))
+        program = Program(plan, self.prepare(plan, framework, out), (primitive, out))
         if len(self.programs) >= MOST_PROGRAMS:
             self.programs.clear()
         self.programs[key] = program

@@ -22,23 +22,23 @@ LAZY_VALUES, LAZY_GROUP_COUNTS, CHUNKS = 16_000_000, (1000, 1_000_000, 8_000_000
 SHUFFLED = (1_000_000, 16)
 
 
-def _readings(shrink: int, size: int, holes: bool) -> tuple[Array, Array, int]:
+def _readings(shrink: int, size: int, missing: bool) -> tuple[Array, Array, int]:
     """The values, their groups and the number of groups."""
     data, size = Data(shrink), size // shrink
     groups = data.index(size, VALUES)
     values = data.rng.normal(285, 10, len(groups))
-    if holes:
+    if missing:
         values[data.rng.random(len(values)) < SHARE_MISSING] = np.nan
     return values, groups, size
 
 
 def _peer_calls(
-    values: Array, groups: Array, size: int, reduce: str, holes: bool
+    values: Array, groups: Array, size: int, reduce: str, missing: bool
 ) -> Iterator[tuple[str, Call]]:
     import pandas as pd
     from numpy_groupies.aggregate_numba import aggregate
 
-    name = "nan" * holes + reduce.replace("count", "len")
+    name = "nan" * missing + reduce.replace("count", "len")
     options = {"ddof": 1} if reduce == "var" else {}
     yield "numpy_groupies", partial(aggregate, groups, values, name, size, **options)
     # With ready-made codes, pandas need not hash the labels.
@@ -56,10 +56,10 @@ def _check(case: str, peer: str, ours: Array, theirs: Array) -> None:
         raise StridewiseError(f"{case}: {peer} and stridewise give different results")
 
 
-def _one(case: str, shrink: int, size: int, holes: bool, reduce: str, rounds: int) -> Outcome:
-    values, groups, size = _readings(shrink, size, holes)
-    ours = partial(ops.aggregate, values, groups, reduce, size=size, skipna=holes)
-    peers = dict(_peer_calls(values, groups, size, reduce, holes))
+def _one(case: str, shrink: int, size: int, missing: bool, reduce: str, rounds: int) -> Outcome:
+    values, groups, size = _readings(shrink, size, missing)
+    ours = partial(ops.aggregate, values, groups, reduce, size=size, skipna=missing)
+    peers = dict(_peer_calls(values, groups, size, reduce, missing))
     # Each library has its own answer for an empty group, and for the variance of one value.
     defined = np.bincount(groups[~np.isnan(values)], minlength=size) > 1
     for peer, call in peers.items():  # which also has Numba compile
@@ -67,9 +67,9 @@ def _one(case: str, shrink: int, size: int, holes: bool, reduce: str, rounds: in
     return _outcome("groups", case, {OURS: ours, **peers}, rounds)
 
 
-def _several(case: str, shrink: int, size: int, holes: bool, rounds: int) -> Outcome:
-    values, groups, size = _readings(shrink, size, holes)
-    call = partial(ops.aggregate, values, groups, size=size, skipna=holes)
+def _several(case: str, shrink: int, size: int, missing: bool, rounds: int) -> Outcome:
+    values, groups, size = _readings(shrink, size, missing)
+    call = partial(ops.aggregate, values, groups, size=size, skipna=missing)
     calls: dict[str, Call] = {
         OURS: lambda: call(TOGETHER),
         "a call each": lambda: [call(reduce) for reduce in TOGETHER],
@@ -107,13 +107,13 @@ def _lazy_shuffle(case: str, shrink: int, rounds: int) -> Outcome:
 
 
 def group_cases(shrink: int) -> Cases:
-    for size, holes in product(GROUP_COUNTS, (False, True)):
-        setting = f"4M into {size:,}" + ", a tenth NaN" * holes
+    for size, missing in product(GROUP_COUNTS, (False, True)):
+        setting = f"4M into {size:,}" + ", a tenth NaN" * missing
         for reduce in REDUCERS:
             case = f"{reduce}, {setting}"
-            yield "groups", case, partial(_one, case, shrink, size, holes, reduce)
+            yield "groups", case, partial(_one, case, shrink, size, missing, reduce)
         case = f"{', '.join(TOGETHER)}, {setting}"
-        yield "groups", case, partial(_several, case, shrink, size, holes)
+        yield "groups", case, partial(_several, case, shrink, size, missing)
     if find_spec("dask"):
         for size in LAZY_GROUP_COUNTS:
             case = f"sum, 16M into {size:,}"

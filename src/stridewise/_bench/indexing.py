@@ -15,7 +15,7 @@ from .jobs import Call
 from .timing import OURS, Cases, Outcome, medians
 from .workloads import EDGES, NODES, Data, Shape
 
-POINTS, PICKS = 4_000_000, 1_000_000
+POINTS, GATHERS = 4_000_000, 1_000_000
 PADDING, SHARE_PADDED = -100, 0.1
 # Numbers of elements, on both sides of each size from which `compat.numpy` uses our kernels.
 COMPAT_SIZES = (10, 10_000, 20_000, 500_000, 600_000, 1_100_000, 4_000_000)
@@ -38,7 +38,7 @@ def _histogram(data: Data, shape: Shape) -> Duel:
 
 def _picks(data: Data, shape: Shape) -> Duel:
     table = data.table(shape)
-    key = tuple(data.index(size, PICKS) for size in table.shape)
+    key = tuple(data.index(size, GATHERS) for size in table.shape)
     return lambda: ops.at(table)[key].get(), "numpy indexing", lambda: table[key]
 
 

@@ -35,14 +35,14 @@ class Data:
     def permute(self, shape: Shape, order: Shape, dtype: Any = np.float32) -> Job:
         return Permute(self.table(shape, dtype), order)
 
-    def gather(self, shape: Shape, dim: int, picks: int | None = None) -> Job:
+    def gather(self, shape: Shape, dim: int, indices: int | None = None) -> Job:
         input = self.table(shape)
-        size = input.shape if picks is None else picks // self.shrink
+        size = input.shape if indices is None else indices // self.shrink
         return Gather(input, dim, self.rng.integers(input.shape[dim], size=size))
 
-    def select(self, shape: Shape, dim: int, picks: int) -> Job:
+    def select(self, shape: Shape, dim: int, indices: int) -> Job:
         input = self.table(shape)
-        return Select(input, dim, self.index(input.shape[dim], picks))
+        return Select(input, dim, self.index(input.shape[dim], indices))
 
     def index_add(
         self,

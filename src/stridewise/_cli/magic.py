@@ -13,7 +13,7 @@ from IPython.display import display
 
 from .._errors import ArgumentError
 from .._explain.explanation import Explanation, check_focus
-from .._explain.record import stand_ins
+from .._explain.record import proxies
 from .._explain.record.instrumenting import HOOKS, compiled, instrument, obstacle_in, unseen_note
 from .._explain.record.reach import Reach, names_in
 from .._explain.record.recorder import Recorder
@@ -60,7 +60,7 @@ def _explain_cell(shell: Any, line: str, cell: str) -> Any:
         recorder.note(unseen_note("in this cell", obstacle))
     else:
         instrument(tree)
-        namespace[HOOKS] = stand_ins
+        namespace[HOOKS] = proxies
     explanation = Explanation(recorder.ledger.steps, recorder.ledger.tally, filter_from(args))
     try:
         with instrumented(Reach(map(namespace.get, names), names), recorder.note):

@@ -12,7 +12,7 @@ from .._rules.dtypes import Array, DType
 # The members of the C++ enums, by name.
 reducers: dict[str, int]
 statistics: dict[str, int]
-holes: dict[str, int]
+missing: dict[str, int]
 softmax_steps: dict[str, int]
 events: dict[str, int]
 
@@ -61,7 +61,7 @@ def summarise(
     start: Array | None = ...,
     ignored: int | None = ...,
     ignored_take: int | None = ...,
-    holes: int = ...,
+    missing: int = ...,
     correction: float = ...,
     most_serial: int = ...,
     fills_with_zero: bool = ...,
@@ -107,7 +107,7 @@ def same_bytes(left: Array, right: Array, /) -> bool: ...
 # The steps that every call takes.
 def if_all_numpy(operands: tuple[Any, ...], /) -> Sequence[Array | None] | None: ...
 def signature(
-    primitive: object, host: object, operands: Sequence[Any], target: Any, /
+    primitive: object, framework: object, operands: Sequence[Any], target: Any, /
 ) -> bytes: ...
 def stands_apart(target: Array, operands: Sequence[Any], but_first: bool, /) -> bool: ...
 

@@ -22,7 +22,7 @@ MOST_KEPT = 1 << 30
 PART_OF_MEMORY = 16
 SMALLEST_KEPT = native.module.smallest_kept_block
 
-# Each gives back the idle memory of a host that keeps its own.
+# Each gives back the idle memory of a framework that keeps its own.
 on_empty_cache: list[Callable[[], None]] = []
 
 

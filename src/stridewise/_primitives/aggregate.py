@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from .._errors import ArgumentError, DTypeError, ShapeError
+from .._rules.alignment import ENTRY, Axes, columns_and
 from .._rules.dtypes import (
     FLOAT64,
     INT32,
@@ -24,7 +25,6 @@ from .._rules.dtypes import (
     same_dtype,
     widened,
 )
-from .._rules.labels import ENTRY, Axes, columns_and
 from .._rules.literals import fit
 from .._rules.reducers import (
     ASSIGN,
@@ -38,7 +38,7 @@ from .._rules.reducers import (
     SUM,
     TOTAL,
     Reducer,
-    Slope,
+    Vjp,
     refuse_reducer,
 )
 from .._rules.shapes import Shape, broadcast_shape, replaced
@@ -144,7 +144,7 @@ class Aggregate(Primitive):
             raise ShapeError(f"src has shape {src.shape} but its mask has {mask.shape}")
         results = [Spec(shape, self.result_dtype(each, src.dtype)) for each in self.reducers]
         if self.return_arg:
-            if self.reducer.slope is not Slope.END:
+            if self.reducer.vjp is not Vjp.END:
                 check_has_winner(self.reducer)
             is_narrow = self.narrow_arg and surely(groups.shape[0] < 2**31)
             results.append(Spec(shape, INT32 if is_narrow else INT64))
@@ -214,7 +214,7 @@ class Aggregate(Primitive):
 
     @cached_property
     def recorded(self) -> Self:
-        if self.return_arg or self.reducer.slope not in (Slope.WINNER, Slope.END):
+        if self.return_arg or self.reducer.vjp not in (Vjp.WINNER, Vjp.END):
             return self
         return self.along(self.dim, return_arg=True, narrow_arg=self.has_scatters_gradient)
 
@@ -222,7 +222,7 @@ class Aggregate(Primitive):
         if is_by_term(self):
             return frozenset({"src", "groups", "take", "weight", "result"})
         needed = {"groups", "take", "arg"}
-        if self.reducer.slope is Slope.PRODUCT:
+        if self.reducer.vjp is Vjp.PRODUCT:
             needed |= {"src", "weight", "result"}
         if "src" in wanted:
             needed.add("weight")
@@ -240,7 +240,7 @@ AGGREGATE = Aggregate("aggregate")
 
 
 def check_has_winner(reducer: Reducer) -> None:
-    if reducer.slope is not Slope.WINNER:
+    if reducer.vjp is not Vjp.WINNER:
         raise ArgumentError(f"return_arg needs reduce to be amax or amin, not {reducer.name}")
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from .._rules.dtypes import FLOAT64, is_float, same_dtype
 from .._rules.index_rule import BY_ROW
-from .._rules.reducers import STD, SUM, TOTAL, Reducer, Slope
+from .._rules.reducers import STD, SUM, TOTAL, Reducer, Vjp
 from .._rules.shapes import is_empty, lying_along, replaced
 from .._rules.symbols import surely
 from .algebra import Algebra, Value
@@ -30,8 +30,8 @@ _ELEMENTS_A_WEIGHT = 4
 
 
 def is_by_term(op: Any) -> bool:
-    slope = op.reducer.slope
-    return op.reducer.gives_floats or (op.skipna and slope in (Slope.LINEAR, Slope.PRODUCT))
+    rule = op.reducer.vjp
+    return op.reducer.gives_floats or (op.skipna and rule in (Vjp.LINEAR, Vjp.PRODUCT))
 
 
 def aggregate_gradients(
@@ -57,10 +57,10 @@ def aggregate_gradients(
 def _by_row(xp: Algebra, plan: Plan, grad: Value, saved: Values, wanted: Names) -> Values:
     entries = _Entries(xp, plan, saved["groups"], saved.get("take"))
     factors = wanted - {"fill"}
-    slope = plan.primitive.reducer.slope
+    rule = plan.primitive.reducer.vjp
     has_terms = not is_empty((entries.count, entries.src_rows))
-    if factors and (has_terms or slope is Slope.LINEAR):
-        gradients = dict(_FORMULAS[slope](entries, grad, saved, factors))
+    if factors and (has_terms or rule is Vjp.LINEAR):
+        gradients = dict(_FORMULAS[rule](entries, grad, saved, factors))
     else:
         gradients = {name: xp.zeros(plan.shape(name), grad.dtype) for name in factors}
     if "fill" in wanted:
@@ -210,11 +210,11 @@ def _winner(entries: _Entries, grad: Value, saved: Values, wanted: Names) -> Val
     return gradients
 
 
-_FORMULAS: dict[Slope, Callable[[_Entries, Value, Values, Names], Values]] = {
-    Slope.LINEAR: _linear,
-    Slope.PRODUCT: _product,
-    Slope.WINNER: _winner,
-    Slope.END: _winner,
+_FORMULAS: dict[Vjp, Callable[[_Entries, Value, Values, Names], Values]] = {
+    Vjp.LINEAR: _linear,
+    Vjp.PRODUCT: _product,
+    Vjp.WINNER: _winner,
+    Vjp.END: _winner,
 }
 
 
@@ -265,9 +265,9 @@ class _Terms:
 
 def _by_term(xp: Algebra, plan: Plan, grad: Value, saved: Values, wanted: Names) -> Values:
     terms = _Terms(xp, plan, saved)
-    entries, slope, gradients = terms.entries, plan.primitive.reducer.slope, {}
+    entries, rule, gradients = terms.entries, plan.primitive.reducer.vjp, {}
     if wanted - {"fill"}:
-        by_term = terms.only_used(_TERM_FORMULAS[slope](terms, grad))
+        by_term = terms.only_used(_TERM_FORMULAS[rule](terms, grad))
     if "src" in wanted:
         by_row = by_term if terms.weight is None else by_term * terms.weight.conj()
         if entries.take is not None:
@@ -281,7 +281,7 @@ def _by_term(xp: Algebra, plan: Plan, grad: Value, saved: Values, wanted: Names)
         gradients["src"] = by_row
     if "weight" in wanted:
         rows = terms.rows
-        if slope is Slope.WEIGHTED:  # a weight is in the divisor too
+        if rule is Vjp.WEIGHTED:  # a weight is in the divisor too
             rows = terms.only_used(rows - terms.to_entries(terms.result))
         gradients["weight"] = xp.sum_to(by_term * rows.conj(), lined_up_weight(plan))
     if "fill" in wanted:
@@ -326,10 +326,10 @@ def _softmax_terms(terms: _Terms, grad: Value) -> Value:
     return shares * terms.to_entries(grad)
 
 
-_TERM_FORMULAS: dict[Slope, Callable[[_Terms, Value], Value]] = {
-    Slope.LINEAR: _linear_terms,
-    Slope.WEIGHTED: _weighted_terms,
-    Slope.PRODUCT: _product_terms,
-    Slope.SPREAD: _variance_terms,
-    Slope.SOFTMAX: _softmax_terms,
+_TERM_FORMULAS: dict[Vjp, Callable[[_Terms, Value], Value]] = {
+    Vjp.LINEAR: _linear_terms,
+    Vjp.WEIGHTED: _weighted_terms,
+    Vjp.PRODUCT: _product_terms,
+    Vjp.SPREAD: _variance_terms,
+    Vjp.SOFTMAX: _softmax_terms,
 }

@@ -1,4 +1,4 @@
-"""What gradients are written in: our own primitives, and a few functions that each host supplies.
+"""What gradients are written in: our primitives, and a few functions that each framework supplies.
 
 They may also use an array's operators, slices, `reshape` and `conj`.
 """

@@ -11,13 +11,13 @@ from .gather import GATHER
 from .primitive import Plan, Primitive, Role
 from .scatter import SCATTER
 
-Picker: TypeAlias = Callable[[tuple[Value, ...]], tuple[Value, ...]]
+Getter: TypeAlias = Callable[[tuple[Value, ...]], tuple[Value, ...]]
 
 
 class Derivative:
     """The same for every call with this plan and these operands tracked. It holds no data.
 
-    It names three sets of a call's values, and has a function that picks each from the operands
+    It names three sets of a call's values, and has a function that gets each from the operands
     followed by the results.
     """
 
@@ -36,9 +36,9 @@ class Derivative:
         self.constants = [name for name in names if name in needs and self._is_constant(name)]
         self.saved = [name for name in names if name in needs and name not in self.constants]
 
-        self.inputs_among = _picker(names, self.inputs)
-        self.constants_among = _picker(names, self.constants)
-        self.saved_among = _picker(names, self.saved)
+        self.inputs_among = _getter(names, self.inputs)
+        self.constants_among = _getter(names, self.constants)
+        self.saved_among = _getter(names, self.saved)
 
     def _is_constant(self, name: str) -> bool:
         spec = self.plan.operands.get(name)
@@ -64,8 +64,8 @@ def _shaped(gradient: Value, shape: Shape) -> Value:
     return gradient if tuple(gradient.shape) == shape else gradient.reshape(shape)
 
 
-def _picker(names: list[str], picked: list[str]) -> Picker:
-    places = [names.index(name) for name in picked]
+def _getter(names: list[str], wanted: list[str]) -> Getter:
+    places = [names.index(name) for name in wanted]
     if len(places) > 1:
         return itemgetter(*places)
     # Given one place, `itemgetter` would not return a tuple.

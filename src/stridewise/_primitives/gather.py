@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from .._errors import ShapeError
+from .._rules.alignment import Axes, columns_and
 from .._rules.dtypes import check_integers, check_matching, check_movable
 from .._rules.index_rule import BY_ELEMENT, IndexRule
-from .._rules.labels import Axes, columns_and
 from .._rules.reducers import SUM
 from .._rules.shapes import wrap_dim
 from .algebra import Algebra, Value

@@ -1,6 +1,6 @@
 """A gather and a scatter by a whole key, as in `x[1:, rows, cols]`.
 
-Each is its plain twin, by row, on the view that the key's slices make, with the picked dims taken
+Each is its plain twin, by row, on the view that the key's slices make, with the indexed dims taken
 as one. A backend combines the index arrays as it goes, so that no flat index need be written out.
 """
 
@@ -15,7 +15,7 @@ from .._errors import DTypeError, ShapeError
 from .._rules.dtypes import check_integers, check_movable, native_dtype
 from .._rules.index_rule import BY_ROW, NOWHERE, nowhere_if
 from .._rules.keys import Key
-from .._rules.reducers import ASSIGN, REDUCERS, SUM, Reducer, Slope, refuse_reducer
+from .._rules.reducers import ASSIGN, REDUCERS, SUM, Reducer, Vjp, refuse_reducer
 from .._rules.shapes import Shape, broadcast_shape, is_empty
 from .._rules.symbols import surely
 from .algebra import Algebra, Value
@@ -34,12 +34,12 @@ class Keyed(Primitive):
 
     @cached_property
     def indices(self) -> list[str]:
-        return [f"index {number}" for number in range(len(self.key.picks))]
+        return [f"index {number}" for number in range(len(self.key.indexed))]
 
     @cached_property
     def ignored_each(self) -> list[int | None]:
         """For each index array."""
-        return [self.ignored if pick.given else None for pick in self.key.picks]
+        return [self.ignored if each.given else None for each in self.key.indexed]
 
     @cached_property
     def roles(self) -> dict[str, Role]:  # type: ignore[override]
@@ -48,7 +48,9 @@ class Keyed(Primitive):
 
     def name_of(self, operand: str) -> str:
         return (
-            self.key.picks[self.indices.index(operand)].name if operand in self.indices else operand
+            self.key.indexed[self.indices.index(operand)].name
+            if operand in self.indices
+            else operand
         )
 
     def index_shape(self, plan: Plan) -> Shape:
@@ -57,16 +59,16 @@ class Keyed(Primitive):
     def _checked(self, indices: tuple[Spec, ...]) -> tuple[Shape, list[Bounds]]:
         """The shape of what the key names, and the bounds of its index arrays."""
         bounds = []
-        for name, index, pick, size, ignored in zip(
+        for name, index, each, size, ignored in zip(
             self.indices,
             indices,
-            self.key.picks,
-            self.key.picked_sizes,
+            self.key.indexed,
+            self.key.indexed_sizes,
             self.ignored_each,
             strict=True,
         ):
-            check_integers(pick.name, index.dtype)
-            bounds.append(Bounds(name, pick.named_dim, size, wraps=True, ignored=ignored))
+            check_integers(each.name, index.dtype)
+            bounds.append(Bounds(name, each.named_dim, size, wraps=True, ignored=ignored))
         common = self.key.index_shape([index.shape for index in indices])
         # Broadcast to nothing, an index names nothing, and so has no values to be wrong.
         return self.key.around(common), [] if is_empty(common) else bounds
@@ -126,14 +128,14 @@ class KeyedScatter(Keyed):
         return self._planned(0, (input, values, *indices), input, bounds=bounds)
 
     def needs(self, wanted: Names) -> Names:
-        reads_values = self.reducer.slope in (Slope.PRODUCT, Slope.WINNER)
+        reads_values = self.reducer.vjp in (Vjp.PRODUCT, Vjp.WINNER)
         return frozenset([*self.indices, *(["input", "values", "result"] if reads_values else [])])
 
     def gradients(
         self, xp: Algebra, plan: Plan, grad: Value, saved: Values, wanted: Names
     ) -> Values:
         shape = self.key.around(self.index_shape(plan))
-        if self.reducer.slope is Slope.LINEAR or is_empty(shape):
+        if self.reducer.vjp is Vjp.LINEAR or is_empty(shape):
             to_input = grad
             to_entries = self._gather(xp, grad, saved) if "values" in wanted else None
         else:
@@ -160,7 +162,7 @@ class KeyedScatter(Keyed):
             copies["source"] = xp.broadcast_to(xp.astype(values, grad.dtype), shape).reshape(flat)
 
         rule = BY_ROW.ignoring(nowhere_if(self.ignored))
-        slot_count = math.prod(self.key.picked_sizes)
+        slot_count = math.prod(self.key.indexed_sizes)
         last_entry = LAST_ENTRY.along(0, size=slot_count, ignored=rule.ignored)
         last = xp.run(last_entry, (self._slots(xp, index_shape, saved),))
 
@@ -176,7 +178,7 @@ class KeyedScatter(Keyed):
         """The index arrays as one flat index."""
         indices = [xp.astype(saved[name], xp.int64) for name in self.indices]
         slots: Any = xp.zeros(index_shape, xp.int64)
-        for index, size in zip(indices, self.key.picked_sizes, strict=True):
+        for index, size in zip(indices, self.key.indexed_sizes, strict=True):
             slots = slots * size + index % (1 if surely(size == 0) else size)
         for index, ignored in zip(indices, self.ignored_each, strict=True):
             slots = slots if ignored is None else xp.where(index == ignored, NOWHERE, slots)

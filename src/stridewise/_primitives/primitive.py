@@ -8,8 +8,8 @@ from functools import cached_property, lru_cache
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 from .._errors import DTypeError, ShapeError
+from .._rules.alignment import Axes
 from .._rules.dtypes import Array, DType, same_dtype
-from .._rules.labels import Axes
 from .._rules.literals import fit
 from .._rules.options import as_integer
 from .._rules.shapes import Shape

@@ -5,10 +5,10 @@ from functools import cached_property
 from typing import ClassVar, Self
 
 from .._errors import DTypeError, ShapeError
+from .._rules.alignment import ENTRY, Axes, columns_and
 from .._rules.dtypes import check_integers, check_matching
 from .._rules.index_rule import BY_ELEMENT, IndexRule
-from .._rules.labels import ENTRY, Axes, columns_and
-from .._rules.reducers import ASSIGN, REDUCERS, Reducer, Slope, refuse_reducer
+from .._rules.reducers import ASSIGN, REDUCERS, Reducer, Vjp, refuse_reducer
 from .._rules.shapes import wrap_dim
 from .algebra import Algebra, Value
 from .primitive import Bounds, Names, Plan, Primitive, Role, Spec, Values
@@ -68,7 +68,7 @@ class Scatter(Primitive):
         return self.along(self.dim, in_order=True) if self.reducer is ASSIGN else self
 
     def needs(self, wanted: Names) -> Names:
-        if self.reducer.slope in (Slope.LAST, Slope.LINEAR):
+        if self.reducer.vjp in (Vjp.LAST, Vjp.LINEAR):
             return frozenset({"index", "alpha"})
         return frozenset({"index", "input", "source", "result"})
 

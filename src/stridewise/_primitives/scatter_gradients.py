@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from .._rules.index_rule import IndexRule, nowhere_if
-from .._rules.reducers import ASSIGN, PROD, SUM, Reducer, Slope
+from .._rules.reducers import ASSIGN, PROD, SUM, Reducer, Vjp
 from .._rules.shapes import Shape, corner, is_empty, lying_along
 from .._rules.symbols import surely
 from .algebra import Algebra, Value
@@ -31,7 +31,10 @@ def scatter_gradients(xp: Algebra, plan: Plan, grad: Value, saved: Values, wante
     index = values.pop("index")
     routes = _Routes(xp, op.dim, op.rule, op.reducer, op.include_self, index, table, entries)
 
-    needs_tables = op.reducer.averages or op.reducer.slope in (Slope.PRODUCT, Slope.WINNER)
+    needs_tables = op.reducer.averages or op.reducer.vjp in (
+        Vjp.PRODUCT,
+        Vjp.WINNER,
+    )
     if needs_tables and "input" not in wanted and routes.is_sparse:
         # Each entry takes a copy of its slot, and entries that share a slot use the last one's.
         for name in values.keys() & {"grad", "input", "result"}:
@@ -39,7 +42,7 @@ def scatter_gradients(xp: Algebra, plan: Plan, grad: Value, saved: Values, wante
         rule = op.rule.ignoring(nowhere_if(op.rule.ignored))
         routes = replace(routes, rule=rule, index=routes.last_entries(), table=entries)
 
-    gradients = dict(_FORMULAS[op.reducer.slope](routes, wanted, **values))
+    gradients = dict(_FORMULAS[op.reducer.vjp](routes, wanted, **values))
     if gradients.get("input") is values["grad"]:  # itself, and not the view that a 0-D one has
         gradients["input"] = grad
     if "source" in wanted and op.scalar_source:
@@ -62,7 +65,7 @@ def gradients_by_row(
     whatever the reducer needs of the "input", "source" and "result"."""
     shape = tuple(values["grad"].shape)
     routes = _Routes(xp, dim, rule, reducer, True, index, shape, shape)
-    return _FORMULAS[reducer.slope](routes, wanted, **values)
+    return _FORMULAS[reducer.vjp](routes, wanted, **values)
 
 
 @dataclass(frozen=True)
@@ -178,9 +181,9 @@ def _widened(xp: Algebra, values: Values) -> list[Value]:
     return [xp.widen(values[name]) for name in ("grad", "input", "source", "result")]
 
 
-_FORMULAS: dict[Slope, Callable[..., Values]] = {
-    Slope.LAST: _last,
-    Slope.LINEAR: _linear,
-    Slope.PRODUCT: _product,
-    Slope.WINNER: _winner,
+_FORMULAS: dict[Vjp, Callable[..., Values]] = {
+    Vjp.LAST: _last,
+    Vjp.LINEAR: _linear,
+    Vjp.PRODUCT: _product,
+    Vjp.WINNER: _winner,
 }

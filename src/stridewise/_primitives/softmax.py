@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from .._errors import DTypeError
+from .._rules.alignment import ENTRY, Axes, columns_and
 from .._rules.dtypes import is_float
 from .._rules.index_rule import BY_ROW
-from .._rules.labels import ENTRY, Axes, columns_and
 from .._rules.reducers import TOTAL
 from .._rules.shapes import lying_along
 from .algebra import Algebra, Value

@@ -19,7 +19,7 @@ class KeyShapeError(ShapeError, IndexError):
     """A mask or index arrays that do not fit: PyTorch and NumPy raise IndexError for these."""
 
 
-class Pick(NamedTuple):
+class IndexedDim(NamedTuple):
     """One index array's part in a key."""
 
     dim: int  # of the view
@@ -41,7 +41,7 @@ class Key(NamedTuple):
 
     # For each dim in turn: the one position to keep, or a range or span of them. None adds a dim.
     view: tuple[Any, ...] = ()
-    picks: tuple[Pick, ...] = ()
+    indexed: tuple[IndexedDim, ...] = ()
     place: int = 0  # how many of the view's other dims come before the index arrays' in the result
 
     @property
@@ -54,22 +54,22 @@ class Key(NamedTuple):
         return [x for x in self.view if x is None or isinstance(x, range | Span)]
 
     @property
-    def picked_sizes(self) -> Shape:
+    def indexed_sizes(self) -> Shape:
         shape = self.view_shape
-        return tuple(shape[pick.dim] for pick in self.picks)
+        return tuple(shape[each.dim] for each in self.indexed)
 
     @property
     def order(self) -> tuple[int, ...]:
-        """The view's dims, with the picked ones brought together at `place`."""
-        picked = [pick.dim for pick in self.picks]
-        others = [dim for dim in range(len(self.view_shape)) if dim not in picked]
-        return (*others[: self.place], *picked, *others[self.place :])
+        """The view's dims, with the indexed ones brought together at `place`."""
+        dims = [each.dim for each in self.indexed]
+        others = [dim for dim in range(len(self.view_shape)) if dim not in dims]
+        return (*others[: self.place], *dims, *others[self.place :])
 
     def around(self, middle: Shape) -> Shape:
-        """The view's shape with these sizes in place of the picked dims."""
+        """The view's shape with these sizes in place of the indexed dims."""
         shape = self.view_shape
         sizes = [shape[dim] for dim in self.order]
-        return (*sizes[: self.place], *middle, *sizes[self.place + len(self.picks) :])
+        return (*sizes[: self.place], *middle, *sizes[self.place + len(self.indexed) :])
 
     def index_shape(self, shapes: Sequence[Shape]) -> Shape:
         """The shape that the index arrays broadcast to."""
@@ -133,9 +133,9 @@ def read_key(
         raise KeyShapeError("an index can hold only one ellipsis (...)")
 
     view: list[Any] = []
-    picks: list[Pick] = []
+    indexed: list[IndexedDim] = []
     arrays: list[Any] = []
-    runs: list[int] = []  # for each run of neighbouring picks, how many other dims come before it
+    runs: list[int] = []  # for each run of index arrays, how many other dims come before it
     named_dim, others, in_run = 0, 0, False
     for number, item in enumerate(items if ellipses else [*items, Ellipsis]):
         sizes = shape[named_dim : named_dim + (spare if item is Ellipsis else _dims_used(item))]
@@ -147,15 +147,17 @@ def read_key(
             others, in_run = others + len(kept), False
         name = f"key[{number}]" if len(items) > 1 else "index"
         for offset in range(len(indices)):
-            picks.append(
-                Pick(others + len(picks), named_dim + offset, name, isinstance(item, Positions))
+            indexed.append(
+                IndexedDim(
+                    others + len(indexed), named_dim + offset, name, isinstance(item, Positions)
+                )
             )
         view += kept
         arrays += indices
         named_dim += len(sizes)
-    if others + len(picks) > MAX_DIMS:
-        raise too_many_dims(others + len(picks))
-    return Key(tuple(view), tuple(picks), runs[0] if picks and len(runs) == 1 else 0), arrays
+    if others + len(indexed) > MAX_DIMS:
+        raise too_many_dims(others + len(indexed))
+    return Key(tuple(view), tuple(indexed), runs[0] if indexed and len(runs) == 1 else 0), arrays
 
 
 _PLAIN = (int, slice, type(None), type(Ellipsis))

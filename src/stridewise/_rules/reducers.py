@@ -110,8 +110,8 @@ def _deviation(xp: Any, correction: float, counts: Any, squares: Any) -> Any:
     return xp.where(is_zero, 0, xp.sqrt(xp.where(is_zero, 1, variance)))
 
 
-class Slope(Enum):
-    """How a slot's value depends on its entries, which decides the formula for the gradient."""
+class Vjp(Enum):
+    """How a slot's value depends on its entries, which decides its gradient rule, or VJP."""
 
     LAST = auto()  # on the last entry alone
     LINEAR = auto()  # on all alike
@@ -128,7 +128,7 @@ class Slope(Enum):
 class Reducer:
     name: str
     spellings: tuple[str, ...]  # what `reduce=` accepts; the first is also torch's
-    slope: Slope
+    vjp: Vjp
     partials: tuple[Partial, ...]
     finalize: Callable[..., Any] = _as_it_is
     identity: float | None = None  # the result of no values, if there is one
@@ -195,7 +195,7 @@ class Reducer:
         if not is_number(dtype):
             raise DTypeError(f"cannot take the {self.name} of dtype {dtype}")
         if dtype.kind == "c" and "c" not in self.kinds:
-            if self.slope is Slope.WINNER:
+            if self.vjp is Vjp.WINNER:
                 raise DTypeError(f"{dtype} numbers have no order, so no {self.name}")
             raise DTypeError(f"cannot take the {self.name} of dtype {dtype}; pass the real part")
 
@@ -210,43 +210,43 @@ class Reducer:
 _REAL = "biuf"
 
 # fmt: off
-SUM = Reducer("sum", ("sum", "add"), Slope.LINEAR, (SUMS,),
+SUM = Reducer("sum", ("sum", "add"), Vjp.LINEAR, (SUMS,),
               identity=0, ufunc=np.add, symbol="+", on_times="m", on_bools="max")
-PROD = Reducer("prod", ("prod", "mul"), Slope.PRODUCT, (PRODUCTS,),
+PROD = Reducer("prod", ("prod", "mul"), Vjp.PRODUCT, (PRODUCTS,),
                identity=1, ufunc=np.multiply, symbol="*", on_bools="min")
-MEAN = Reducer("mean", ("mean",), Slope.LINEAR, (COUNTS, SUMS), _mean,
+MEAN = Reducer("mean", ("mean",), Vjp.LINEAR, (COUNTS, SUMS), _mean,
                ufunc=np.add, symbol="+", on_times="mM")
-MAX = Reducer("max", ("amax", "max"), Slope.WINNER, (MAXIMA,),
+MAX = Reducer("max", ("amax", "max"), Vjp.WINNER, (MAXIMA,),
               ufunc=np.maximum, kinds=_REAL, on_times="mM")
-MIN = Reducer("min", ("amin", "min"), Slope.WINNER, (MINIMA,),
+MIN = Reducer("min", ("amin", "min"), Vjp.WINNER, (MINIMA,),
               ufunc=np.minimum, kinds=_REAL, on_times="mM")
-COUNT = Reducer("count", ("count",), Slope.NONE, (COUNTS,), identity=0, kinds=None, dtype=INT64)
-VAR = Reducer("var", ("var",), Slope.SPREAD, (COUNTS, SQUARES), _variance,
+COUNT = Reducer("count", ("count",), Vjp.NONE, (COUNTS,), identity=0, kinds=None, dtype=INT64)
+VAR = Reducer("var", ("var",), Vjp.SPREAD, (COUNTS, SQUARES), _variance,
               kinds=_REAL, gives_floats=True)
-STD = Reducer("std", ("std",), Slope.SPREAD, (COUNTS, SQUARES), _deviation,
+STD = Reducer("std", ("std",), Vjp.SPREAD, (COUNTS, SQUARES), _deviation,
               kinds=_REAL, gives_floats=True)
-FIRST = Reducer("first", ("first",), Slope.END, (Partial("first", "first", native_dtype),),
+FIRST = Reducer("first", ("first",), Vjp.END, (Partial("first", "first", native_dtype),),
                 kinds=None)
-LAST = Reducer("last", ("last",), Slope.END, (Partial("last", "last", native_dtype),), kinds=None)
-LOGSUMEXP = Reducer("logsumexp", ("logsumexp",), Slope.SOFTMAX,
+LAST = Reducer("last", ("last",), Vjp.END, (Partial("last", "last", native_dtype),), kinds=None)
+LOGSUMEXP = Reducer("logsumexp", ("logsumexp",), Vjp.SOFTMAX,
                     (Partial("logsumexp", "logsumexp", double),),
                     identity=-np.inf, kinds=_REAL, gives_floats=True)
-AVERAGE = Reducer("average", ("average",), Slope.WEIGHTED, (COUNTS, DOUBLE_SUMS, WEIGHTS), _average,
+AVERAGE = Reducer("average", ("average",), Vjp.WEIGHTED, (COUNTS, DOUBLE_SUMS, WEIGHTS), _average,
                   gives_floats=True)
-ANY = Reducer("any", ("any",), Slope.NONE, (Partial("max", "max", of=lambda x: x != 0),),
+ANY = Reducer("any", ("any",), Vjp.NONE, (Partial("max", "max", of=lambda x: x != 0),),
               identity=False, ufunc=np.logical_or, dtype=BOOL)
-ALL = Reducer("all", ("all",), Slope.NONE, (Partial("min", "min", of=lambda x: x != 0),),
+ALL = Reducer("all", ("all",), Vjp.NONE, (Partial("min", "min", of=lambda x: x != 0),),
               identity=True, ufunc=np.logical_and, dtype=BOOL)
 
 # The rest have no spelling, and are for our own use.
-ASSIGN = Reducer("assign", (), Slope.LAST, (Partial("assign", "assign", native_dtype),), kinds=None)
+ASSIGN = Reducer("assign", (), Vjp.LAST, (Partial("assign", "assign", native_dtype),), kinds=None)
 # A sum of floats in double precision, rounded once.
-TOTAL = Reducer("total", (), Slope.LINEAR, (DOUBLE_SUMS,), identity=0, ufunc=np.add, symbol="+")
+TOTAL = Reducer("total", (), Vjp.LINEAR, (DOUBLE_SUMS,), identity=0, ufunc=np.add, symbol="+")
 # A mean in two parts: a number near it, and the rest, which adding the two would round away.
-CENTRE = Reducer("centre", (), Slope.SPREAD, (), gives_floats=True)
-OFFSET = Reducer("offset", (), Slope.SPREAD, (), gives_floats=True)
-_FLOORED_MEAN = Reducer("floored mean", (), Slope.NONE, (COUNTS, *_PARTS), _floored_mean)
-_MEAN_TIME = Reducer("mean time", (), Slope.NONE, (COUNTS, MINIMA, *_PARTS), _mean_time)
+CENTRE = Reducer("centre", (), Vjp.SPREAD, (), gives_floats=True)
+OFFSET = Reducer("offset", (), Vjp.SPREAD, (), gives_floats=True)
+_FLOORED_MEAN = Reducer("floored mean", (), Vjp.NONE, (COUNTS, *_PARTS), _floored_mean)
+_MEAN_TIME = Reducer("mean time", (), Vjp.NONE, (COUNTS, MINIMA, *_PARTS), _mean_time)
 # fmt: on
 
 # Those that can combine entries into a target, as a scatter does, and those that `aggregate` takes.

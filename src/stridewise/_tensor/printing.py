@@ -70,8 +70,8 @@ def _edges(array: Array) -> Array:
     """Both ends of every long dim. Nothing else is read, so the array may be of any size."""
     long_dims = array.squeeze()  # NumPy takes fewer index arrays than it allows dims.
     ends = [*range(EDGE), *range(-EDGE, 0)]
-    picked = long_dims[np.ix_(*(ends if n > 2 * EDGE else range(n) for n in long_dims.shape))]
-    return picked.reshape([min(size, 2 * EDGE) for size in array.shape])
+    gathered = long_dims[np.ix_(*(ends if n > 2 * EDGE else range(n) for n in long_dims.shape))]
+    return gathered.reshape([min(size, 2 * EDGE) for size in array.shape])
 
 
 def _cell_format(shown: Array) -> tuple[Callable[[Any], str], int]:

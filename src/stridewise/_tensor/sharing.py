@@ -6,7 +6,7 @@ import numpy as np
 
 from .._api.types import ArrayLike, DTypeLike
 from .._errors import DTypeError, StridewiseError, UnsupportedError
-from .._hosts import borrow, host_of
+from .._frameworks import borrow, framework_of
 from .._listening import observed
 from .._native.dlpack import from_capsule, from_producer, is_in_host_memory
 from .._rules.dtypes import Array
@@ -79,8 +79,8 @@ def _memory_of(producer: Any, *, may_copy: bool = False) -> Array:
             raise UnsupportedError("the array is not on the CPU")
         if getattr(producer, "requires_grad", False):
             raise UnsupportedError("a Tensor has no autograd. Call detach() first.")
-        # A framework's host knows what a capsule leaves out, such as torch's lazy conjugation.
-        if not host_of(producer).framework:
+        # A framework's own code knows what a capsule leaves out, such as torch's lazy conjugation.
+        if not framework_of(producer).has_autograd:
             return from_producer(producer)
         obstacle = "it does not hold the values that it shows"
     except StridewiseError:

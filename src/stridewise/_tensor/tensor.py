@@ -14,8 +14,8 @@ from .._api.types import ArrayLike, DTypeLike, Sizes
 from .._backends.cpu import copy_into
 from .._dispatch import run
 from .._errors import DTypeError, IndexRangeError, ShapeError, StorageError
-from .._hosts import Host, register
-from .._hosts.host import Allocator, Operands
+from .._frameworks import Framework, register
+from .._frameworks.framework import Allocator, Operands
 from .._listening import named, observed
 from .._native import reuse
 from .._native.dlpack import to_capsule
@@ -663,8 +663,8 @@ class Tensor:
         if not indices:
             return self._seen_as(restriding.keyed(layout, parts))
         checked_shape(parts.around(parts.index_shape([index.shape for index in indices])))
-        picked = run(KEYED_GATHER.along(0, key=parts), (self._seen_as(layout), *indices))
-        return self._over(picked._storage, picked._layout)
+        gathered = run(KEYED_GATHER.along(0, key=parts), (self._seen_as(layout), *indices))
+        return self._over(gathered._storage, gathered._layout)
 
     @partial(observed, op="assignment")
     def __setitem__(self, key: Any, value: ArrayLike) -> None:
@@ -823,7 +823,7 @@ for _name, _operation in OPERATIONS.items():
     setattr(Tensor, _name, _operation.function)
 
 
-class TensorHost(Host):
+class TensorFramework(Framework):
     name = "stridewise"
 
     def borrow(self, array: Tensor) -> Array:
@@ -844,4 +844,4 @@ class TensorHost(Host):
         return allocate
 
 
-register(Tensor, TensorHost())
+register(Tensor, TensorFramework())

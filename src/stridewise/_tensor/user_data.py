@@ -7,7 +7,7 @@ import numpy as np
 
 from .._api.keys import read_in_memory
 from .._errors import DTypeError, ShapeError
-from .._hosts import borrow
+from .._frameworks import borrow
 from .._rules.dtypes import Array, DType
 from .._rules.keys import Key, KeyTypeError, Mask, Positions, read_key
 from .._rules.literals import refuse_endless

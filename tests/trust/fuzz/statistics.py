@@ -22,7 +22,7 @@ OF_TIMES = {
     "mean": lambda ticks: NAT if NAT in ticks else sum(ticks) // len(ticks),
     "sum": lambda ticks: NAT if NAT in ticks else sum(ticks),
 }
-OF_CROWDS = {
+OF_LARGE_GROUPS = {
     "mean": np.nanmean,
     "average": np.nanmean,
     "var": lambda terms, axis: np.nanvar(terms, axis, ddof=1),
@@ -129,7 +129,7 @@ class Statistics(RuleBasedStateMachine):
         with pick(rng, list(small_machines(rng))):
             best, arg = sw.aggregate(reduce=name, return_arg=True, **self.restated(rng, call))
         assert_same(native(best), call.expected(name))
-        # With a group to itself, each entry shows its term and whether it is a hole.
+        # With a group to itself, each entry shows its term and whether it is a missing.
         alone = replace(call, groups=entries, size=entries.size, fill=0)
         terms, counts = (np.moveaxis(alone.expected(x), call.dim, -1) for x in (name, "count"))
         best, arg = (np.moveaxis(x, call.dim, -1) for x in (best, arg))
@@ -171,14 +171,14 @@ class Statistics(RuleBasedStateMachine):
         self.check(rng, {"src": src, "groups": groups, "size": size, "skipna": skipna}, expected)
 
     @rule()
-    def crowded_groups(self):
+    def large_groups(self):
         """Past 4,096 entries, a float32 group is summed in another way."""
         rng = self.rng
         count, skipna = int(rng.integers(4000, 14_000)), rng.random() < 0.5
         src = rng.normal(50, 1, (count, pick(rng, [1, 2, 5]))).astype(np.float32)
         src[rng.random(src.shape) < 0.1 * skipna] = np.nan
-        groups, name = (rng.random(count) < 0.05).astype(np.int32), pick(rng, list(OF_CROWDS))
-        expected = [OF_CROWDS[name](src[groups == g].astype(float), 0) for g in range(2)]
+        groups, name = (rng.random(count) < 0.05).astype(np.int32), pick(rng, list(OF_LARGE_GROUPS))
+        expected = [OF_LARGE_GROUPS[name](src[groups == g].astype(float), 0) for g in range(2)]
         plain = sw.aggregate(src, groups, name, skipna=skipna)
         np.testing.assert_allclose(plain, expected, rtol=1e-4)
         groups, out = self.stray(rng, groups), self.out(rng, plain)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..._hosts import HOSTS, NUMPY, Host
+from ..._frameworks import FRAMEWORKS, NUMPY, Framework
 from ..._primitives.aggregate import Aggregate
 from ..._primitives.copy import Copy
 from ..._primitives.gather import Gather
@@ -26,48 +26,52 @@ _SURELY_SERIAL = 64 << 10
 
 class CpuBackend(Backend):
     def adopt(self, name: str, array: Any, first: Any) -> Array:
-        return HOSTS[type(array)].borrow(array)
+        return FRAMEWORKS[type(array)].borrow(array)
 
     def adopt_target(self, out: Any) -> Array:
-        host = HOSTS[type(out)]
-        host.check_writable(out)
+        framework = FRAMEWORKS[type(out)]
+        framework.check_writable(out)
         _check_footprint("out", out)
-        return host.borrow(out)
+        return framework.borrow(out)
 
     def check_updatable(self, primitive: Primitive, first: Any) -> None:
         _check_footprint("input", first)
 
-    def prepare(self, plan: Plan, host: Host, target: Spec | None) -> Execute:
+    def prepare(self, plan: Plan, framework: Framework, target: Spec | None) -> Execute:
         kind = type(plan.primitive)
         if target is None:
-            execute = into_new_arrays(plan, host, _KERNELS[kind](plan))
+            execute = into_new_arrays(plan, framework, _KERNELS[kind](plan))
         else:
-            execute = into_target(plan, host, _KERNELS_FOR_TARGETS[kind](plan), target)
+            execute = into_target(plan, framework, _KERNELS_FOR_TARGETS[kind](plan), target)
         specs = [*plan.operands.values(), *plan.results]
-        if not host.framework or sum(spec.nbytes for spec in specs) < _SURELY_SERIAL:
+        if not framework.has_autograd or sum(spec.nbytes for spec in specs) < _SURELY_SERIAL:
             return execute
 
-        def on_hosts_threads(arrays: Sequence[Any], target: Any) -> tuple[Any, ...]:
-            with host.threads():
+        def on_frameworks_threads(arrays: Sequence[Any], target: Any) -> tuple[Any, ...]:
+            with framework.threads():
                 return execute(arrays, target)
 
-        return on_hosts_threads
+        return on_frameworks_threads
 
     def compute(
-        self, primitive: Primitive, *arrays: Any, out: Array | None = None, host: Host = NUMPY
+        self,
+        primitive: Primitive,
+        *arrays: Any,
+        out: Array | None = None,
+        framework: Framework = NUMPY,
     ) -> Any:
         """For our own code, which has NumPy arrays and no gradients: the result, or all of them."""
-        key = signature(primitive, host, arrays, out)
-        program = self.programs.get(key) or self.add_program(key, primitive, host, arrays, out)
+        key = signature(primitive, framework, arrays, out)
+        program = self.programs.get(key) or self.add_program(key, primitive, framework, arrays, out)
         results = program.execute(arrays, out)
         return results[0] if len(results) == 1 else results
 
 
 def _check_footprint(name: str, target: Any) -> None:
     """A lazily conjugated tensor is borrowed as a copy, which hides whether it overlaps itself."""
-    host = HOSTS[type(target)]
-    if host.framework:
-        check_target(name, host.footprint(target))
+    framework = FRAMEWORKS[type(target)]
+    if framework.has_autograd:
+        check_target(name, framework.footprint(target))
 
 
 CPU = CpuBackend()

@@ -75,7 +75,7 @@ def winners(plan: Plan, compute: Compute) -> Kernel:
     op: Winners = plan.primitive
     dim, shape, dtype = op.dim, plan.shape("arg"), plan.results[0].dtype
     step = max(1, _SLAB // max(1, math.prod(replaced(shape, dim, 1))))
-    pick, add = GATHER.along(dim), SCATTER.along(dim, reducer=SUM)
+    gather, add = GATHER.along(dim), SCATTER.along(dim, reducer=SUM)
 
     def kernel(result: Array, arrays: Sequence[Any]) -> None:
         arg, take, table, src, weight = arrays
@@ -87,9 +87,9 @@ def winners(plan: Plan, compute: Compute) -> Kernel:
             terms: Any = dtype.type(1) if table is None else table[slab].astype(dtype, copy=False)
             with np.errstate(all="ignore"):
                 if src is not None:
-                    terms = terms * compute(pick, src, rows).astype(dtype, copy=False)
+                    terms = terms * compute(gather, src, rows).astype(dtype, copy=False)
                 if weight is not None:
-                    factors = compute(pick, by_entry(weight), entries)
+                    factors = compute(gather, by_entry(weight), entries)
                     terms = terms * factors.astype(dtype, copy=False)
             terms = np.where(won, terms, 0)
             if op.towards == "table":

@@ -18,7 +18,7 @@ from ..._rules.dtypes import Array, native_dtype
 from ..._rules.index_rule import nowhere_if
 from ..._rules.keys import Key
 from ..._rules.shapes import Shape
-from .moves import pick
+from .moves import gather_into
 from .reductions import named_slots, reducer_code
 from .results import Kernel
 
@@ -72,7 +72,7 @@ class _Entries:
     """The index arrays of one call, and the flat index that they make."""
 
     def __init__(self, op: Keyed, shape: Shape, indices: Sequence[Array]) -> None:
-        self.sizes, self.shape, self.ignored = op.key.picked_sizes, shape, op.ignored_each
+        self.sizes, self.shape, self.ignored = op.key.indexed_sizes, shape, op.ignored_each
         self.indices = [x if x.shape == shape else np.broadcast_to(x, shape) for x in indices]
         self.steps = [math.prod(self.sizes[k + 1 :]) for k in range(len(self.sizes))]
         self.first_slot = 0
@@ -100,14 +100,14 @@ class _Entries:
 
 
 def _lined_up(key: Key, array: Array) -> Array:
-    """The key's view of an array, with the picked dims side by side."""
+    """The key's view of an array, with the indexed dims side by side."""
     return _part(array, 0, key.basic()[:-1]).transpose(key.order)
 
 
 def _with_gaps(view: Array, key: Key, entries: _Entries) -> Array:
-    """For picked dims that do not merge: one dim whose slots cover all their addresses, and others
+    """For indexed dims that do not merge: one dim whose slots cover all their addresses, and others
     between. It is only fit to be read. The entries learn the slot of each position."""
-    first, end = key.place, key.place + len(key.picks)
+    first, end = key.place, key.place + len(key.indexed)
     strides = [
         step if size > 1 else 0
         for size, step in zip(entries.sizes, view.strides[first:end], strict=True)
@@ -124,7 +124,7 @@ def _with_gaps(view: Array, key: Key, entries: _Entries) -> Array:
 def gather(plan: Plan) -> Kernel:
     op: Keyed = plan.primitive
     key, shape = op.key, op.index_shape(plan)
-    dim, count, nowhere = key.place, len(key.picks), nowhere_if(op.ignored)
+    dim, count, nowhere = key.place, len(key.indexed), nowhere_if(op.ignored)
 
     def kernel(result: Array, arrays: Sequence[Any]) -> None:
         if 0 in shape:
@@ -139,10 +139,10 @@ def gather(plan: Plan) -> Kernel:
             with suppress(IndexError):  # which may only be for a negative value
                 index = entries.indices[0].reshape(-1)
                 whole = _as_one_dim(result, dim, len(shape))
-                return pick(whole, table, dim, index, entries.ignored[0], fill)
+                return gather_into(whole, table, dim, index, entries.ignored[0], fill)
         for box in _boxes(shape, BLOCK_ENTRIES):
             part = _as_one_dim(_part(result, dim, box), dim, len(shape))
-            pick(part, table, dim, entries.flat(box), nowhere, fill)
+            gather_into(part, table, dim, entries.flat(box), nowhere, fill)
 
     return kernel
 
@@ -150,7 +150,7 @@ def gather(plan: Plan) -> Kernel:
 def scatter(plan: Plan) -> Kernel:
     op: KeyedScatter = plan.primitive
     key, shape, given_dtype = op.key, op.index_shape(plan), plan.results[0].dtype
-    dim, count, dtype = key.place, len(key.picks), native_dtype(given_dtype)
+    dim, count, dtype = key.place, len(key.indexed), native_dtype(given_dtype)
     code, named = reducer_code(op.reducer, dtype), key.around(shape)
     values_shape = trimmed(plan.shape("values"), len(named))
     row_bytes = max(math.prod(key.around(())) * dtype.itemsize, 1)

@@ -16,7 +16,7 @@ def copy(plan: Plan) -> Kernel:
     return lambda result, arrays: native.module.copy(result, arrays[0])
 
 
-def pick(
+def gather_into(
     result: Array, table: Array, dim: int, index: Array, ignored: int | None, fill: Sequence[Array]
 ) -> None:
     """`fill` holds one array if there is an ignored value."""
@@ -34,7 +34,7 @@ def gather(plan: Plan) -> Kernel:
     def general(result: Array, arrays: Sequence[Any]) -> None:
         input, index, *fill = arrays
         result, input, index = np.atleast_1d(result, input, unsorted(index))
-        pick(result, input, dim, index, ignored, fill)
+        gather_into(result, input, dim, index, ignored, fill)
 
     if 0 in spec.shape:
         return lambda result, arrays: None

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 from ... import _native as native
 from ..._errors import IndexRangeError
-from ..._hosts import Host
+from ..._frameworks import Framework
 from ..._native import reuse
 from ..._primitives.primitive import Plan, Spec
 from ..._rules.dtypes import Array, native_dtype
@@ -54,8 +54,8 @@ def _reading_any_index(plan: Plan, kernel: Kernel) -> Kernel:
     return converting if odd else kernel
 
 
-def into_new_arrays(plan: Plan, host: Host, kernel: Kernel) -> Execute:
-    kernel, allocate = _reading_any_index(plan, kernel), host.allocator(plan.results[0])
+def into_new_arrays(plan: Plan, framework: Framework, kernel: Kernel) -> Execute:
+    kernel, allocate = _reading_any_index(plan, kernel), framework.allocator(plan.results[0])
 
     def execute(arrays: Sequence[Any], target: None) -> tuple[Any, ...]:
         result, view = allocate()
@@ -65,10 +65,10 @@ def into_new_arrays(plan: Plan, host: Host, kernel: Kernel) -> Execute:
             raise _bad_index(plan, arrays) from None
         return (result,)
 
-    return _with_other_results(plan, host, execute)
+    return _with_other_results(plan, framework, execute)
 
 
-def into_target(plan: Plan, host: Host, kernel: Kernel, spec: Spec) -> Execute:
+def into_target(plan: Plan, framework: Framework, kernel: Kernel, spec: Spec) -> Execute:
     """The target is the user's, so every index is checked in a pass of its own before any write.
     If it costs less, the target is saved instead, and put back if the kernel fails."""
     kernel, result = _reading_any_index(plan, kernel), plan.results[0]
@@ -119,7 +119,7 @@ def into_target(plan: Plan, host: Host, kernel: Kernel, spec: Spec) -> Execute:
         native.module.copy(target, apart.astype(target.dtype, copy=False))
         return (target,)
 
-    return _with_other_results(plan, host, execute)
+    return _with_other_results(plan, framework, execute)
 
 
 def written_last(kernel: Kernel) -> Kernel:
@@ -146,10 +146,10 @@ def _undoing_on_failure(kernel: Kernel) -> Kernel:
     return undoing
 
 
-def _with_other_results(plan: Plan, host: Host, execute: Execute) -> Execute:
+def _with_other_results(plan: Plan, framework: Framework, execute: Execute) -> Execute:
     if len(plan.results) == 1:
         return execute
-    allocators = list(map(host.allocator, plan.results[1:]))
+    allocators = list(map(framework.allocator, plan.results[1:]))
 
     def with_all(arrays: Sequence[Any], target: Any) -> tuple[Any, ...]:
         others, views = zip(*[allocate() for allocate in allocators], strict=True)

@@ -22,7 +22,7 @@ from ..._rules.dtypes import (
     widened,
 )
 from ..._rules.index_rule import BY_ROW, NOWHERE
-from ..._rules.reducers import COUNT, SUM, TOTAL, Reducer, Slope
+from ..._rules.reducers import COUNT, SUM, TOTAL, Reducer, Vjp
 from ..._rules.shapes import lying_along, replaced
 from ..sorted_index import unsorted
 from .results import Compute, Kernel
@@ -67,7 +67,7 @@ class _Call(NamedTuple):
     mask: Array | None
 
     @property
-    def holes(self) -> str:
+    def missing(self) -> str:
         if not self.op.skipna or self.dtype.kind in "biu":
             return "none"
         return "nat" if self.dtype.kind in "mM" else "nan" if is_number(self.dtype) else "none"
@@ -87,7 +87,7 @@ class _Call(NamedTuple):
             mask=self.mask,
             ignored=self.op.ignored_group,
             ignored_take=self.op.ignored_take,
-            holes=native.module.holes[self.holes],
+            missing=native.module.missing[self.missing],
             correction=self.op.correction,
             fills_with_zero=self.fills_with_zero,
         )
@@ -141,11 +141,11 @@ def _write_results(
     call: _Call, compute: Compute, results: list[tuple[Reducer, Array, Array]], arg: Array | None
 ) -> None:
     """`results` has each reducer, the array for it, and its fill."""
-    ends = [(by.name, x) for by, x, _ in results if by.slope is Slope.END]
-    end_fills = [fill for by, _, fill in results if by.slope is Slope.END]
+    ends = [(by.name, x) for by, x, _ in results if by.vjp is Vjp.END]
+    end_fills = [fill for by, _, fill in results if by.vjp is Vjp.END]
     outputs: Outputs = []
     for reducer, result, fill in results:
-        if reducer.slope is not Slope.END:
+        if reducer.vjp is not Vjp.END:
             outputs.append((reducer.kernel_name(call.dtype), result))
             if reducer is not COUNT and not call.fills_with_zero:
                 _fill(result, fill)
@@ -173,11 +173,11 @@ def _write_results(
 def _entries_at_ends(call: _Call, ends: Outputs, outputs: Outputs) -> Outputs:
     """Arrays for the first and last entries' numbers: either filled now, or added to `outputs`."""
     src, dim = call.src, call.op.dim
-    if call.holes != "none" or call.mask is not None or src.size <= src.shape[dim]:
+    if call.missing != "none" or call.mask is not None or src.size <= src.shape[dim]:
         entries = [(name, reuse.empty(result.shape, INT64)) for name, result in ends]
         outputs += entries
         return entries
-    # Without holes, one column's serve for all.
+    # With nothing missing, one column's serve for all.
     entries = [
         (name, reuse.empty(lying_along(dim, src.ndim, call.op.size), INT64)) for name, _ in ends
     ]
@@ -190,26 +190,26 @@ def _take_terms(call: _Call, compute: Compute, result: Array, entries: Array, fi
     """Each element of the result is the term of its entry, or `fill` where that is NOWHERE."""
     dim, src, take, weight = call.op.dim, call.src, call.take, call.weight
 
-    def picked(table: Array, rows: Array, otherwise: Array, out: Array | None = None) -> Any:
+    def gathered(table: Array, rows: Array, otherwise: Array, out: Array | None = None) -> Any:
         if rows.size == rows.shape[dim]:
-            pick, rows = GATHER.along(dim, rule=BY_ROW.ignoring(NOWHERE)), rows.reshape(-1)
+            gather, rows = GATHER.along(dim, rule=BY_ROW.ignoring(NOWHERE)), rows.reshape(-1)
         else:
-            pick = GATHER.along(dim, rule=GATHER.rule.ignoring(NOWHERE))
-        return compute(pick, table, rows, otherwise, out=out)
+            gather = GATHER.along(dim, rule=GATHER.rule.ignoring(NOWHERE))
+        return compute(gather, table, rows, otherwise, out=out)
 
     rows = entries
     if take is not None:
-        pick = GATHER.along(0, rule=BY_ROW.ignoring(NOWHERE))
-        rows = compute(pick, take, entries.reshape(-1), np.array(NOWHERE, take.dtype))
+        gather = GATHER.along(0, rule=BY_ROW.ignoring(NOWHERE))
+        rows = compute(gather, take, entries.reshape(-1), np.array(NOWHERE, take.dtype))
         rows = rows.reshape(entries.shape)
     if weight is None and not fill.ndim and fill.dtype == src.dtype == result.dtype:
-        picked(src, rows, fill, result)
+        gathered(src, rows, fill, result)
         return
     with np.errstate(all="ignore"):
-        terms = picked(src, rows, np.zeros((), src.dtype)).astype(result.dtype, copy=False)
+        terms = gathered(src, rows, np.zeros((), src.dtype)).astype(result.dtype, copy=False)
         if weight is not None:
             by_entry = np.broadcast_to(weight, replaced(src.shape, dim, weight.shape[dim]))
-            factors = picked(by_entry, entries, np.zeros((), weight.dtype)).astype(result.dtype)
+            factors = gathered(by_entry, entries, np.zeros((), weight.dtype)).astype(result.dtype)
             terms = factors.astype(widened(terms.dtype)) * terms
         _fill(result, fill)
         np.copyto(result, terms, "unsafe", entries != NOWHERE)

@@ -12,6 +12,6 @@ A gather routes requests for slots the same way, and the replies back.
     routing                       the all-to-all exchange, in stages
     index_tasks                   the tasks that read an index
     graph, chunks                 task names, and where the arrays are cut
-    unknown_sizes                 stand-ins for the lengths of filtered chunks
-    slots, partials, running      what runs inside the tasks
+    unknown_sizes                 placeholders for the lengths of filtered chunks
+    slots, reduction, partials     what runs inside the tasks
 """

@@ -14,7 +14,7 @@ from ..cpu import CPU
 from .chunks import Box, Columns, Operand, Span, is_lazy, shape_of, shortened, spans
 from .graph import Graph, Node, inline
 from .index_tasks import Index
-from .routing import MOST_HANDS, fetch, fetch_rows
+from .routing import MOST_PARTITIONS, fetch, fetch_rows
 from .slots import Addressing, select
 
 
@@ -38,9 +38,11 @@ def fetch_named(
     return list(zip(values, (inline(attrgetter("places"), each) for each in located), strict=True))
 
 
-def _pick(into: Addressing, table: Array, index: Array, *fill: Array) -> Array:
-    picked: Array = CPU.compute(GATHER.along(into.dim, rule=into.checked_rule), table, index, *fill)
-    return picked
+def _gather_chunk(into: Addressing, table: Array, index: Array, *fill: Array) -> Array:
+    gathered: Array = CPU.compute(
+        GATHER.along(into.dim, rule=into.checked_rule), table, index, *fill
+    )
+    return gathered
 
 
 def _spread(into: Addressing, values: Array, places: Array, shape: Shape, *fill: Array) -> Array:
@@ -54,22 +56,22 @@ def gather(plan: Plan, input: Any, index: Any, *fill: Array) -> list[Any]:
         chunks = index.chunks if is_lazy(index) else -1
         return [da.empty(index.shape, dtype=input.dtype, chunks=chunks)]
     rank = input.ndim or 1
-    table, picks = Operand("input", input, rank), Operand("index", index, rank, dim * by_row)
+    table, indices = Operand("input", input, rank), Operand("index", index, rank, dim * by_row)
     into = Addressing(op, plan.bounds[0], rule)
-    graph = Graph(op, (into, [x.tobytes() for x in fill]), [table, picks])
-    lookup = Index(graph, picks, into)
+    graph = Graph(op, (into, [x.tobytes() for x in fill]), [table, indices])
+    lookup = Index(graph, indices, into)
 
     shape = plan.results[0].shape or (1,)
-    columns = Columns(dim, [spans(size, d, [table, picks]) for d, size in enumerate(shape)])
+    columns = Columns(dim, [spans(size, d, [table, indices]) for d, size in enumerate(shape)])
     longest = graph.slices_per_chunk(columns.width, input.itemsize)
-    entries = shortened(spans(shape[dim], dim, [picks]), longest)
+    entries = shortened(spans(shape[dim], dim, [indices]), longest)
     owners = spans(into.size, dim, [table])
     named = lookup.named(owners) if len(owners) > 1 else owners
     # Rows go straight from owner to entry, unless a task for each pair of them would be too many.
     direct = (
         by_row
         and not is_lazy(index)
-        and len(entries) * len(named) <= MOST_HANDS * (len(entries) + len(named))
+        and len(entries) * len(named) <= MOST_PARTITIONS * (len(entries) + len(named))
     )
 
     blocks: dict[Box, Node] = {}
@@ -77,7 +79,9 @@ def gather(plan: Plan, input: Any, index: Any, *fill: Array) -> list[Any]:
         boxes = [columns.box(column, span) for span in entries]
         if len(owners) == 1:
             whole = graph.read(table, columns.box(column, owners[0]))
-            blocks |= {box: inline(_pick, into, whole, lookup.checked(box), *fill) for box in boxes}
+            blocks |= {
+                box: inline(_gather_chunk, into, whole, lookup.checked(box), *fill) for box in boxes
+            }
             continue
         if direct:
             chunks = [graph.read(table, columns.box(column, span)) for span in named]

@@ -15,7 +15,7 @@ from dask.task_spec import DataNode, Task, TaskRef
 from dask.utils import parse_bytes
 
 from ..._errors import DTypeError, ShapeError
-from ..._hosts import borrow
+from ..._frameworks import borrow
 from ..._native.reuse import keeping_nothing
 from ..._native.threads import single_threaded
 from ..._rules.dtypes import Array, native_order, same_dtype

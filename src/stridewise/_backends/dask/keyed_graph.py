@@ -20,24 +20,24 @@ from .chunks import is_lazy
 
 def _ignored_after_wrapping(op: Keyed) -> int | None:
     """An ignored value that is in range could be mistaken for a wrapped one, so it is replaced."""
-    (ignored,), (size,) = op.ignored_each, op.key.picked_sizes
+    (ignored,), (size,) = op.ignored_each, op.key.indexed_sizes
     if ignored is None:
         return nowhere_if(op.ignored)
     return NOWHERE if -size <= ignored < size else ignored
 
 
-def _from_the_end(index: Array, size: int, ignored: int | None, stand_in: int) -> Array:
+def _from_the_end(index: Array, size: int, ignored: int | None, replacement: int) -> Array:
     # A value below -size stays as it is, so that the error quotes what the user wrote.
     wide = readable(index).astype(INT64, copy=False)
     wrapped = np.where((-size <= wide) & (wide < 0), wide + size, wide)
-    return wrapped if ignored is None else np.where(wide == ignored, stand_in, wrapped)
+    return wrapped if ignored is None else np.where(wide == ignored, replacement, wrapped)
 
 
 def _view_and_index(op: Keyed, input: Any, indices: tuple[Any, ...]) -> tuple[Any, Any]:
     if len(indices) != 1 or not all(isinstance(kept, range) for kept in op.key.view):
         raise UnsupportedError("only a key of one index array and slices has a lazy form")
     flat = indices[0].reshape(-1)
-    how: Any = op.key.picked_sizes[0], op.ignored_each[0], _ignored_after_wrapping(op)
+    how: Any = op.key.indexed_sizes[0], op.ignored_each[0], _ignored_after_wrapping(op)
     wrapped = (
         flat.map_blocks(_from_the_end, *how, dtype=INT64)
         if is_lazy(flat)
@@ -59,8 +59,8 @@ def gather(plan: Plan, input: Any, *indices_and_fill: Any) -> list[Any]:
     op: Keyed = plan.primitive
     count = len(op.indices)
     operands = *_view_and_index(op, input, indices_and_fill[:count]), *indices_and_fill[count:]
-    (picked,) = gather_graph.gather(_plain_plan(plan, GATHER, *operands), *operands)
-    return [picked.reshape(plan.results[0].shape)]
+    (gathered,) = gather_graph.gather(_plain_plan(plan, GATHER, *operands), *operands)
+    return [gathered.reshape(plan.results[0].shape)]
 
 
 def scatter(plan: Plan, input: Any, values: Any, *indices: Any) -> list[Any]:

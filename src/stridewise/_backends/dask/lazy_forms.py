@@ -8,8 +8,8 @@ import dask.array as da
 import numpy as np
 
 from ..._errors import UnsupportedError
-from ..._hosts import Host, borrow
-from ..._hosts.host import Operands
+from ..._frameworks import Framework, borrow
+from ..._frameworks.framework import Operands
 from ..._primitives.aggregate import Aggregate
 from ..._primitives.gather import Gather
 from ..._primitives.keyed import KeyedGather, KeyedScatter
@@ -21,7 +21,7 @@ from ..backend import Backend, Execute
 from ..sorted_index import unsorted
 from . import gather_graph, keyed_graph, scatter_graph, softmax_graph
 from .chunks import is_lazy
-from .unknown_sizes import with_stand_in_lengths
+from .unknown_sizes import with_placeholder_lengths
 
 _LAZY_FORMS: dict[type[Primitive], Callable[..., list[Any]]] = {
     Gather: gather_graph.gather,
@@ -41,7 +41,7 @@ class DaskBackend(Backend):
                 "before dask.array is imported, or compute the array first"
             )
         if isinstance(primitive, Aggregate):
-            operands = with_stand_in_lengths(primitive, operands)
+            operands = with_placeholder_lengths(primitive, operands)
         return super().read(primitive, operands, target)
 
     def adopt(self, name: str, array: Any, first: Any) -> Any:
@@ -72,7 +72,7 @@ class DaskBackend(Backend):
             f"an in-place op has no lazy form; use {primitive.name}, which returns a new Dask array"
         )
 
-    def prepare(self, plan: Plan, host: Host, target: Spec | None) -> Execute:
+    def prepare(self, plan: Plan, framework: Framework, target: Spec | None) -> Execute:
         lazy_form = _LAZY_FORMS.get(type(plan.primitive))
         if lazy_form is None:
             raise UnsupportedError("this has no lazy form; compute the Dask array first")

@@ -1,205 +1,199 @@
-"""Inside a task: reducing entries to a partial result, merging such results, and finishing them.
+"""Inside a task: the partials that a chunk's entries reduce to, and the results from them.
 
-Part results are always merged in the order of their entries. So the last write and the first of
-a tie win just as they do in one serial loop, whichever worker finishes first.
+Each partial is an array with one slice a slot. `_rules/reducers.py` says which a reducer needs.
 """
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..._errors import ShapeError
-from ..._primitives.scatter import SCATTER
-from ..._rules.dtypes import INT64, Array, DType, widened
+from ..._primitives.aggregate import AGGREGATE
+from ..._primitives.gather import GATHER
+from ..._rules import reducers as by
+from ..._rules.dtypes import FLOAT64, INT64, Array, DType, whole
 from ..._rules.index_rule import NOWHERE
-from ..._rules.reducers import ASSIGN, COUNT, COUNTS, Partial, Reducer
-from ..._rules.shapes import Shape
+from ..._rules.reducers import BY_NAME, COUNTS, SQUARES, WEIGHTS, Partial, Reducer
+from ..._rules.shapes import replaced
 from ..cpu import CPU
-from .running import ARGS, Formulas, Partials, Terms, narrowed
-from .slots import Addressing, Located, locate, overwritten, select, within
+from .slots import overwritten, select
+
+Partials: TypeAlias = dict[Partial, Array]
+
+# These are found and merged along with another. The mean that SQUARES are about is `centre +
+# offset`, and the arg is the entry that won a max or min.
+_CENTRES, _OFFSETS, ARGS = (Partial(name, "") for name in ("centre", "offset", "arg"))
 
 
-class Part(NamedTuple):
-    """What a run of entries reduces to. Being a tuple, its size is known to Dask."""
+class Terms(NamedTuple):
+    """What `aggregate` takes, with each entry's place among the slots in place of its group."""
 
-    slots: Array | None  # only those that are named, or None for all
-    partials: tuple[Array, ...]  # in the order of `Formulas.partials`
-    length: int  # of the run, from whose start any winning entries are counted
+    axis: int
+    size: int
+    places: Array
+    ignored: int | None  # among the places and the takes
+    src: Array
+    take: Array | None = None
+    weight: Array | None = None
+    mask: Array | None = None
+    skipna: bool = False
+
+    def fold(self, reducer: Reducer, dtype: DType | None = None, **options: Any) -> Any:
+        """An empty slot gets what changes no other value, if there is such a thing."""
+        dtype = self.src.dtype if dtype is None else dtype
+        fill = np.zeros((), dtype) if not reducer.identity else np.array(reducer.identity, dtype)
+        if reducer is by.ASSIGN:
+            blank = np.broadcast_to(fill, replaced(self.src.shape, self.axis, self.size))
+            return overwritten(blank, self.axis, self.places, self.src, self.ignored)
+        options |= {"size": self.size, "ignored_group": self.ignored, "ignored_take": self.ignored}
+        if any(x is not None and x.dtype != dtype for x in (self.src, self.weight)):
+            options["dtype"] = dtype
+        aggregate = AGGREGATE.along(self.axis, reducer=reducer, skipna=self.skipna, **options)
+        return CPU.compute(
+            aggregate, self.src, self.places, self.take, self.weight, fill, self.mask
+        )
+
+    def counts(self, dtype: DType) -> Array:
+        terms = self
+        if self.mask is None and not self.skipna:  # then one column's counts serve for all
+            shape = replaced((1,) * self.src.ndim, self.axis, self.src.shape[self.axis])
+            terms = self._replace(src=np.broadcast_to(np.zeros((), dtype), shape), weight=None)
+        return narrowed(terms.fold(by.COUNT, dtype), len(self.places))
+
+    def with_src(self, src: Array) -> "Terms":
+        """Other values in place of `src`, which are left out wherever its own are."""
+        if not self.skipna:
+            return self._replace(src=src)
+        missing = np.isnan(self.src)
+        return self._replace(src=src, mask=missing if self.mask is None else missing | self.mask)
+
+    def written_out(self, dtype: DType) -> "Terms":
+        """With the take and the weight applied, so that `src` has a term for each entry."""
+        if self.weight is None:
+            return self.with_src(self.src.astype(dtype, copy=False))
+        count, places = len(self.places), self.places
+        if self.take is not None:
+            places = np.where(self.take == NOWHERE, NOWHERE, places.astype(INT64))
+        each = self._replace(size=count, places=np.arange(count))
+        missing = each.counts(dtype) == 0 if self.skipna else None
+        terms = each.fold(by.SUM, dtype)
+        return Terms(self.axis, self.size, places, self.ignored, terms, mask=missing)
+
+
+def narrowed(counts: Array, entries: int) -> Array:
+    """With `skipna` there is a count for each element, so they are kept as narrow as can be."""
+    return counts.astype(np.min_scalar_type(entries) if entries < 2**32 else INT64, copy=False)
 
 
 @dataclass(frozen=True)
-class Reduction:
-    """One call's options. Its methods are the tasks."""
+class Formulas:
+    reducers: tuple[Reducer, ...]
+    dtype: DType  # of the terms
+    may_be_empty: bool = False  # a slot may have no terms, so its count must say
+    with_arg: bool = False
+    correction: float = 1.0
+    # A chunk's sum of floats is accurate however long it is. Merging in a tree loses little more.
+    accurate: bool = False
+    checked: tuple[Reducer, ...] = ()  # these raise if they overflow
 
-    target: Addressing
-    formulas: Formulas
-    include_self: bool = False
-    alpha: Any = None  # a Python number
-    skipna: bool = False
-    ignores_takes: bool = False
+    @property
+    def partials(self) -> tuple[Partial, ...]:
+        found = [COUNTS] * self.may_be_empty
+        found += [x for each in self.reducers for x in each.formula_for(self.dtype).partials]
+        found += [each.estimate for each in self.checked]
+        found += [_CENTRES, _OFFSETS] * (SQUARES in found) + [ARGS] * self.with_arg
+        return tuple(dict.fromkeys(found))
 
-    def _named(self, part: Part) -> Partials:
-        return dict(zip(self.formulas.partials, part.partials, strict=True))
+    @property
+    def element_bytes(self) -> int:
+        """At most, of all the partials for one element of a result."""
+        wide = (COUNTS, _CENTRES, _OFFSETS, ARGS)
+        return sum(8 if x in wide else x.dtype(self.dtype).itemsize for x in self.partials)
 
-    def _part(self, slots: Array | None, partials: Partials, length: int) -> Part:
-        return Part(slots, tuple(partials[x] for x in self.formulas.partials), length)
-
-    def reduce(
-        self,
-        located: Located,
-        source: Array,
-        take: Array | None = None,
-        weight: Array | None = None,
-        mask: Array | None = None,
-    ) -> Part:
-        """Reduce one chunk of entries."""
-        axis, (slots, places) = self.target.axis, located
-        source = self.target.flat(source)
-        if weight is not None:
-            weight = weight.reshape(weight.shape[axis:])
-        elif self.alpha is not None:
-            weight = np.broadcast_to(np.array(self.alpha, widened(source.dtype)), places.shape)
-        lengths = {"src": source.shape[axis]} if take is None else {"take": len(take)}
-        self._check_lengths(
-            len(places), lengths | ({} if weight is None else {"weight": len(weight)})
-        )
-        ignored = NOWHERE if self.ignores_takes else self.target.checked_rule.ignored
-        size = self.target.size if slots is None else len(slots)
-        terms = Terms(axis, size, places, ignored, source, take, weight, mask, self.skipna)
-        with np.errstate(all="ignore"):  # the kernels overflow to infinity silently too
-            return self._part(slots, self.formulas.start(terms), len(places))
-
-    def _check_lengths(self, groups: int, others: dict[str, int]) -> None:
-        """Chunks whose sizes were unknown have had no check yet."""
-        for name, length in others.items():
-            if length != groups:
-                raise ShapeError(
-                    f"a chunk of groups has {groups} entries but that of {name} has {length}; "
-                    "chunks of unknown size must come from the same filter",
-                    op=self.target.op,
+    def start(self, exact: Terms) -> Partials:
+        """The partials of some entries."""
+        found: Partials = {}
+        rounded = exact
+        if not np.can_cast(exact.src.dtype, self.dtype):
+            rounded = exact._replace(src=exact.src.astype(self.dtype))
+        for partial in (x for x in self.partials if x.merge):
+            dtype = partial.dtype(self.dtype)
+            terms = exact if partial.dtype is by.DOUBLE_SUMS.dtype else rounded
+            if terms.src.dtype.kind == "m" and dtype == FLOAT64:
+                terms = terms._replace(src=by.as_floats(terms.src))
+            if partial is COUNTS:
+                found[partial] = terms.counts(dtype)
+            elif partial is WEIGHTS:
+                found[partial] = terms.with_src(np.broadcast_to(True, terms.src.shape)).fold(
+                    by.SUM, dtype
                 )
+            elif partial is SQUARES:
+                others = by.OFFSET, by.VAR
+                *mean, variance = terms.fold(by.CENTRE, dtype, others=others, correction=0.0)
+                found |= zip((_CENTRES, _OFFSETS), mean, strict=True)
+                found[partial] = variance * found[COUNTS]
+            elif partial.of is not None:
+                terms = terms.written_out(dtype)
+                values = partial.of(terms.src)
+                values = values.astype(INT64, copy=False) if partial.dtype is whole else values
+                found[partial] = terms._replace(src=values, skipna=False).fold(BY_NAME[partial.by])
+            elif self.with_arg:
+                found[partial], found[ARGS] = terms.fold(
+                    BY_NAME[partial.by], dtype, return_arg=True
+                )
+            else:
+                strict = self.accurate and dtype.kind in "fc"
+                found[partial] = terms.fold(BY_NAME[partial.by], dtype, strict=strict)
+        return found
 
-    def _at(self, part: Part, slots: Array, places: Array) -> Part:
-        partials = tuple(select(values, self.target.axis, places) for values in part.partials)
-        return Part(slots, partials, part.length)
+    def merged(self, parts: Mapping[Partial, Array], over: Callable[[Array], Terms]) -> Partials:
+        """From several chunks' partials end to end. `over` makes terms of any of those."""
+        found: Partials = {}
+        for partial in (x for x in self.partials if x.merge):
+            terms = over(parts[partial])
+            if partial is COUNTS:
+                found[partial] = terms.fold(by.SUM, INT64)
+            elif partial.merge == "sum":
+                found[partial] = terms.fold(by.SUM)
+            elif partial is SQUARES:
+                found |= _merged_squares(parts, found[COUNTS], over)
+            else:
+                terms = _without_empty(terms, parts[COUNTS]) if self.may_be_empty else terms
+                if self.with_arg:
+                    found[partial], won = terms.fold(BY_NAME[partial.merge], return_arg=True)
+                    gather = GATHER.along(terms.axis, rule=GATHER.rule.ignoring(NOWHERE))
+                    found[ARGS] = CPU.compute(gather, parts[ARGS], won, np.array(NOWHERE))
+                else:
+                    found[partial] = terms.fold(BY_NAME[partial.merge])
+        return found
 
-    def _listed(self, part: Part) -> tuple[Array, Part]:
-        """Its slots, and the same part with only those."""
-        if part.slots is not None:
-            return part.slots, part
-        if (counts := self._named(part).get(COUNTS)) is None:
-            return np.arange(self.target.size), part
-        others = tuple(d for d in range(counts.ndim) if d != self.target.axis)
-        slots = np.flatnonzero(counts.any(others))
-        return slots, self._at(part, slots, slots)
-
-    def merge(self, *parts: Part) -> Part:
-        """Merge the results of consecutive runs of entries."""
-        *firsts, length = accumulate((part.length for part in parts), initial=0)
-        with np.errstate(all="ignore"):
-            only_adds = all(x.merge == "sum" for x in self.formulas.partials)
-            if only_adds and all(part.slots is None for part in parts):
-                tables = zip(*(part.partials for part in parts), strict=True)
-                return Part(None, tuple(map(_added, self.formulas.partials, tables)), length)
-            slots, listed = zip(*map(self._listed, parts), strict=True)
-            named = list(map(self._named, listed))
-            if self.formulas.with_arg:
-                for partials, first in zip(named, firsts, strict=True):
-                    partials[ARGS] = np.where(partials[ARGS] < 0, NOWHERE, partials[ARGS] + first)
-            filled = [k for k, own in enumerate(slots) if len(own)] or [0]
-            if len(filled) == 1:
-                return self._part(slots[filled[0]], named[filled[0]], length)
-            axis, located = self.target.axis, locate(np.concatenate(slots))
-            assert located.slots is not None
-            size = len(located.slots)
-            joined = {x: np.concatenate([own[x] for own in named], axis) for x in named[0]}
-            merged = self.formulas.merged(
-                joined, lambda values: Terms(axis, size, located.places, None, values)
-            )
-            if COUNTS in merged:  # a scatter's input may count too
-                merged[COUNTS] = narrowed(merged[COUNTS], length + 1)
-        return self._part(located.slots, merged, length)
-
-    def split(self, part: Part, runs: Array) -> Part:
-        """The part that is bound for some of the target's chunks."""
-        slots, part = self._listed(part)
-        places = within(slots, runs)
-        return self._at(part, slots[places], places)
-
-    def finish(
-        self,
-        reducer: Reducer,
-        dtype: DType,
-        part: Part,
-        start: Array | None,
-        shape: Shape,
-        first_slot: int,
-    ) -> Array:
-        """A chunk of a result: `start`, the input or the fill, with the reached slots changed."""
-        axis = self.target.axis
-        if start is None or reducer is COUNT:
-            start = self._own_fill(reducer, dtype, part, shape)
-        with np.errstate(all="ignore"):
-            start = self.target.flat(np.broadcast_to(start.astype(dtype, copy=False), shape))
-            if self.include_self and reducer is not ASSIGN:
-                slots, part = self._listed(part)
-                own = select(start, axis, slots - first_slot)
-                terms = Terms(axis, len(slots), np.arange(len(slots)), None, own)
-                part = self.merge(self._part(slots, self.formulas.start(terms), 0), part)
-            partials = self._named(part)
-            values = self.formulas.result(reducer, partials, dtype)
-        places = None if part.slots is None else part.slots - first_slot
-        if self.formulas.may_be_empty and reducer is not COUNT and not partials[COUNTS].all():
-            otherwise = start if places is None else select(start, axis, places)
-            values = np.where(partials[COUNTS] > 0, values, otherwise)
-        return self.target.unflat(self._placed(start, places, values), shape)
-
-    def _own_fill(self, reducer: Reducer, dtype: DType, part: Part, shape: Shape) -> Array:
-        if (value := reducer.empty_value(dtype)) is not None:
-            return value
-        reached = self.target.size if part.slots is None else len(part.slots)
-        if 0 not in shape and not (
-            reached == shape[self.target.axis] and self._named(part)[COUNTS].all()
-        ):
-            raise reducer.no_empty_value(dtype)
-        return np.zeros((), dtype)
-
-    def finish_arg(self, part: Part, shape: Shape, first_slot: int) -> Array:
-        places = None if part.slots is None else part.slots - first_slot
-        nobody = np.broadcast_to(np.int64(NOWHERE), shape)
-        return self._placed(nobody, places, self._named(part)[ARGS])
-
-    def _placed(self, start: Array, places: Array | None, values: Array) -> Array:
-        if places is None:
-            return (
-                values
-                if values.shape == start.shape
-                else np.broadcast_to(values, start.shape).copy()
-            )
-        shape = (
-            *start.shape[: self.target.axis],
-            len(places),
-            *start.shape[self.target.axis + 1 :],
-        )
-        return overwritten(start, self.target.axis, places, np.broadcast_to(values, shape))
-
-    def whole(self, input: Array, index: Array, source: Array) -> Array:
-        """Scatter a column that is one chunk long, just as in memory."""
-        scatter = SCATTER.along(
-            self.target.dim,
-            rule=self.target.checked_rule,
-            reducer=self.formulas.reducers[0],
-            include_self=self.include_self,
-        )
-        alpha = None if self.alpha is None else np.array(self.alpha, widened(input.dtype))
-        result: Array = CPU.compute(scatter, input, index, source, alpha)
-        return result
+    def result(self, reducer: Reducer, partials: Partials, dtype: DType) -> Array:
+        """It may hold anything in an empty slot."""
+        formula = reducer.formula_for(self.dtype)
+        values: Array = formula.finalize(np, self.correction, *map(partials.get, formula.partials))
+        if reducer in self.checked and by.overflowed(values, partials[reducer.estimate]).any():
+            raise reducer.overflow(dtype)
+        return values.astype(dtype, copy=False)
 
 
-def _added(partial: Partial, tables: tuple[Array, ...]) -> Array:
-    total: Array = np.add(*tables[:2], dtype=INT64 if partial is COUNTS else None)
-    for table in tables[2:]:
-        total += table
-    return total
+def _without_empty(terms: Terms, counts: Array) -> Terms:
+    if counts.all():
+        return terms
+    return terms._replace(mask=np.broadcast_to(counts == 0, terms.src.shape))
+
+
+def _merged_squares(
+    parts: Mapping[Partial, Array], total: Array, over: Callable[[Array], Terms]
+) -> Partials:
+    """All is measured from the first part's centre, so no large numbers cancel."""
+    counts, centres = parts[COUNTS], over(parts[_CENTRES])
+
+    def for_each_part(table: Array) -> Array:
+        return select(table, centres.axis, centres.places)
+
+    centre = _without_empty(centres, counts).fold(by.FIRST)
+    means = np.where(counts > 0, (parts[_CENTRES] - for_each_part(centre)) + parts[_OFFSETS], 0)
+    offset = over(means * counts).fold(by.SUM) / np.maximum(total, 1)
+    squares = parts[SQUARES] + counts * (means - for_each_part(offset)) ** 2
+    return {_CENTRES: centre, _OFFSETS: offset, SQUARES: over(squares).fold(by.SUM)}

@@ -1,12 +1,12 @@
 """The exchange between a column's chunks of entries and the chunks that own their slots.
 
 Only what an owner needs travels to it. But a task for each pair of chunks would swamp the
-scheduler, so the exchange goes in stages. Each stage deals the owners into up to 16 hands, splits
-every message by hand, and merges as many neighbouring messages within each hand. So the number of
-messages stays level, and a stage costs about 16 tasks a chunk.
+scheduler, so the exchange goes in stages. Each stage divides the owners into up to 16 partitions,
+splits every message by partition, and merges as many neighbouring messages within each. So the
+number of messages stays level, and a stage costs about 16 tasks a chunk.
 
-Owners are dealt in turn, not in runs: with a sorted index, neighbouring messages are bound for
-neighbouring owners, and would otherwise all pile into one hand.
+Owners are assigned round-robin: with a sorted index, neighbouring messages are bound for
+neighbouring owners, and would otherwise all pile into one partition.
 """
 
 from collections.abc import Sequence
@@ -21,20 +21,20 @@ from ..._rules.shapes import replaced
 from ..cpu import CPU
 from ..sorted_index import sort_index
 from .graph import Graph, Node, inline
-from .partials import Reduction
+from .reduction import Reduction
 from .slots import locate, overwritten, select, within
 
-MOST_HANDS = 16
+MOST_PARTITIONS = 16
 # Messages that are merged without being split grow, so fewer of them fit in one task.
 TREE_WIDTH = 4
 
 
-def _hand_count(owners: int) -> int:
-    """The fewest hands that reach this many owners in the fewest stages."""
+def _partition_count(owners: int) -> int:
+    """The fewest partitions that reach this many owners in the fewest stages."""
     stages = 1
-    while MOST_HANDS**stages < owners:
+    while MOST_PARTITIONS**stages < owners:
         stages += 1
-    return next(count for count in range(2, MOST_HANDS + 1) if count**stages >= owners)
+    return next(count for count in range(2, MOST_PARTITIONS + 1) if count**stages >= owners)
 
 
 def _batches(nodes: Sequence[Node], size: int) -> list[Sequence[Node]]:
@@ -59,13 +59,13 @@ def deliver(graph: Graph, how: Reduction, parts: Sequence[Node], runs: Array) ->
     """For each owner's run of slots, the merger of all that the partial results hold for it."""
     if len(runs) == 1:
         return [combine(graph, how, parts)]
-    hands = _hand_count(len(runs))
+    partitions = _partition_count(len(runs))
     delivered: list[Node] = [None] * len(runs)
-    for hand in range(hands):
-        own = runs[hand::hands]
+    for partition in range(partitions):
+        own = runs[partition::partitions]
         pieces = [graph.add("split", how.split, part, own) for part in parts]
-        merged = _merged(graph, how, pieces, max(hands, TREE_WIDTH))
-        delivered[hand::hands] = deliver(graph, how, merged, own)
+        merged = _merged(graph, how, pieces, max(partitions, TREE_WIDTH))
+        delivered[partition::partitions] = deliver(graph, how, merged, own)
     return delivered
 
 
@@ -86,8 +86,10 @@ def _share_out(values: Array, axis: int, pooled: Array, slots: Array) -> Array:
 
 
 def _assemble(slots: Array, axis: int, runs: Array, *replies: Array) -> Array:
-    hands = len(replies)
-    places = np.concatenate([within(slots, runs[hand::hands]) for hand in range(hands)])
+    partitions = len(replies)
+    places = np.concatenate(
+        [within(slots, runs[partition::partitions]) for partition in range(partitions)]
+    )
     blank = np.broadcast_to(
         np.zeros((), replies[0].dtype), replaced(replies[0].shape, axis, len(slots))
     )
@@ -101,19 +103,26 @@ def fetch(
     if len(runs) == 1:
         first = int(runs[0, 0])
         return [graph.add("lookup", _look_up, chunks[0], axis, slots, first) for slots in requests]
-    hands = _hand_count(len(runs))
+    partitions = _partition_count(len(runs))
     replies = []
-    for hand in range(hands):
-        own, owners = runs[hand::hands], chunks[hand::hands]
+    for partition in range(partitions):
+        own, owners = runs[partition::partitions], chunks[partition::partitions]
         asks = [graph.add("ask", _ask, slots, own) for slots in requests]
         if len(own) == 1 or len(asks) == 1:
             replies.append(fetch(graph, asks, owners, axis, own))
             continue
-        pools = [graph.add("pool", _pool, *batch) for batch in _batches(asks, hands)]
+        pools = [graph.add("pool", _pool, *batch) for batch in _batches(asks, partitions)]
         values = fetch(graph, pools, owners, axis, own)
         replies.append(
             [
-                graph.add("share", _share_out, values[k // hands], axis, pools[k // hands], slots)
+                graph.add(
+                    "share",
+                    _share_out,
+                    values[k // partitions],
+                    axis,
+                    pools[k // partitions],
+                    slots,
+                )
                 for k, slots in enumerate(asks)
             ]
         )

@@ -14,9 +14,9 @@ from .chunks import Box, Columns, Operand, Span, is_lazy, longest_of, shape_of, 
 from .gather_graph import fetch_named
 from .graph import Graph, Node, inline
 from .index_tasks import Index
-from .partials import Reduction
-from .routing import MOST_HANDS, TREE_WIDTH, combine, deliver
-from .running import Formulas
+from .partials import Formulas
+from .reduction import Reduction
+from .routing import MOST_PARTITIONS, TREE_WIDTH, combine, deliver
 from .slots import Addressing
 
 # Finding the groups that a chunk names costs an entry about as much as this many elements of a
@@ -59,16 +59,19 @@ def scatter(plan: Plan, input: Any, index: Any, source: Any, alpha: Array | None
     if not by_row and index.size == 0:  # it changes nothing, and need not have the input's rank
         index, source = np.empty((0,) * rank, np.int64), np.empty((0,) * rank, input.dtype)
     target = Operand("input", input, rank)
-    picks = Operand("index", index, rank, dim * by_row)
+    indices = Operand("index", index, rank, dim * by_row)
     values = Operand(op.name_of("source"), source, rank)
-    operands = [target, picks, values]
+    operands = [target, indices, values]
     graph = Graph(op.name, how, operands)
-    lookup = Index(graph, picks, how.target)
+    lookup = Index(graph, indices, how.target)
 
     # By element, a smaller index reaches only the leading corner of the input.
-    reach = values.shape if by_row else picks.shape
+    reach = values.shape if by_row else indices.shape
     columns = Columns(dim, [spans(n, d, operands, reach[d]) for d, n in enumerate(target.shape)])
-    entries, owners = spans(reach[dim], dim, [picks, values]), spans(how.target.size, dim, [target])
+    entries, owners = (
+        spans(reach[dim], dim, [indices, values]),
+        spans(how.target.size, dim, [target]),
+    )
     uncut = len(entries) == len(owners) == 1
     if not uncut:
         itemsize = max(op.reducer.accumulator(dtype).itemsize, 0 if by_row else 8)
@@ -136,7 +139,7 @@ def _groups_a_chunk(graph: Graph, how: Reduction, columns: Columns) -> int:
     the chunks it comes from is split by group, as far as one stage of routing allows."""
     budget, size = max(graph.given_chunk_bytes, _SMALL_RESULT), how.target.size
     fitting = budget // max(columns.width * how.formulas.element_bytes, 1)
-    return max(size if size <= fitting else fitting // TREE_WIDTH, -(-size // MOST_HANDS), 1)
+    return max(size if size <= fitting else fitting // TREE_WIDTH, -(-size // MOST_PARTITIONS), 1)
 
 
 def aggregate(
@@ -174,9 +177,9 @@ def aggregate(
         else:
             sources = _taken(rows, tables, columns, column, entries)
         parts = []
-        for box, (taken, values, *holes) in zip(boxes, sources, strict=True):
+        for box, (taken, values, *missing) in zip(boxes, sources, strict=True):
             scale = None if weight is None else graph.read(by_entry["weight"], box)
-            arguments = lookup.located(box, slots_an_entry), values, taken, scale, *holes
+            arguments = lookup.located(box, slots_an_entry), values, taken, scale, *missing
             parts.append(graph.add("reduce", how.reduce, *arguments))
         for box, part, first in _to_owners(lookup, how, columns, column, entries, owners, parts):
             where = graph.read(start[0], box) if start else None, shape_of(box), first

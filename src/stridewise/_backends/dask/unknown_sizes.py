@@ -10,13 +10,13 @@ from typing import Any
 
 import dask.array as da
 
-from ..._hosts.host import Operands
+from ..._frameworks.framework import Operands
 from ..._primitives.aggregate import Aggregate
 from ..._rules.shapes import replaced
 from .chunks import Unmeasured, is_lazy
 
 
-def with_stand_in_lengths(op: Aggregate, operands: Operands) -> Operands:
+def with_placeholder_lengths(op: Aggregate, operands: Operands) -> Operands:
     """The operands as they were, unless all that have a slice an entry are unknown alike."""
     named: dict[str, Any] = dict(zip(op.roles, operands, strict=True))
     dims = dict.fromkeys(["groups", "take", "weight"], 0)

@@ -10,16 +10,16 @@ import torch
 from torch import Tensor
 
 from ..._errors import StridewiseError
-from ..._hosts.torch import private
-from ..._hosts.torch.tensors import HOST, torch_dtype
+from ..._frameworks.torch import private
+from ..._frameworks.torch.tensors import FRAMEWORK, torch_dtype
 from ..._listening import claim
 from ..._primitives.aggregate import Aggregate
 from ..._primitives.derivative import Derivative
 from ..._primitives.primitive import Primitive
 from ..backend import signature
 from ..cpu import CPU
+from ..decomposed import DECOMPOSED
 from ..sorted_index import sorted_again
-from ..torch_ops import TORCH_OPS
 from .batching import batched
 from .calls import REGISTERED, call_op, run
 from .schemas import SCHEMAS, Schema
@@ -29,14 +29,14 @@ __all__ = ["REGISTERED"]
 
 def _executed(schema: Schema, *arguments: Any) -> Any:
     primitive, operands = schema.call(arguments)
-    backend = CPU if operands[0].is_cpu else TORCH_OPS
+    backend = CPU if operands[0].is_cpu else DECOMPOSED
     try:
         arrays = backend.read(primitive, operands)
         if backend is CPU and isinstance(primitive, Aggregate):
             arrays[1:3] = map(sorted_again, arrays[1:3], _ignored_values(primitive))
-        key = signature(primitive, HOST, arrays, None)
+        key = signature(primitive, FRAMEWORK, arrays, None)
         program = backend.programs.get(key) or backend.add_program(
-            key, primitive, HOST, arrays, None
+            key, primitive, FRAMEWORK, arrays, None
         )
         return _returned([result.contiguous() for result in program.execute(arrays, None)])
     except StridewiseError as error:
@@ -61,8 +61,8 @@ def _recorded(schema: Schema, *arguments: Any) -> Any:
     primitive, operands = _read(schema, arguments)
     for operand in operands:
         if isinstance(operand, Tensor):
-            HOST.check_operand(operand)
-    tracked = HOST.tracked(operands)
+            FRAMEWORK.check_operand(operand)
+    tracked = FRAMEWORK.tracked(operands)
     variant = primitive.recorded if tracked else primitive
     with private.below_autograd():
         results = call_op(variant, operands)
@@ -70,7 +70,7 @@ def _recorded(schema: Schema, *arguments: Any) -> Any:
         return results
     derivative = Derivative(REGISTERED.plan(variant, operands, None)[0], tracked, run)
     with private.at_this_transforms_level():
-        results = HOST.record(derivative, operands, _as_tuple(results))
+        results = FRAMEWORK.record(derivative, operands, _as_tuple(results))
     return _as_tuple(results)[0] if schema.returns == "Tensor" else results
 
 

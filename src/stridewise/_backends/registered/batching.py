@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..._hosts.host import Operands
-from ..._hosts.torch.tensors import torch_dtype
+from ..._frameworks.framework import Operands
+from ..._frameworks.torch.tensors import torch_dtype
 from ..._primitives.aggregate import Aggregate
 from ..._primitives.copy import Copy
 from ..._primitives.entries import lined_up_weight
@@ -35,7 +35,7 @@ def batched(schema: Schema, info: Any, dims: tuple[Any, ...], *arguments: Any) -
         primitive, operands = schema.call(list(map(changed, arguments, dims)))
         return primitive, tuple(REGISTERED.read(primitive, operands))
 
-    primitive, samples = each(_stand_in)
+    primitive, samples = each(_placeholder)
     plan, _ = REGISTERED.plan(primitive, samples, None)
     if not count:
         like = samples[0]
@@ -51,7 +51,7 @@ def batched(schema: Schema, info: Any, dims: tuple[Any, ...], *arguments: Any) -
     return torch.stack(results), 0
 
 
-def _stand_in(tensor: Tensor, dim: int) -> Tensor:
+def _placeholder(tensor: Tensor, dim: int) -> Tensor:
     """Something with the shape and dtype of one sample, even if the batch is empty."""
     return tensor.new_empty(()).expand(tensor.shape[:dim] + tensor.shape[dim + 1 :])
 

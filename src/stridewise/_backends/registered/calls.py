@@ -6,49 +6,49 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..._hosts import Host
-from ..._hosts.host import Operands
-from ..._hosts.torch.tensors import HOST
+from ..._frameworks import Framework
+from ..._frameworks.framework import Operands
+from ..._frameworks.torch.tensors import FRAMEWORK
 from ..._primitives.keyed import Keyed
 from ..._primitives.primitive import Primitive
 from ..._rules.keys import Key, length_of
 from ..._rules.symbols import surely
 from ..cpu import CPU
+from ..decomposed import DecomposedBackend
+from ..decomposed.by_key import keyed_view
 from ..sorted_index import SortedIndex
-from ..torch_ops import TorchOpsBackend
-from ..torch_ops.by_key import keyed_view
 from .schemas import schema_of
 
 
-class RegisteredBackend(TorchOpsBackend):
+class RegisteredBackend(DecomposedBackend):
     def adopt(self, name: str, array: Any, first: Tensor) -> Tensor:
         if isinstance(array, Tensor) and first.is_cpu:
-            HOST.check_on_cpu(array)
+            FRAMEWORK.check_on_cpu(array)
         return super().adopt(name, array, first)
 
     def check_updatable(self, primitive: Primitive, first: Tensor) -> None:
-        if not HOST.is_opaque(first):
+        if not FRAMEWORK.is_opaque(first):
             CPU.check_updatable(primitive, first)
 
-    def is_recorded_by(self, host: Host) -> bool:
+    def is_recorded_by(self, framework: Framework) -> bool:
         return True
 
     def unrecorded(
-        self, primitive: Primitive, host: Host, arrays: Sequence[Any], target: Any
+        self, primitive: Primitive, framework: Framework, arrays: Sequence[Any], target: Any
     ) -> Any:
         """No op writes to an operand, so a target is written to by torch's own `copy_`."""
         operands = tuple(_as_tensor(x, arrays[0].device) for x in arrays)
         self.plan(primitive, operands, target)
         if primitive.in_place:
             target, primitive = operands[0], primitive.along(primitive.dim, in_place=False)
-            if HOST.tracked(operands):
-                HOST.check_recordable(target)
+            if FRAMEWORK.tracked(operands):
+                FRAMEWORK.check_recordable(target)
             if torch.is_grad_enabled() and "input" in primitive.needs(frozenset(primitive.roles)):
                 # The gradient reads the old values, and any operand may be a view of them.
                 operands = tuple(x.clone() if isinstance(x, Tensor) else x for x in operands)
         if target is None:
             return _through_op(primitive, operands)
-        HOST.check_writable(target)
+        FRAMEWORK.check_writable(target)
         results = _through_op(primitive, operands)
         if isinstance(results, tuple):
             return target.copy_(results[0]), results[1]

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any, NamedTuple
 
-from ..._hosts.host import Operands
+from ..._frameworks.framework import Operands
 from ..._primitives.aggregate import AGGREGATE, Aggregate
 from ..._primitives.copy import COPY
 from ..._primitives.gather import GATHER
@@ -20,7 +20,7 @@ from ..._primitives.softmax import GROUP_SOFTMAX
 from ..._primitives.winners import WINNERS
 from ..._rules.dtypes import FLOAT32, dtype_named
 from ..._rules.index_rule import IndexRule
-from ..._rules.keys import Key, Pick, whole
+from ..._rules.keys import IndexedDim, Key, whole
 from ..._rules.reducers import BY_NAME, refuse_reducer
 
 
@@ -73,20 +73,20 @@ class Schema(NamedTuple):
 
 
 def _key_arguments(key: Key) -> dict[str, Any]:
-    """The op's input is the key's view, with the picked dims side by side."""
+    """The op's input is the key's view, with the indexed dims side by side."""
     return {
         "place": key.place,
-        "named_dims": [pick.named_dim for pick in key.picks],
-        "names": [pick.name for pick in key.picks],
-        "given": [pick.given for pick in key.picks],
+        "named_dims": [each.named_dim for each in key.indexed],
+        "names": [each.name for each in key.indexed],
+        "given": [each.given for each in key.indexed],
     }
 
 
 def _key_from(named: Mapping[str, Any]) -> Key:
-    picks = zip(named["named_dims"], named["names"], named["given"], strict=True)
+    indexed = zip(named["named_dims"], named["names"], named["given"], strict=True)
     return Key(
         tuple(map(whole, named["input"].shape)),
-        tuple(Pick(named["place"] + number, *pick) for number, pick in enumerate(picks)),
+        tuple(IndexedDim(named["place"] + number, *each) for number, each in enumerate(indexed)),
         named["place"],
     )
 

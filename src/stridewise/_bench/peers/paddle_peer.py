@@ -2,7 +2,7 @@ from typing import Any
 
 import paddle
 
-from ..._hosts import borrow
+from ..._frameworks import borrow
 from ..._native.dlpack import to_capsule
 from ..._native.threads import get_num_threads
 from ..._rules.dtypes import Array
@@ -29,17 +29,17 @@ def spellings(job: Job) -> Spellings:
         case Permute(array, order):
             x = _tensor(array)
             yield "contiguous", lambda: x.transpose(order).contiguous()
-        case Select(array, dim, picks):
-            x, index = _tensor(array), _tensor(picks)
+        case Select(array, dim, indices):
+            x, index = _tensor(array), _tensor(indices)
             yield "index_select", lambda: paddle.index_select(x, index, dim)
             yield "gather", lambda: paddle.gather(x, index, dim)
-        case Gather(array, dim, picks):
-            x, index = _tensor(array), _tensor(picks)
+        case Gather(array, dim, indices):
+            x, index = _tensor(array), _tensor(indices)
             yield "take_along_axis", lambda: paddle.take_along_axis(x, index, dim, broadcast=False)
             if array.ndim == 1:
                 yield "gather", lambda: paddle.gather(x, index)
-        case IndexAdd(array, dim, picks, values, _, alpha):
-            x, index, source = map(_tensor, (array, picks, values))
+        case IndexAdd(array, dim, indices, values, _, alpha):
+            x, index, source = map(_tensor, (array, indices, values))
 
             def scaled() -> Any:
                 return source if alpha == 1 else alpha * source
@@ -47,8 +47,8 @@ def spellings(job: Job) -> Spellings:
             yield "index_add", lambda: paddle.index_add(x, index, dim, scaled())
             if dim == 0:
                 yield "scatter_nd_add", lambda: paddle.scatter_nd_add(x, index[:, None], scaled())
-        case Scatter(array, dim, picks, values, reduce):
-            x, index, source = map(_tensor, (array, picks, values))
+        case Scatter(array, dim, indices, values, reduce):
+            x, index, source = map(_tensor, (array, indices, values))
             name = {"sum": "add"}.get(reduce, reduce)
             yield "put_along_axis", lambda: x.put_along_axis(index, source, dim, name, True, False)
         case Aggregate():

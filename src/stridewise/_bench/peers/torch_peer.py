@@ -4,7 +4,7 @@ from typing import Any
 import torch
 from torch.nn.functional import embedding, embedding_bag
 
-from ..._hosts import borrow
+from ..._frameworks import borrow
 from ..._native.dlpack import to_capsule
 from ..._native.threads import get_num_threads
 from ..._rules.dtypes import Array
@@ -110,16 +110,16 @@ def spellings(job: Job) -> Spellings:
             yield "contiguous", lambda: x.permute(order).contiguous()
         case Select():
             yield from _select(job)
-        case Gather(array, dim, picks):
-            x, index = to_tensor(array), to_tensor(picks)
+        case Gather(array, dim, indices):
+            x, index = to_tensor(array), to_tensor(indices)
             yield "gather", lambda: x.gather(dim, index)
             if array.ndim == 1:
                 yield "index_select", lambda: x.index_select(0, index)
                 yield "take", lambda: x.take(index)
         case IndexAdd():
             yield from _index_add(job)
-        case Scatter(array, dim, picks, values, reduce):
-            x, index, source = map(to_tensor, (array, picks, values))
+        case Scatter(array, dim, indices, values, reduce):
+            x, index, source = map(to_tensor, (array, indices, values))
             yield "scatter_reduce", lambda: x.scatter_reduce(dim, index, source, reduce)
             if reduce == "sum":
                 yield "scatter_add", lambda: x.scatter_add(dim, index, source)

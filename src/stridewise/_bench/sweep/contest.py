@@ -11,12 +11,12 @@ import numpy as np
 
 from ... import _api as ops
 from ..._errors import StridewiseError
-from ..._hosts import borrow
+from ..._frameworks import borrow
 from ..._rules.dtypes import Array
 from ..jobs import Call
 from ..timing import OURS, Outcome, pause
 from . import numpy_calls, torch_calls
-from .operands import Operands, build
+from .operands import Inputs, build
 from .recipes import BY_ELEMENT, Recipe
 
 MOST_ROUNDS = 5
@@ -34,13 +34,13 @@ class SweepOutcome(Outcome):
     recipe: Recipe
 
 
-def _as_tensors(operands: Operands) -> Operands:
+def _as_tensors(operands: Inputs) -> Inputs:
     from ..peers.torch_peer import to_tensor
 
     return operands.converted(to_tensor)
 
 
-def our_call(recipe: Recipe, operands: Operands) -> Call:
+def our_call(recipe: Recipe, operands: Inputs) -> Call:
     function = getattr(ops, recipe.op + "_" * recipe.in_place)
     if recipe.op == "contiguous":
         return partial(function, operands.input)
@@ -51,7 +51,7 @@ def our_call(recipe: Recipe, operands: Operands) -> Call:
     return call if operands.source is None else partial(call, operands.source)
 
 
-def _peer_calls(recipe: Recipe, operands: Operands, with_torch: bool) -> dict[str, Call]:
+def _peer_calls(recipe: Recipe, operands: Inputs, with_torch: bool) -> dict[str, Call]:
     calls = {f"numpy {name}": call for name, call in numpy_calls.spellings(recipe, operands)}
     if with_torch:
         spellings = torch_calls.spellings(recipe, _as_tensors(operands))
@@ -59,7 +59,7 @@ def _peer_calls(recipe: Recipe, operands: Operands, with_torch: bool) -> dict[st
     return calls
 
 
-def _restorer(recipe: Recipe, operands: Operands) -> Callable[[], None]:
+def _restorer(recipe: Recipe, operands: Inputs) -> Callable[[], None]:
     """Undoes a call in place. Everyone writes to the same table, so nobody has a luckier one."""
     if not recipe.in_place:
         return lambda: None
@@ -73,7 +73,7 @@ def _agree(recipe: Recipe, ours: Array, theirs: Array) -> bool:
     return bool(np.allclose(ours.astype(np.float32), theirs, tolerance, 1e-7))
 
 
-def _check(recipe: Recipe, operands: Operands, ours: Call, with_torch: bool) -> None:
+def _check(recipe: Recipe, operands: Inputs, ours: Call, with_torch: bool) -> None:
     restore = _restorer(recipe, operands)
     expected = borrow(ours()).copy()
     restore()

@@ -9,8 +9,8 @@ import numpy as np
 from ..._rules.dtypes import Array
 from ..jobs import Call
 from ..peers import Spellings
-from .operands import Operands
-from .recipes import FLOATS, OVERWRITES, PICKS, Recipe
+from .operands import Inputs
+from .recipes import FLOATS, GATHERS, OVERWRITES, Recipe
 
 _UFUNCS: dict[str | None, np.ufunc] = {
     "sum": np.add,
@@ -25,7 +25,7 @@ _MOST_FOR_GENERAL_AT = 50_000
 _LEAST_FOR_LOOP = 256
 
 
-def _where(recipe: Recipe, operands: Operands) -> tuple[Any, ...]:
+def _where(recipe: Recipe, operands: Inputs) -> tuple[Any, ...]:
     """The call's targets, as a key."""
     if recipe.by_row:
         return (*[slice(None)] * recipe.dim, operands.rows)
@@ -58,7 +58,7 @@ def _reduce_at(recipe: Recipe, table: Array, where: Any, source: Array) -> None:
         table[...] = table / counts.clip(1)
 
 
-def _writes(recipe: Recipe, operands: Operands) -> dict[str, Callable[[Array], None]]:
+def _writes(recipe: Recipe, operands: Inputs) -> dict[str, Callable[[Array], None]]:
     """Ways to scatter into a table in place."""
     index, rows, source, dim = operands.index, operands.rows, operands.source, recipe.dim
     overwrites, rank = recipe.op in OVERWRITES, len(recipe.shape)
@@ -99,7 +99,7 @@ def _writes(recipe: Recipe, operands: Operands) -> dict[str, Callable[[Array], N
     return ways
 
 
-def spellings(recipe: Recipe, operands: Operands) -> Spellings:
+def spellings(recipe: Recipe, operands: Inputs) -> Spellings:
     x, index, rows, dim = operands.input, operands.index, operands.rows, recipe.dim
 
     def scattering(write: Callable[[Array], None]) -> Call:
@@ -112,7 +112,7 @@ def spellings(recipe: Recipe, operands: Operands) -> Spellings:
 
     if recipe.op == "contiguous":
         yield "ascontiguousarray", lambda: np.ascontiguousarray(x)
-    elif recipe.op not in PICKS:
+    elif recipe.op not in GATHERS:
         for name, write in _writes(recipe, operands).items():
             yield name, scattering(write)
     elif recipe.by_row:

@@ -12,14 +12,14 @@ from .recipes import FLOATS, OVERWRITES, Layout, Recipe, Shape, dtype_named
 
 
 @dataclass
-class Operands:
+class Inputs:
     input: Any
     index: Any = None  # by element, whatever the op
     rows: Any = None  # the same as a 1-D index, if there is one
     source: Any = None
 
-    def converted(self, convert: Callable[[Array], Any]) -> "Operands":
-        return Operands(*(None if x is None else convert(x) for x in vars(self).values()))
+    def converted(self, convert: Callable[[Array], Any]) -> "Inputs":
+        return Inputs(*(None if x is None else convert(x) for x in vars(self).values()))
 
 
 def _laid_out(values: Array, layout: Layout) -> Array:
@@ -60,9 +60,9 @@ def _index(rng: np.random.Generator, recipe: Recipe, shape: Shape, dim: int) -> 
     return index
 
 
-def build(recipe: Recipe) -> Operands:
+def build(recipe: Recipe) -> Inputs:
     rng, dim, moved = np.random.default_rng(recipe.number), recipe.dim, recipe.moved_shape
-    operands = Operands(_laid_out(_values(rng, recipe, recipe.shape), recipe.layout))
+    operands = Inputs(_laid_out(_values(rng, recipe, recipe.shape), recipe.layout))
     if recipe.op == "contiguous":
         return operands
     if recipe.by_row:

@@ -12,10 +12,10 @@ from ..._rules.shapes import replaced
 Shape = tuple[int, ...]
 SMALLEST, LARGEST = 10_000, 50_000_000  # bytes
 
-PICKS = ("gather", "index_select")
+GATHERS = ("gather", "index_select")
 OVERWRITES = ("index_copy", "scatter")
 SUMS = ("index_add", "scatter_add")
-OPS = ("contiguous", *PICKS, *OVERWRITES, *SUMS, "scatter_reduce")
+OPS = ("contiguous", *GATHERS, *OVERWRITES, *SUMS, "scatter_reduce")
 BY_ELEMENT = ("gather", "scatter", "scatter_add", "scatter_reduce")
 PATTERNS = ("uniform", "sorted", "constant", "Zipf")
 # Each choice with its odds.
@@ -164,7 +164,7 @@ def draw(number: int) -> Recipe:
         recipe = Recipe(number, op, dtype, shape, layout, on_torch=rng.random() < 1 / 2)
         if op != "contiguous":
             recipe = _with_index(rng, recipe)
-        if op not in ("contiguous", *PICKS):
+        if op not in ("contiguous", *GATHERS):
             recipe = _with_source(rng, recipe)
         nothing_to_copy = op == "contiguous" and layout.kind == "packed"
         if SMALLEST <= recipe.nbytes <= LARGEST and not nothing_to_copy:

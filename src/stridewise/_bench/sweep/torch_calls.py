@@ -4,11 +4,11 @@ from functools import partial
 
 from ..jobs import Call
 from ..peers import Spellings
-from .operands import Operands
-from .recipes import OVERWRITES, PICKS, Recipe
+from .operands import Inputs
+from .recipes import GATHERS, OVERWRITES, Recipe
 
 
-def spellings(recipe: Recipe, tensors: Operands) -> Spellings:
+def spellings(recipe: Recipe, tensors: Inputs) -> Spellings:
     x, source, dim, reduce = tensors.input, tensors.source, recipe.dim, recipe.reduce
     if recipe.op == "contiguous":
         yield "contiguous", x.contiguous
@@ -30,7 +30,7 @@ def spellings(recipe: Recipe, tensors: Operands) -> Spellings:
         table[where] = source
         return table
 
-    if recipe.op in PICKS:
+    if recipe.op in GATHERS:
         yield method("gather", dim, index)
         if recipe.by_row:
             yield method("index_select", dim, tensors.rows)

@@ -14,14 +14,14 @@ from ..steps.site import SourceLine
 REMEMBERED_SPANS = 10_000
 
 # Every call to us passes through these on its way to the listener.
-_DOORS = (
+_OUR_WRAPPERS = (
     "stridewise._listening",
     "stridewise._api.registry",
-    "stridewise._api.table",
-    "stridewise._hosts.torch.untraced",
+    "stridewise._api.entry_points",
+    "stridewise._frameworks.torch.untraced",
 )
 # PyTorch's own ways to a function mode, which are part of the op that was called.
-_TORCH_DOORS = ("torch.overrides", "torch._tensor", "torch.utils._device", "torch.nn.functional")
+_TORCH_WRAPPERS = ("torch.overrides", "torch._tensor", "torch.utils._device", "torch.nn.functional")
 _LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), dirname(dirname(dirname(__file__))))
 
 
@@ -87,10 +87,10 @@ class Caller(NamedTuple):
             module = frame.f_globals.get("__name__") or ""
             package = module.partition(".")[0]
             if package == "stridewise":
-                ours = frame if inner is None and module not in _DOORS else ours
+                ours = frame if inner is None and module not in _OUR_WRAPPERS else ours
             elif is_users(frame.f_code.co_filename, module):
                 break
-            elif module not in _TORCH_DOORS:
+            elif module not in _TORCH_WRAPPERS:
                 # Every layer is called through torch's `Module`, whichever package it is from.
                 if module != "torch.nn.modules.module" or not library:
                     library = package

@@ -16,7 +16,7 @@ from .hidden_copies import copy_counter
 def off_in_fused_modules(
     torch: Any, mode: Any, count_module: Callable[[str, int], None]
 ) -> Iterator[None]:
-    from ..._hosts.torch import private  # which imports torch
+    from ..._frameworks.torch import private  # which imports torch
 
     nn, thread = torch.nn, threading.get_ident()
     fused = (nn.MultiheadAttention, nn.TransformerEncoder, nn.TransformerEncoderLayer)

@@ -43,7 +43,7 @@ class _NoCounter(AbstractContextManager["_NoCounter"]):
 @cache
 def copy_counter() -> Any:
     """A class of dispatch modes that add up `bytes_copied`."""
-    from ..._hosts.torch import private  # which imports torch
+    from ..._frameworks.torch import private  # which imports torch
 
     base: Any = private.DispatchMode
     if base is None:  # then such copies go uncounted

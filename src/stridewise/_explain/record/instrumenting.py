@@ -1,4 +1,4 @@
-"""Rewrites the user's syntax tree so that NumPy's and Paddle's ops go through `stand_ins`.
+"""Rewrites the user's syntax tree so that NumPy's and Paddle's ops go through `proxies`.
 
 Only a call is put around an expression that was already there, at that expression's position. So
 the order of evaluation, the line numbers and the carets in a traceback all stay as they were.
@@ -11,11 +11,11 @@ from collections.abc import Callable, Iterator
 from os.path import basename
 from types import CodeType
 
-from . import stand_ins
+from . import proxies
+from .proxies import WATCHED_ATTRIBUTES, WATCHED_CALLS, library_of_module
 from .source_text import parsed
-from .stand_ins import WATCHED_ATTRIBUTES, WATCHED_CALLS, library_of_module
 
-# The global under which instrumented code finds `stand_ins`.
+# The global under which instrumented code finds `proxies`.
 HOOKS = "__explain__"
 
 Watched = ast.Subscript | ast.Attribute | ast.Call
@@ -104,7 +104,7 @@ def instrumented_module(plain: CodeType, source: str, note: Callable[[str], None
     place = int(ast.get_docstring(tree, clean=False) is not None)
     while place < len(tree.body) and getattr(tree.body[place], "module", "") == "__future__":
         place += 1
-    package, _, name = stand_ins.__name__.rpartition(".")
+    package, _, name = proxies.__name__.rpartition(".")
     importing = ast.ImportFrom(package, [ast.alias(name, HOOKS)], 0)
     tree.body.insert(place, ast.fix_missing_locations(importing))
     try:

@@ -32,7 +32,7 @@ class _Copy(NamedTuple):
     memory: weakref.ref[Any]
     original: weakref.ref[Any]
     step: Step
-    picked_at: Span | None  # Set for a gather, which is known to copy. A reshape may surprise.
+    gathered_at: Span | None  # Set for a gather, which is known to copy. A reshape may surprise.
 
 
 class LostWrites:
@@ -43,22 +43,22 @@ class LostWrites:
         self.just_copied = False  # The op before made a copy, so the next write matters.
         self._suspect: tuple[_Copy, str] | None = None
 
-    def note_copy(self, original: Any, result: Any, step: Step, picked_at: Span | None) -> None:
+    def note_copy(self, original: Any, result: Any, step: Step, gathered_at: Span | None) -> None:
         holder, copies = storage_holder(result), self.copies
         key, self.just_copied = id(holder), True
         memory = weakref.ref(holder, lambda _: copies.pop(key, None))
-        copies[key] = _Copy(memory, weakref.ref(storage_holder(original)), step, picked_at)
+        copies[key] = _Copy(memory, weakref.ref(storage_holder(original)), step, gathered_at)
 
     def note_write(self, target: Any, op: str, line: SourceLine, span: Span) -> None:
         copy = self.copies.get(id(storage_holder(target))) if is_array(target) else None
         if copy is None or copy.original() is None:
             return
         writer = f"{'The assignment' if op.endswith('__') else op} at {line} writes into the copy"
-        if copy.picked_at is None:
+        if copy.gathered_at is None:
             del self.copies[id(copy.memory())]
             made = f"that this {copy.step.op} made, so the original does not change"
             self._warn(copy.step, f"{writer} {made}. view() never copies: it would have raised.")
-        elif span.holds(copy.picked_at):
+        elif span.holds(copy.gathered_at):
             self._suspect = (
                 copy,
                 f"{writer} that this step made, and the copy is then dropped, so the original "

@@ -7,7 +7,7 @@ from typing import Any
 
 @cache
 def _disabler() -> Any:
-    from ..._hosts.torch.private import without_torch_function
+    from ..._frameworks.torch.private import without_torch_function
 
     return without_torch_function or (lambda: None)
 

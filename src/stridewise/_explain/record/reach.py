@@ -9,7 +9,7 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from .callers import is_users
-from .stand_ins import identified, library_of_array, library_of_module
+from .proxies import identified, library_of_array, library_of_module
 
 MOST_ITEMS = 100  # Of one list or dict that are looked through for functions.
 MOST_OBJECTS = 100_000

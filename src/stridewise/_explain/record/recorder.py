@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
-from ..._hosts import host_of
+from ..._frameworks import framework_of
 from ..._listening import listening
 from ..steps.call import Call
 from ..steps.inspection import is_array, is_contiguous, shape_of
@@ -15,7 +15,7 @@ from ..steps.positions import Position
 from ..steps.signatures import LAYOUT_FAMILIES, SIGNATURES, Family, Library
 from ..steps.site import Origin, Spot
 from ..steps.step import Record, Step, trouble_of
-from . import stand_ins
+from . import proxies
 from .backward import Edge, await_gradients, tracked_operands
 from .callers import Caller, running_span
 from .compat_steps import is_bookkeeping, sequel_of
@@ -69,8 +69,8 @@ class Recorder:
                 self._hooks,
                 watching_torch(self.observe, self._count_module),
                 listening(self._on_our_call),
-                stand_ins.watching_arrays(stand_ins.Watcher(self.observe, self._skips_cells)),
-                once_imported(stand_ins.PADDLES_DYGRAPH, stand_ins.hide_from_paddles_compiler),
+                proxies.watching_arrays(proxies.Watcher(self.observe, self._skips_cells)),
+                once_imported(proxies.PADDLES_DYGRAPH, proxies.hide_from_paddles_compiler),
                 instrumenting_imports(self.note),
             ):
                 yield
@@ -85,7 +85,7 @@ class Recorder:
 
     def run(self, function: Callable[..., Any], args: Arguments, outside: FrameType) -> Any:
         with self.recording(outside):
-            return stand_ins.function(function)(*args)
+            return proxies.function(function)(*args)
 
     def note(self, text: str) -> None:
         self.ledger.tally.notes[text] = None
@@ -160,7 +160,7 @@ class Recorder:
         call, name = Call.bind(library, op, args, kwargs), op
         is_ours = library is Library.OURS
         # A call on Dask arrays only builds a graph.
-        if is_ours and any(host_of(x).lazy for x in call.arguments.values()):
+        if is_ours and any(framework_of(x).lazy for x in call.arguments.values()):
             return None
         if caller.ours is not None:
             # Within our own code, only the op that a wrapper stands for is the user's.
@@ -209,15 +209,15 @@ class Recorder:
             self._history.note_layouts(Origin(seen.name, seen.caller.line), given, [watch.made])
         elif watch.made is None and not watch.in_place:
             self._note_layouts(seen.name, seen.caller, seen.args, [result])
-        picks = call.family is Family.GATHER and call.arguments.get("out") is None
+        gathers = call.family is Family.GATHER and call.arguments.get("out") is None
         reshapes = call.op in _MAYBE_COPIES and not seen.kwargs.get("copy")
         original = call.arguments.get(call.table_role)
-        if bytes_copied and (picks or reshapes) and is_array(original) and is_array(result):
+        if bytes_copied and (gathers or reshapes) and is_array(original) and is_array(result):
             # NumPy's flatten, like a gather, is known to copy.
-            known = picks or (call.op == "flatten" and call.library is Library.NUMPY)
+            known = gathers or (call.op == "flatten" and call.library is Library.NUMPY)
             if step := ledger.latest(seen.spot, effect):
-                picked_at = running_span(seen.caller.frame) if known else None
-                self._lost_writes.note_copy(original, result, step, picked_at)
+                gathered_at = running_span(seen.caller.frame) if known else None
+                self._lost_writes.note_copy(original, result, step, gathered_at)
         return True
 
     def _record(

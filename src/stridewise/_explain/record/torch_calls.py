@@ -9,7 +9,7 @@ from ..steps.signatures import Library
 from .fused_modules import off_in_fused_modules
 from .imports import once_imported
 from .observer import Observer
-from .stand_ins import hide_from_torchs_compiler
+from .proxies import hide_from_torchs_compiler
 from .tracebacks import drop_recorder_frames
 
 

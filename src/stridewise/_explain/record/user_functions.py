@@ -12,7 +12,7 @@ from copy import deepcopy
 from functools import lru_cache
 from types import CodeType, FrameType
 
-from . import stand_ins
+from . import proxies
 from .instrumenting import HOOKS, compiled, instrument, obstacle_in, unseen_note, watched_nodes
 from .reach import Reach, is_numpy_or_paddle, names_in, nested_code
 from .source_text import lines_of, parsed
@@ -35,7 +35,7 @@ def instrumented(reach: Reach, note: Callable[[str], None]) -> Iterator[None]:
                 if reach.has_arrays and (source or not code.co_name.startswith("__")):
                     note(unseen_note(f"in {code.co_qualname}", found))
             elif HOOKS in names_in(found):
-                function.__globals__.setdefault(HOOKS, stand_ins)
+                function.__globals__.setdefault(HOOKS, proxies)
                 originals[function], function.__code__ = code, found
         yield
     finally:

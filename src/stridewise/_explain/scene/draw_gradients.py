@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import replace
 from functools import partial
 
-from ..._rules.reducers import SUM, Slope
+from ..._rules.reducers import SUM, Vjp
 from ..steps.gather_trace import Gathered
 from ..steps.gradient_trace import Gradient, Inflow, Share
 from ..steps.positions import Position
@@ -25,14 +25,14 @@ from .model import Drawing, Look, Paint
 from .words import abridged, at, number, operand, slice_noun, visible
 
 _SENTENCES = {
-    Slope.LAST: "A value gets the gradient of the cell that it was written to.",
-    Slope.LINEAR: "A value gets the gradient of the cell that it landed on, times its part there.",
-    Slope.PRODUCT: "A factor gets its cell's gradient, times the product of the other factors.",
-    Slope.WINNER: "Only the value that won gets its cell's gradient. Ties share it.",
-    Slope.END: "Only the value that was chosen gets its cell's gradient.",
-    Slope.WEIGHTED: "A value gets its cell's gradient, times its share of the weights there.",
-    Slope.SPREAD: "A value gets its cell's gradient, scaled by its distance from the mean there.",
-    Slope.SOFTMAX: "A value gets its cell's gradient, times its share of the exponentials there.",
+    Vjp.LAST: "A value gets the gradient of the cell that it was written to.",
+    Vjp.LINEAR: "A value gets the gradient of the cell that it landed on, times its part there.",
+    Vjp.PRODUCT: "A factor gets its cell's gradient, times the product of the other factors.",
+    Vjp.WINNER: "Only the value that won gets its cell's gradient. Ties share it.",
+    Vjp.END: "Only the value that was chosen gets its cell's gradient.",
+    Vjp.WEIGHTED: "A value gets its cell's gradient, times its share of the weights there.",
+    Vjp.SPREAD: "A value gets its cell's gradient, scaled by its distance from the mean there.",
+    Vjp.SOFTMAX: "A value gets its cell's gradient, times its share of the exponentials there.",
 }
 
 
@@ -101,15 +101,15 @@ def _scatter_sentence(forward: Scattered, role: str) -> str:
     rule = forward.rule
     if role == "weight":
         return "A weight gets the gradient of each cell that it fed, times its part there."
-    if role == "input" and (rule.reducer.slope is Slope.LAST or not rule.include_self):
+    if role == "input" and (rule.reducer.vjp is Vjp.LAST or not rule.include_self):
         return "A cell keeps out's gradient, unless it was overwritten."
     if rule.reducer is SUM and role == "input":
         return "Each cell is still part of out, so it gets out's gradient unchanged."
     if rule.reducer is SUM and rule.alpha == 1 and "weight" not in forward.operands:
         return "A value gets the gradient of the cell that it landed on."
-    if rule.reducer.slope is Slope.WINNER and not rule.shares_ties:
+    if rule.reducer.vjp is Vjp.WINNER and not rule.shares_ties:
         return "Only the value that won gets its cell's gradient. Of ties, the first wins."
-    return _SENTENCES[rule.reducer.slope]
+    return _SENTENCES[rule.reducer.vjp]
 
 
 def _cells_of(share: Share) -> list[tuple[str, Position]]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._rules.reducers import ASSIGN, AVERAGE, COUNT, STD, Reducer, Slope
+from ..._rules.reducers import ASSIGN, AVERAGE, COUNT, STD, Reducer, Vjp
 from ..._rules.shapes import replaced
 from ..steps.positions import Position
 from ..steps.scatter_trace import DimRule, KeyRule, Landing, Rule, Scattered, Term
@@ -30,7 +30,7 @@ from .key_words import choice_sentence, element_sentence, lookup_text
 from .model import Drawing, Grid, Look, Note, Paint
 from .words import MOST_TERMS, abridged, at, letters, listed, number, operand, slice_noun
 
-MOST_NAMED_HOLES = 2
+MOST_NAMED_MISSING = 2
 
 
 def draw(facts: Scattered, names: Names, operator: str) -> Drawing:
@@ -41,8 +41,8 @@ def draw(facts: Scattered, names: Names, operator: str) -> Drawing:
     # Collisions are what there is to learn, so they come first.
     ranked = sorted(landings, key=lambda position: -min(landings[position].count, 2))
     touched = {p: out[p] for p in ranked if _is_reached(landings[p]) or p == facts.focus}
-    has_holes = any(one.holes for one in landings.values())
-    along = range(rank) if _by_element(rule) or has_holes else rule.dims
+    has_missing = any(one.missing for one in landings.values())
+    along = range(rank) if _by_element(rule) or has_missing else rule.dims
     formulas, worked = chosen_formulas(touched, along, facts.focus)
     if worked is not None:
         out[worked] = replace(out[worked], focus=True)
@@ -50,8 +50,8 @@ def draw(facts: Scattered, names: Names, operator: str) -> Drawing:
     complete = facts.out.whole and all(len(one.terms) == one.count for one in landings.values())
 
     def paint(role: str, position: Position) -> Paint:
-        is_hole = rule.skipna and _is_hole(facts.operands[role].values[position])
-        is_idle = is_hole or (complete and role != "indptr")
+        is_missing = rule.skipna and _is_missing(facts.operands[role].values[position])
+        is_idle = is_missing or (complete and role != "indptr")
         return settled(claims[role, position]) or (DIM if is_idle else PLAIN)
 
     upright = rule.dims == (rank - 2,)
@@ -81,10 +81,10 @@ def draw(facts: Scattered, names: Names, operator: str) -> Drawing:
 
 
 def _is_reached(landing: Landing) -> bool:
-    return bool(landing.count or landing.holes)
+    return bool(landing.count or landing.missing)
 
 
-def _is_hole(value: Any) -> bool:
+def _is_missing(value: Any) -> bool:
     return value is MASKED or (isinstance(value, float | complex | np.generic) and value != value)
 
 
@@ -166,7 +166,7 @@ def _formula(facts: Scattered, position: Position, landing: Landing) -> str:
     if not landing.count:
         start = at("input", position) if "input" in facts.operands else "fill"
         value = result if rule.reducer is COUNT else f"{start} = {result}"
-        return f"{value}, as nothing {'is left' if landing.holes else 'lands'} here"
+        return f"{value}, as nothing {'is left' if landing.missing else 'lands'} here"
     terms = [_term(rule, term) for term in landing.terms]
     if rule.reducer is ASSIGN:
         text = f"{terms[-1][0]} = {result}"
@@ -193,16 +193,16 @@ def _formula(facts: Scattered, position: Position, landing: Landing) -> str:
 
 
 def _skipping(rule: Rule, landing: Landing) -> str:
-    if not landing.holes:
+    if not landing.missing:
         return ""
-    if landing.hole_count > MOST_NAMED_HOLES:
-        return f", skipping {landing.hole_count:,} entries"
-    return f", skipping {listed([_term(rule, hole)[0] for hole in landing.holes])}"
+    if landing.missing_count > MOST_NAMED_MISSING:
+        return f", skipping {landing.missing_count:,} entries"
+    return f", skipping {listed([_term(rule, term)[0] for term in landing.missing])}"
 
 
 def _term(rule: Rule, term: Term) -> tuple[str, str]:
     symbol, value = at(rule.source_role, term.source_at), operand(term.value)
-    if term.weight_at is not None and rule.reducer.slope is Slope.SPREAD:
+    if term.weight_at is not None and rule.reducer.vjp is Vjp.SPREAD:
         return f"{symbol} by {at('weight', term.weight_at)}", f"{value} by {operand(term.weight)}"
     if term.weight_at is not None:
         return f"{at('weight', term.weight_at)}*{symbol}", f"{operand(term.weight)}*{value}"
@@ -213,7 +213,7 @@ def _term(rule: Rule, term: Term) -> tuple[str, str]:
 
 def _folded(reducer: Reducer, terms: Sequence[str], count: int) -> str:
     terms = abridged(terms, count)
-    if count == 1 and reducer.slope not in (Slope.SPREAD, Slope.NONE):
+    if count == 1 and reducer.vjp not in (Vjp.SPREAD, Vjp.NONE):
         return terms[0]
     if not reducer.symbol:
         bare = (t[1:-1] if t.startswith("(") and not {"*", " "} & set(t) else t for t in terms)
@@ -242,7 +242,7 @@ def _sides(facts: Scattered) -> tuple[str, str]:
         value = at("src", replaced(axes, rule.dim, at("take", entry)), ", ")
     if rule.weight_shape is not None:
         weight = at("weight", axes[rule.dim :][: len(rule.weight_shape)])
-        is_spread = rule.reducer.slope is Slope.SPREAD
+        is_spread = rule.reducer.vjp is Vjp.SPREAD
         value = f"{value}, weighted by {weight}," if is_spread else f"{weight} * {value}"
     return "" if rule.index_role == "indptr" else target, value
 
@@ -264,7 +264,7 @@ def _rule(facts: Scattered) -> str:
 
 
 def _notes(rule: Rule) -> Iterator[Note]:
-    if rule.reducer.slope is Slope.SPREAD:
+    if rule.reducer.vjp is Vjp.SPREAD:
         divisor = f"(count - {operand(rule.correction)})" if rule.correction else "the count"
         text = f"The var is the sum of the squared distances from the mean, over {divisor}."
         yield Note("note", f"{text} The std is its root." if rule.reducer is STD else text)

@@ -15,13 +15,13 @@ def lookup_text(addressing: Addressing, role: str, out: Coordinates) -> str:
     """
     if any(chooser.by_place for chooser in addressing.choosers):
         return ""
-    choosers = {chooser.picks[0]: chooser for chooser in addressing.choosers}
+    choosers = {chooser.arrays[0]: chooser for chooser in addressing.choosers}
     parts: list[int | str] = []
     for dim, axis in enumerate(addressing.axes):
-        if axis.pick is None:
+        if axis.array is None:
             parts.append(_sliced(axis, out))
-        elif axis.pick in choosers:
-            parts.append(_chosen(choosers[axis.pick], addressing, out))
+        elif axis.array in choosers:
+            parts.append(_chosen(choosers[axis.array], addressing, out))
         else:  # As in gather, where the other coordinates stay.
             parts.append(0 if len(axis.positions) < addressing.shape[dim] else out[dim])
     return at(f"{role}.flat" if addressing.flat else role, parts, ", ")

@@ -95,11 +95,11 @@ def _indices(call: Call) -> Iterator[tuple[str, Array, int | None, Bounds]]:
     if call.family in (Family.GATHER, Family.PUT) and not call.by_element:
         lookup = lookup_of(call, table)
         addressing = lookup.addressing
-        for role, _, (pick, *_), by_place in addressing.choosers:
+        for role, _, (array, *_), by_place in addressing.choosers:
             if not by_place:
-                named = None if addressing.flat else addressing.key.picks[pick].named_dim
-                bounds = Bounds(addressing.sizes[pick], call.wraps, lookup.ignored)
-                yield role, lookup.indices[pick], named, bounds
+                named = None if addressing.flat else addressing.key.indexed[array].named_dim
+                bounds = Bounds(addressing.sizes[array], call.wraps, lookup.ignored)
+                yield role, lookup.indices[array], named, bounds
         return
     dim = dim_of(call, len(table))
     for role in ("index", "take", "groups"):

@@ -14,7 +14,7 @@ from .positions import Position
 from .signatures import (
     COMMON,
     FUNCTIONAL_EMBEDDING,
-    PICKING_BRACKETS,
+    GATHER_BRACKETS,
     SIGNATURES,
     Family,
     Library,
@@ -67,7 +67,7 @@ class Call(NamedTuple):
                 arguments[role] = merged if isinstance(merged, np.ndarray) else arguments[role]
         return cls(op, like or op, library, family, arguments, args[len(parameters) :])
 
-    def as_picking(self) -> "Call":
+    def as_gather(self) -> "Call":
         """Plain brackets, read as a gather through their key."""
         arguments = {**self.arguments, "key": self.rest[0]}
         return self._replace(like="key", family=Family.GATHER, arguments=arguments, rest=())
@@ -157,7 +157,7 @@ def _overload(
     if op == "__getitem__":
         copies = library is Library.NUMPY and names_one_cell(args[1], args[0].ndim)
         if copies or not is_basic(args[1], library):
-            return PICKING_BRACKETS
+            return GATHER_BRACKETS
     if op == "embedding" and library is Library.TORCH and "max_norm" in kwargs:
         return FUNCTIONAL_EMBEDDING  # It passes on all of its options by keyword.
     if library is Library.PADDLE and op in ("gather", "index_select", "index_add", "scatter"):

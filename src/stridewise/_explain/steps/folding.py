@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._rules.dtypes import Array, DType, float_limits
-from ..._rules.reducers import ASSIGN, COUNT, FIRST, STD, SUM, Reducer, Slope
+from ..._rules.reducers import ASSIGN, COUNT, FIRST, STD, SUM, Reducer, Vjp
 from .snapshot import same_value, value_at
 
 Check = Callable[[Any], bool]
@@ -26,7 +26,7 @@ def check_for(
     """
     if reducer is COUNT:
         return partial(same_value, terms.size)
-    if reducer.slope is Slope.END:
+    if reducer.vjp is Vjp.END:
         terms = terms[:1] if reducer is FIRST else terms[-1:]
         reducer = ASSIGN if weights is None else SUM  # A product may be rounded otherwise.
     if reducer is ASSIGN:
@@ -53,7 +53,7 @@ def _fold_floats(
 ) -> tuple[Any, Any]:
     """The result, and the size that its rounding error is relative to."""
     sizes = np.abs(terms)
-    if reducer.slope is Slope.SPREAD:
+    if reducer.vjp is Vjp.SPREAD:
         weights = np.ones(terms.size) if weights is None else weights
         total = weights.sum()
         freedom = total - correction * np.square(weights).sum() / total
@@ -62,16 +62,16 @@ def _fold_floats(
         deviations = terms - (weights * terms).sum() / total
         variance, scale = ((weights * np.square(x)).sum() / freedom for x in (deviations, sizes))
         return (np.sqrt(variance), np.sqrt(scale)) if reducer is STD else (variance, scale)
-    if reducer.slope is Slope.SOFTMAX:
+    if reducer.vjp is Vjp.SOFTMAX:
         log = np.logaddexp.reduce(terms)
         return log, abs(log) + 1
-    if reducer.slope is Slope.WEIGHTED:
+    if reducer.vjp is Vjp.WEIGHTED:
         weights = np.ones(terms.size) if weights is None else weights
         average = terms.sum() / weights.sum()
         return average, (sizes.sum() + abs(average) * np.abs(weights).sum()) / abs(weights.sum())
     assert reducer.ufunc is not None
     expected = reducer.ufunc.reduce(terms) / (terms.size if reducer.averages else 1)
-    return expected, abs(expected) if reducer.slope is Slope.PRODUCT else sizes.sum()
+    return expected, abs(expected) if reducer.vjp is Vjp.PRODUCT else sizes.sum()
 
 
 def _fold_integers(terms: Array, reducer: Reducer) -> Any:

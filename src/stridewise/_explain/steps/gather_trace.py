@@ -119,10 +119,10 @@ def _choices(lookup: Lookup, cells: list[Position]) -> dict[Position, Choice]:
     for at in cells:
         entry = at[addressing.entry_dims]
         if entry not in by_entry:
-            picked = lookup.picked(entry)
-            by_entry[entry] = picked, () if picked is None else addressing.choosing(entry, picked)
-        picked, chosen_by = by_entry[entry]
-        choices[at] = Choice(None if picked is None else addressing.cell(at, picked), chosen_by)
+            held = lookup.held(entry)
+            by_entry[entry] = held, () if held is None else addressing.choosing(entry, held)
+        held, chosen_by = by_entry[entry]
+        choices[at] = Choice(None if held is None else addressing.cell(at, held), chosen_by)
     return choices
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._rules.dtypes import Array, float_limits
-from ..._rules.reducers import MIN, STD, Slope
+from ..._rules.reducers import MIN, STD, Vjp
 from .call import Disagreement, Source
 from .gather_trace import Gathered
 from .positions import Position
@@ -63,7 +63,7 @@ def gradient_of(
         values = Snapshot.of(real.reshape(operand.shape), operand.window)
     # With dtype=, the operand may be coarser than the result.
     eps = max(float(float_limits(x.dtype).eps) for x in (upstream, real) if x is not None)
-    # These slopes hold a difference, whose error does not shrink as it does.
+    # These derivatives hold a difference, whose error does not shrink as it does.
     cancels = isinstance(facts, Scattered) and facts.rule.reducer.gives_floats
     for at, inflow in inflows.items():
         if real is None:
@@ -112,7 +112,7 @@ def _of_scatter(
         known = [place for place in shares if place in operand.values]
     else:
         return {}
-    if facts.rule.reducer.slope is Slope.LAST and role != "input":
+    if facts.rule.reducer.vjp is Vjp.LAST and role != "input":
         overwritten = [p for p in known if any(not share.factor for share in shares[p])]
         if real is None:
             known = [place for place in known if place not in overwritten]
@@ -131,24 +131,30 @@ def _shares(
 ) -> Iterator[tuple[str, Position, Share]]:
     """For one result cell: each operand cell under it, and how much the result follows that."""
     rule, terms = facts.rule, landing.terms
-    if rule.reducer.slope is Slope.SPREAD and terms and terms[0].weight_at is not None:
+    if rule.reducer.vjp is Vjp.SPREAD and terms and terms[0].weight_at is not None:
         yield from _shares_of_weighted_variance(facts, at, landing)
         return
     scales = [rule.alpha * (1 if term.weight_at is None else term.weight) for term in terms]
     values = [term.value * scale for term, scale in zip(terms, scales, strict=True)]
     if not terms:
-        own, slopes = 1, []
+        own, derivatives = 1, []
     elif rule.include_self:
-        own, *slopes = _slopes(facts, at, [facts.operands["input"].values[at], *values], scales)
+        own, *derivatives = _derivatives(
+            facts, at, [facts.operands["input"].values[at], *values], scales
+        )
     else:
-        own, slopes = 0, _slopes(facts, at, values, scales)
+        own, derivatives = 0, _derivatives(facts, at, values, scales)
     # An average's weight is in the divisor too.
-    level = facts.out.values[at] if rule.reducer.slope is Slope.WEIGHTED else 0
+    level = facts.out.values[at] if rule.reducer.vjp is Vjp.WEIGHTED else 0
     yield "input", at, Share(at, own)
-    for term, slope, scale in zip(terms, slopes, scales, strict=True):
-        yield rule.source_role, term.source_at, Share(at, slope * scale, term.chosen_by)
+    for term, derivative, scale in zip(terms, derivatives, scales, strict=True):
+        yield rule.source_role, term.source_at, Share(at, derivative * scale, term.chosen_by)
         if term.weight_at is not None:
-            yield "weight", term.weight_at, Share(at, slope * (term.value - level), term.chosen_by)
+            yield (
+                "weight",
+                term.weight_at,
+                Share(at, derivative * (term.value - level), term.chosen_by),
+            )
 
 
 def _shares_of_weighted_variance(
@@ -163,38 +169,40 @@ def _shares_of_weighted_variance(
         by_value = 2 * weights * deviations / divisor
         freedoms = 1 + correction * (overlap - 2 * weights) / total
         by_weight = (deviations**2 - result ** (1 + is_root) * freedoms) / divisor
-    for term, *slopes in zip(terms, by_value, by_weight, strict=True):
+    for term, *derivatives in zip(terms, by_value, by_weight, strict=True):
         places = [(rule.source_role, term.source_at), ("weight", term.weight_at or ())]
-        for (role, place), slope in zip(places, slopes, strict=True):
-            yield role, place, Share(at, float(slope) if result > 0 else 0, term.chosen_by)
+        for (role, place), derivative in zip(places, derivatives, strict=True):
+            yield role, place, Share(at, float(derivative) if result > 0 else 0, term.chosen_by)
 
 
 @np.errstate(all="ignore")
-def _slopes(facts: Scattered, at: Position, values: list[Any], weights: list[Any]) -> list[Any]:
+def _derivatives(
+    facts: Scattered, at: Position, values: list[Any], weights: list[Any]
+) -> list[Any]:
     rule, result, places = facts.rule, facts.out.values[at], range(len(values))
     reducer = rule.reducer
-    match reducer.slope:
-        case Slope.LAST | Slope.END:
+    match reducer.vjp:
+        case Vjp.LAST | Vjp.END:
             return [int(place in rule.chosen(places)) for place in places]
-        case Slope.LINEAR:
+        case Vjp.LINEAR:
             return [1 / len(values) if reducer.averages else 1 for _ in places]
-        case Slope.PRODUCT:
+        case Vjp.PRODUCT:
             return [prod(values[:place] + values[place + 1 :]) for place in places]
-        case Slope.WINNER:
+        case Vjp.WINNER:
             best = values[(np.argmin if reducer is MIN else np.argmax)(values)]  # A NaN wins.
             if not rule.shares_ties:
                 return [int(place == values.index(best)) for place in places]
             return [(value is best or value == best) / values.count(best) for value in values]
-        case Slope.WEIGHTED:
+        case Vjp.WEIGHTED:
             return [np.divide(1, sum(weights)).item() for _ in places]
-        case Slope.SPREAD:
+        case Vjp.SPREAD:
             freedom = len(values) - rule.correction
             if freedom <= 0 or result == 0:
                 return [0 for _ in places]
             divisor = freedom * result if reducer is STD else freedom / 2
             return list(map(float, (np.array(values) - np.mean(values)) / divisor))
-        case Slope.SOFTMAX:
+        case Vjp.SOFTMAX:
             log = np.logaddexp.reduce(values)
             return [0 if value == -np.inf else float(np.exp(value - log)) for value in values]
-        case Slope.NONE:
+        case Vjp.NONE:
             return [0 for _ in places]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._errors import IndexRangeError, StridewiseError
-from ..._hosts import borrow
+from ..._frameworks import borrow
 from ..._rules.keys import KeyShapeError
 from ..._rules.shapes import broadcast_shape, replaced
 from .advice import Advice
@@ -22,7 +22,7 @@ _STEP_BACKWARDS = (Library.NUMPY, Library.PADDLE)  # Their slices may have a neg
 
 def _wrong_key(call: Call) -> Advice | None:
     if call.op == "__getitem__" and call.family in LAYOUT_FAMILIES:
-        call = call.as_picking()
+        call = call.as_gather()
     if call.like != "key":
         return None
     for role, array in key_arrays(call).values():
@@ -108,7 +108,7 @@ def _wrong_source_shape(call: Call) -> Advice | None:
 def _backward_slice(call: Call) -> Advice | None:
     if call.op not in ("__getitem__", "__setitem__") or call.library in _STEP_BACKWARDS:
         return None
-    items = key_items(call.as_picking() if call.rest else call)
+    items = key_items(call.as_gather() if call.rest else call)
     if not any(isinstance(item, slice) and (item.step or 1) < 0 for item in items):
         return None
     why = "A tensor's strides cannot be negative, so no view steps backwards."

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._hosts import borrow
+from ..._frameworks import borrow
 from ..._rules.dtypes import Array
 from ..._rules.shapes import Shape, distinct, lying_along, replaced
 from .call import Call

@@ -12,7 +12,7 @@ from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
 
 from ..._errors import StridewiseError
-from ..._hosts import NUMPY, borrow
+from ..._frameworks import NUMPY, borrow
 from ..._rules.dtypes import Array
 from ..._rules.layout import Layout
 from ..._rules.shapes import Shape

@@ -20,7 +20,7 @@ class Axis(NamedTuple):
 
     positions: range
     result_dim: int | None = None  # A slice: the dim of the result that runs along it.
-    pick: int | None = None  # An index array: which one.
+    array: int | None = None  # An index array: which one.
 
 
 class Chooser(NamedTuple):
@@ -28,7 +28,7 @@ class Chooser(NamedTuple):
 
     role: str
     shape: Shape
-    picks: tuple[int, ...]  # The key's index arrays that it stands for.
+    arrays: tuple[int, ...]  # The key's index arrays that it stands for.
     # A mask or counts: it has a cell for each place in the table, where an index has one an entry.
     by_place: bool = False
 
@@ -58,15 +58,15 @@ class Addressing:
     @cached_property
     def axes(self) -> tuple[Axis, ...]:
         key, axes = self.key, []
-        picks = {pick.dim: number for number, pick in enumerate(key.picks)}
-        others = [dim for dim in key.order if dim not in picks]
+        arrays = {array.dim: number for number, array in enumerate(key.indexed)}
+        others = [dim for dim in key.order if dim not in arrays]
         view_dim = 0
         for kept in key.view:
             if isinstance(kept, int):
                 axes.append(Axis(range(kept, kept + 1)))
                 continue
-            if kept is not None and view_dim in picks:
-                axes.append(Axis(kept, pick=picks[view_dim]))
+            if kept is not None and view_dim in arrays:
+                axes.append(Axis(kept, array=arrays[view_dim]))
             elif kept is not None:
                 rank = others.index(view_dim)
                 axes.append(Axis(kept, rank if rank < key.place else rank + len(self.entries)))
@@ -76,50 +76,50 @@ class Addressing:
     @cached_property
     def sizes(self) -> Shape:
         """Of the dims that the index arrays point into."""
-        return self.key.picked_sizes
+        return self.key.indexed_sizes
 
     @cached_property
     def chosen_dims(self) -> tuple[int, ...]:
         """The table's dims along which the user's arrays choose."""
         if self.flat:
             return tuple(range(len(self.table)))
-        chosen = {pick for chooser in self.choosers for pick in chooser.picks}
-        return tuple(dim for dim, axis in enumerate(self.axes) if axis.pick in chosen)
+        chosen = {array for chooser in self.choosers for array in chooser.arrays}
+        return tuple(dim for dim, axis in enumerate(self.axes) if axis.array in chosen)
 
-    def cell(self, at: Position, picked: Position) -> Position:
-        """The table's cell for the result's `at`, where the index arrays hold `picked`."""
+    def cell(self, at: Position, held: Position) -> Position:
+        """The table's cell for the result's `at`, where the index arrays hold `held`."""
         found = tuple(
-            positions[0 if dim is None else at[dim]] if pick is None else picked[pick]
-            for positions, dim, pick in self.axes
+            positions[0 if dim is None else at[dim]] if array is None else held[array]
+            for positions, dim, array in self.axes
         )
         return unravel(found[0], self.table) if self.flat else found
 
     def locate(self, cell: Position) -> tuple[Position, Position] | None:
-        """The reverse: `at` for the first entry, and `picked`. None if the key leaves it out."""
-        at, picked = [0] * len(self.shape), [0] * len(self.sizes)
+        """The reverse: `at` for the first entry, and `held`. None if the key leaves it out."""
+        at, held = [0] * len(self.shape), [0] * len(self.sizes)
         coordinates = (ravel(cell, self.table),) if self.flat else cell
-        for coordinate, (positions, dim, pick) in zip(coordinates, self.axes, strict=True):
+        for coordinate, (positions, dim, array) in zip(coordinates, self.axes, strict=True):
             if coordinate not in positions:
                 return None
-            if pick is not None:
-                picked[pick] = coordinate
+            if array is not None:
+                held[array] = coordinate
             elif dim is not None:
                 at[dim] = positions.index(coordinate)
-        return tuple(at), tuple(picked)
+        return tuple(at), tuple(held)
 
     def result_position(self, cell: Position, entry: Any) -> Position:
-        """Where an entry that picks `cell` puts it. `entry` is its number, or an array of such."""
+        """Where an entry that names `cell` puts it. `entry` is its number, or an array of such."""
         located = self.locate(cell)
         assert located is not None
         position = list(located[0])
         position[self.entry_dims] = unravel(entry, self.entries)
         return tuple(position)
 
-    def choosing(self, entry: Position, picked: Position) -> tuple[Source, ...]:
+    def choosing(self, entry: Position, held: Position) -> tuple[Source, ...]:
         """The cells of the user's arrays that make one entry's choice."""
         found = []
-        for role, shape, picks, by_place in self.choosers:
-            place = tuple(picked[pick] for pick in picks) if by_place else entry
+        for role, shape, arrays, by_place in self.choosers:
+            place = tuple(held[array] for array in arrays) if by_place else entry
             found.append((role, broadcast_position(place, shape)))
         return tuple(found)
 
@@ -127,16 +127,16 @@ class Addressing:
 @dataclass(frozen=True)
 class Lookup:
     addressing: Addressing
-    indices: tuple[Array, ...]  # One for each of the key's picks. A negative counts from the end.
+    indices: tuple[Array, ...]  # The key's index arrays. A negative counts from the end.
     given: dict[str, Array]  # The choosers' values, by role.
     ignored: int | None = None
 
     @cached_property
     def _ignoring(self) -> list[Array]:
         choosers = () if self.ignored is None else self.addressing.choosers
-        return [self.indices[one.picks[-1]] for one in choosers if not one.is_mask]
+        return [self.indices[one.arrays[-1]] for one in choosers if not one.is_mask]
 
-    def picked(self, entry: Position) -> Position | None:
+    def held(self, entry: Position) -> Position | None:
         """What the index arrays hold for an entry. None if it is ignored."""
         for index in self._ignoring:
             if _value_for(entry, index) == self.ignored:
@@ -145,12 +145,12 @@ class Lookup:
         return tuple([_value_for(entry, index) % size for index, size in pairs])
 
     def cell(self, at: Position) -> Position | None:
-        picked = self.picked(at[self.addressing.entry_dims])
-        return None if picked is None else self.addressing.cell(at, picked)
+        held = self.held(at[self.addressing.entry_dims])
+        return None if held is None else self.addressing.cell(at, held)
 
     @cached_property
     def slots(self) -> Array:
-        """For each entry in order, `picked` as one number, or -1 if it is ignored."""
+        """For each entry in order, `held` as one number, or -1 if it is ignored."""
         slots = np.zeros(self.addressing.entries, np.int64)
         for index, size in zip(self.indices, self.addressing.sizes, strict=True):
             slots *= size

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._api.keys import read_in_memory
-from ..._hosts import borrow
+from ..._frameworks import borrow
 from ..._rules.dtypes import Array
 from ..._rules.keys import Mask, Positions, read_key
 from ..._rules.shapes import Shape, lying_along, replaced
@@ -59,18 +59,18 @@ def _key_array(item: Any, library: Library) -> Array:
 
 def _by_key(call: Call, table: Shape) -> Lookup:
     arrays, items = key_arrays(call), list(key_items(call))
-    choosers, picks = [], 0
+    choosers, taken = [], 0
     for place, item in enumerate(items):
         if place in arrays:
             role, array = arrays[place]
             items[place] = read_in_memory(array)
             count = array.ndim if array.dtype == bool else 1
-            supplied = tuple(range(picks, picks + count))
+            supplied = tuple(range(taken, taken + count))
             choosers.append(Chooser(role, array.shape, supplied, array.dtype == bool))
-            picks += count
+            taken += count
         elif not (item is None or item is ... or isinstance(item, slice)):
             items[place] = read_in_memory(borrow(item))
-            picks += isinstance(items[place], bool)
+            taken += isinstance(items[place], bool)
     # Paddle applies integers first, as PyTorch does, but also has negative steps.
     backwards = any(isinstance(item, slice) and (item.step or 1) < 0 for item in items)
     as_numpy = call.library is Library.NUMPY or call.op.startswith("at.") or backwards

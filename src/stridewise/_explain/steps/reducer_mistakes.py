@@ -3,9 +3,9 @@
 from difflib import get_close_matches
 
 from ..._errors import StridewiseError
-from ..._hosts import borrow
+from ..._frameworks import borrow
 from ..._rules.dtypes import converts
-from ..._rules.reducers import REDUCERS, STATISTICS, Slope
+from ..._rules.reducers import REDUCERS, STATISTICS, Vjp
 from ..._rules.rich_arrays import is_masked_array
 from .advice import Advice
 from .call import Call
@@ -41,7 +41,7 @@ def _unsuited_option(call: Call) -> Advice | None:
     if call.several and (arguments.get("out") is not None or arguments.get("return_arg")):
         why = "A tuple or list of reducers has several results; out and return_arg serve only one."
         return Advice(why, "Make one call for each reducer.")
-    if arguments.get("return_arg") and call.reducer.slope is not Slope.WINNER:
+    if arguments.get("return_arg") and call.reducer.vjp is not Vjp.WINNER:
         why = f"return_arg gives the winner of a max or a min. The {call.reducer.name} has none."
         return Advice(why, "Leave return_arg out.")
     for role in ("src", "groups", "take", "weight"):

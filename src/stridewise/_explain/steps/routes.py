@@ -112,8 +112,8 @@ class KeyRoute:
 
     def choosing(self, at: Position, entry: int) -> tuple[Source, ...]:
         addressing = self.lookup.addressing
-        picked = unravel(self.lookup.slots.item(entry), addressing.sizes)
-        return addressing.choosing(unravel(entry, addressing.entries), picked)
+        held = unravel(self.lookup.slots.item(entry), addressing.sizes)
+        return addressing.choosing(unravel(entry, addressing.entries), held)
 
     def arrivals(self, window: Window) -> dict[Position, Arrivals]:
         addressing = self.lookup.addressing

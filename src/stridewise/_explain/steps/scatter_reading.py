@@ -1,4 +1,4 @@
-"""Reads the arguments of each kind of scatter, put and aggregate as `Operands`."""
+"""Reads the arguments of each kind of scatter, put and aggregate as `ScatterOperands`."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._api import passes
 from ..._backends.cpu.statistics import fill_for
-from ..._hosts import HOSTS, NUMPY, borrow
+from ..._frameworks import FRAMEWORKS, NUMPY, borrow
 from ..._primitives.aggregate import AGGREGATE, Aggregate
 from ..._rules.dtypes import Array, native_dtype
 from ..._rules.literals import LITERALS
@@ -28,11 +28,11 @@ from .index_reading import (
 )
 from .lookup_reading import lookup_of
 from .routes import DimRoute, KeyRoute, SegmentRoute
-from .scatter_trace import DimRule, KeyRule, Operands
+from .scatter_trace import DimRule, KeyRule, ScatterOperands
 from .signatures import Family
 
 
-def operands_of(call: Call) -> Operands:
+def operands_of(call: Call) -> ScatterOperands:
     return _READERS[call.family](call)
 
 
@@ -48,38 +48,40 @@ def _combining(call: Call) -> dict[str, Any]:
     }
 
 
-def _scatter(call: Call) -> Operands:
+def _scatter(call: Call) -> ScatterOperands:
     target, by_element = borrow_row(call.arguments["input"]), call.by_element
     dim = dim_of(call, target.ndim)
     rule = DimRule(dim=dim, by_element=by_element, index_role="index", **_combining(call))
     route = DimRoute(dim, landing_index(call, "index", target.shape[dim]), by_element)
     source = _as_stored(call.arguments[call.source_role], target)
-    return Operands(rule, route, target, source, {"index": borrow_index(call.arguments["index"])})
+    return ScatterOperands(
+        rule, route, target, source, {"index": borrow_index(call.arguments["index"])}
+    )
 
 
-def _put(call: Call) -> Operands:
+def _put(call: Call) -> ScatterOperands:
     target = borrow(call.arguments["input"])
     lookup, source = lookup_of(call, target.shape), _as_stored(call.arguments["value"], target)
     rule = KeyRule(addressing=lookup.addressing, source_shape=source.shape, **_combining(call))
-    return Operands(rule, KeyRoute(lookup), target, source, lookup.given)
+    return ScatterOperands(rule, KeyRoute(lookup), target, source, lookup.given)
 
 
 def aggregate_in(call: Call, src: Any) -> Aggregate:
     """The primitive for an aggregate's first reducer, which knows the dtypes of its terms and its
     result. `src` is the call's own, or an array of it."""
     given, reducer = call.arguments, call.reducer
-    src = given["src"] if HOSTS[type(given["src"])] is not NUMPY else np.ma.getdata(src)
+    src = given["src"] if FRAMEWORKS[type(given["src"])] is not NUMPY else np.ma.getdata(src)
     asked = passes.asked_dtype(given.get("dtype"), given.get("out"), reducer)
     return AGGREGATE.along(
         0,
         reducer=reducer,
         dtype=passes.dtype_options(reducer, src, asked)[0],
         correction=passes.checked_correction(given.get("correction", 1)),
-        default_float=passes.default_float(HOSTS[type(src)]),
+        default_float=passes.default_float(FRAMEWORKS[type(src)]),
     )
 
 
-def _aggregate(call: Call) -> Operands:
+def _aggregate(call: Call) -> ScatterOperands:
     arguments = call.arguments
     source = borrow_with_mask(call, "src", borrow)
     statistics = aggregate_in(call, source)
@@ -119,10 +121,10 @@ def _aggregate(call: Call) -> Operands:
     start = np.broadcast_to(fill, replaced(source.shape, dim, group_count(call)))
     route = DimRoute(dim, groups, False, "groups", take)
     term_dtype = statistics.term_dtype(source.dtype)
-    return Operands(rule, route, start, source, indices, weight, term_dtype)
+    return ScatterOperands(rule, route, start, source, indices, weight, term_dtype)
 
 
-def _segment(call: Call) -> Operands:
+def _segment(call: Call) -> ScatterOperands:
     source, indptr = borrow(call.arguments["src"]), borrow(call.arguments["indptr"])
     dim, by_element = indptr.ndim - 1, indptr.ndim > 1
     groups = segment_of_each(indptr, source.shape[dim])
@@ -141,7 +143,7 @@ def _segment(call: Call) -> Operands:
     shape = replaced(source.shape, dim, indptr.shape[-1] - 1)
     start = np.broadcast_to(np.zeros((), source.dtype), shape)
     route = SegmentRoute(dim, groups, by_element, "indptr", offset_rows=indptr.shape[:-1])
-    return Operands(rule, route, start, source, {"indptr": indptr})
+    return ScatterOperands(rule, route, start, source, {"indptr": indptr})
 
 
 def _as_stored(operand: Any, target: Array) -> Array:
@@ -153,7 +155,7 @@ def _as_stored(operand: Any, target: Array) -> Array:
         return values.astype(target.dtype, copy=False)
 
 
-_READERS: dict[Family, Callable[[Call], Operands]] = {
+_READERS: dict[Family, Callable[[Call], ScatterOperands]] = {
     Family.SCATTER: _scatter,
     Family.PUT: _put,
     Family.AGGREGATE: _aggregate,

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..._hosts import borrow
+from ..._frameworks import borrow
 from ..._rules.dtypes import Array, DType, is_number, widened
-from ..._rules.reducers import ASSIGN, FIRST, LAST, Reducer, Slope
+from ..._rules.reducers import ASSIGN, FIRST, LAST, Reducer, Vjp
 from ..._rules.shapes import Shape, replaced
 from .call import Disagreement, Source
 from .folding import Check, check_for
@@ -37,8 +37,8 @@ class Landing:
     arrivals: Arrivals
     terms: tuple[Term, ...]  # The first few and the last, where there are very many.
     check: Check
-    holes: tuple[Term, ...] = ()  # The entries that `skipna` left out, abridged as the terms are.
-    hole_count: int = 0
+    missing: tuple[Term, ...] = ()  # The entries that `skipna` left out, abridged as the terms are.
+    missing_count: int = 0
 
     @property
     def count(self) -> int:
@@ -131,7 +131,7 @@ class KeyRule(Rule):
 
 
 @dataclass(frozen=True)
-class Operands:
+class ScatterOperands:
     """The borrowed arrays of one call."""
 
     rule: Rule
@@ -145,8 +145,8 @@ class Operands:
     def land(self, at: Position, arrivals: Arrivals) -> Landing:
         rule, start, skipped = self.rule, self.start[(*at, None)], NOTHING
         if rule.skipna and arrivals.entries.size:
-            holes = self._holes(at, arrivals)
-            arrivals, skipped = arrivals.where(~holes), arrivals.where(holes)
+            missing = self._missing(at, arrivals)
+            arrivals, skipped = arrivals.where(~missing), arrivals.where(missing)
         if arrivals.entries.size:
             values, weights = self._values(at, arrivals)
             if rule.include_self:
@@ -173,15 +173,17 @@ class Operands:
             factors = [x.astype(term, copy=False).astype(wide, copy=False) for x in factors]
         values = factors[0]
         if self.weight is not None:  # a variance weights the deviations, and not the values
-            return values if reducer.slope is Slope.SPREAD else values * factors[1], factors[1]
+            return values if reducer.vjp is Vjp.SPREAD else values * factors[1], factors[1]
         return values if alpha == 1 else values * np.asarray(alpha).astype(values.dtype), None
 
-    def _holes(self, at: Position, arrivals: Arrivals) -> Array:
+    def _missing(self, at: Position, arrivals: Arrivals) -> Array:
         values, weights = self._values(at, arrivals)
-        holes: Array = np.any([np.ma.getmaskarray(x) for x in self._factors(at, arrivals)], axis=0)
+        missing: Array = np.any(
+            [np.ma.getmaskarray(x) for x in self._factors(at, arrivals)], axis=0
+        )
         can_be_nan = is_number(values.dtype) or values.dtype.kind in "mM"
         values = values if weights is None else values * weights
-        return holes | np.isnan(values) if can_be_nan else holes
+        return missing | np.isnan(values) if can_be_nan else missing
 
     def _terms(self, at: Position, arrivals: Arrivals) -> tuple[Term, ...]:
         count = arrivals.entries.size
@@ -225,7 +227,7 @@ class Scattered:
     kept_route: Route | None
 
     @classmethod
-    def trace(cls, arrays: Operands, focus: Position | None) -> "Scattered":
+    def trace(cls, arrays: ScatterOperands, focus: Position | None) -> "Scattered":
         """Runs before the op, which may write into any of its operands."""
         route, shape = arrays.route, arrays.start.shape
         focus = focus_in(shape, focus)
@@ -234,10 +236,10 @@ class Scattered:
         with np.errstate(all="ignore"):
             landings = {at: arrays.land(at, hits) for at, hits in route.arrivals(window).items()}
         cells = sorted(landings, key=lambda at: at != focus)
-        terms = [term for at in cells for term in (*landings[at].terms, *landings[at].holes)]
+        terms = [term for at in cells for term in (*landings[at].terms, *landings[at].missing)]
         operands = arrays.snapshots(window, terms)
         out = Snapshot(shape, window, {})
-        # An index alone does not tell where the holes are.
+        # An index alone does not tell which are missing.
         kept_route = None if arrays.rule.skipna else route.kept()
         return cls(arrays.rule, operands, out, landings, focus, kept_route)
 

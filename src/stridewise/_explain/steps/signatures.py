@@ -83,7 +83,7 @@ COMMON: dict[str, Signature] = {
 }
 
 # Brackets are a layout op until their key holds an array.
-PICKING_BRACKETS = _of(Family.GATHER, "input key", "key")
+GATHER_BRACKETS = _of(Family.GATHER, "input key", "key")
 _ASSIGNMENT = {"__setitem__": _of(Family.PUT, "input key value", "key", in_place=True)}
 _INDEX_PUT = {
     "index_put": _of(Family.PUT, "input key value accumulate", "key"),

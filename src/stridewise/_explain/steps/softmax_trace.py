@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._hosts import borrow
+from ..._frameworks import borrow
 from ..._rules.dtypes import Array, float_limits
 from ..._rules.shapes import replaced
 from .call import Call, Disagreement, Source

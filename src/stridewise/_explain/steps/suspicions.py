@@ -83,9 +83,9 @@ def _repeats_in_key(call: Call) -> Iterator[str]:
     if one_value or all(chooser.is_mask for chooser in addressing.choosers):
         return
     if (slot := _a_repeat(lookup.slots, 0)) is not None:
-        picked = unravel(slot, addressing.sizes)
+        held = unravel(slot, addressing.sizes)
         yield (
-            f"The index repeats {picked[0] if len(picked) == 1 else picked}, and a repeat is lost: "
+            f"The index repeats {held[0] if len(held) == 1 else held}, and a repeat is lost: "
             "each write replaces the one before, even with +=. To count them all, use "
             f"{_accumulating(call, addressing)}."
         )

@@ -1,4 +1,4 @@
-"""NumPy's functions that pick, put, count and pack.
+"""NumPy's functions that gather, put, count and pack.
 
 Each first asks, as cheaply as it can, whether the call is large and plain. An error of ours means
 that nothing was changed, and the call is then NumPy's, to serve or to refuse.

@@ -1,4 +1,4 @@
-"""Stand-ins for the ufuncs whose `at` runs on our kernels. In all else each is NumPy's own."""
+"""Proxies for the ufuncs whose `at` runs on our kernels. In all else each is NumPy's own."""
 
 from contextlib import suppress
 from operator import itemgetter

@@ -9,7 +9,7 @@ import numpy as np
 from ... import _tensor
 from ..._api.types import ArrayLike, DTypeLike
 from ..._errors import UnsupportedError
-from ..._hosts import HOSTS, NUMPY, borrow, host_of
+from ..._frameworks import FRAMEWORKS, NUMPY, borrow, framework_of
 from ..._listening import named
 from ..._primitives.primitive import Spec
 from ..._rules.dtypes import DType
@@ -41,7 +41,7 @@ def to_tensor(
         raise UnsupportedError(f"place must be the CPU, not {place}")
     if not isinstance(data, (list, tuple)):
         result = _tensor.tensor(data, dtype=dtype)
-    elif any(host_of(item) is not NUMPY for item in data):
+    elif any(framework_of(item) is not NUMPY for item in data):
         arrays = [borrow(item) for item in data]
         result = _tensor.tensor(arrays, dtype=_common_dtype(arrays) if dtype is None else dtype)
     else:
@@ -65,8 +65,8 @@ def _trainable(tensor: Tensor) -> Any:
         raise UnsupportedError(
             "stop_gradient=False needs Paddle, since a stridewise Tensor has no gradient"
         ) from error
-    host = HOSTS[paddle.Tensor]
-    result, borrowed = host.allocator(Spec(tensor.shape, tensor.dtype))()
+    framework = FRAMEWORKS[paddle.Tensor]
+    result, borrowed = framework.allocator(Spec(tensor.shape, tensor.dtype))()
     borrowed[...] = borrow(tensor)
     result.stop_gradient = False
     return result

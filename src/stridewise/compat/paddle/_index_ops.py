@@ -9,7 +9,7 @@ import numpy as np
 from ... import _api
 from ..._api.types import ArrayLike
 from ..._errors import ShapeError
-from ..._hosts import borrow, host_of
+from ..._frameworks import borrow, framework_of
 from ..._listening import named
 from ..._rules.shapes import wrap_dim
 from ..._tensor import int64
@@ -131,7 +131,7 @@ def _expanded(data: Any, shape: list[int]) -> Any:
         return data
     if hasattr(data, "expand"):
         return data.expand(shape)
-    return np.broadcast_to(data if host_of(data).lazy else borrow(data), shape)
+    return np.broadcast_to(data if framework_of(data).lazy else borrow(data), shape)
 
 
 @contextmanager
@@ -144,7 +144,7 @@ def _wrapped(index: Any, x: Any, axis: int) -> Iterator[Any]:
 
 
 def _without_negatives(index: Any, size: int) -> Any:
-    if host_of(index).lazy:
+    if framework_of(index).lazy:
         return (
             index.map_blocks(_from_the_end, size, dtype=int64) if index.dtype.kind == "i" else index
         )

@@ -14,8 +14,8 @@ from ..._errors import (
     ShapeError,
     StorageError,
 )
-from ..._hosts.torch import private
-from ..._hosts.torch.tensors import numpy_dtype
+from ..._frameworks.torch import private
+from ..._frameworks.torch.tensors import numpy_dtype
 from ..._primitives.primitive import Spec, check_out
 from ..._rules.shapes import replaced
 

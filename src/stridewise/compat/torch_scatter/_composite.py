@@ -5,12 +5,12 @@ import math
 import torch
 from torch import Tensor
 
-from ..._api.table import door
+from ..._api.entry_points import entry_point
 from ._checks import check_floats, check_tensor
 from ._entries import Entries, widened
 
 
-@door("scatter_softmax", watched=False)
+@entry_point("scatter_softmax", watched=False)
 def scatter_softmax(
     src: Tensor, index: Tensor, dim: int = -1, dim_size: int | None = None
 ) -> Tensor:
@@ -26,7 +26,7 @@ def scatter_softmax(
     return entries.unfold(entries.softmax(log=False), entries.length)
 
 
-@door("scatter_log_softmax", watched=False)
+@entry_point("scatter_log_softmax", watched=False)
 def scatter_log_softmax(
     src: Tensor, index: Tensor, dim: int = -1, eps: float = 1e-12, dim_size: int | None = None
 ) -> Tensor:
@@ -47,7 +47,7 @@ def scatter_log_softmax(
     return entries.unfold(logs, entries.length)
 
 
-@door("scatter_logsumexp", watched=False)
+@entry_point("scatter_logsumexp", watched=False)
 def scatter_logsumexp(
     src: Tensor,
     index: Tensor,
@@ -83,7 +83,7 @@ def scatter_logsumexp(
     return entries.deliver(logs)
 
 
-@door("scatter_std", watched=False)
+@entry_point("scatter_std", watched=False)
 def scatter_std(
     src: Tensor,
     index: Tensor,
@@ -110,7 +110,7 @@ def scatter_std(
     totals = entries.aggregate(values, "var", correction=0) * counts
     totals = totals if start is None else totals + start
     counts = (counts - int(unbiased)).clamp(min=1).to(totals.dtype)
-    # The root's slope at 0 is infinite, and would make the gradient of a group of one NaN.
+    # The root's derivative at 0 is infinite, and would make the gradient of a group of one NaN.
     flat = totals == 0
     roots = (totals.masked_fill(flat, 1) / (counts + 1e-6)).sqrt()
     return entries.deliver(roots.masked_fill(flat, 0))

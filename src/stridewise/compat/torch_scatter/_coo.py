@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from ... import _api as ops
-from ..._api.table import door
+from ..._api.entry_points import entry_point
 from ..._rules.shapes import replaced
 from .._restating import restated
 from ._checks import SEGMENT_REDUCERS, check_reduce, checked_length, segment_dim
@@ -23,7 +23,7 @@ def gathered(src: Tensor, index: Tensor) -> Tensor:
     return ops.gather(src, dim, lying.expand(replaced(tuple(src.shape), dim, index.shape[dim])))
 
 
-@door("segment_coo", watched=False)
+@entry_point("segment_coo", watched=False)
 def segment_coo(
     src: Tensor,
     index: Tensor,
@@ -44,7 +44,7 @@ def segment_coo(
     return reduced(_entries(src, index, out, dim_size), reduce, "trunc")
 
 
-@door("segment_sum_coo", watched=False)
+@entry_point("segment_sum_coo", watched=False)
 def segment_sum_coo(
     src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
 ) -> Tensor:
@@ -58,7 +58,7 @@ def segment_sum_coo(
     return reduced(_entries(src, index, out, dim_size), "sum")
 
 
-@door("segment_mean_coo", watched=False)
+@entry_point("segment_mean_coo", watched=False)
 def segment_mean_coo(
     src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
 ) -> Tensor:
@@ -72,7 +72,7 @@ def segment_mean_coo(
     return reduced(_entries(src, index, out, dim_size), "mean", "trunc")
 
 
-@door("segment_min_coo", watched=False)
+@entry_point("segment_min_coo", watched=False)
 def segment_min_coo(
     src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
 ) -> tuple[Tensor, Tensor]:
@@ -86,7 +86,7 @@ def segment_min_coo(
     return reduced_with_arg(_entries(src, index, out, dim_size), "min")
 
 
-@door("segment_max_coo", watched=False)
+@entry_point("segment_max_coo", watched=False)
 def segment_max_coo(
     src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
 ) -> tuple[Tensor, Tensor]:
@@ -100,7 +100,7 @@ def segment_max_coo(
     return reduced_with_arg(_entries(src, index, out, dim_size), "max")
 
 
-@door("gather_coo", watched=False)
+@entry_point("gather_coo", watched=False)
 def gather_coo(src: Tensor, index: Tensor, out: Tensor | None = None) -> Tensor:
     """Give each entry its segment's row of `src`.
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ... import _api as ops
-from ..._api.table import door
+from ..._api.entry_points import entry_point
 from ..._errors import IndexRangeError, ShapeError
 from ..._rules.shapes import replaced
 from ._checks import SEGMENT_REDUCERS, check_reduce, checked_length, first_true, segment_dim
@@ -63,7 +63,7 @@ def _values_and_arg(
     return written(_trimmed(table, indptr), out), _trimmed(arg, indptr)
 
 
-@door("segment_csr")
+@entry_point("segment_csr")
 def segment_csr(
     src: Tensor, indptr: Tensor, out: Tensor | None = None, reduce: str = "sum"
 ) -> Tensor:
@@ -81,7 +81,7 @@ def segment_csr(
     return _values(src, indptr, out, reduce)
 
 
-@door("segment_sum_csr")
+@entry_point("segment_sum_csr")
 def segment_sum_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
     """Each segment's sum. Also spelled `segment_add_csr`.
 
@@ -93,7 +93,7 @@ def segment_sum_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> T
     return _values(src, indptr, out, "sum")
 
 
-@door("segment_mean_csr")
+@entry_point("segment_mean_csr")
 def segment_mean_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
     """Each segment's mean, truncated for integers.
 
@@ -105,7 +105,7 @@ def segment_mean_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> 
     return _values(src, indptr, out, "mean")
 
 
-@door("segment_min_csr")
+@entry_point("segment_min_csr")
 def segment_min_csr(
     src: Tensor, indptr: Tensor, out: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
@@ -119,7 +119,7 @@ def segment_min_csr(
     return _values_and_arg(src, indptr, out, "min")
 
 
-@door("segment_max_csr")
+@entry_point("segment_max_csr")
 def segment_max_csr(
     src: Tensor, indptr: Tensor, out: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
@@ -133,7 +133,7 @@ def segment_max_csr(
     return _values_and_arg(src, indptr, out, "max")
 
 
-@door("gather_csr")
+@entry_point("gather_csr")
 def gather_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
     """Repeat each row of `src` over its segment.
 

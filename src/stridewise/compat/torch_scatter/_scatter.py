@@ -2,13 +2,13 @@
 
 from torch import Tensor
 
-from ..._api.table import door
+from ..._api.entry_points import entry_point
 from ._checks import check_reduce
 from ._entries import Entries
 from ._reductions import reduced, reduced_with_arg
 
 
-@door("scatter", watched=False)
+@entry_point("scatter", watched=False)
 def scatter(
     src: Tensor,
     index: Tensor,
@@ -32,7 +32,7 @@ def scatter(
     return reduced(Entries(src, index, dim, out, dim_size), reduce)
 
 
-@door("scatter_sum", watched=False)
+@entry_point("scatter_sum", watched=False)
 def scatter_sum(
     src: Tensor,
     index: Tensor,
@@ -50,7 +50,7 @@ def scatter_sum(
     return reduced(Entries(src, index, dim, out, dim_size), "sum")
 
 
-@door("scatter_mul", watched=False)
+@entry_point("scatter_mul", watched=False)
 def scatter_mul(
     src: Tensor,
     index: Tensor,
@@ -68,7 +68,7 @@ def scatter_mul(
     return reduced(Entries(src, index, dim, out, dim_size), "mul")
 
 
-@door("scatter_mean", watched=False)
+@entry_point("scatter_mean", watched=False)
 def scatter_mean(
     src: Tensor,
     index: Tensor,
@@ -86,7 +86,7 @@ def scatter_mean(
     return reduced(Entries(src, index, dim, out, dim_size), "mean")
 
 
-@door("scatter_min", watched=False)
+@entry_point("scatter_min", watched=False)
 def scatter_min(
     src: Tensor,
     index: Tensor,
@@ -104,7 +104,7 @@ def scatter_min(
     return reduced_with_arg(Entries(src, index, dim, out, dim_size), "min")
 
 
-@door("scatter_max", watched=False)
+@entry_point("scatter_max", watched=False)
 def scatter_max(
     src: Tensor,
     index: Tensor,

@@ -12,7 +12,7 @@ from ..._rules.dtypes import Array
 from ..._rules.index_rule import NOWHERE
 from ..._rules.reducers import ASSIGN, SUM
 from ..._rules.shapes import corner
-from .indices import expanded, last_along, masked, picked, to_spare, with_spare
+from .indices import expanded, gathered, last_along, masked, to_spare, with_spare
 
 
 def copy(plan: Plan, input: Tensor) -> list[Tensor]:
@@ -20,7 +20,7 @@ def copy(plan: Plan, input: Tensor) -> list[Tensor]:
 
 
 def gather(plan: Plan, input: Tensor, index: Tensor, *fill: Tensor) -> list[Tensor]:
-    return [picked(input, plan.primitive.dim, index, plan.primitive.rule, *fill)]
+    return [gathered(input, plan.primitive.dim, index, plan.primitive.rule, *fill)]
 
 
 def last_entry(plan: Plan, index: Tensor) -> list[Tensor]:

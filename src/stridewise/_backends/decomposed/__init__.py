@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 
 from ..._errors import UnsupportedError
-from ..._hosts import Host, borrow
-from ..._hosts.torch import private
-from ..._hosts.torch.tensors import numpy_dtype, torch_dtype
+from ..._frameworks import Framework, borrow
+from ..._frameworks.torch import private
+from ..._frameworks.torch.tensors import numpy_dtype, torch_dtype
 from ..._primitives.aggregate import Aggregate
 from ..._primitives.copy import Copy
 from ..._primitives.gather import Gather
@@ -32,7 +32,7 @@ from ..sorted_index import SortedIndex
 from . import by_group, by_index, by_key, statistics
 
 
-class TorchOpsBackend(Backend):
+class DecomposedBackend(Backend):
     def adopt(self, name: str, array: Any, first: Tensor) -> Tensor:
         if isinstance(array, Tensor):
             if array.ndim > MAX_DIMS:
@@ -43,7 +43,7 @@ class TorchOpsBackend(Backend):
     def dtype_of(self, array: Any) -> DType:
         return numpy_dtype(array.dtype) if isinstance(array, Tensor) else super().dtype_of(array)
 
-    def prepare(self, plan: Plan, host: Host, target: Spec | None) -> Execute:
+    def prepare(self, plan: Plan, framework: Framework, target: Spec | None) -> Execute:
         def execute(arrays: Sequence[Any], target: Tensor | None) -> tuple[Tensor, ...]:
             with torch.no_grad():  # the gradients are ours
                 result, *others = _spelled(plan, arrays, target)
@@ -54,11 +54,11 @@ class TorchOpsBackend(Backend):
 
         return execute
 
-    def is_recorded_by(self, host: Host) -> bool:
-        return host.is_rewriting()
+    def is_recorded_by(self, framework: Framework) -> bool:
+        return framework.is_rewriting()
 
     def unrecorded(
-        self, primitive: Primitive, host: Host, arrays: Sequence[Any], target: Any
+        self, primitive: Primitive, framework: Framework, arrays: Sequence[Any], target: Any
     ) -> Any:
         """Its plan is not cached, since a tracer's sizes may be symbols."""
         # A max or min finds its winners, so that the first of a tie still takes the gradient.
@@ -73,7 +73,7 @@ class TorchOpsBackend(Backend):
         return out
 
 
-TORCH_OPS = TorchOpsBackend()
+DECOMPOSED = DecomposedBackend()
 
 
 def _spelled(plan: Plan, arrays: Sequence[Any], target: Tensor | None) -> tuple[Tensor, ...]:

@@ -15,10 +15,10 @@ from .._primitives.primitive import Spec
 from .._rules.dtypes import Array
 from .._rules.literals import LITERALS, as_array
 from .._rules.rich_arrays import is_masked_array
-from .host import Allocator, Host
+from .framework import Allocator, Framework
 
 
-class NumpyHost(Host):
+class NumpyFramework(Framework):
     name = "NumPy"
     borrow_own = staticmethod(native.module.if_all_numpy)
 

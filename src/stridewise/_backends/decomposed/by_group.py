@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..._hosts import HOSTS
-from ..._hosts.torch.autograd import widen
-from ..._hosts.torch.tensors import torch_dtype
+from ..._frameworks import FRAMEWORKS
+from ..._frameworks.torch.autograd import widen
+from ..._frameworks.torch.tensors import torch_dtype
 from ..._primitives.aggregate import Aggregate
 from ..._primitives.entries import lined_up_weight
 from ..._primitives.primitive import Plan
@@ -19,7 +19,7 @@ from ..._primitives.winners import Winners
 from ..._rules.index_rule import BY_ROW
 from ..._rules.reducers import MAX, MIN, SUM, Reducer
 from ..._rules.shapes import replaced
-from .indices import expanded, masked, picked, to_spare, with_spare
+from .indices import expanded, gathered, masked, to_spare, with_spare
 
 
 def _reduced(
@@ -60,7 +60,7 @@ def aggregate(
         return values if skipped is None else masked(values, op.dim, skipped, src.new_zeros(()))
 
     by_take = BY_ROW.ignoring(op.ignored_take)
-    terms = used(src if take is None else picked(src, op.dim, take, by_take, src.new_zeros(())))
+    terms = used(src if take is None else gathered(src, op.dim, take, by_take, src.new_zeros(())))
     if weight is not None:
         terms = terms * used(weight.reshape(lined_up_weight(plan)))
     result = _reduced(fill.expand(shape), op.dim, groups, terms, op.reducer, skipped).contiguous()
@@ -68,14 +68,14 @@ def aggregate(
         return [result]
 
     count = groups.shape[0]
-    best = picked(result, op.dim, groups, BY_ROW.ignoring(op.ignored_group), src.new_zeros(()))
+    best = gathered(result, op.dim, groups, BY_ROW.ignoring(op.ignored_group), src.new_zeros(()))
     wins = (terms == best) | (terms != terms)
     # Apple's GPUs have no minimum of int64.
     dtype = torch.int32 if count < 2**31 else torch.int64
     numbers = expanded(torch.arange(count, dtype=dtype, device=src.device), op.dim, terms.shape)
     nobody = numbers.new_full((), -1).expand(shape)
     arg = _reduced(nobody, op.dim, groups, numbers.where(wins, count), MIN, skipped)
-    if count and HOSTS[Tensor].is_rewriting():  # torch would share its own gradient among ties
+    if count and FRAMEWORKS[Tensor].is_rewriting():  # torch would share its own gradient among ties
         result = terms.gather(op.dim, arg.clamp(min=0).long()).where(arg >= 0, fill)
     return [result, arg.to(torch_dtype(plan.results[1].dtype)).contiguous()]
 
@@ -87,11 +87,11 @@ def group_softmax(plan: Plan, src: Tensor, groups: Tensor) -> list[Tensor]:
         scores = masked(scores, op.dim, skipped, -np.inf)
     zeros = scores.new_zeros(()).expand(replaced(plan.shape("src"), op.dim, op.size))
     peaks = _reduced(zeros, op.dim, groups, scores.detach(), MAX, skipped)
-    shifted = scores - picked(peaks.where(peaks != -np.inf, 0), op.dim, groups, rule)
+    shifted = scores - gathered(peaks.where(peaks != -np.inf, 0), op.dim, groups, rule)
     powers = shifted.exp()
     wide = in_double(powers)
     totals = _reduced(zeros.to(wide.dtype), op.dim, groups, wide, SUM, skipped).to(powers.dtype)
-    totals = picked(totals.where(totals != 0, 1), op.dim, groups, rule, 1)
+    totals = gathered(totals.where(totals != 0, 1), op.dim, groups, rule, 1)
     return [(shifted - totals.log() if op.log else powers / totals).to(src.dtype)]
 
 
@@ -99,8 +99,8 @@ def row_dot(
     plan: Plan, left: Tensor, left_index: Tensor, right: Tensor, right_index: Tensor
 ) -> list[Tensor]:
     op: RowDot = plan.primitive
-    lefts = picked(left, op.dim, left_index, BY_ROW.ignoring(op.ignored_left))
-    rights = picked(right, op.dim, right_index, BY_ROW.ignoring(op.ignored_right))
+    lefts = gathered(left, op.dim, left_index, BY_ROW.ignoring(op.ignored_left))
+    rights = gathered(right, op.dim, right_index, BY_ROW.ignoring(op.ignored_right))
     skipped = skipped_entries((left_index, op.ignored_left), (right_index, op.ignored_right))
     if skipped is not None:
         lefts, rights = masked(lefts, op.dim, skipped, 0), masked(rights, op.dim, skipped, 0)

@@ -22,37 +22,37 @@ struct LinePlan {
   Axis row;    // at its widest
   Size slots;
 
-  bool diverts_terms() const { return call.holes != Holes::none && !format.passes_nan(); }
-  // Holes differ from column to column, and so then does the count.
-  bool has_holes() const { return diverts_terms() || call.mask; }
+  bool diverts_terms() const { return call.missing != Missing::none && !format.passes_nan(); }
+  // Missing terms differ from column to column, and so then does the count.
+  bool has_missing() const { return diverts_terms() || call.mask; }
   Records records(char* data, Size width) const {
-    return format.laid_out(data, has_holes() ? 1 : width);
+    return format.laid_out(data, has_missing() ? 1 : width);
   }
-  Size records_a_slot(Size width) const { return has_holes() ? width : 1; }
+  Size records_a_slot(Size width) const { return has_missing() ? width : 1; }
   Size slot_bytes() const { return records_a_slot(row.size) * records(nullptr, row.size).step; }
 };
 
-class Ledger {
+class RecordTable {
  public:
-  Ledger(const LinePlan& plan, Size most_slots);
+  RecordTable(const LinePlan& plan, Size most_slots);
 
   void open(const Offsets& line, Size width, Size first_slot, Size end_slot);
   // Takes those of the entries in [first, end) whose slots are ours.
   void enter(Size first, Size end);
-  // Takes over some slots of a ledger like ours, whose entries came after ours.
-  void merge(const Ledger& later, Size first, Size end);
+  // Takes over some slots of a table like ours, whose entries came after ours.
+  void merge(const RecordTable& later, Size first, Size end);
   // Writes the outputs for some of our slots.
   void close(Size first, Size end) const;
 
  private:
   static constexpr Size batch = most_terms;
-  // Holes go to records past the last. With several, none waits for another.
+  // Missing terms go to records past the last. With several, none waits for another.
   static constexpr Size spares = 8;
 
   void enter_start();
   Size keep_ours(Size count);
   void apply(const Rows& source, const Rows& weights, const Rows& mask, Arrivals arrivals);
-  void divert_holes(const char* terms, const Rows& mask, Arrivals& arrivals);
+  void divert_missing(const char* terms, const Rows& mask, Arrivals& arrivals);
 
   const LinePlan& plan_;
   std::optional<Reader> terms_, weights_, wide_terms_, wide_weights_, mask_, start_;

@@ -24,7 +24,7 @@ def _forwards(positions: range | Span) -> slice:
 
 
 def keyed_view(key: Key, input: Tensor) -> tuple[Tensor, list[int]]:
-    """The key's view with its picked dims side by side, and the dims of it that run backwards.
+    """The key's view with its indexed dims side by side, and the dims of it that run backwards.
     Torch has no negative strides, so those are taken forwards."""
     forwards = [_forwards(x) if isinstance(x, range | Span) else x for x in key.view]
     slices = [key.kept[dim] for dim in key.order]
@@ -52,7 +52,7 @@ def gather(plan: Plan, input: Tensor, *indices_and_fill: Tensor) -> list[Tensor]
     shape, count = plan.results[0].shape, len(indices)
     if not plan.bounds and indices:
         return [input.new_empty(shape)]
-    if skipped is not None and 0 in op.key.picked_sizes:
+    if skipped is not None and 0 in op.key.indexed_sizes:
         return [indices_and_fill[-1].expand(shape).clone()]
     key: Any = (*[slice(None)] * op.key.place, *indices)
     named = view[key]
@@ -70,11 +70,11 @@ def scatter(plan: Plan, input: Tensor, values: Tensor, *indices: Tensor) -> list
     result = input if op.in_place else input.clone(memory_format=torch.contiguous_format)
     key, index_shape = op.key, op.index_shape(plan)
     indices, skipped = _without_ignored(op, indices)
-    if 0 in index_shape or (skipped is not None and 0 in key.picked_sizes):
+    if 0 in index_shape or (skipped is not None and 0 in key.indexed_sizes):
         return [result]
-    (view, backwards), slots = keyed_view(op.key, result), math.prod(key.picked_sizes)
-    # Picking the slots' numbers has torch check each index array against its own dim.
-    numbers = torch.arange(slots, device=input.device).view(key.picked_sizes)
+    (view, backwards), slots = keyed_view(op.key, result), math.prod(key.indexed_sizes)
+    # Gathering the slots' numbers has torch check each index array against its own dim.
+    numbers = torch.arange(slots, device=input.device).view(key.indexed_sizes)
     index = numbers[indices].reshape(-1)
     named, dim = key.around(index_shape), key.place
     source = values.reshape(trimmed(plan.shape("values"), len(named))).to(input.dtype, copy=True)

@@ -36,16 +36,16 @@ def to_spare(index: Tensor, skipped: Tensor, size: int) -> Tensor:
     return (index + (index == size)).masked_fill(skipped, size)
 
 
-def picked(
+def gathered(
     table: Tensor, dim: int, index: Tensor, rule: IndexRule, fill: Tensor | float = 0
 ) -> Tensor:
-    pick = Tensor.index_select if rule.by_row else Tensor.gather
+    gather = Tensor.index_select if rule.by_row else Tensor.gather
     if rule.ignored is None:
-        return pick(table, dim, index)
+        return gather(table, dim, index)
     skipped = index == rule.ignored
     if table.ndim and not table.shape[dim]:
         table, index = with_spare(table, dim), to_spare(index, skipped, 0)
-    values = pick(table, dim, index.masked_fill(skipped, 0))
+    values = gather(table, dim, index.masked_fill(skipped, 0))
     return masked(values, dim, skipped.reshape(-1) if rule.by_row else skipped, fill).reshape(
         values.shape
     )

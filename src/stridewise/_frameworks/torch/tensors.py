@@ -1,4 +1,4 @@
-"""PyTorch's tensors as a host.
+"""PyTorch's tensors as a framework.
 
 Memory is borrowed through DLPack, because `tensor.numpy()` leaves a tensor unable to grow for ever
 after, and refuses bfloat16.
@@ -24,7 +24,7 @@ from ..._primitives.primitive import Spec
 from ..._rules.dtypes import FLOAT32, FLOAT64, Array, DType, extended_float
 from ..._rules.layout import row_major
 from ..._rules.shapes import Shape
-from ..host import Allocator, Host, Operands, R
+from ..framework import Allocator, Framework, Operands, R
 from . import private
 from .autograd import ADD_NODE
 from .openmp import PARALLEL_FOR
@@ -110,9 +110,9 @@ class _TorchsThreads:
         native.module.borrow_threads(*self._before)
 
 
-class TorchHost(Host):
+class TorchFramework(Framework):
     name = "torch"
-    framework = True
+    has_autograd = True
     records_in_place = True
     borrow_own = staticmethod(_connected.borrow_tensors)
     tracked = staticmethod(_connected.tracked_tensors)
@@ -283,4 +283,4 @@ class TorchHost(Host):
         target.copy_(result)
 
 
-HOST = TorchHost()
+FRAMEWORK = TorchFramework()

@@ -1,4 +1,4 @@
-#include "statistics/ledger.h"
+#include "statistics/record_table.h"
 
 #include <numeric>
 #include <tuple>
@@ -15,9 +15,9 @@ constexpr Size closing_bytes = 32 << 10;
 const char* bytes_at(const Size* numbers) { return reinterpret_cast<const char*>(numbers); }
 
 template <class T>
-inline bool is_hole(T x) {
+inline bool is_missing(T x) {
   if constexpr (is_complex<T>) {
-    return is_hole(x.real) || is_hole(x.imag);
+    return is_missing(x.real) || is_missing(x.imag);
   } else if constexpr (std::is_integral_v<T>) {
     return x == T(std::numeric_limits<std::int64_t>::min());  // NaT
   } else {
@@ -27,7 +27,7 @@ inline bool is_hole(T x) {
 
 }  // namespace
 
-Ledger::Ledger(const LinePlan& plan, Size most_slots)
+RecordTable::RecordTable(const LinePlan& plan, Size most_slots)
     : plan_(plan), space_((most_slots + spares) * plan.slot_bytes()) {
   const Statistics& call = plan.call;
   auto prepare = [&](std::optional<Reader>& reader, const Array& array, DType to, int operand) {
@@ -47,7 +47,7 @@ Ledger::Ledger(const LinePlan& plan, Size most_slots)
   prepare(start_, call.start, call.dtype, step_of::start);
 }
 
-void Ledger::open(const Offsets& line, Size width, Size first_slot, Size end_slot) {
+void RecordTable::open(const Offsets& line, Size width, Size first_slot, Size end_slot) {
   line_ = line;
   width_ = width;
   first_slot_ = first_slot;
@@ -58,7 +58,7 @@ void Ledger::open(const Offsets& line, Size width, Size first_slot, Size end_slo
   if (start_) enter_start();
 }
 
-void Ledger::enter_start() {
+void RecordTable::enter_start() {
   const Size step = plan_.along.step[step_of::start], most = most_terms / width_;
   const char* start = plan_.call.start.data + line_[step_of::start] + first_slot_ * step;
   for (Size first = 0; first < size_; first += most) {
@@ -72,7 +72,7 @@ void Ledger::enter_start() {
 }
 
 // Lists our entries among slots_ in ours_ and entries_, and returns their number.
-Size Ledger::keep_ours(Size count) {
+Size RecordTable::keep_ours(Size count) {
   const Size first_slot = first_slot_, size = size_;
   Size kept = 0;
   if (plan_.call.take) {
@@ -91,7 +91,7 @@ Size Ledger::keep_ours(Size count) {
   return kept;
 }
 
-void Ledger::enter(Size first, Size end) {
+void RecordTable::enter(Size first, Size end) {
   const Statistics& call = plan_.call;
   const Offsets& step = plan_.along.step;
   const Indices index{call.index.data + line_[step_of::index], step[step_of::index],
@@ -101,7 +101,7 @@ void Ledger::enter(Size first, Size end) {
   const bool sifts = size_ < plan_.slots || call.ignored || (call.take && call.ignored_take);
   // The loops can check a plain index as they go, which spares a pass that only waits for memory.
   const bool as_it_lies =
-      !sifts && !plan_.has_holes() && index.dtype == DType::int64 && index.step == size_of<Size>;
+      !sifts && !plan_.has_missing() && index.dtype == DType::int64 && index.step == size_of<Size>;
   const bool far = is_far(record_count_ * table_.step);
   const Size most_rows = most_terms / width_;
 
@@ -132,7 +132,8 @@ void Ledger::enter(Size first, Size end) {
   }
 }
 
-void Ledger::apply(const Rows& source, const Rows& weights, const Rows& mask, Arrivals arrivals) {
+void RecordTable::apply(const Rows& source, const Rows& weights, const Rows& mask,
+                        Arrivals arrivals) {
   const char* inputs[input_count]{};
   auto read = [&](std::optional<Reader>& terms, std::optional<Reader>& factors) {
     const char* scales = factors ? factors->read(weights) : nullptr;
@@ -147,12 +148,12 @@ void Ledger::apply(const Rows& source, const Rows& weights, const Rows& mask, Ar
     std::tie(inputs[int(Input::wide_terms)], inputs[int(Input::wide_weights)]) =
         read(wide_terms_, wide_weights_);
   }
-  if (plan_.has_holes()) divert_holes(inputs[int(Input::terms)], mask, arrivals);
+  if (plan_.has_missing()) divert_missing(inputs[int(Input::terms)], mask, arrivals);
   plan_.format.update(table_, arrivals, inputs);
 }
 
-// Makes each element an arrival of its own, and sends the holes among them to the spares.
-void Ledger::divert_holes(const char* terms, const Rows& mask, Arrivals& arrivals) {
+// Makes each element an arrival of its own, and sends the missing ones among them to the spares.
+void RecordTable::divert_missing(const char* terms, const Rows& mask, Arrivals& arrivals) {
   const Size* records = reinterpret_cast<const Size*>(arrivals.records);  // our own, and checked
   if (const Size width = width_; width > 1) {
     for (Size k = 0; k < arrivals.count; ++k) {
@@ -166,13 +167,13 @@ void Ledger::divert_holes(const char* terms, const Rows& mask, Arrivals& arrival
   arrivals.records = bytes_at(cells_);
   arrivals.limit = record_count_ + spares;
   if (arrivals.foreseen) arrivals.foreseen = arrivals.count;
-  auto divert = [&](auto is_hole_at) {
+  auto divert = [&](auto is_missing_at) {
     const Size *from = std::exchange(records, cells_), count = arrivals.count;
     const Size spare = record_count_;
     STRIDEWISE_INDEPENDENT
     for (Size k = 0; k < count; ++k) {
       Size record = from[k];
-      cells_[k] = is_hole_at(k) ? spare + (k & (spares - 1)) : record;
+      cells_[k] = is_missing_at(k) ? spare + (k & (spares - 1)) : record;
     }
   };
   if (mask_) {
@@ -180,17 +181,17 @@ void Ledger::divert_holes(const char* terms, const Rows& mask, Arrivals& arrival
   }
   if (!plan_.diverts_terms()) return;
   with_term_type(plan_.call.dtype, [&](auto zero) {
-    divert([=](Size k) { return is_hole(load_lane<decltype(zero)>(terms, k)); });
+    divert([=](Size k) { return is_missing(load_lane<decltype(zero)>(terms, k)); });
   });
 }
 
-void Ledger::merge(const Ledger& later, Size first, Size end) {
+void RecordTable::merge(const RecordTable& later, Size first, Size end) {
   const Size each = plan_.records_a_slot(width_);
   plan_.format.merge(table_.from(first * each), later.table_.from(first * each),
                      (end - first) * each);
 }
 
-void Ledger::close(Size first, Size end) const {
+void RecordTable::close(Size first, Size end) const {
   const Size slot_step = plan_.along.step[step_of::output], each = plan_.records_a_slot(width_);
   const Size most = ceil_div(closing_bytes, each * table_.step);
   for (; first < end; first += most) {

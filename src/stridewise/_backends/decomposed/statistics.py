@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from ..._errors import StridewiseError
-from ..._hosts.torch import private
-from ..._hosts.torch.autograd import widen
-from ..._hosts.torch.tensors import torch_dtype
+from ..._frameworks.torch import private
+from ..._frameworks.torch.autograd import widen
+from ..._frameworks.torch.tensors import torch_dtype
 from ..._primitives.aggregate import Aggregate, is_scatter, may_overflow, may_round_badly
 from ..._primitives.entries import lined_up_weight
 from ..._primitives.primitive import Plan
@@ -30,7 +30,7 @@ from ..._rules.reducers import (
 from ..._rules.shapes import replaced
 from ..sorted_index import SortedIndex
 from .by_group import in_double, skipped_entries
-from .indices import expanded, picked, to_spare
+from .indices import expanded, gathered, to_spare
 
 
 def is_one_scatter(plan: Plan, groups: Any) -> bool:
@@ -59,22 +59,22 @@ class _Slots:
         self.term_dtype: DType = op.term_dtype(plan.operands["src"].dtype)
         self.dtype = torch_dtype(self.term_dtype)
         if take is not None:
-            src = picked(src, op.dim, take, BY_ROW.ignoring(op.ignored_take), src.new_zeros(()))
+            src = gathered(src, op.dim, take, BY_ROW.ignoring(op.ignored_take), src.new_zeros(()))
         self.rows = src
         self.weight = None if weight is None else weight.reshape(lined_up_weight(plan))
         self.skipped = skipped_entries((groups, op.ignored_group), (take, op.ignored_take))
         if self.skipped is not None:
             self.skipped = expanded(self.skipped, op.dim, src.shape)
         if op.skipna:
-            holes = self.terms(self.dtype).isnan()
-            self.skipped = holes if self.skipped is None else holes | self.skipped
+            missing = self.terms(self.dtype).isnan()
+            self.skipped = missing if self.skipped is None else missing | self.skipped
         if self.skipped is None:
             self.index = expanded(groups + (groups == op.size), op.dim, src.shape)
         else:
             self.index = to_spare(expanded(groups, op.dim, src.shape), self.skipped, op.size)
 
     def used(self, values: Tensor) -> Tensor:
-        """A hole may be NaN, which torch's own gradients would spread."""
+        """A missing term may be NaN, which torch's own gradients would spread."""
         return values if self.skipped is None else values.where(~self.skipped, values.new_zeros(()))
 
     def terms(self, dtype: torch.dtype) -> Tensor:

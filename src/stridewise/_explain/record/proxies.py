@@ -1,7 +1,7 @@
 """What instrumented code calls. NumPy has no hooks of its own, and Paddle has none for this.
 
 `x[key]` becomes `array(x)[key]`, and `f(x)` becomes `function(f)(x)`. Each gives its argument back,
-unless that is NumPy's or Paddle's and this thread is recording. Then it gives a stand-in that does
+unless that is NumPy's or Paddle's and this thread is recording. Then it gives a proxy that does
 the same through the recorder.
 """
 
@@ -56,7 +56,7 @@ _paddle_compiles: Callable[[], bool] = bool
 
 
 def hide_from_torchs_compiler(torch: Any) -> None:
-    from ..._hosts.torch.private import never_compile
+    from ..._frameworks.torch.private import never_compile
 
     global _torch_compiles
     _torch_compiles = torch.compiler.is_dynamo_compiling

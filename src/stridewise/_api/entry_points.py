@@ -7,7 +7,13 @@ from types import FunctionType
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from .._errors import StridewiseError
-from .._hosts.torch.untraced import COMPILER, DOORS, is_being_traced, may_be_traced, untraced
+from .._frameworks.torch.untraced import (
+    COMPILER,
+    ENTRY_POINTS,
+    is_being_traced,
+    may_be_traced,
+    untraced,
+)
 from .._listening import claim, listeners
 from .._native.reuse import empty_cache
 from .._primitives.primitive import Primitive
@@ -18,7 +24,7 @@ P = ParamSpec("P")
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def door(name: str, *, watched: bool = True) -> Callable[[F], F]:
+def entry_point(name: str, *, watched: bool = True) -> Callable[[F], F]:
     """A function's errors get this name, and `torch.compile` takes a call of it as a whole.
     A listener sees that call if it is `watched`, and otherwise the calls that it makes."""
 
@@ -44,17 +50,17 @@ def door(name: str, *, watched: bool = True) -> Callable[[F], F]:
                 empty_cache()
                 raise
 
-        DOORS.add(cast(FunctionType, call).__code__)
+        ENTRY_POINTS.add(cast(FunctionType, call).__code__)
         return cast(F, call)
 
     return decorate
 
 
-def entry(primitive: Primitive | None) -> Callable[[F], F]:
-    """Put a function behind a door, and enter it in the table."""
+def public_op(primitive: Primitive | None) -> Callable[[F], F]:
+    """Put a function behind an entry point, and enter it in the table."""
 
     def decorate(function: F) -> F:
-        public = door(function.__name__)(function)
+        public = entry_point(function.__name__)(function)
         OPERATIONS[function.__name__] = Operation(public, primitive)
         return public
 
@@ -62,5 +68,5 @@ def entry(primitive: Primitive | None) -> Callable[[F], F]:
 
 
 def operation(primitive: Primitive) -> Callable[[Callable[Concatenate[Any, P], Any]], Function[P]]:
-    """`entry`, for a function whose result is of its first argument's kind."""
-    return cast(Any, entry(primitive))  # type: ignore[no-any-return]
+    """`public_op`, for a function whose result is of its first argument's kind."""
+    return cast(Any, public_op(primitive))  # type: ignore[no-any-return]

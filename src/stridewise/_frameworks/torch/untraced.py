@@ -1,8 +1,8 @@
 """Keeps `torch.compile` out of our code, where it would turn the NumPy views into tensors.
 
 The compiler meets a function in two ways: it follows a call into it while tracing the caller, or
-it is handed the function's frame as that starts. In the first case a *door* offers it the whole
-call as one node, or breaks the graph. In the second, the compiler passes over it and all below.
+it is handed the function's frame as that starts. In the first case an entry point offers it the
+whole call as one node, or breaks the graph. In the second, it passes over that and all below.
 """
 
 import sys
@@ -15,7 +15,7 @@ R = TypeVar("R")
 # Loading the compiler takes seconds, and until it is loaded nothing can be tracing.
 COMPILER = "torch._dynamo"
 
-DOORS: set[CodeType] = set()
+ENTRY_POINTS: set[CodeType] = set()
 _shield: Any = None
 
 
@@ -25,7 +25,7 @@ def is_being_traced() -> bool:
 
 
 def may_be_traced() -> bool:
-    """Whether a door must go through `untraced`, given that the compiler is loaded."""
+    """Whether an entry point must go through `untraced`, given that the compiler is loaded."""
     return is_being_traced() or _shield is None
 
 
@@ -38,15 +38,15 @@ def untraced(function: Callable[..., R], *args: Any) -> R:
     if COMPILER not in sys.modules or not may_be_traced():
         return function(*args)
     if _shield is None:
-        close_doors()
+        shield_entry_points()
     result: R = _shield(function, *args)
     return result
 
 
-def close_doors() -> None:
+def shield_entry_points() -> None:
     global _shield
     from .private import never_compile
 
     shield = sys.modules["torch"].compiler.disable(_call)
-    shield(never_compile, *DOORS, untraced.__code__)
+    shield(never_compile, *ENTRY_POINTS, untraced.__code__)
     _shield = shield

@@ -19,13 +19,13 @@ from .._primitives.derivative import Derivative
 from .._primitives.primitive import Spec
 from .._rules.dtypes import Array, DType, dtype_named, widened
 from .._rules.shapes import Shape
-from .host import Allocator, Host, Operands
+from .framework import Allocator, Framework, Operands
 from .numpy_algebra import NumpyAlgebra
 
 
-class PaddleHost(Host):
+class PaddleFramework(Framework):
     name = "Paddle"
-    framework = True
+    has_autograd = True
 
     def borrow(self, array: Tensor) -> Array:
         if array.is_sparse() or array.is_selected_rows() or array.is_dist():
@@ -110,7 +110,7 @@ class PaddleHost(Host):
         paddle.assign(result, target)
 
 
-HOST = PaddleHost()
+FRAMEWORK = PaddleFramework()
 
 
 class _Presence:
@@ -161,7 +161,7 @@ class _Branch(paddle.autograd.PyLayer):  # type: ignore[misc]
 
 
 def _wide(tensor: Tensor) -> Array:
-    borrowed = HOST.borrow(tensor)
+    borrowed = FRAMEWORK.borrow(tensor)
     return borrowed.astype(widened(borrowed.dtype), copy=False)
 
 
@@ -190,7 +190,7 @@ class _Node(paddle.autograd.PyLayer):  # type: ignore[misc]
         with np.errstate(all="ignore"):
             gradients = derivative.gradients(NumpyAlgebra, _wide(grad), [*saved, *ctx.constants])
         for name, gradient in zip(derivative.inputs, gradients, strict=True):
-            tensor, borrowed = HOST.allocator(derivative.plan.operands[name])()
+            tensor, borrowed = FRAMEWORK.allocator(derivative.plan.operands[name])()
             borrowed[...] = gradient
             ctx.pending[name] = tensor
         return ctx.pending.pop(derivative.inputs[0]) if len(gradients) == 1 else _token()

@@ -17,9 +17,9 @@ Operands: TypeAlias = tuple[Any, ...]
 R = TypeVar("R")
 
 
-class Host:
+class Framework:
     name: str
-    framework = False  # its arrays can need a gradient, or lie off the CPU
+    has_autograd = False  # its arrays can need a gradient, or lie off the CPU
     lazy = False  # its arrays are graphs that have not been computed
     records_in_place = False  # its autograd can follow a write of ours into an operand
 
