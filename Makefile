@@ -13,14 +13,12 @@ CXX_FILES := $(shell find csrc tests -name '*.cpp' -o -name '*.h')
 SANITIZED = PYTHONPATH=$(CURDIR)/build/asan/site PYTHONMALLOC=malloc \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	LD_PRELOAD="$(shell g++ -print-file-name=libasan.so) $(shell g++ -print-file-name=libstdc++.so)"
-KERNEL_TESTS := tests/kernels tests/ops tests/statistics/test_against_loops.py tests/statistics/test_accuracy.py \
-	tests/trust/test_process.py tests/trust/test_platform.py \
-	tests/trust/test_reuse.py tests/trust/test_fuzz.py
+OP_TESTS := $(wildcard tests/api/test_*.py)
+KERNEL_TESTS := tests/native $(OP_TESTS) tests/api/aggregate/test_against_loops.py tests/api/aggregate/test_accuracy.py
 # All that run with no framework.
-CORE_TESTS := tests/kernels tests/ops tests/statistics tests/tensor tests/trust tests/chunked tests/compat tests/explain \
-	tests/cli/test_demo.py tests/cli/test_explain.py
-TORCH_TESTS := tests/accelerate tests/hosts tests/compat tests/statistics/test_gradients.py tests/test_backends.py \
-	tests/explain tests/tensor
+CORE_TESTS := tests/native tests/api tests/tensor tests/backends/dask tests/compat tests/explain tests/cli
+TORCH_TESTS := tests/accelerate tests/frameworks tests/primitives $(wildcard tests/backends/test_*.py) tests/compat \
+	tests/api/aggregate/test_gradients.py tests/api/aggregate/test_defaults.py tests/explain tests/tensor
 
 .PHONY: demo test install lint sanitize sanitize-short fuzz packages floors torch-versions compilers asan tsan
 
@@ -55,7 +53,7 @@ asan: $(DEV)/.ready
 # Older ThreadSanitizers cannot cope with today's address randomisation, hence setarch.
 tsan:
 	mkdir -p build
-	g++ -std=c++17 -O1 -g -fsanitize=thread -Icsrc tests/trust/pool_stress.cpp csrc/pool.cpp csrc/cpus.cpp csrc/stack.cpp \
+	g++ -std=c++17 -O1 -g -fsanitize=thread -Icsrc tests/native/process/pool_stress.cpp csrc/pool.cpp csrc/cpus.cpp csrc/stack.cpp \
 		-o build/pool_stress
 	setarch -R build/pool_stress
 
@@ -63,10 +61,10 @@ sanitize: asan tsan
 	$(SANITIZED) $(DEV)/pytest -q -n 2 $(KERNEL_TESTS)
 
 sanitize-short: asan tsan
-	$(SANITIZED) $(DEV)/pytest -q -n 2 tests/kernels/test_against_loops.py tests/ops tests/trust/test_fuzz.py
+	$(SANITIZED) $(DEV)/pytest -q -n 2 tests/native/test_against_loops.py $(OP_TESTS) tests/native/process/test_fuzz.py
 
 fuzz: asan
-	FUZZ_SECONDS=$(FUZZ_SECONDS) $(SANITIZED) $(DEV)/pytest -q --capture=sys tests/trust/test_fuzz.py
+	FUZZ_SECONDS=$(FUZZ_SECONDS) $(SANITIZED) $(DEV)/pytest -q --capture=sys tests/native/process/test_fuzz.py
 
 packages: $(DEV)/.ready
 	tools/check_packages.sh $(DEV)/python

@@ -7,7 +7,7 @@ import pytest
 
 import stridewise as sw
 from stridewise._explain.scene.model import Look
-from tests.statistics.loops import NAMES, assert_close, random_call
+from tests.api.aggregate.loops import NAMES, assert_close, random_call
 
 X, WITH_NANS, GROUPS = (
     np.array([1.0, 3.0, 8.0, 5.0]),

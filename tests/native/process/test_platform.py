@@ -11,7 +11,7 @@ import pytest
 from stridewise import _native as native
 from stridewise._native import cgroups, threads
 from tests.machines import BUILDS
-from tests.trust.test_process import PRELUDE, needs_plain_malloc, run
+from tests.native.process.test_process import PRELUDE, needs_plain_malloc, run
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 CPUS = sorted(os.sched_getaffinity(0)) if sys.platform == "linux" else []

@@ -6,9 +6,9 @@ import time
 from hypothesis import settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from tests.trust.fuzz.aliasing import Aliasing
-from tests.trust.fuzz.reuse import Reuse
-from tests.trust.fuzz.statistics import Statistics
+from tests.native.process.fuzz.aliasing import Aliasing
+from tests.native.process.fuzz.reuse import Reuse
+from tests.native.process.fuzz.statistics import Statistics
 
 
 def fuzz(machine, share_of_time, examples):

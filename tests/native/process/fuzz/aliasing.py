@@ -13,12 +13,11 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 
 import stridewise as sw
 from tests import reference
+from tests.api.aggregate.loops import NAMES, OF_FLOATS
 from tests.arrays import REDUCTIONS, assert_same, pick, random_shape, rngs
 from tests.keys import random_key, random_slice, random_table_shape, random_values_shape
 from tests.machines import small_machines
-from tests.padding import to_spare, with_spare, without_spare
-from tests.statistics.loops import NAMES, OF_FLOATS
-from tests.trust.fuzz.operands import (
+from tests.native.process.fuzz.operands import (
     BAD_INDICES,
     GUARD,
     MARGIN,
@@ -28,6 +27,7 @@ from tests.trust.fuzz.operands import (
     native,
     positions,
 )
+from tests.padding import to_spare, with_spare, without_spare
 
 HOSTILE = [*BAD_INDICES, 2**63, 2**64, 10**30]
 AT_REDUCTIONS = {"set": None, "add": "sum", "multiply": "prod", "min": "amin", "max": "amax"}

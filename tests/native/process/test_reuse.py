@@ -15,7 +15,7 @@ import pytest
 import stridewise as sw
 from stridewise import _native as native
 from stridewise._native import cgroups, reuse
-from tests.trust.test_process import needs_plain_malloc, run, sanitized
+from tests.native.process.test_process import needs_plain_malloc, run, sanitized
 
 MB = 1 << 20
 ROWS = np.zeros(5 * 1024, np.int64)  # of 1 KB each

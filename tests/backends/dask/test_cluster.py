@@ -16,7 +16,7 @@ dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "out_of_core.py"
+EXAMPLE = Path(__file__).parents[3] / "examples" / "out_of_core.py"
 
 rng = np.random.default_rng(0)
 VALUES, INDEX = rng.integers(-99, 99, (900, 4)), rng.integers(900, size=(900, 4))

@@ -7,10 +7,10 @@ import pytest
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 import stridewise as sw
+from tests.api.aggregate.loops import NAMES, OF_FLOATS, assert_close, random_call
 from tests.arrays import FLOATS, INTEGERS, MOVABLE, NUMBERS, assert_same, pick, random_values, rngs
 from tests.machines import small_machines
-from tests.statistics.loops import NAMES, OF_FLOATS, assert_close, random_call
-from tests.trust.fuzz.operands import BAD_INDICES, Stray, native
+from tests.native.process.fuzz.operands import BAD_INDICES, Stray, native
 
 NAT = np.iinfo(np.int64).min
 OF_TIMES = {

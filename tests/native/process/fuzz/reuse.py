@@ -17,9 +17,9 @@ import stridewise as sw
 from stridewise import _native as native
 from stridewise._native.reuse import SMALLEST_KEPT
 from tests import reference
+from tests.api.aggregate.loops import NAMES, Call
 from tests.arrays import pick, rngs
 from tests.machines import BUILDS, THREADS, machine
-from tests.statistics.loops import NAMES, Call
 
 MOST_LIVE, SPOILED = 5, 99
 ROWS, ENTRIES, COLUMNS = 8, 6, 2

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import stridewise as sw
+from tests.api.aggregate.loops import NAMES
 from tests.machines import take_the_device_route
-from tests.statistics.loops import NAMES
 
 torch = pytest.importorskip("torch")
 

@@ -20,15 +20,15 @@ from tests.arrays import (
     rngs,
     scrambled,
 )
-from tests.kernels.test_against_loops import (
+from tests.keys import by_numpy
+from tests.machines import small_machines
+from tests.native.test_against_loops import (
     by_element,
     by_row,
     check,
     random_input,
     random_reduction,
 )
-from tests.keys import by_numpy
-from tests.machines import small_machines
 from tests.padding import padded, to_spare, with_spare, without_spare
 
 many = settings(max_examples=200)

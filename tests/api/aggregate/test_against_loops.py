@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import stridewise as sw
+from tests.api.aggregate.loops import OF_FLOATS, assert_close, random_call
 from tests.arrays import NUMBERS, assert_same, pick
 from tests.machines import small_machines, take_the_device_route
-from tests.statistics.loops import OF_FLOATS, assert_close, random_call
 
 
 @pytest.mark.parametrize("seed", range(8))

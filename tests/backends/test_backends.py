@@ -37,10 +37,10 @@ from stridewise._rules.reducers import (
     reducer_named,
 )
 from tests import reference
+from tests.api.aggregate.loops import Call
 from tests.keys import by_numpy
 from tests.machines import take_the_device_route
 from tests.padding import to_spare, with_spare
-from tests.statistics.loops import Call
 
 torch = pytest.importorskip("torch")
 da = pytest.importorskip("dask.array")
