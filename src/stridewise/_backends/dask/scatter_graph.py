@@ -162,9 +162,11 @@ def aggregate(
     # With `take`, a task holds a row for each distinct group and source, not for each entry.
     if take is None or max(size, src.shape[dim]) > longest:
         entries = shortened(entries, longest)
-    if len(entries) > TREE_WIDTH:
+    slots_an_entry = max(1, _ELEMENTS_AN_ENTRY // max(columns.width, 1))
+    # Where a chunk has partials for all groups, adding those up is far quicker than routing them.
+    if len(entries) > TREE_WIDTH and size > slots_an_entry * longest_of(entries):
         owners = shortened(owners, _groups_a_chunk(graph, how, columns))
-    slots_an_entry = max(1, _ELEMENTS_AN_ENTRY // max(columns.width, 1)) if len(owners) == 1 else 0
+    slots_an_entry *= len(owners) == 1
     rows = None
     if take is not None:
         rows = Index(graph, by_entry["take"], Addressing(op.name, plan.bounds[1], BY_ROW))
