@@ -26,8 +26,8 @@ constexpr Size shares_of_shared_cache = 4;
 // an entry. Otherwise clearing them would take longer than the entries do.
 constexpr Size most_counted_slots_per_entry = 4;
 
-// A sort of our own is shared by fewer threads the more slots there are. It holds the others up
-// too long if there are more than this many threads for each that sorts.
+// The more slots there are, the fewer threads can share our own sort. It keeps the idle threads
+// waiting too long if there are more than this many threads for each one that sorts.
 constexpr Size threads_per_sorter = 4;
 
 // Whether an index is sorted, or nearly, is judged from this many pairs of neighbouring values.

@@ -112,7 +112,7 @@ void begin(Table table, Table target, const Size* slots, Size count, Size width,
     if (self) {
       widen_row<T, Acc>(held, target.row(slots[k]), target.column_step, width);
     } else if constexpr (!std::is_same_v<R, Assign<Acc>>) {
-      store(held, R::identity());  // apart, since a loop of zeros becomes a call to memset
+      store(held, R::identity());  // outside the loop, which for zeros would become a memset call
       for (Size j = 1; j < width; ++j) store(held + j * size_of<Acc>, R::identity());
     }
   }

@@ -34,7 +34,8 @@ void check_operands(const Reduction& r) {
   require(!r.arg || r.arg.ndim == ndim, "reduce: arg");
 }
 
-// The axis to treat as a row: the index stands still along it, and it beats dim on memory order.
+// The axis to treat as a row, or -1: the index is constant along it, and in the target or the
+// source its stride is no larger than dim's.
 int row_axis(const Axes& axes, const Offsets& along) {
   for (int operand : {of::target, of::source}) {
     int a = fastest_axis(axes, operand);
@@ -51,7 +52,7 @@ constexpr Size elements_per_line_start = 24;
 bool is_better_apart(const LineStack& stack, const Axis& row) {
   const Reduction& r = stack.reduction;
   if (r.take || r.weight || r.arg || r.offsets || stack.entries >= short_line) return false;
-  // These would have to copy every slot of a strip.
+  // Accumulators and means would have to copy every slot of a strip.
   bool packs = stack.arithmetic.widens || r.reducer == Reducer::mean;
   if (packs && stack.slots >= short_line) return false;
   // A row that is not packed in the target would be copied out and back for its few entries.

@@ -55,12 +55,12 @@ struct LineStack {
     return {line.index, along[of::index], reduction.index.dtype, slots, reduction.ignored};
   }
   EntrySlots entry_slots(const Line& line, Size replacement) const {
-    // The take of an ignored entry is never used, and must be checked all the same.
+    // The take of an ignored entry is never used, but must still be checked.
     return {indices(line).ignoring(reduction.ignored, replacement),
             ignores() ? line.take.ignoring(reduction.ignored_take) : Indices{}};
   }
   bool ignores() const { return reduction.ignored || reduction.ignored_take; }
-  // A whole line as it lies, for a streamable stack.
+  // A whole line, read straight from the operands. The stack must be streamable.
   Stream stream(const Line& line) const {
     bool far = is_far(slots * row_bytes());
     return {indices(line), line.source, line.source_step, entries, line.width, line.weight, far};

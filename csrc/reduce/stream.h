@@ -16,14 +16,15 @@ constexpr Size least_row_bytes_to_prefetch = 16;
 // up to this many elements.
 constexpr Size grid_loops_ahead = 8, most_elements_prefetched = 128;
 
-// Where ignored entries are combined, which for a short row costs less than a branch round it.
+// A dummy row for ignored entries to combine into. For a short row, that costs less than a branch.
 struct Sink {
   static constexpr Size bytes = 3 * cache_line;
   alignas(cache_line) char row[bytes]{};
 };
 
-// Short rows of a packed table, by a packed index, so that every step is a constant. It leaves the
-// last few entries, and returns how many it took. The first `foreseen` can warm a later one's slot.
+// Combines short rows of a packed table by a packed index, so that every step is a constant. It
+// leaves the last few entries, and returns how many it took. Each of the first `foreseen` entries
+// may prefetch a later entry's slot.
 //
 // With an ignored value, every entry that names no slot goes to the sink, and the index is checked
 // apart. If the ignored value does name a slot, its entries go there, and the row is then put back.

@@ -22,8 +22,8 @@ constexpr Size least_strip_bytes = 2 * cache_line, most_lanes = 512;
 // Fewer entries than this are not worth a loop, so the inner loop runs across the lanes instead.
 constexpr Size shortest_inner_loop = 4;
 
-// Packing copies every slot twice, so it is ruled out if a line has more slots than 32 an entry
-// plus 64. For the cache's sake alone, it takes 12 entries, and at most 4 slots an entry plus 64.
+// Packing copies every slot twice, so it is ruled out above 32 * entries + 64 slots a line. Packing
+// only to help the cache needs at least 12 entries, and at most 4 * entries + 64 slots.
 constexpr Size most_slots_per_entry = 32, spare_slots = 64;
 constexpr Size least_entries_to_pack = 12, dense_slots_per_entry = 4;
 

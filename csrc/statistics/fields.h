@@ -21,8 +21,8 @@ struct Held {
 // What a field may know of an entry beside its term.
 struct Arrival {
   Size entry;
-  Size count;  // of the slot's terms with this one, if the field asks for it
-  bool alone;  // in its row, so that no loop round it is to vectorise
+  Size count;  // the slot's terms so far, this one included, if the field asks for it
+  bool alone;  // the term is alone in its row, so there is no loop over columns to vectorise
 };
 
 template <class TermType, class A, class B = Nothing>
@@ -31,7 +31,7 @@ struct Field {
   using State = Held<A, B>;
   static constexpr bool mergeable = false, needs_count = false, reads_terms = true;
   static constexpr bool passes_nan = false;  // a NaN changes nothing, so it need not be diverted
-  static bool keeps_a(Arrival) { return false; }  // which spares storing it
+  static bool keeps_a(Arrival) { return false; }  // if true, `a` is unchanged and is not stored
 };
 
 // For a record that has only its count.
@@ -41,7 +41,7 @@ struct Counting : Field<double, Nothing> {
   static State merge(State held, State) { return held; }
 };
 
-// By Sum or Prod.
+// A running sum or product: R is Sum or Prod.
 template <class T, template <class> class R>
 struct Running : Field<T, T> {
   static constexpr bool mergeable = std::is_integral_v<T>;
@@ -54,7 +54,7 @@ struct SumOfNumbers : Field<T, T> {
   static constexpr bool passes_nan = true;
   static Held<T> add(Held<T> held, T x, Arrival arrival) {
     if (!arrival.alone) return {held.a + (x == x ? x : 0), {}};
-    Vector<T, 16> lanes{x};  // of a number, GCC would make the choice a branch
+    Vector<T, 16> lanes{x};  // on a scalar, GCC would make the choice a branch
     return {held.a + (lanes == lanes ? lanes : 0)[0], {}};
   }
 };
@@ -91,7 +91,7 @@ struct Best : Field<T, T> {
   static Held<T> merge(Held<T> held, Held<T> later) { return add(held, later.a, {0, 0, true}); }
 };
 
-// The same for floats with no count beside them, which keeps the records of many slots small. An
+// Like Best, for floats with no count beside them, which keeps the records of many slots small. An
 // empty slot holds a signalling NaN, and any NaN that arrives is made quiet.
 template <class T, bool Largest, bool MeetsNaN>
 struct BestOrEmpty : Field<T, T> {
@@ -105,7 +105,7 @@ struct BestOrEmpty : Field<T, T> {
     return x != x ? (MeetsNaN ? x + x : held) : wins ? x : held;
   }
   static Held<T> add(Held<T> held, T x, Arrival arrival) {
-    using Lanes = Vector<T, 16>;  // of numbers, GCC would make the choices branches
+    using Lanes = Vector<T, 16>;  // on scalars, GCC would make the choices branches
     if (arrival.alone) return {better<Lanes, Vector<Bits, 16>>(Lanes{held.a}, Lanes{x})[0], {}};
     return {better<T, Bits>(held.a, x), {}};
   }
@@ -177,7 +177,7 @@ struct Deviations : Field<double, double, Moments> {
     double rest = sum - arrival.count * shift;
     return {mean, {rest, std::isinf(squares) ? squares : squares - shift * (sum + rest)}};
   }
-  // About the mean.
+  // The sum of the squared distances from the mean.
   static double squares(State held, Size count) {
     // Finite terms may have squares that overflow. Only an infinite term makes a variance NaN.
     if (std::isinf(held.b.squares) && std::isfinite(held.b.sum)) return held.b.squares;
@@ -187,7 +187,7 @@ struct Deviations : Field<double, double, Moments> {
 };
 
 // The first term, and the Deviations of the distances from it. A double cannot hold every 64-bit
-// integer, but it can their distances wherever those are small enough for that to matter.
+// integer, but it holds their distances exactly whenever those are small enough to matter.
 template <class T>
 struct IntegerDeviations : Field<T, T, Deviations::State> {
   using State = Held<T, Deviations::State>;
@@ -229,7 +229,7 @@ struct Summary : Field<double, double, Overview> {
 };
 
 // e^x = 2^n * e^r with |r| <= ln(2) / 2, and e^r by its Taylor series, so that a loop vectorises.
-// It is only ever added to 1 or more, so it need not follow x all the way down.
+// The result is only ever added to 1 or more, so a very negative x can be clamped.
 inline double small_power(double x) {
   constexpr double rounder = 0x1.8p52, ln2_high = 0x1.62e42feep-1, ln2_low = 0x1.a39ef35793c76p-33;
   x = x < -700 ? -700 : x;

@@ -26,7 +26,7 @@ T quotient(T sum, T weight) {
   }
 }
 
-// From the sum in its own precision, unless there are more than `most` terms.
+// The mean from the sum in its own precision, or from the wide sum for more than `most` terms.
 template <class T>
 T mean_of_either(T sum, Wide<T> wide_sum, Size count, Size most) {
   return count > most ? number_as<T>(mean_of(wide_sum, count)) : mean_of(sum, count);
@@ -38,7 +38,7 @@ class Formula {
   Formula(const Statistics& call, const Output& output, RecordFormat& format)
       : call_(call), output_(output), format_(format) {}
 
-  // The same, from the one field that has them all if it has this one.
+  // Reads the statistic from the combined Summary field, if that field covers it.
   template <class T>
   void add_from_summary() {
     using F = Summary<T>;
@@ -290,7 +290,7 @@ class Formula {
     });
   }
 
-  // Writes value(cell) where there are entries, or else `everywhere`, which needs no count.
+  // Writes value(cell) for the slots that have entries. With `everywhere`, no count is needed.
   template <class Value>
   void write(Value value, bool everywhere = false) {
     if (!everywhere) keep_count();

@@ -5,7 +5,7 @@
 #include "reduce/rows.h"
 #include "statistics/fields.h"
 
-// Before a loop whose turns touch different memory. Clang checks for that as it runs instead.
+// Marks a loop whose iterations touch different memory. Clang checks for that at run time instead.
 #ifdef __clang__
 #define STRIDEWISE_INDEPENDENT
 #else
@@ -31,11 +31,11 @@ struct Records {
 
 // Entries on their way into records, each with `lanes` packed terms.
 struct Arrivals {
-  const char* records;  // packed int64 that have not been checked, as they may be the index itself
-  Size limit;           // of those
+  const char* records;  // record numbers as int64; unchecked, as they may be the index itself
+  Size limit;           // a valid record number is below this
   const Size* entries;  // counted from `first`
   Size first, count;
-  Size foreseen = 0;  // so many of the records may be read, to prefetch those ahead
+  Size foreseen = 0;  // how many record numbers may be read ahead, for prefetching
 };
 
 // Records are prefetched this many entries ahead.
@@ -58,7 +58,7 @@ template <class T>
   if constexpr (std::is_floating_point_v<T>) {
     return reinterpret_cast<const typename Unaligned<T>::type*>(at)[lane];
   } else if constexpr (std::is_same_v<T, Overview>) {
-    at += lane * size_of<T>;  // whole, it would go by way of the stack
+    at += lane * size_of<T>;  // loaded whole, it would go by way of the stack
     return {load<Pair>(at), load<Pair>(at + 16), load<Pair>(at + 32)};
   } else {
     return bytes_of<T> == 0 ? T{} : load<T>(at + lane * size_of<T>);

@@ -12,9 +12,9 @@ namespace stridewise {
 enum class Input {
   nothing,
   terms,          // as the call's dtype makes them
-  wrapped_terms,  // the same, with a product of integers wrapped to that dtype
-  wide_terms,     // straight from the operands, in double precision
-  wide_weights,   // likewise
+  wrapped_terms,  // like terms, with a product of integers wrapped to that dtype
+  wide_terms,     // terms straight from the operands, in double precision
+  wide_weights,   // the weights, in double precision
 };
 constexpr int input_count = int(Input::wide_weights) + 1;
 

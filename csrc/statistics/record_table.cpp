@@ -71,7 +71,7 @@ void RecordTable::enter_start() {
   }
 }
 
-// Lists our entries among slots_ in ours_ and entries_, and returns their number.
+// Lists in ours_ and entries_ the entries whose slots are in this table, and returns their number.
 Size RecordTable::keep_ours(Size count) {
   const Size first_slot = first_slot_, size = size_;
   Size kept = 0;

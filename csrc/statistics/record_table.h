@@ -18,7 +18,7 @@ enum { source, weight, mask, index, start, output };
 struct LinePlan {
   const Statistics& call;
   const RecordFormat& format;
-  Axis along;  // the entries, or for the outputs and the start the slots
+  Axis along;  // steps over the entries, or over the slots for the outputs and the start
   Axis row;    // at its widest
   Size slots;
 
@@ -37,16 +37,16 @@ class RecordTable {
   RecordTable(const LinePlan& plan, Size most_slots);
 
   void open(const Offsets& line, Size width, Size first_slot, Size end_slot);
-  // Takes those of the entries in [first, end) whose slots are ours.
+  // Applies the entries in [first, end) whose slots are in this table.
   void enter(Size first, Size end);
-  // Takes over some slots of a table like ours, whose entries came after ours.
+  // Merges in some slots of a table of the same layout, whose entries came after this table's.
   void merge(const RecordTable& later, Size first, Size end);
   // Writes the outputs for some of our slots.
   void close(Size first, Size end) const;
 
  private:
   static constexpr Size batch = most_terms;
-  // Missing terms go to records past the last. With several, none waits for another.
+  // Missing terms go to spare records past the last. With several, their updates can overlap.
   static constexpr Size spares = 8;
 
   void enter_start();

@@ -63,9 +63,9 @@ Axis take_row(Axes& across, const Axis& along) {
   return across.take(-1);
 }
 
-// Among how many owners a line's slots are divided. Each sifts its own entries from the rest, which
-// pays only if an entry is much work. Wide rows are divided further, until all threads' records fit
-// the shared cache.
+// How many threads divide a line's slots among them. Each sifts its own entries from the rest,
+// which pays only if an entry is much work. Wide rows are divided further, until all threads'
+// records fit the shared cache.
 Size owners_of_a_line(const RecordFormat& format, Size width, Size table_bytes, int threads,
                       Size lines) {
   const Size to_fill_threads = ceil_div(threads, lines);

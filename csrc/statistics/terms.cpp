@@ -10,7 +10,7 @@ namespace {
 template <class T>
 constexpr int kind_of = is_complex<T> ? 2 : !std::is_integral_v<T>;
 
-// Rows that are neither sifted nor taken are numbered from the one shared list.
+// Whether the rows are consecutive. Such rows take their numbers from the shared `consecutive`.
 bool is_in_order(const Rows& rows) {
   return rows.numbers >= consecutive.data() && rows.numbers < consecutive.data() + most_consecutive;
 }

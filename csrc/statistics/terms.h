@@ -41,9 +41,9 @@ class Reader {
 
   // Each result is valid until the next call.
   const char* read(const Rows& rows);
-  // The same, with each element multiplied by one of these terms.
+  // Like read, with each element multiplied by its factor.
   const char* read_times(const Rows& rows, const char* factors);
-  // Terms are 64 bits wide. This gives a copy of some, wrapped to the integer dtype itself.
+  // Integer terms are 64 bits wide. This gives a copy of them, wrapped to the dtype's own width.
   const char* wrapped(const char* terms, Size count);
 
  private:

@@ -1,4 +1,5 @@
-"""One call's path: describe the operands once, find the cached plan, execute it, record it."""
+"""Runs one call: reads the operands, chooses a backend, finds or makes the cached plan, executes
+it, and records it for autograd."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,11 +23,11 @@ from ._rules.reducers import MAX, MIN, SUM
 
 
 def run(primitive: Primitive, operands: Operands, out: Any = None) -> Any:
-    """The result, of the first operand's kind, or a tuple of it and an integer array."""
+    """Run a primitive. Returns its result, or a tuple if it has several."""
     framework = FRAMEWORKS[type(operands[0])]
     backend: Backend = CPU
     target: Any = None
-    # Nearly every call has only plain arrays of one kind, and those need no closer look.
+    # Fast path: nearly every call has only plain CPU arrays of one framework.
     arrays = own = framework.borrow_own(operands) if out is None else None
     if arrays is None:
         check_labels(primitive, operands)
@@ -60,7 +61,7 @@ def run(primitive: Primitive, operands: Operands, out: Any = None) -> Any:
     if not tracked:
         if out is target:
             results = program.execute(arrays, target)
-        else:  # the target is a view of it
+        else:  # `target` is a NumPy view of `out`
             results = (out, *_write(program, arrays, out, target)[1:])
         return results[0] if len(results) == 1 else results
 
@@ -75,7 +76,7 @@ def run(primitive: Primitive, operands: Operands, out: Any = None) -> Any:
 
 
 def check_labels(primitive: Primitive, operands: Operands) -> None:
-    """Refuse what pandas' and xarray's labels, or a categorical's order, would make wrong."""
+    """Refuse pandas or xarray operands whose labels disagree, and a max or min of a categorical."""
     given = {name: x for name, x in zip(primitive.roles, operands, strict=True) if x is not None}
     if sum(map(is_labelled, operands)) > 1:
         axes = primitive.axes({name: getattr(x, "ndim", 1) for name, x in given.items()})
@@ -95,7 +96,7 @@ def check_labels(primitive: Primitive, operands: Operands) -> None:
 def _choose(
     primitive: Primitive, framework: Framework, operands: Operands, out: Any
 ) -> tuple[Framework, Backend]:
-    """The kind of the result, and who computes it."""
+    """The framework that the result belongs to, and the backend that computes it."""
     named = dict(zip(primitive.roles, operands, strict=True), out=out)
     owners = {name: FRAMEWORKS[type(operand)] for name, operand in named.items()}
     framework = next((owner for owner in owners.values() if owner.lazy), framework)
@@ -117,7 +118,7 @@ def _choose(
                 f"{primitive.name_of(name)} needs a gradient, which a {framework.name} result "
                 f"would drop; detach it, or make the first argument {owner.name} too"
             )
-    # Each of these imports its library, so it waits until that has been seen.
+    # These backends import Dask or torch, so each is loaded only when a call needs it.
     if framework.lazy:
         return framework, import_module("._backends.dask.lazy_forms", __package__).DASK
     if registered:
@@ -151,7 +152,7 @@ def _write(program: Program, arrays: Sequence[Any], out: Any, borrowed: Array) -
     try:
         results = program.execute(arrays, borrowed)
         wrote(out, borrowed)
-    except (StridewiseError, MemoryError):  # which change nothing
+    except (StridewiseError, MemoryError):  # these leave `out` unchanged
         raise
     except BaseException:  # Ctrl-C may come at any point, and torch must still hear of a write
         wrote(out, borrowed)
@@ -166,7 +167,7 @@ def _derivative(program: Program, tracked: tuple[bool, ...]) -> Derivative:
 def _fit_to_keep(
     derivative: Derivative, framework: Framework, operands: Operands, arrays: Sequence[Any]
 ) -> Operands:
-    """The operands, with those that the gradient reads in the form in which it reads them."""
+    """The operands, with those that the backward pass needs converted to a form it can keep."""
     kept = dict(zip(derivative.primitive.roles, operands, strict=True))
     for name, array in zip(derivative.primitive.roles, arrays, strict=True):
         if name in derivative.constants:
@@ -204,8 +205,8 @@ def _record_in_place(
 
 
 def _owned_by(framework: Framework, array: Array) -> Any:
-    """A copy of the framework's kind, since a framework cannot watch other arrays for changes."""
-    # Neither framework computes with every unsigned dtype.
+    """Copy a NumPy array to a tensor, since autograd detects changes only in its own tensors."""
+    # Neither torch nor Paddle computes with every unsigned dtype.
     dtype = INT64 if np.issubdtype(array.dtype, np.integer) else native_dtype(array.dtype)
     if array.dtype.kind == "u" and array.max(initial=0) > np.iinfo(INT64).max:
         dtype = FLOAT64  # no valid index is so large, and other integers are read as floats

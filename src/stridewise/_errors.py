@@ -20,7 +20,8 @@ class StridewiseError(RuntimeError):
         super().__init__(*args)
         # What is wrong: a sentence, or a record such as `OutOfRange` that prints as one.
         self.problem: Any = args[0] if args else ""
-        # The function that the user called. It is None until the error passes through that.
+        # The name of the function that the user called, or None until the error reaches that
+        # function.
         self.op = op
         if op is not None or isinstance(self.problem, OutOfRange | ImpossibleView):
             self.restate(op)

@@ -11,7 +11,7 @@ from ._errors import StridewiseError
 P = ParamSpec("P")
 R = TypeVar("R")
 
-# Stands in for the call: it must run `function(*args, **kwargs)` and return the result.
+# Replaces the call: it must run `function(*args, **kwargs)` and return the result.
 Listener = Callable[[Callable[..., Any], tuple[Any, ...], dict[str, Any]], Any]
 
 # By thread id. Empty unless someone is recording, so that one truth test is the whole cost.

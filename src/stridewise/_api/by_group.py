@@ -140,7 +140,7 @@ def aggregate(
     mask = None
     if skipna := as_flag("skipna", skipna):
         src, mask, groups, take, weight, ignored = unmasked(src, groups, take, weight, ignored)
-    elif reducers == [COUNT] and is_dataframe(src):  # what is missing counts, whatever the dtype
+    elif reducers == [COUNT] and is_dataframe(src):  # missing values count too, in any dtype
         src = np.ma.getdata(with_mask(src))
     # A list takes the dtype of `out`, if the result has that of `src`.
     is_fitted = isinstance(src, LITERALS) and out is not None and reducers[0].dtype is None

@@ -90,7 +90,7 @@ def in_graph(key: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         with listening(None):
             result = run_guarded(key, call.args, call.kwargs)
     except Exception as error:
-        # The compiler answers this class by making the call outside the graph, where a mistake
+        # On NotImplementedError the compiler makes the call outside the graph, where a mistake
         # raises its own error, and a size that depends on the data is no obstacle.
         raise NotImplementedError(str(error)) from error
     private.allow_unreturned_sizes()

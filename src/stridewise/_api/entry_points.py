@@ -1,4 +1,4 @@
-"""The wrapper that makes a function an entry point of the library."""
+"""The wrapper around each public function, which handles error names, `explain` and compiling."""
 
 import sys
 from collections.abc import Callable
@@ -25,8 +25,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def entry_point(name: str, *, watched: bool = True) -> Callable[[F], F]:
-    """A function's errors get this name, and `torch.compile` takes a call of it as a whole.
-    A listener sees that call if it is `watched`, and otherwise the calls that it makes."""
+    """Wrap a function so that its errors start with `name` and `torch.compile` captures it whole.
+    If `watched`, `explain` sees the call itself; otherwise it sees the calls made inside."""
 
     def decorate(function: F) -> F:
         key = f"{function.__module__}.{function.__qualname__}"
@@ -36,7 +36,7 @@ def entry_point(name: str, *, watched: bool = True) -> Callable[[F], F]:
         def call(*args: Any, **kwargs: Any) -> Any:
             if listeners or (COMPILER in sys.modules and may_be_traced()):
                 if COMPILER in sys.modules and is_being_traced():
-                    # The compiler really runs an import, which is how it comes to know our ops.
+                    # The compiler runs imports while it traces, and this one registers our ops.
                     from .capture import captured
 
                     return captured(key, args, kwargs)
@@ -57,7 +57,7 @@ def entry_point(name: str, *, watched: bool = True) -> Callable[[F], F]:
 
 
 def public_op(primitive: Primitive | None) -> Callable[[F], F]:
-    """Put a function behind an entry point, and enter it in the table."""
+    """Wrap a function with `entry_point`, and list it in `OPERATIONS`."""
 
     def decorate(function: F) -> F:
         public = entry_point(function.__name__)(function)
@@ -68,5 +68,5 @@ def public_op(primitive: Primitive | None) -> Callable[[F], F]:
 
 
 def operation(primitive: Primitive) -> Callable[[Callable[Concatenate[Any, P], Any]], Function[P]]:
-    """`public_op`, for a function whose result is of its first argument's kind."""
+    """`public_op`, typed as returning the same kind of array as the first argument."""
     return cast(Any, public_op(primitive))  # type: ignore[no-any-return]

@@ -22,7 +22,8 @@ from .._rules.pickling import fields_of, state_of
 from .._rules.shapes import check_vector, distinct, is_empty
 from .types import ArrayLike
 
-# It adds "ignore_index", and is written only when needed, so that older releases open the rest.
+# This pickle format adds "ignore_index". It is written only when needed, so that older releases can
+# open the other pickles.
 _PADDED_FORMAT = 2
 
 
@@ -46,7 +47,7 @@ def counted(name: str, groups: Any, size: Any, ignored: int | None = None) -> tu
             f"as in size=int({name}.max().compute()) + 1"
         )
     if framework.is_opaque(groups):
-        # The plan refuses what is not an index, so here that need only give some number.
+        # The plan refuses a tensor that is not an index, so any count will do for one here.
         values = groups.long()
         values = values if ignored is None else values.masked_fill(values == ignored, -1)
         count = 0 if is_empty(values.shape) else (values.max() + 1).clamp(min=0).item()
@@ -72,7 +73,7 @@ def with_cause_named(error: MemoryError, name: str, size: Any, count: int) -> Me
 
 
 def _largest(values: Array, ignored: int | None) -> int:
-    """Of the values that are not ignored, or -1 if there are none. A bad one counts as 0."""
+    """The largest value that is not ignored, or -1 if there is none. A negative one counts as 0."""
     largest = int(values.max()) if values.size else -1
     if values.size and largest == ignored:
         return _largest(values[values != ignored], None)
@@ -224,7 +225,7 @@ class TracedIndex:
 
 
 def flattened(groups: Groups) -> tuple[list[Any], list[Any]]:
-    """Its index, as a tensor over the same memory, and its options."""
+    """A `Groups` taken apart: its index as a tensor over the same memory, and its options."""
     import torch
 
     data: Any = groups._sorted
@@ -251,7 +252,7 @@ def unwrapped(index: Any, ignored: int | None) -> tuple[Any, int | None]:
     data = index._sorted
     if ignored is None or ignored == data.ignored or not 0 <= ignored < data.size:
         return data if isinstance(data, SortedIndex) else data.index, data.ignored
-    # The call leaves out one of the groups, which the sort has not.
+    # The call ignores a group that the sort includes, so the sort cannot be used.
     if data.ignored is None:
         return data.index, ignored
     return data.index + (data.index == data.ignored) * (ignored - data.index), ignored

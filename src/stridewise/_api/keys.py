@@ -49,7 +49,7 @@ def _read_array(item: Any, ignoring: bool) -> Positions | Mask | bool | int:
 
 
 def read_in_memory(array: Array, given: Any = None) -> Positions | Mask | bool | int:
-    """An array in a key, which was made of what the user has `given`."""
+    """Read a NumPy array in a key. `given` is what the user wrote, for the error message."""
     if array.dtype.kind not in "biu":
         found = described_index(array if given is None else given, array)
         raise KeyTypeError(f"an index must hold integers or bools, not {found}")

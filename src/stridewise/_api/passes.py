@@ -49,7 +49,7 @@ def default_float(framework: Framework) -> DType:
 
 
 def asked_dtype(dtype: Any, out: Any, reducer: Reducer) -> DType | None:
-    """As in NumPy, that of `out` stands for `dtype`."""
+    """The dtype that the user asked for: `dtype`, or else, as in NumPy, that of `out`."""
     if dtype is not None:
         return native_dtype(dtype_named(dtype))
     return None if out is None or reducer.dtype is not None else native_dtype(dtype_of(out))
@@ -67,7 +67,7 @@ def dtype_options(reducer: Reducer, src: Any, asked: DType | None) -> tuple[DTyp
 
 
 def fills_by_reducer(fill: Any, reducers: Sequence[Reducer], several: bool) -> list[Any]:
-    """None stands for the reducer's own value."""
+    """The fill for each reducer, or None for the reducer's default."""
     if isinstance(fill, Mapping):
         named = {reducer_named(name, STATISTICS): value for name, value in fill.items()}
         if unused := [reducer.name for reducer in named if reducer not in reducers]:
@@ -84,7 +84,7 @@ def fills_by_reducer(fill: Any, reducers: Sequence[Reducer], several: bool) -> l
 def run_one(
     op: Aggregate, reducer: Reducer, terms: Terms, fill: Any, asked: DType | None, out: Any = None
 ) -> Any:
-    """`op` has all of the call's options but those that depend on the reducer."""
+    """Run one reducer. `op` has all of the call's options but those that depend on the reducer."""
     dtype, strict = dtype_options(reducer, terms.src, asked)
     op, operands = (
         op.along(op.dim, reducer=reducer, dtype=dtype, strict=strict),

@@ -38,7 +38,7 @@ class _PaddleDType(Protocol):
 AnyArray: TypeAlias = Array | _HasGradients | _HasStorage | _IsLazy
 SameKind = TypeVar("SameKind", bound=AnyArray)
 Scalar: TypeAlias = complex | str | bytes | date | timedelta | np.generic
-# Those, and all that NumPy can read: scalars, nested lists, buffers and objects with `__array__`.
+# Also all that NumPy can read: scalars, nested lists, buffers and objects with `__array__`.
 ArrayLike: TypeAlias = AnyArray | Scalar | npt.ArrayLike | Sequence[object]
 DTypeLike: TypeAlias = npt.DTypeLike | _TorchDType | _PaddleDType
 # One of the sizes or dims that a function takes one by one, or all of them together.

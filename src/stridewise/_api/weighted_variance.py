@@ -109,7 +109,7 @@ def _variance(plan: Plan, xp: Framework, groups: Any, take: Any, values: list[An
         return gathered(ones, index, ignored) > 0
 
     rows, dtype = gathered(src, take, op.ignored_take), plan.operands["src"].dtype
-    if dtype.kind in "iu" and dtype.itemsize == 8:  # which a float cannot hold
+    if dtype.kind in "iu" and dtype.itemsize == 8:  # a float cannot hold these exactly
         first = op.along(dim, reducer=FIRST, dtype=None)
         pivots = per_entry(run(first, (src, groups, take, None, 0, mask)))
         rows = differences(rows, pivots, lambda x: xp.astype(xp.astype(x, INT64), wide))

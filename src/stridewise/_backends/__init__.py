@@ -1,1 +1,1 @@
-"""Who computes. A backend executes plans, and checks only the values of indices, and overlap."""
+"""The backends, which execute plans. They check only index values and overlapping memory."""

@@ -1,4 +1,4 @@
-"""What all backends share: reading a call's operands, and the cache of plans that are ready."""
+"""The base class of the backends, which reads a call's operands and caches prepared plans."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -17,11 +17,11 @@ from .._rules.literals import LITERALS, as_array, as_index, fit
 from .._rules.shapes import check_size
 from .sorted_index import SortedIndex
 
-# A loop meets the same few shapes again and again. With more than this, the cache starts afresh.
+# A loop repeats a few shapes, so the cache is simply cleared when it reaches this size.
 MOST_PROGRAMS = 1024
 
-# Takes the operands as `read` gives them, and the array to write the result to or None.
-# Gives the results, of the caller's kind, with that array itself as the first if there is one.
+# Takes the operands as `read` returns them, and the array to write to or None. Returns the results
+# in the caller's framework; if an array was given, it is the first of them.
 Execute: TypeAlias = Callable[[Sequence[Any], Any], tuple[Any, ...]]
 
 signature = native.module.signature
@@ -29,11 +29,11 @@ signature = native.module.signature
 
 @dataclass(slots=True)
 class Program:
-    """A plan that one backend has made ready for one kind of array."""
+    """A plan that one backend has prepared for one framework's arrays."""
 
     plan: Plan
     execute: Execute
-    alive: tuple[object, ...]  # what its key names by address, and so must not be freed
+    alive: tuple[object, ...]  # the cache key holds their addresses, so they must not be freed
     derivatives: dict[tuple[bool, ...], Derivative] = field(default_factory=dict)
 
 
@@ -42,26 +42,26 @@ class Backend:
         self.programs: dict[bytes, Program] = {}
 
     def adopt(self, name: str, array: Any, first: Any) -> Any:
-        """An array of any kind as this backend takes it. `first` is the call's first operand."""
+        """Convert an array to the form this backend computes on. `first` is the first operand."""
         raise NotImplementedError
 
     def adopt_target(self, out: Any) -> Any:
-        """The same for `out=`, if it can be written to."""
+        """Like `adopt`, for `out=`. Raises if `out` cannot be written to."""
         raise NotImplementedError
 
     def check_updatable(self, primitive: Primitive, first: Any) -> None:
-        """Refuse to serve an in-place op."""
+        """Raise if this backend cannot update `first` in place."""
 
     def dtype_of(self, array: Any) -> DType:
         dtype: DType = array.dtype
         return dtype
 
     def prepare(self, plan: Plan, framework: Framework, target: Spec | None) -> Execute:
-        """Decide all that can be decided before the data is seen."""
+        """Build the function that executes a plan, making every choice that needs no data."""
         raise NotImplementedError
 
     def read(self, primitive: Primitive, operands: Operands, target: Any = None) -> list[Any]:
-        """Each operand adopted, once any list or scalar has become an array."""
+        """`adopt` each operand, after converting any list or scalar to an array."""
         arrays: list[Any] = []
         for (operand, role), value in zip(primitive.roles.items(), operands, strict=True):
             name = primitive.name_of(operand)
@@ -85,13 +85,13 @@ class Backend:
         return arrays
 
     def is_recorded_by(self, framework: Framework) -> bool:
-        """Whether a call must now be `unrecorded`."""
+        """Whether the framework traces this backend's ops, so calls go through `unrecorded`."""
         return False
 
     def unrecorded(
         self, primitive: Primitive, framework: Framework, arrays: Sequence[Any], target: Any
     ) -> Any:
-        """A whole call in the framework's own ops, for it to trace and differentiate by itself."""
+        """Run a call as framework ops, adding no autograd node: the framework does that itself."""
         raise NotImplementedError
 
     def add_program(
@@ -102,7 +102,7 @@ class Backend:
         arrays: Sequence[Any],
         target: Any,
     ) -> Program:
-        """For a `signature` that is not among the `programs`."""
+        """Plan and prepare a call, and cache the program under `key`, the call's `signature`."""
         plan, out = self.plan(primitive, arrays, target)
         for result in plan.results:
             check_size(result.shape, result.dtype.itemsize)

@@ -64,7 +64,7 @@ class SortedIndex:
     _weights: _SortedWeights = field(default_factory=_SortedWeights)
 
     size: int = field(init=False)  # the number of groups
-    # For a tensor to share, and never to write to. Torch has no read-only tensors.
+    # A view of `index` for a tensor to share, as torch has no read-only tensors. Never write to it.
     writable_index: Array = field(init=False)
 
     dtype = INT64
@@ -92,8 +92,8 @@ class SortedIndex:
 
     @cached_property
     def large_groups(self) -> tuple[Array, Array, Array]:
-        """Those that are too large for a single-precision sum; their entries; and for each of those
-        entries, its group's place among them."""
+        """The groups that are too large for a single-precision sum; their entries; and for each of
+        those entries, its group's place among them."""
         counts = np.diff(self.offsets)
         large = np.flatnonzero(counts > MOST_IN_SINGLE_PRECISION)
         runs = [self.order[self.offsets[group] : self.offsets[group + 1]] for group in large]
@@ -102,7 +102,8 @@ class SortedIndex:
 
     @cached_property
     def narrowed(self) -> Array:
-        """For comparing with. Nothing may be ignored, and the size must fit int32."""
+        """A narrow copy of the index, for comparisons. No entry may be ignored, and the number of
+        groups must fit int32."""
         return self.index.astype(np.uint16 if self.size <= 2**16 else np.int32)
 
     def leaves_out_all_that(self, take: "SortedIndex") -> bool:

@@ -18,7 +18,8 @@ NEEDS = {
     "steps": ["torch"],
     "models": ["torch", "torch_geometric"],
 }
-# Huge pages for all, from one heap that is never given back. Both are read when a process starts.
+# Give every library huge pages, from one heap that is never given back. Both variables are read
+# only when a process starts.
 LEVELLED = {
     "GLIBC_TUNABLES": (
         "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0"
@@ -29,7 +30,7 @@ LEVELLED = {
 
 
 def _output_file(text: str) -> Path:
-    """Checked at once, rather than after minutes of timing."""
+    """Check the path now, rather than after minutes of timing."""
     path = Path(text)
     if path.is_dir() or not os.access(path.parent, os.W_OK):
         raise argparse.ArgumentTypeError(f"cannot write to {text!r}")

@@ -70,7 +70,7 @@ def _timed(work: Callable[[], Array]) -> tuple[Array, float]:
 
 
 def _races() -> Iterator[Race]:
-    """One at a time, so that only one's arrays are in memory."""
+    """Yields the races one at a time, so that only one race's arrays are in memory."""
     for make in (_index_add, _gather, _transposed_copy):
         yield make(np.random.default_rng(0))
 

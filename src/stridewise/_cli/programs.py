@@ -68,7 +68,7 @@ def _run(code: CodeType, argv: list[str], folder: str, names: dict[str, Any]) ->
 
 
 def print_traceback(error: BaseException) -> None:
-    """Without the frames that ran the script and those that recorded it."""
+    """Print a traceback without our own frames, which ran and recorded the script."""
     kept = []
     entry = error.__traceback__
     while entry is not None:

@@ -49,7 +49,7 @@ class NumpyFramework(Framework):
         if isinstance(array, np.ndarray):
             return
         kind, pandas = type(array).__name__, sys.modules.get("pandas")
-        # It lends NumPy its memory as writable, but keeps a hash table of what that held.
+        # A pandas Index lends its memory as writable, but a write would leave its hash table stale.
         if isinstance(array, getattr(pandas, "Index", ())):
             raise StorageError(
                 f"cannot write into a pandas {kind}, which is immutable; pass its "

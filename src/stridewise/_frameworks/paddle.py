@@ -49,7 +49,7 @@ class PaddleFramework(Framework):
         return allocate
 
     def wrote(self, array: Tensor, borrowed: Array) -> None:
-        # Or a backward pass that saved this tensor would be silently wrong.
+        # Without this, a backward pass that saved this tensor would be silently wrong.
         array._bump_inplace_version()
 
     def tracked(self, operands: Operands) -> tuple[bool, ...]:
@@ -114,7 +114,7 @@ FRAMEWORK = PaddleFramework()
 
 
 class _Presence:
-    """Only a layer's context holds this, so it shows whether Paddle has freed that."""
+    """Only a layer's context holds this object, so it dies when Paddle frees the context."""
 
 
 def _refuse_if_freed(context: weakref.ref[_Presence], grad: Tensor) -> None:

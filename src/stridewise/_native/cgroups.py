@@ -9,7 +9,7 @@ MEMBERSHIP, ROOT = "/proc/self/cgroup", "/sys/fs/cgroup"
 
 
 def _read(path: object) -> str:
-    """Nothing, where the system has no such file."""
+    """The file's text, or "" if it cannot be read."""
     with suppress(OSError), open(str(path), encoding="utf-8", errors="surrogateescape") as file:
         return file.read()
     return ""
@@ -31,7 +31,7 @@ def _numbers(controller: str, *names: str) -> Iterator[list[int]]:
 
 
 def memory_limits() -> list[int]:
-    """In bytes."""
+    """Each limit on the process's memory, in bytes."""
     found = _numbers("memory", "memory.max", "memory.limit_in_bytes")
     return [limit for limit, *_ in found]
 

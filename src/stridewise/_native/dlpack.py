@@ -18,7 +18,7 @@ _EXTENDED = {(4, 16): "bfloat16"} | {(code, 8): f"float8_{n}" for code, n in enu
 
 
 class _DTypes(dict[int, DType]):
-    """By `256 * code + bits`. It fills as dtypes are met, so that ml_dtypes loads only then."""
+    """Dtypes by `256 * code + bits`. It fills on demand, so that ml_dtypes loads only if needed."""
 
     def __missing__(self, key: int) -> DType:
         code, bits = divmod(key, 256)
@@ -69,7 +69,7 @@ def _exported(producer: Any) -> Any:
 
 
 def _shows_as_read_only(producer: Any) -> bool:
-    """An unversioned capsule cannot say so, but `__array__` can, as JAX's does."""
+    """An unversioned capsule has no read-only flag, but `__array__` can give one, as in JAX."""
     if hasattr(producer, "__array__"):
         with suppress(Exception):  # it need not work, since the memory is shared already
             return not np.asarray(producer).flags.writeable

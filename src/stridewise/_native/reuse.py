@@ -57,7 +57,7 @@ def keeping_nothing() -> Iterator[None]:
 
 
 def retrying(allocate: Callable[[], T]) -> T:
-    """If there is no memory, once more after all that is idle has been given back."""
+    """Call `allocate`. If memory runs out, free all idle memory and try once more."""
     try:
         return allocate()
     except MemoryError:

@@ -59,7 +59,7 @@ def _default_count() -> int:
                 f"STRIDEWISE_NUM_THREADS must be a whole number above 0, not {setting!r}"
             )
         return int(setting)
-    # OpenMP allows a list, with one count for each level of nesting. A bad one is for it to report.
+    # OpenMP allows a list, with a count for each level of nesting. It reports a bad value itself.
     first = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     if first.isdecimal() and int(first) > 0:
         return int(first)

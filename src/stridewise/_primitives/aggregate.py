@@ -51,14 +51,14 @@ from .primitive import Bounds, Names, Plan, Primitive, Role, Spec, Values
 
 @dataclass(frozen=True, eq=False)
 class Aggregate(Primitive):
-    """With no `fill`, an empty group gets each reducer's own value. It has a gradient only without
-    `others`. The public function's defaults are in `_api/passes.py`."""
+    """With no `fill`, an empty group gets the reducer's `empty_value`. There is a gradient only if
+    `others` is empty. The public function's defaults are in `_api/passes.py`."""
 
     reducer: Reducer = SUM
-    others: tuple[Reducer, ...] = ()  # each gives one more result
+    others: tuple[Reducer, ...] = ()  # further reducers, each of which adds a result
     size: int = 0  # the number of groups
     return_arg: bool = False  # also give each element's winning, first or last entry, or -1
-    narrow_arg: bool = False  # as int32 if that can hold it
+    narrow_arg: bool = False  # give those entry numbers as int32 if they fit
     # An entry takes no part if its group, or its take, has this value.
     ignored_group: int | None = None
     ignored_take: int | None = None
@@ -66,7 +66,7 @@ class Aggregate(Primitive):
     skipna: bool = False
     correction: float = 1.0
     default_float: DType = FLOAT64  # what integers give where floats are needed
-    # A sum of floats is accurate however long it is, and one of integers raises if it does not fit.
+    # Keep a float sum accurate at any length, and raise if an integer sum or product overflows.
     strict: bool = False
 
     roles: ClassVar = {
@@ -85,7 +85,7 @@ class Aggregate(Primitive):
 
     @property
     def is_like_scatter(self) -> bool:
-        """Whether it has one reducer that a scatter has too, and leaves no term out."""
+        """Whether there is a single reducer, which a scatter also has, and no term is skipped."""
         return self.reducer in (*REDUCERS, TOTAL) and not self.others and not self.skipna
 
     def term_dtype(self, src: DType) -> DType:
@@ -112,10 +112,10 @@ class Aggregate(Primitive):
         if operand != "fill":
             return fit(operand, literal, self.term_dtype(like))
         dtypes = self._filled_dtypes(like)
-        if not dtypes:  # a count has no use for it
+        if not dtypes:  # only a count was asked for, which takes no fill
             return np.zeros(np.shape(literal), INT64)
         lowest = next(x for x in dtypes if all(converts(x, other) for other in dtypes))
-        if type(literal) is int and literal == 0:  # which suits every dtype
+        if type(literal) is int and literal == 0:  # 0 is a valid fill for every dtype
             check_movable(lowest)
             return np.zeros((), native_dtype(lowest))
         return fit(operand, literal, lowest)
@@ -253,7 +253,7 @@ def _check_converts(name: str, dtype: DType, target: DType) -> None:
 
 
 def is_scatter(plan: Plan) -> bool:
-    """Whether a scatter's kernel could run the call: it converts no operand, and masks none."""
+    """Whether a scatter's kernel could run the call, which then needs no conversion or mask."""
     dtype = plan.results[0].dtype
     values = (spec for name, spec in plan.operands.items() if name in ("src", "weight", "fill"))
     return (

@@ -71,7 +71,7 @@ def _by_row(xp: Algebra, plan: Plan, grad: Value, saved: Values, wanted: Names) 
 
 
 class _Entries:
-    """The ways between an aggregate's result and its operands."""
+    """The gathers and sums that move values between an aggregate's result and its operands."""
 
     def __init__(self, xp: Algebra, plan: Plan, groups: Value, take: Value) -> None:
         self.xp, self.plan, self.groups, self.take = xp, plan, groups, take
@@ -138,14 +138,14 @@ class _Entries:
         return self.xp.run(row_dot, (table, self.groups, src, self.rows))
 
     def used_src(self, src: Value) -> Value:
-        """With 1 in the rows that no entry reads. They may hold anything, NaN included."""
+        """`src` with 1 in the rows that no entry reads, which may hold anything, NaN included."""
         if self.take is None and self.ignored_group is None:
             return src
         readers = self.to_src(self.xp.full((self.size,), 1, self.xp.int64), dim=0)
         return self.xp.where(self.lying(readers > 0), src, 1)
 
     def used_weight(self, weight: Value) -> Value:
-        """With 1 for the ignored entries."""
+        """`weight` with 1 for the ignored entries."""
         for index, size, ignored in [
             (self.groups, self.size, self.ignored_group),
             (self.take, self.src_rows, self.ignored_take),

@@ -37,7 +37,7 @@ class Algebra(ABC):
         return self.run(self._gather.along(dim, rule=rule), (table, index, *fill))
 
     def product(self, x1: Value, x2: Value) -> Value:
-        """Of two large arrays of one shape and dtype."""
+        """The product of two large arrays of one shape and dtype."""
         return x1 * x2
 
     def takes_part(self, index: Value, size: int, ignored: int | None) -> Value:
@@ -76,7 +76,7 @@ class Algebra(ABC):
 
     @abstractmethod
     def full(self, shape: Shape, fill_value: float, dtype: Any) -> Value:
-        """It may be an expanded view of one element."""
+        """The result may be an expanded view of one element."""
 
     @abstractmethod
     def zeros(self, shape: Shape, dtype: Any) -> Value: ...

@@ -15,10 +15,10 @@ Getter: TypeAlias = Callable[[tuple[Value, ...]], tuple[Value, ...]]
 
 
 class Derivative:
-    """The same for every call with this plan and these operands tracked. It holds no data.
+    """The backward pass shared by all calls with one plan and the same operands needing gradients.
 
-    It names three sets of a call's values, and has a function that gets each from the operands
-    followed by the results.
+    It holds no data. `inputs`, `saved` and `constants` name some of a call's values, and each
+    `*_among` function selects those values from the operands followed by the results.
     """
 
     def __init__(self, plan: Plan, tracked: tuple[bool, ...], run: Callable[..., Any]) -> None:
@@ -29,7 +29,7 @@ class Derivative:
         needs = self.primitive.needs(self._wanted) & {*plan.operands, *outputs}
         names = operands + outputs
 
-        # What the node depends on: the tracked operands, and an in-place target in any case.
+        # The autograd node's inputs: the operands that need gradients, and any in-place target.
         written = operands[:1] if self.primitive.in_place else []
         self.inputs = [name for name in operands if name in self._wanted or name in written]
         # What the gradients read. The framework saves the arrays, and watches them for changes.
@@ -47,8 +47,8 @@ class Derivative:
     def gradients(
         self, algebra: Callable[[Primitives], Algebra], grad: Value, kept: Sequence[Value]
     ) -> list[Value]:
-        """One for each input, in its shape, or None if it is not tracked. `kept` holds what was
-        saved, and then the constants."""
+        """A gradient for each of `inputs`, or None where none is needed. `kept` holds the values of
+        `saved`, and then of `constants`."""
         saved = dict(zip(self.saved + self.constants, kept, strict=True))
         found = self.primitive.gradients(
             algebra(self._primitives), self.plan, grad, saved, self._wanted
@@ -60,7 +60,8 @@ class Derivative:
 
 
 def _shaped(gradient: Value, shape: Shape) -> Value:
-    """Torch would take a new view of the incoming gradient for its own, and later add to it."""
+    """Reshape only if needed: torch would treat a new view of the incoming gradient as its own
+    memory, and later add to it in place."""
     return gradient if tuple(gradient.shape) == shape else gradient.reshape(shape)
 
 

@@ -38,7 +38,7 @@ class Keyed(Primitive):
 
     @cached_property
     def ignored_each(self) -> list[int | None]:
-        """For each index array."""
+        """The ignored value of each index array."""
         return [self.ignored if each.given else None for each in self.key.indexed]
 
     @cached_property

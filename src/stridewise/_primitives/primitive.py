@@ -114,7 +114,7 @@ class Primitive:
 
     @cached_property
     def recorded(self) -> Self:
-        """What runs in its place when a gradient will be asked for. It may give a second result."""
+        """The primitive to run instead when a gradient is needed. It may give a second result."""
         return self
 
     def needs(self, wanted: Names) -> Names:
@@ -124,7 +124,7 @@ class Primitive:
     def gradients(
         self, xp: Algebra, plan: Plan, grad: Value, saved: Values, wanted: Names
     ) -> Values:
-        """By name, at least those `wanted`, each with its operand's number of elements.
+        """The gradients by operand name, for at least those `wanted`. Each has its operand's size.
 
         They write to no operand, and take a number of ops that does not depend on the data.
         """

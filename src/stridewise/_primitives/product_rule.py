@@ -16,7 +16,7 @@ from .algebra import Algebra, Value
 
 
 class Factor(NamedTuple):
-    """One array of factors, with the ways between it and the groups."""
+    """One array of factors, with the functions that move values to and from the groups."""
 
     values: Value
     # The sum or product, in each group, of an array shaped like `values`.

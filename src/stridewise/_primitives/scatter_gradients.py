@@ -43,7 +43,7 @@ def scatter_gradients(xp: Algebra, plan: Plan, grad: Value, saved: Values, wante
         routes = replace(routes, rule=rule, index=routes.last_entries(), table=entries)
 
     gradients = dict(_FORMULAS[op.reducer.vjp](routes, wanted, **values))
-    if gradients.get("input") is values["grad"]:  # itself, and not the view that a 0-D one has
+    if gradients.get("input") is values["grad"]:  # return `grad`, not the view made of a 0-D one
         gradients["input"] = grad
     if "source" in wanted and op.scalar_source:
         gradients["source"] = xp.sum_to(xp.widen(gradients["source"]), ())
@@ -61,8 +61,8 @@ def gradients_by_row(
     values: Values,
     wanted: Names,
 ) -> Values:
-    """For a scatter by row whose table has the shape of its entries. `values` has the "grad", and
-    whatever the reducer needs of the "input", "source" and "result"."""
+    """The gradients of a scatter by row whose table has the shape of its entries. `values` has the
+    "grad", and whatever the reducer needs of the "input", "source" and "result"."""
     shape = tuple(values["grad"].shape)
     routes = _Routes(xp, dim, rule, reducer, True, index, shape, shape)
     return _FORMULAS[reducer.vjp](routes, wanted, **values)
@@ -70,7 +70,7 @@ def gradients_by_row(
 
 @dataclass(frozen=True)
 class _Routes:
-    """The ways between a scatter's table and its entries."""
+    """The gathers and scatters that move values between a scatter's table and its entries."""
 
     xp: Algebra
     dim: int
@@ -107,7 +107,7 @@ class _Routes:
         return self.xp.run(last_entry, (self.index,))
 
     def used(self, source: Value) -> Value:
-        """With 1 for the ignored entries. They may hold anything, NaN included."""
+        """`source` with 1 for the ignored entries, which may hold anything, NaN included."""
         if self.rule.ignored is None:
             return source
         used = self.xp.astype(self.index, self.xp.int64) != self.rule.ignored

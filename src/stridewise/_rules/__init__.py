@@ -1,1 +1,1 @@
-"""What is true of arrays whoever holds them and whoever computes. No framework, no native code."""
+"""Rules for shapes, dtypes and indices that need no framework, backend or native code."""

@@ -20,12 +20,12 @@ _FLOAT64_IS_EXACT_BELOW = 2**53
 
 
 class _Advice(NamedTuple):
-    """What to append to a column, in one library's spelling."""
+    """The method calls that error messages suggest for a column, in one library's spelling."""
 
     fill: str
     to_signed: str
-    codes: str  # of a categorical, with -1 for a missing label
-    numbered: str  # the same for any labels
+    codes: str  # gives a categorical's codes, with -1 for a missing label
+    numbered: str  # gives such codes for labels of any dtype
     to_utc: str
 
 
@@ -56,7 +56,7 @@ _ADVICE = {
 
 
 def library_of(value: Any) -> str:
-    """Of a column, a frame or a labelled array, or else "". No library is imported to find out."""
+    """The library of a column, a frame or a labelled array, or else "". It imports nothing."""
     kind: Any = type(value)
     return _library_of_class(kind)
 
@@ -69,7 +69,7 @@ def _library_of_class(kind: Any) -> str:
 
 
 def _unwrapped(value: Any) -> Any:
-    """An array of xarray's may hold one of pandas'."""
+    """The pandas array inside an xarray array, if it holds one, or else the value itself."""
     is_xarray = library_of(value) == "xarray"
     return (
         value.data
@@ -88,7 +88,7 @@ def _advice(value: Any) -> _Advice:
 
 
 def _is_numpy_inside(value: Any) -> bool:
-    """Whether pandas holds it in one dtype of NumPy's, and so can lend it as it is."""
+    """Whether `value` is pandas data in a single NumPy dtype, which needs no conversion."""
     if library_of(value) != "pandas":
         return False
     dtypes = set(value.dtypes) if value.ndim == 2 else {value.dtype}

@@ -29,7 +29,7 @@ def extended_float(name: str) -> DType:
 
 
 def dtype_named(dtype: Any) -> DType:
-    """From all that NumPy takes, from "bfloat16", and from torch's and Paddle's dtypes."""
+    """The dtype for anything that `np.dtype` takes, for "bfloat16", or for torch's or Paddle's."""
     name = dtype
     if any(word in type(dtype).__module__ for word in ("torch", "paddle")):
         name = str(dtype).rpartition(".")[2]
@@ -50,12 +50,12 @@ def is_half(dtype: DType) -> bool:
 
 
 def is_float(dtype: DType) -> bool:
-    """One of the four that the kernels compute with."""
+    """Whether the dtype is one of the four floats that the kernels compute with."""
     return dtype.type in (np.float32, np.float64) or is_half(dtype)
 
 
 def is_number(dtype: DType) -> bool:
-    """One that the kernels compute with. Bools are."""
+    """Whether the kernels compute with this dtype. That includes bool."""
     return dtype.kind in "biu" or is_float(dtype) or dtype.type in (np.complex64, np.complex128)
 
 
@@ -96,15 +96,15 @@ def native_order(array: Array) -> Array:
 
 
 def differences(integers: Any, others: Any, to_float: Callable[[Any], Any]) -> Any:
-    """Of two arrays of 64-bit integers, as floats. Floats would round the operands themselves, and
-    integers may not hold the difference, but they do hold that of the halves."""
+    """`integers - others` for 64-bit integers, as floats. Converting first would round the
+    operands, and subtracting first may overflow, so their halves are subtracted."""
     halves, other_halves = integers // 2, others // 2
     rest = to_float(integers - 2 * halves) - to_float(others - 2 * other_halves)
     return 2 * to_float(halves - other_halves) + rest
 
 
 def is_plain_zero(array: Array) -> bool:
-    """Whether it is one element with no bit set, which -0.0 is not."""
+    """Whether the array is one element with no bit set, which -0.0 is not."""
     return array.size == 1 and not any(array.tobytes())
 
 

@@ -1,4 +1,4 @@
-"""What stands between brackets, split into a view and the index arrays that pick from it."""
+"""The key in `x[key]`, split into a view and the index arrays that gather from that view."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -50,7 +50,7 @@ class Key(NamedTuple):
 
     @property
     def kept(self) -> list[range | Span | None]:
-        """For each dim of the view."""
+        """The positions that each dim of the view keeps, or None for a new dim."""
         return [x for x in self.view if x is None or isinstance(x, range | Span)]
 
     @property

@@ -138,7 +138,7 @@ def _as_text(value: Any, given: Array, dtype: DType) -> tuple[Array, Any]:
 
 
 def _has_no_unit(item: Any, kind: str) -> bool:
-    """Whether it spells NaT, or is a duration given as a bare count."""
+    """Whether the item spells NaT, or is a duration given as a bare count."""
     if isinstance(item, str | bytes):
         return kind == "m" or item.lower() in ("", "nat", b"", b"nat")
     return item is None or (kind == "m" and isinstance(item, int))
@@ -178,7 +178,7 @@ def _as_records(name: str, value: Any, dtype: DType) -> Array:
 
 
 def _surely_fits(value: Any, dtype: DType) -> bool:
-    """Whether it is one of the usual scalars, such as a fill or an alpha, that need no checks."""
+    """Whether the value is a common scalar, such as a fill or an alpha, that needs no checks."""
     if type(value) is int and 0 <= value <= 1:
         return dtype.kind in "biufc" or is_float(dtype)
     wide = dtype.type in (np.float32, np.float64)

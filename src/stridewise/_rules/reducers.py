@@ -29,8 +29,8 @@ from .dtypes import (
 # A single-precision sum of this many terms is off by less than 1e-4 of the sum of their magnitudes.
 # An aggregate sums a larger group in double precision.
 MOST_IN_SINGLE_PRECISION = 1600
-# The same limit for a scatter's mean, which up to it has the serial loop's bits. The kernels have
-# this number too.
+# A scatter's mean of up to this many terms matches a serial loop bit for bit. A larger one is
+# summed in double precision. The C++ kernels have this number too.
 MOST_IN_SERIAL_MEAN = 4096
 # A 64-bit result that has wrapped is off by a multiple of 2**64. Its estimate in float64 is off by
 # less than this, so comparing the two shows an overflow.
@@ -152,7 +152,7 @@ class Reducer:
 
     @property
     def estimate(self) -> Partial:
-        """Of a sum or product in float64, which shows whether integers have overflowed."""
+        """The partial for a sum or product in float64, which shows whether integers overflowed."""
         return self.partials[0]._replace(dtype=double)
 
     def accumulator(self, dtype: DType) -> DType:
@@ -279,7 +279,7 @@ def as_floats(array: Array) -> Array:
 
 
 def overflowed(results: Array, estimates: Array) -> Array:
-    """Where 64-bit sums or products have wrapped, given the same in float64."""
+    """Where 64-bit sums or products have wrapped, judged by their `estimates` in float64."""
     close = abs(as_floats(results) - estimates) < MOST_ESTIMATE_ERROR
     wrapped: Array = ~close & ~np.isnan(estimates)
     return wrapped

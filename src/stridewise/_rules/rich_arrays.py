@@ -23,7 +23,7 @@ _NESTING = (list, tuple, deque)
 
 
 def is_masked_array(value: Any) -> bool:
-    """Without the import of `numpy.ma`, which NumPy puts off."""
+    """Avoids importing `numpy.ma`, which NumPy loads only on first use."""
     return isinstance(value, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ()))
 
 

@@ -12,5 +12,5 @@ def is_symbol(value: Any) -> bool:
 
 
 def surely(condition: Any) -> bool:
-    """False for a comparison of symbols."""
+    """Whether the condition is known to hold. A comparison of symbols counts as False."""
     return condition is True

@@ -27,7 +27,7 @@ def _stepped(stride: int, step: int) -> int:
     return stride * step if abs(stride * step) < LIMIT else stride
 
 
-@lru_cache(maxsize=1024)  # Keyed as `reshaped` is, for the same reasons.
+@lru_cache(maxsize=1024)  # Keyed on plain ints and no offset, like `reshaping.reshaped`.
 def permuted(shape: Ints, strides: Ints, dims: Ints) -> tuple[Ints, Ints]:
     if len(dims) != len(shape):
         raise ShapeError(f"shape {shape} has {len(shape)} dims, but dims is {dims}")

@@ -51,7 +51,7 @@ class ExportError(StorageError, BufferError):
 
 
 def _is_operand(value: Any) -> bool:
-    """A framework's tensor is not one, since its gradient would be dropped."""
+    """A torch or Paddle tensor is not an operand, since its gradient would be dropped."""
     return isinstance(value, (Tensor, np.ndarray, *NUMBERS, *NESTED))
 
 

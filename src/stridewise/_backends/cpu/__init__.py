@@ -60,7 +60,7 @@ class CpuBackend(Backend):
         out: Array | None = None,
         framework: Framework = NUMPY,
     ) -> Any:
-        """For our own code, which has NumPy arrays and no gradients: the result, or all of them."""
+        """Run a primitive on NumPy arrays, with no gradients. Several results come as a tuple."""
         key = signature(primitive, framework, arrays, out)
         program = self.programs.get(key) or self.add_program(key, primitive, framework, arrays, out)
         results = program.execute(arrays, out)
@@ -88,7 +88,7 @@ _KERNELS: dict[type[Primitive], Callable[[Plan], Kernel]] = {
     Winners: lambda plan: composed.winners(plan, CPU.compute),
     LastEntry: moves.last_entry,
 }
-# This would otherwise allocate or raise after its first write.
+# The usual aggregate kernel may allocate or raise after its first write.
 _KERNELS_FOR_TARGETS = _KERNELS | {
     Aggregate: lambda plan: aggregate.aggregate(plan, CPU.compute, into_target=True),
 }

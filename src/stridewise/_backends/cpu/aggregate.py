@@ -1,5 +1,8 @@
-"""The kernel of an aggregate: the native reduction wherever that is right and quickest, and
-otherwise the kernel for statistics. Then the checks that need the values."""
+"""Chooses the kernel for an aggregate, and adds the checks for overflow and for empty groups.
+
+The native reduction accumulates in the result itself, and is used where it is accurate and faster.
+The statistics kernel keeps a *record* of running values for each group, which may be wider.
+"""
 
 import math
 from collections.abc import Sequence
@@ -34,10 +37,10 @@ from .reductions import in_native_order, reducer_code
 from .results import Compute, Kernel, written_last
 from .statistics import fill_for, statistics
 
-# Records of single elements keep only so many threads busy. The reduction can use them all, unless
-# its result is so small that it stays in one core's cache.
+# On one column, the statistics kernel keeps only this many threads busy. The reduction can use them
+# all, unless its result is so small that it stays in one core's cache.
 _MOST_OWNERS, _SMALL_RESULT = 4, 512 << 10
-# With fewer entries, the reduction's smaller cost for each call matters more.
+# With fewer entries than this, the reduction wins by its lower cost per call.
 _FEWEST_FOR_RECORDS = 4096
 
 
@@ -64,14 +67,14 @@ def aggregate(plan: Plan, compute: Compute, into_target: bool = False) -> Kernel
 
 
 def _needs_records(plan: Plan) -> bool:
-    """Whether only the kernel for statistics, whose running values may be wider, will do."""
+    """Whether only the statistics kernel can compute this call correctly."""
     op, dtype, (count,) = plan.primitive, plan.results[0].dtype, plan.shape("groups")
     if not is_scatter(plan) or op.reducer is TOTAL:
         return True
-    if not dtype.isnative and not op.return_arg:  # it converts as it reads
+    if not dtype.isnative and not op.return_arg:  # the statistics kernel swaps bytes as it reads
         return True
     if may_round_badly(plan, op.reducer):
-        # Finding the large groups would cost single elements as much as their sum does.
+        # For one column, finding the large groups would cost as much as the sum itself.
         return count > MOST_IN_SINGLE_PRECISION * op.size or _is_one_column(plan)
     # Products of 32-bit integers take 64 bits.
     is_wide = dtype.itemsize == 8 or (dtype.itemsize == 4 and "weight" in plan.operands)
@@ -79,13 +82,14 @@ def _needs_records(plan: Plan) -> bool:
 
 
 def _is_one_column(plan: Plan) -> bool:
-    """Of an index that does not come sorted."""
+    """Whether each group's result is one element, and the groups do not come sorted."""
     width = math.prod(replaced(plan.results[0].shape, plan.primitive.dim, 1))
     return width == 1 and not plan.operands["groups"].presorted
 
 
 def _gains_from_records(plan: Plan) -> bool:
-    """A count beside each running value spares single elements a pass to find the empty groups."""
+    """Whether the statistics kernel is faster: it counts as it goes, so it needs no second pass to
+    find the empty groups."""
     op, (count,) = plan.primitive, plan.shape("groups")
     is_long = count > max(2 * op.size, _FEWEST_FOR_RECORDS)
     return op.reducer in (MEAN, MAX, MIN) and not op.return_arg and is_long and _is_one_column(plan)
@@ -99,7 +103,7 @@ def _by_thread_count(by_records: Kernel, by_reduction: Kernel) -> Kernel:
 
 
 def _can_use_sort(op: Aggregate, groups: Any, take: Any) -> bool:
-    """A sort serves only if it has left out every ignored entry."""
+    """Whether `groups` comes with a sort that fits `op` and leaves out every ignored entry."""
     if not isinstance(groups, SortedIndex) or groups.size > op.size:
         return False
     if take is None or op.ignored_take is None:
@@ -113,7 +117,7 @@ def _sort_options(plan: Plan, groups: Any, take: Any, weight: Any) -> SortOption
         return {}
     rows, sorted_take = plan.shape("src")[op.dim], isinstance(take, SortedIndex)
     if take is not None and groups.left_out.size and not (sorted_take and take.size <= rows):
-        # The kernel will not meet the takes of the entries that were left out.
+        # The kernel never reads `take` for the entries that the sort left out, so check those here.
         native.module.check_index(unsorted(take)[groups.left_out], rows, ignored=op.ignored_take)
     options: SortOptions = groups.kernel_options(take, weight)
     if extra := op.size - groups.size:
@@ -122,7 +126,7 @@ def _sort_options(plan: Plan, groups: Any, take: Any, weight: Any) -> SortOption
 
 
 def _changes_nothing(fill: Array, reducer: Reducer) -> bool:
-    """Whether a reduction that starts from `fill` gives what one that starts afresh does."""
+    """Whether `fill` is the identity of a sum or max, so that the reduction can start from it."""
     if reducer is SUM:
         return is_plain_zero(fill)
     return reducer is MAX and fill.size == 1 and fill.item() == -np.inf
@@ -168,7 +172,7 @@ def _by_reduction(plan: Plan, compute: Compute) -> Kernel:
 
 
 def _checked(kernel: Kernel, place: int, check: Any, plan: Plan, compute: Compute) -> Kernel:
-    """Runs a check on the result of the reducer at `place`."""
+    """Wrap `kernel` to run `check` on the result of the reducer at `place`."""
     op: Aggregate = plan.primitive
     alone = op.along(op.dim, reducer=op.reducers[place], others=(), return_arg=False, strict=False)
 
@@ -182,7 +186,7 @@ def _checked(kernel: Kernel, place: int, check: Any, plan: Plan, compute: Comput
 def _refuse_empty(
     op: Aggregate, compute: Compute, result: Array, src: Array, *operands: Any
 ) -> None:
-    """The entries are counted only if the result holds the value that an empty group was given."""
+    """Raise if a group is empty. To spare a count, first look for the fill value in the result."""
     if is_number(result.dtype) and not (result == fill_for(op.reducer, result.dtype)).any():
         return
     groups, take, weight, mask = operands

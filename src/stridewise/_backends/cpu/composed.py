@@ -1,4 +1,4 @@
-"""The kernels that are a few others in a row, with NumPy between them."""
+"""The kernels that chain several native kernels, with NumPy steps between them."""
 
 import math
 from collections.abc import Sequence

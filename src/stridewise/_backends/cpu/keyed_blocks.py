@@ -78,7 +78,7 @@ class _Entries:
         self.first_slot = 0
 
     def is_flat(self) -> bool:
-        """Whether it is one index that a plain kernel can take, unless some value is negative."""
+        """Whether there is one index, which a plain kernel can take unless a value is negative."""
         return (
             len(self.indices) == 1
             and self.steps == [1]
@@ -105,8 +105,8 @@ def _lined_up(key: Key, array: Array) -> Array:
 
 
 def _with_gaps(view: Array, key: Key, entries: _Entries) -> Array:
-    """For indexed dims that do not merge: one dim whose slots cover all their addresses, and others
-    between. It is only fit to be read. The entries learn the slot of each position."""
+    """View indexed dims that do not merge as one dim, which covers all their addresses and the gaps
+    between, and so must only be read. Sets the steps of `entries` to match."""
     first, end = key.place, key.place + len(key.indexed)
     strides = [
         step if size > 1 else 0
@@ -136,7 +136,7 @@ def gather(plan: Plan) -> Kernel:
         else:
             table = _with_gaps(view, key, entries)
         if entries.is_flat():
-            with suppress(IndexError):  # which may only be for a negative value
+            with suppress(IndexError):  # a negative index raises here, but is valid below
                 index = entries.indices[0].reshape(-1)
                 whole = _as_one_dim(result, dim, len(shape))
                 return gather_into(whole, table, dim, index, entries.ignored[0], fill)

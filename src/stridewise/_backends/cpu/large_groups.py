@@ -69,18 +69,19 @@ def in_double_precision(
         GATHER.along(op.dim, rule=BY_ROW), np.broadcast_to(fill, plan.results[0].shape), large
     )
     ignored_take = None if take is None else op.ignored_take
-    # With so many entries a group, this goes to the kernel for statistics.
+    # These groups are so large that the call goes to the statistics kernel.
     again = op.along(op.dim, size=len(large), ignored_group=None, ignored_take=ignored_take)
     rows = entries if take is None else unsorted(take)[entries]
     weight = None if weight is None else weight[entries]
     try:
         return large, compute(again, src, places, rows, weight, fills, None)
-    except IndexRangeError:  # the caller words it, in terms of the whole call
+    except IndexRangeError:  # the caller writes the message, in terms of the whole call
         raise IndexError from None
 
 
 def with_accurate_means(plan: Plan, reduce: Callable[[Array, Sequence[Any]], bool]) -> Kernel:
-    """A scatter's kernel, from one that says whether it met a large group."""
+    """A scatter's kernel that redoes a mean in wider sums where needed. `reduce` returns whether it
+    met a large group."""
     op: Scatter = plan.primitive
     dim, dtype, ignored = op.dim, plan.results[0].dtype, op.rule.ignored
 

@@ -12,7 +12,7 @@ def shares_memory(a: Array, b: Array) -> bool:
 
 
 def may_overlap(target: Array, operand: object) -> bool:
-    """The exact answer can take exponential time, and a needless copy is harmless."""
+    """True when in doubt: the exact answer can take exponential time, and a copy is harmless."""
     try:
         return isinstance(operand, np.ndarray) and np.shares_memory(target, operand, max_work=1000)  # type: ignore[arg-type]
     except np.exceptions.TooHardError:

@@ -19,7 +19,7 @@ from ..sorted_index import unsorted
 from . import large_groups
 from .results import Compute, Kernel
 
-# Finding the slots that are named costs an entry about as much as working on this many slots does.
+# Per entry, finding the slots that the index names costs as much as processing this many slots.
 _SLOTS_A_SORTED_ENTRY = 8
 
 

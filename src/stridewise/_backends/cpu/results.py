@@ -1,4 +1,4 @@
-"""Getting a kernel's result where it must go, so that a call that fails changes nothing."""
+"""Runs a kernel into a new array or into the user's, which a failed call must leave unchanged."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -14,14 +14,14 @@ from ..index_values import READ_IN_PLACE, out_of_range, readable
 from ..sorted_index import unsorted
 from .overlap import check_target, copied, may_overlap
 
-# Takes the array to fill, and the operands followed by the arrays for any other results. Its
-# indices are int32, int64 or sorted. If one is bad it raises IndexError, with the result partly
-# written.
+# Takes the array to fill, and the operands followed by the arrays for any other results. Each index
+# is int32, int64 or a `SortedIndex`. A bad index raises IndexError, with the result partly written.
 Kernel: TypeAlias = Callable[[Array, Sequence[Any]], object]
 # Runs another primitive on NumPy arrays.
 Compute: TypeAlias = Callable[..., Any]
 
-# Saving a target must spare this many bytes of index to repay its call, and must fit the cache.
+# Backing up the target replaces the pass that checks the indices. That pays only if it spares
+# reading this many bytes of index, and the backup fits the cache.
 _LEAST_SPARED, _LARGEST_SAVED = 64 << 10, 4 << 20
 
 _stands_apart = native.module.stands_apart
@@ -69,10 +69,10 @@ def into_new_arrays(plan: Plan, framework: Framework, kernel: Kernel) -> Execute
 
 
 def into_target(plan: Plan, framework: Framework, kernel: Kernel, spec: Spec) -> Execute:
-    """The target is the user's, so every index is checked in a pass of its own before any write.
-    If it costs less, the target is saved instead, and put back if the kernel fails."""
+    """Run a kernel into the user's array. Every index is checked before the first write, unless it
+    is cheaper to back up the target and restore it if the kernel fails."""
     kernel, result = _reading_any_index(plan, kernel), plan.results[0]
-    # A scatter can update its input where it lies. Any other operand must stay as it is.
+    # A scatter can update its input in place. No other operand may change.
     can_update = plan.primitive.updates
     other_byte_order = spec.dtype != result.dtype
     checks = [
@@ -123,7 +123,8 @@ def into_target(plan: Plan, framework: Framework, kernel: Kernel, spec: Spec) ->
 
 
 def written_last(kernel: Kernel) -> Kernel:
-    """For a kernel that may fail after its first write, or needs a packed and native result."""
+    """Run a kernel into a temporary, and then copy that to the target. This is for a kernel that
+    may fail after its first write, or needs a contiguous result in native byte order."""
 
     def apart(target: Array, arrays: Sequence[Any]) -> None:
         work = reuse.empty(target.shape, native_dtype(target.dtype))

@@ -94,7 +94,7 @@ class _Call(NamedTuple):
 
 
 def statistics(plan: Plan, compute: Compute) -> Kernel:
-    """Its result must be packed and in native byte order, and is spoiled if it fails."""
+    """The result must be contiguous and in native byte order. A failure spoils it."""
     op: Aggregate = plan.primitive
     dtype = _term_dtype(plan)
     weight_shape = lined_up_weight(plan) if "weight" in plan.operands else ()
@@ -177,7 +177,7 @@ def _entries_at_ends(call: _Call, ends: Outputs, outputs: Outputs) -> Outputs:
         entries = [(name, reuse.empty(result.shape, INT64)) for name, result in ends]
         outputs += entries
         return entries
-    # With nothing missing, one column's serve for all.
+    # With nothing missing, every column has the same first and last entries.
     entries = [
         (name, reuse.empty(lying_along(dim, src.ndim, call.op.size), INT64)) for name, _ in ends
     ]

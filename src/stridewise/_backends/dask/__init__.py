@@ -1,17 +1,17 @@
 """The ops on Dask arrays, as graphs whose tasks call the kernels on chunks.
 
 Every operand is cut at the same places on all dims but `dim`, which makes *columns* that never
-exchange data. Within a column, each chunk of the index names some *slots* of the target or table.
-A scatter reduces each chunk to one value a slot, and routes those to the chunks that own the slots.
-A gather routes requests for slots the same way, and the replies back.
+exchange data. Within a column, each chunk of the index names some *slots*: places in the array that
+is read or written. A scatter reduces each chunk to one value per slot, and routes those values to
+the chunks that own the slots. A gather routes its requests the same way, and the replies back.
 
-    lazy_forms                    the backend, which hands a plan to one of
-    keyed_graph                   which restates a key as an index for
-    softmax_graph                 which composes a softmax of
-    gather_graph, scatter_graph   which lay out the tasks of each column, with
+    lazy_forms                    the backend, which chooses the graph for a plan
+    keyed_graph                   restates a key as an index, for a gather or a scatter
+    softmax_graph                 builds a softmax from aggregates and gathers
+    gather_graph, scatter_graph   lay out the tasks of each column
     routing                       the all-to-all exchange, in stages
     index_tasks                   the tasks that read an index
     graph, chunks                 task names, and where the arrays are cut
     unknown_sizes                 placeholders for the lengths of filtered chunks
-    slots, reduction, partials     what runs inside the tasks
+    slots, reduction, partials    what runs inside the tasks
 """

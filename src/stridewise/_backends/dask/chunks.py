@@ -12,11 +12,11 @@ from dask.base import tokenize
 from ..._errors import ShapeError
 from ..._rules.shapes import distinct
 
-# From where to where a chunk runs: on one dim, and on all of them.
+# A chunk's start and stop: on one dim, and on all of them.
 Span = tuple[int, int]
 Box = tuple[Span, ...]
 
-# That we may add along one dim. With more, building and scheduling the graph would seem to hang.
+# The most chunks that we may add along one dim. With more, the scheduler would seem to hang.
 MAX_CHUNKS = 10_000
 
 
@@ -65,7 +65,7 @@ def spans(size: int, dim: int, operands: Iterable[Operand], also: int = 0) -> li
 
 
 def shortened(parts: Sequence[Span], longest: int) -> list[Span]:
-    """Each span split evenly into as few as are no longer than `longest`."""
+    """Split each span evenly into the fewest parts that are no longer than `longest`."""
     counts = [max(1, -((start - stop) // longest)) for start, stop in parts]
     if sum(counts) - len(parts) > MAX_CHUNKS:
         raise ShapeError(

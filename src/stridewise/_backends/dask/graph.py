@@ -31,7 +31,8 @@ _ANY = -1
 
 
 def _alone(function: Callable[..., Any], *args: Any) -> Any:
-    """Dask already runs one task for each core, and counts on freed memory being free."""
+    """Call `function` on one thread and with no memory reuse. Dask already runs one task for each
+    core, and counts on freed memory being free."""
     with single_threaded(), keeping_nothing():
         return function(*args)
 
@@ -42,7 +43,7 @@ def inline(function: Callable[..., Any], *args: Any) -> Node:
 
 
 def _as_declared(op: str, what: str, chunk: Any, shape: Shape, dtype: np.dtype[Any]) -> Array:
-    """Dask takes a chunk's shape and dtype on trust, and so did the checks on the call."""
+    """Check a chunk against the shape and dtype that its Dask array declares. Dask does not."""
     array = borrow(chunk)
     if array.ndim != len(shape) or any(
         n not in (_ANY, m) for n, m in zip(shape, array.shape, strict=True)
@@ -77,7 +78,7 @@ def _as_result(block: Array, dtype: np.dtype[Any], scalar: bool) -> Array:
 
 
 class Graph:
-    """Its task names are a hash of all that decides the tasks, so equal calls share their work."""
+    """One call's tasks. Their names hash all that decides them, so equal calls share their work."""
 
     def __init__(self, op: str, options: object, operands: Sequence[Operand]) -> None:
         self.op = op

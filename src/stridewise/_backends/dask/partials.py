@@ -21,8 +21,8 @@ from .slots import overwritten, select
 
 Partials: TypeAlias = dict[Partial, Array]
 
-# These are found and merged along with another. The mean that SQUARES are about is `centre +
-# offset`, and the arg is the entry that won a max or min.
+# These partials are computed and merged along with another one. SQUARES are taken about the mean,
+# `centre + offset`, and the arg is the entry that won a max or min.
 _CENTRES, _OFFSETS, ARGS = (Partial(name, "") for name in ("centre", "offset", "arg"))
 
 
@@ -40,7 +40,7 @@ class Terms(NamedTuple):
     skipna: bool = False
 
     def fold(self, reducer: Reducer, dtype: DType | None = None, **options: Any) -> Any:
-        """An empty slot gets what changes no other value, if there is such a thing."""
+        """Reduce the terms by slot. An empty slot gets the reducer's identity, if there is one."""
         dtype = self.src.dtype if dtype is None else dtype
         fill = np.zeros((), dtype) if not reducer.identity else np.array(reducer.identity, dtype)
         if reducer is by.ASSIGN:
@@ -107,7 +107,7 @@ class Formulas:
 
     @property
     def element_bytes(self) -> int:
-        """At most, of all the partials for one element of a result."""
+        """An upper bound on the bytes of all the partials for one element of a result."""
         wide = (COUNTS, _CENTRES, _OFFSETS, ARGS)
         return sum(8 if x in wide else x.dtype(self.dtype).itemsize for x in self.partials)
 
@@ -148,7 +148,7 @@ class Formulas:
         return found
 
     def merged(self, parts: Mapping[Partial, Array], over: Callable[[Array], Terms]) -> Partials:
-        """From several chunks' partials end to end. `over` makes terms of any of those."""
+        """Merge several chunks' concatenated partials. `over` makes `Terms` of one such array."""
         found: Partials = {}
         for partial in (x for x in self.partials if x.merge):
             terms = over(parts[partial])
@@ -169,7 +169,7 @@ class Formulas:
         return found
 
     def result(self, reducer: Reducer, partials: Partials, dtype: DType) -> Array:
-        """It may hold anything in an empty slot."""
+        """Finalize a reducer's partials. An empty slot may hold anything."""
         formula = reducer.formula_for(self.dtype)
         values: Array = formula.finalize(np, self.correction, *map(partials.get, formula.partials))
         if reducer in self.checked and by.overflowed(values, partials[reducer.estimate]).any():
@@ -186,7 +186,7 @@ def _without_empty(terms: Terms, counts: Array) -> Terms:
 def _merged_squares(
     parts: Mapping[Partial, Array], total: Array, over: Callable[[Array], Terms]
 ) -> Partials:
-    """All is measured from the first part's centre, so no large numbers cancel."""
+    """Merge sums of squares about the first part's centre, so that no large numbers cancel."""
     counts, centres = parts[COUNTS], over(parts[_CENTRES])
 
     def for_each_part(table: Array) -> Array:

@@ -1,7 +1,8 @@
-"""Inside a task: reducing entries to a partial result, merging such results, and finishing them.
+"""The Dask tasks that reduce entries to a partial result, merge such results, and finish them.
 
-Part results are always merged in the order of their entries. So the last write and the first of
-a tie win just as they do in one serial loop, whichever worker finishes first.
+A *slot* is a place in the target that an index value names. Partial results are always merged in
+the order of their entries, so overwrites and ties come out as in a serial loop, whichever worker
+finishes first.
 """
 
 from dataclasses import dataclass
@@ -22,11 +23,11 @@ from .slots import Addressing, Located, locate, overwritten, select, within
 
 
 class Part(NamedTuple):
-    """What a run of entries reduces to. Being a tuple, its size is known to Dask."""
+    """The partial result of consecutive entries. It is a tuple so that Dask can tell its size."""
 
-    slots: Array | None  # only those that are named, or None for all
+    slots: Array | None  # the slots that the entries name, or None for all slots
     partials: tuple[Array, ...]  # in the order of `Formulas.partials`
-    length: int  # of the run, from whose start any winning entries are counted
+    length: int  # the number of entries; a winning entry's number is counted from the first
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ class Reduction:
             return self._part(slots, self.formulas.start(terms), len(places))
 
     def _check_lengths(self, groups: int, others: dict[str, int]) -> None:
-        """Chunks whose sizes were unknown have had no check yet."""
+        """Chunks whose sizes were unknown when the graph was built can only be checked here."""
         for name, length in others.items():
             if length != groups:
                 raise ShapeError(
@@ -86,7 +87,7 @@ class Reduction:
         return Part(slots, partials, part.length)
 
     def _listed(self, part: Part) -> tuple[Array, Part]:
-        """Its slots, and the same part with only those."""
+        """The part's slots as an array, and the part cut down to those slots."""
         if part.slots is not None:
             return part.slots, part
         if (counts := self._named(part).get(COUNTS)) is None:
@@ -123,7 +124,7 @@ class Reduction:
         return self._part(located.slots, merged, length)
 
     def split(self, part: Part, runs: Array) -> Part:
-        """The part that is bound for some of the target's chunks."""
+        """The share of `part` whose slots lie in `runs`, given as rows of start, stop."""
         slots, part = self._listed(part)
         places = within(slots, runs)
         return self._at(part, slots[places], places)
@@ -137,7 +138,7 @@ class Reduction:
         shape: Shape,
         first_slot: int,
     ) -> Array:
-        """A chunk of a result: `start`, the input or the fill, with the reached slots changed."""
+        """A chunk of the result: `start` (the input or the fill), updated at the reached slots."""
         axis = self.target.axis
         if start is None or reducer is COUNT:
             start = self._own_fill(reducer, dtype, part, shape)
@@ -186,7 +187,7 @@ class Reduction:
         return overwritten(start, self.target.axis, places, np.broadcast_to(values, shape))
 
     def whole(self, input: Array, index: Array, source: Array) -> Array:
-        """Scatter a column that is one chunk long, just as in memory."""
+        """Scatter with the in-memory kernel, where `dim` is not split into chunks."""
         scatter = SCATTER.along(
             self.target.dim,
             rule=self.target.checked_rule,

@@ -19,8 +19,8 @@ from .reduction import Reduction
 from .routing import MOST_PARTITIONS, TREE_WIDTH, combine, deliver
 from .slots import Addressing
 
-# Finding the groups that a chunk names costs an entry about as much as this many elements of a
-# table for all groups do.
+# Per entry, finding the groups that a chunk names costs about as much as processing this many
+# elements of a table for all groups.
 _ELEMENTS_AN_ENTRY = 16
 # Partials of up to this many bytes are not worth more tasks.
 _SMALL_RESULT = 16 << 20

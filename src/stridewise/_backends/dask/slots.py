@@ -131,7 +131,7 @@ class Addressing:
         return np.where(index == ignored, NOWHERE, readable(index))
 
     def located(self, index: Array, slots_an_entry: int = 0) -> Located:
-        """The slots of a checked chunk. Up to so many for each entry, it takes all there are."""
+        """The slots of a checked chunk, or all if there are at most `slots_an_entry` per entry."""
         if 0 < self.size <= slots_an_entry * index.size:
             return Located(None, index)
         named = self.flat(index).astype(np.int64, copy=False)

@@ -34,7 +34,7 @@ def _blockwise(step: Callable[..., Array], dtype: DType, *arrays: Any) -> Any:
 
 
 def _shifted(scores: Array, peaks: Array) -> Array:
-    """A group that is wholly masked stays so, and an ignored entry becomes so."""
+    """Scores minus their group's max, or -inf in a wholly masked group or an ignored entry."""
     return np.where(peaks == -np.inf, -np.inf, scores.astype(peaks.dtype) - peaks)
 
 

@@ -17,7 +17,8 @@ from .chunks import Unmeasured, is_lazy
 
 
 def with_placeholder_lengths(op: Aggregate, operands: Operands) -> Operands:
-    """The operands as they were, unless all that have a slice an entry are unknown alike."""
+    """Declare each chunk to be 1 long, if all the per-entry operands have unknown lengths and the
+    same number of chunks. Otherwise return the operands unchanged."""
     named: dict[str, Any] = dict(zip(op.roles, operands, strict=True))
     dims = dict.fromkeys(["groups", "take", "weight"], 0)
     if named["take"] is None:

@@ -60,7 +60,7 @@ class DecomposedBackend(Backend):
     def unrecorded(
         self, primitive: Primitive, framework: Framework, arrays: Sequence[Any], target: Any
     ) -> Any:
-        """Its plan is not cached, since a tracer's sizes may be symbols."""
+        """The plan is not cached, since a tracer's sizes may be symbols."""
         # A max or min finds its winners, so that the first of a tie still takes the gradient.
         variant = primitive.recorded if isinstance(primitive, Aggregate) else primitive
         plan, _ = self.plan(variant, arrays, target)

@@ -56,7 +56,7 @@ def aggregate(
     skipped = skipped_entries((groups, op.ignored_group), (take, op.ignored_take))
 
     def used(values: Tensor) -> Tensor:
-        """Padding may be NaN, which torch's own gradients would spread."""
+        """Zero the ignored entries: they may be NaN, which torch's gradients would spread."""
         return values if skipped is None else masked(values, op.dim, skipped, src.new_zeros(()))
 
     by_take = BY_ROW.ignoring(op.ignored_take)

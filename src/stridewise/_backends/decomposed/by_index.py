@@ -45,7 +45,7 @@ def scatter(
         skipped = index == op.rule.ignored
         table, index = with_spare(table, dim), to_spare(index, skipped, size)
         source = masked(source, dim, skipped, source.new_zeros(()))
-    if op.in_order and not op.scalar_source:  # all that overwrite a slot bring the last one's value
+    if op.in_order and not op.scalar_source:  # all writes to a slot carry the last one's value
         last = last_along(0 if by_row else dim, index)
         source = (source.index_select if by_row else source.gather)(dim, last)
 

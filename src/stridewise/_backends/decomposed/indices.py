@@ -1,4 +1,4 @@
-"""What the spellings share: reading and writing through an index that may have ignored entries."""
+"""Helpers for reading and writing, in torch's ops, through an index with ignored entries."""
 
 import torch
 from torch import Tensor
@@ -19,7 +19,7 @@ def last_along(dim: int, index: Tensor) -> Tensor:
 
 
 def masked(values: Tensor, dim: int, skipped: Tensor, fill: Tensor | float) -> Tensor:
-    """With `fill` for the skipped entries. A 1-D mask lies along `dim`."""
+    """`values` with `fill` for the skipped entries. A 1-D mask lies along `dim`."""
     if skipped.ndim < values.ndim:
         skipped = skipped.reshape(lying_along(dim, values.ndim, len(skipped)))
     return torch.where(skipped, fill, values)
@@ -32,7 +32,7 @@ def with_spare(table: Tensor, dim: int) -> Tensor:
 
 
 def to_spare(index: Tensor, skipped: Tensor, size: int) -> Tensor:
-    """A bad index that equals `size` moves on by one, to stay out of range."""
+    """Send skipped entries to the spare slice. A bad index equal to `size` stays out of range."""
     return (index + (index == size)).masked_fill(skipped, size)
 
 

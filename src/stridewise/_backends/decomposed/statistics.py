@@ -74,7 +74,7 @@ class _Slots:
             self.index = to_spare(expanded(groups, op.dim, src.shape), self.skipped, op.size)
 
     def used(self, values: Tensor) -> Tensor:
-        """A missing term may be NaN, which torch's own gradients would spread."""
+        """Zero the skipped terms: they may be NaN, which torch's gradients would spread."""
         return values if self.skipped is None else values.where(~self.skipped, values.new_zeros(()))
 
     def terms(self, dtype: torch.dtype) -> Tensor:
@@ -114,7 +114,7 @@ class _Slots:
 def _squares(slots: _Slots) -> Tensor:
     terms = slots.terms(slots.wide_dtype)
     if slots.rows.dtype is torch.int64 and slots.weight is None and slots.count:
-        # A float cannot hold such integers, but it can their distances from one of them.
+        # A float cannot hold every int64, so use the distances from one term of each slot.
         entries = slots.entries("amin").clamp(min=0)
         pivots = slots.to_entries(slots.rows.gather(slots.dim, entries))
         terms = differences(slots.rows, pivots, lambda x: x.to(slots.wide_dtype))

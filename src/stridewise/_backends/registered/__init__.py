@@ -57,7 +57,8 @@ def _faked(schema: Schema, *arguments: Any) -> Any:
 
 
 def _recorded(schema: Schema, *arguments: Any) -> Any:
-    """Torch's own `register_autograd` does not serve `torch.func`, and drops tangents silently."""
+    """An op's autograd kernel. Torch's `register_autograd` does not serve `torch.func`, and drops
+    tangents silently."""
     primitive, operands = _read(schema, arguments)
     for operand in operands:
         if isinstance(operand, Tensor):

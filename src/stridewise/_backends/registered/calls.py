@@ -65,7 +65,7 @@ def _as_tensor(operand: Any, device: torch.device) -> Any:
 
 
 def run(primitive: Primitive, operands: Operands) -> Any:
-    """For the gradients and batching rules, whose calls need no checks."""
+    """Run a primitive without checks, for the gradients and the batching rules."""
     return _through_op(primitive, tuple(REGISTERED.read(primitive, operands)))
 
 

@@ -24,7 +24,7 @@ class TorchAlgebra(Algebra):
         self._device = device
 
     def product(self, x1: Tensor, x2: Tensor) -> Tensor:
-        """Torch would write it to fresh pages, which costs more than a copy into ours does."""
+        """Multiply in our reused memory: torch's fresh pages would cost more than the copy does."""
         if not x1.is_cpu or private.hides_values(x1) or x1.nbytes < SMALLEST_KEPT:
             return x1 * x2
         return self.run(COPY, (x1,)).mul_(x2)
@@ -101,7 +101,7 @@ class Node(private.SingleLevelFunction):  # type: ignore[misc]
         if len(results) == 1:
             return results[0]
         ctx.mark_non_differentiable(results[1])
-        ctx.set_materialize_grads(False)  # or backward is handed a whole array of zeros for it
+        ctx.set_materialize_grads(False)  # else backward gets a whole array of zeros for results[1]
         return results
 
     @staticmethod

@@ -64,7 +64,7 @@ def _only_outside_transforms() -> Any:
 
 _PLAIN_DISPATCH = Tensor.__torch_dispatch__
 
-# A tracer that went unseen would record none of our work, so where in doubt there is one.
+# A tracer that went unseen would record none of our work, so when in doubt we assume one.
 is_jit_tracing = _find("_C._is_tracing", torch.jit.is_tracing)
 _mode_count = _find("_C._len_torch_dispatch_stack", _yes)
 _mode_of = _find("_C._get_dispatch_mode")
@@ -87,7 +87,7 @@ _FakeTensor = _find(_FAKE_TENSOR, ())
 below_autograd = _needed("_C._AutoDispatchBelowAutograd", "a call under a tracer or transform")
 _SINGLE_LEVEL = "_functorch.utils.enable_single_level_autograd_function"
 at_this_transforms_level = _find(_SINGLE_LEVEL, _only_outside_transforms)
-# Unlike its subclass `Function`, it adds a node to the current transform's graph alone.
+# Unlike its subclass `Function`, this class adds a node only to the current transform's graph.
 SingleLevelFunction = _find("autograd.function._SingleLevelFunction", torch.autograd.Function)
 DispatchMode = _find("utils._python_dispatch.TorchDispatchMode")
 current_function_mode = _needed(
@@ -162,18 +162,18 @@ CALLERS_OF_OPS = ("torch._ops", "torch._tensor", "torch.utils._device")
 
 
 def buffers_of(module: torch.nn.Module) -> dict[str, Any]:
-    """The very dict, so that a buffer that is replaced shows in it."""
+    """The module's own dict of buffers, not a copy, so that a replaced buffer shows in it."""
     return vars(module).get("_buffers", {})
 
 
 def checkpoint_options(graph: Any) -> dict[str, Any]:
-    """Those that the compiler has noted on the body of a checkpoint."""
+    """The options that the compiler has noted on the body of a checkpoint."""
     context = graph.meta.get("_checkpoint_context_fn")
     return {"context_fn": context} if context else {}
 
 
 def library_path() -> str:
-    """Of a shared library through which all of torch's C functions can be looked up."""
+    """The path of a shared library through which all of torch's C functions can be looked up."""
     return str(torch._C.__file__)
 
 
@@ -267,7 +267,7 @@ def is_composite(op: Any) -> bool:
 
 
 def decomposed(op: Any, *args: Any, **kwargs: Any) -> Any:
-    """By its C++ kernel. `op.decompose` may take one in Python, which has errors of its own."""
+    """Run an op by its C++ kernel. `op.decompose` may use a Python one, whose errors differ."""
     return op._op_dk(_COMPOSITE, *args, **kwargs)
 
 

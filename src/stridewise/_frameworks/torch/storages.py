@@ -24,8 +24,8 @@ _idle: list[Any] = []
 # The ids of the storages of our results.
 _ours: set[int] = set()
 
-# Batches whose sizes drift never come back for their memory, and keeping it would leave torch's own
-# allocator nothing but fresh pages. So memory is freed once results of about its size pass it by.
+# When batch sizes drift, their idle memory is never reused, and keeping it would leave torch's
+# allocator only fresh pages. So it is freed after a few results of nearly its size fail to use it.
 _NEAR, _MOST_NEAR_MISSES = 1.5, 3
 
 
@@ -44,7 +44,7 @@ _Probe()
 def _finalize(
     storage: UntypedStorage, ours: set[int] = _ours, exiting: Any = sys.is_finalizing
 ) -> None:
-    """The defaults outlast this module's names, which are gone late in the exit."""
+    """The default arguments keep what this needs alive, since globals vanish late in the exit."""
     if id(storage) not in ours or exiting():
         return
     ours.discard(id(storage))

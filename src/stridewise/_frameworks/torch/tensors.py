@@ -54,7 +54,7 @@ def torch_dtype(dtype: DType) -> torch.dtype:
 
 @cache
 def numpy_dtype(dtype: torch.dtype) -> DType:
-    """One that NumPy has no name for is a record, which can be moved but not computed with."""
+    """A dtype that NumPy lacks may become a record, which can be moved but not computed with."""
     name = str(dtype).removeprefix("torch.")
     if name in np.sctypeDict:
         return np.dtype(name)
@@ -101,7 +101,7 @@ def wraps_an_index(tensor: Tensor) -> bool:
 
 
 class _TorchsThreads:
-    """A class, since a generator would cost each call three times as much."""
+    """Runs the kernels on torch's threads. A generator would cost each call three times as much."""
 
     def __enter__(self) -> None:
         self._before = native.module.borrow_threads(PARALLEL_FOR, torch.get_num_threads())
@@ -190,7 +190,7 @@ class TorchFramework(Framework):
     def wrote(self, array: Tensor, borrowed: Array) -> None:
         if array.is_conj() or array.is_neg():  # what was borrowed is a resolved copy
             array.detach().copy_(torch.from_dlpack(to_capsule(borrowed)))
-        else:  # or a backward pass that saved this tensor would be silently wrong
+        else:  # without this, a backward pass that saved the tensor would be silently wrong
             torch.autograd.graph.increment_version(array)
 
     def footprint(self, array: Tensor) -> Array:

@@ -1,8 +1,8 @@
 """Keeps `torch.compile` out of our code, where it would turn the NumPy views into tensors.
 
-The compiler meets a function in two ways: it follows a call into it while tracing the caller, or
-it is handed the function's frame as that starts. In the first case an entry point offers it the
-whole call as one node, or breaks the graph. In the second, it passes over that and all below.
+The compiler meets a function in two ways. It may follow a call while tracing the caller: then our
+public functions offer the whole call as one node, or break the graph. Or it may be handed the
+function's frame as that starts to run: it is told to skip our frames and all that they call.
 """
 
 import sys
@@ -20,12 +20,12 @@ _shield: Any = None
 
 
 def is_being_traced() -> bool:
-    """Whether the compiler is reading this very call, given that it is loaded."""
+    """Whether the compiler is tracing this call. The compiler must be loaded."""
     return sys.modules["torch"].compiler.is_dynamo_compiling()
 
 
 def may_be_traced() -> bool:
-    """Whether an entry point must go through `untraced`, given that the compiler is loaded."""
+    """Whether a public function must go through `untraced`. The compiler must be loaded."""
     return is_being_traced() or _shield is None
 
 
@@ -34,7 +34,7 @@ def _call(function: Callable[..., R], *args: Any) -> R:
 
 
 def untraced(function: Callable[..., R], *args: Any) -> R:
-    """Make a call that a compiled model runs as it is, between two of its graphs."""
+    """Call `function` with the compiler off. A compiled model runs it between two graphs."""
     if COMPILER not in sys.modules or not may_be_traced():
         return function(*args)
     if _shield is None:

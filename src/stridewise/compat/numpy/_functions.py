@@ -27,7 +27,7 @@ SHORTEST_CONFINED_ROW = 128  # bytes
 
 
 def is_index(index: Any) -> bool:
-    """NumPy refuses uint64 in some functions and wraps it in others, so that is left to it."""
+    """uint64 is left to NumPy, which refuses it in some functions and wraps it in others."""
     return type(index) is ndarray and index.dtype.kind in "iu" and np.can_cast(index.dtype, np.intp)
 
 

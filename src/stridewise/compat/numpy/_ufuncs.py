@@ -43,7 +43,7 @@ class Ufunc:
         return repr(self._ufunc)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle holds NumPy's own, and so opens without us."""
+        """Pickle as NumPy's own ufunc, so that the pickle loads without stridewise."""
         return itemgetter(0), ([self._ufunc],)
 
     def at(self, a: Any, indices: Any, b: Any = _NOT_GIVEN, /) -> None:

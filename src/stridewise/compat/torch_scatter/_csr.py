@@ -34,7 +34,7 @@ def _padded_index(indptr: Tensor, length: int) -> Tensor:
             raise IndexRangeError(
                 f"indptr must {rule.format(length)}, but indptr{list(at)} = {indptr[at]}"
             )
-    # A graph has had no values to check, so there the scatter must refuse a fall.
+    # A traced graph has no values to check, so -1 makes the scatter refuse a decreasing offset.
     indptr = indptr.masked_fill(falls, -1)
     marks = indptr.new_zeros(*indptr.shape[:-1], length + 1)
     return ops.scatter_add(marks, -1, indptr, indptr.new_ones(indptr.shape)).cumsum(-1)[..., :-1]

@@ -96,7 +96,7 @@ class Entries:
         return self.aggregate(self.src.new_ones((), dtype=torch.int64).expand(shape), "count")
 
     def unfold(self, values: Tensor, length: int | None) -> Tensor:
-        """Back in the caller's layout, with `length` along `dim`."""
+        """`values` in the caller's layout again, with `length` along `dim`."""
         if not self.folded:
             return values
         values = values.unflatten(0, (*self._batch_shape, length))
@@ -130,7 +130,7 @@ def _lined_up(index: Tensor, src: Tensor, dim: int) -> Tensor:
 
 
 def _without_repeats(lying: Tensor) -> Tensor:
-    """With size 1 in the dims that it is only repeated along."""
+    """A view with size 1 in each dim of stride 0."""
     return lying[tuple(slice(0, 1 if step == 0 else None) for step in lying.stride())]
 
 
@@ -139,7 +139,7 @@ def written(result: Tensor, out: Tensor | None) -> Tensor:
 
 
 def widened(values: Tensor) -> Tensor:
-    """In a dtype that is wide enough to sum in."""
+    """`values` in a dtype that is wide enough to sum in."""
     if values.is_floating_point() or values.is_complex():
         return values.to(torch.promote_types(values.dtype, torch.float32))
     return values.long()

@@ -11,7 +11,7 @@ from ._entries import Entries, widened
 
 
 def reduced(entries: Entries, reduce: str, rounding: str = "floor") -> Tensor:
-    """`rounding` is that of an integer mean."""
+    """`rounding` says how an integer mean is rounded."""
     src, start = entries.src, entries.start
     if reduce in ("sum", "add"):
         if start is not None and not entries.folded:
@@ -65,7 +65,7 @@ def _mean(entries: Entries, rounding: str) -> Tensor:
 
 
 def _integer_mean(entries: Entries, rounding: str) -> Tensor:
-    """The sum may wrap, yet still tells what the floored mean leaves over."""
+    """The sum may wrap, but `sum - mean * count` still gives the floored mean's remainder."""
     src, counts = entries.src.long(), entries.counts().clamp(min=1)
     means = entries.aggregate(src, "mean")
     left = entries.aggregate(src, "sum") - means * counts
