@@ -95,7 +95,7 @@ class Formula {
         return typed([&](auto zero) { average<Wide<decltype(zero)>>(); });
       case Statistic::any:
       case Statistic::all:
-        return typed([&](auto zero) { truth<Wrapping<decltype(zero)>>(); });
+        return typed([&](auto zero) { truth<Wide<decltype(zero)>>(); });
       case Statistic::first:
         return end<true>();
       case Statistic::last:
@@ -266,7 +266,7 @@ class Formula {
   template <class T>
   void truth() {
     using F = Truths<T>;
-    auto held = format_.keep<F>(compared<T>(), {0, {}});
+    auto held = format_.keep<F>(Input::wide_terms, {0, {}});  // in which no product wraps
     write_where(
         [=](const Cell& cell) { return held(cell).a != 0; },
         [=, all = output_.statistic == Statistic::all](const Cell& cell) {

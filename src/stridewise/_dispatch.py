@@ -38,8 +38,8 @@ def run(primitive: Primitive, operands: Operands, out: Any = None) -> Any:
         if backend is CPU:
             for owner in {framework, FRAMEWORKS[type(out)]}:
                 owner.check_result()
-        elif backend.is_recorded_by(framework):
-            return backend.unrecorded(primitive, framework, arrays, target)
+        elif backend.uses_frameworks_ops(framework):
+            return backend.as_frameworks_ops(primitive, framework, arrays, target)
         else:  # the framework differentiates any move to the device
             operands = tuple(arrays)
     if primitive.in_place:
@@ -69,7 +69,7 @@ def run(primitive: Primitive, operands: Operands, out: Any = None) -> Any:
         raise _no_gradient_through_out()
     derivative = program.derivatives.get(tracked) or _derivative(program, tracked)
     if own is None:
-        operands = _fit_to_keep(derivative, framework, operands, arrays)
+        operands = _in_saved_form(derivative, framework, operands, arrays)
     if out is None:
         return framework.record(derivative, operands, program.execute(arrays, None))
     return _record_in_place(program, derivative, framework, backend, operands, arrays)
@@ -89,8 +89,7 @@ def check_labels(primitive: Primitive, operands: Operands) -> None:
     if MAX in reducers or MIN in reducers:
         for name, operand in given.items():
             if primitive.roles[name] is not Role.INDEX and FRAMEWORKS[type(operand)] is NUMPY:
-                problem = "whose own order a max or min would ignore"
-                refuse_categorical(primitive.name_of(name), operand, problem)
+                refuse_categorical(primitive.name_of(name), operand, is_index=False)
 
 
 def _choose(
@@ -164,7 +163,7 @@ def _derivative(program: Program, tracked: tuple[bool, ...]) -> Derivative:
     return program.derivatives.setdefault(tracked, Derivative(program.plan, tracked, run))
 
 
-def _fit_to_keep(
+def _in_saved_form(
     derivative: Derivative, framework: Framework, operands: Operands, arrays: Sequence[Any]
 ) -> Operands:
     """The operands, with those that the backward pass needs converted to a form it can keep."""

@@ -189,7 +189,7 @@ def test_the_gradient_of_returned_rows_counts_their_uses_inside(retain):
     assert type(found[0]) is torch.Tensor and torch.equal(*found)
 
 
-def unrecorded(function, *args):
+def as_frameworks_ops(function, *args):
     with torch.no_grad():
         return function(*args)
 
@@ -200,7 +200,7 @@ VIEWS = {
     "transposed": lambda rows: rows.t()[0],
     "narrowed": lambda rows: rows.narrow(1, 0, 4),
     "detached": lambda rows: rows.detach(),
-    "without grad": lambda rows: unrecorded(rows.view, -1, 2, 4),
+    "without grad": lambda rows: as_frameworks_ops(rows.view, -1, 2, 4),
 }
 
 

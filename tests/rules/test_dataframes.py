@@ -129,21 +129,64 @@ CHUNKED = pa.chunked_array([pa.array(x).dictionary_encode() for x in ([1, None],
         CHUNKED,
         CHUNKED.combine_chunks(),
         CHUNKED.to_pandas(),
+        pd.Series(pd.arrays.ArrowExtensionArray(CHUNKED)),
         pl.Series(["a", None, "b", "a"], dtype=pl.Enum(["a", "b"])),
     ],
-    ids=["chunked", "Arrow", "pandas", "Polars"],
+    ids=["chunked", "Arrow", "pandas", "pandas on Arrow", "Polars"],
 )
 def test_the_advice_for_a_categorical_works(labels):
     fix = advice(lambda: sw.aggregate([1, 2, 4, 8], labels), r"categorical.*Pass its (\S+), with")
     assert sw.aggregate([1, 2, 4, 8], eval(f"labels{fix}"), ignore_index=-1).tolist() == [9, 4]
-    with pytest.raises(sw.DTypeError, match=r"categorical.*order"):
-        sw.aggregate(labels, [0] * 4, "max")
+    fix = advice(lambda: sw.aggregate(labels, [0] * 4, "min"), r"order.*Pass its (\S+), masked")
+    codes = np.ma.masked_equal(eval(f"labels{fix}"), -1)
+    assert sw.aggregate(codes, [0] * 4, "min", skipna=True).tolist() == [0]
+    with pytest.raises(sw.DTypeError, match="categorical"):
+        sw.arange(3)[labels]
 
 
 def test_a_dictionary_as_values_keeps_its_nulls():
     in_dictionary = pa.array([1, None, 0, 1]).dictionary_encode(null_encoding="encode")
     for values in (CHUNKED, in_dictionary):
         assert sw.aggregate(values, [0, 0, 1, 1], "count", skipna=True).tolist() == [1, 2]
+
+
+def test_a_missing_weight_leaves_its_term_out(column):
+    values, groups = column([1, 2, 3]), [0, 0, 1]
+    assert sw.aggregate(values, groups, weight=column([1, None, 2]), skipna=True).tolist() == [1, 6]
+    assert sw.aggregate(
+        values, groups, weight=column([True, None, True]), skipna=True
+    ).tolist() == [1, 3]
+
+
+def test_a_fill_may_be_longer_than_the_strings(column):
+    firsts = sw.aggregate(column([None, "Oslo"]), [0, 1], "first", skipna=True, fill="unknown")
+    assert firsts.tolist() == ["unknown", "Oslo"]
+
+
+def test_columns_of_only_nulls():
+    dates = pd.Series([None], dtype="date32[pyarrow]")
+    assert np.isnat(sw.aggregate(dates, [0], "max", skipna=True))
+    assert sw.aggregate(pa.table({"a": [2.0], "b": [None]}), [0], skipna=True).tolist() == [[2, 0]]
+
+
+def test_other_encodings_are_read():
+    views = pa.array([None, "b"], pa.string_view())
+    assert sw.aggregate(views, [0, 0], "first", skipna=True).tolist() == ["b"]
+    assert sw.aggregate([1, 2, 4], pd.Series([0, 1, 1], dtype="Sparse[int]")).tolist() == [1, 6]
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        (pl.Series([{"a": 2**53 + 1, "b": 1.0}]), "columns of a frame"),
+        (pl.Series([[2**53 + 1, None]], dtype=pl.Array(pl.Int64, 2)), "columns of a frame"),
+        (pa.array([0], pa.timestamp("s", "CET")).dictionary_encode(), "time zone"),
+        (pd.MultiIndex.from_arrays([[0], [1]]), "Python objects"),
+    ],
+)
+def test_nested_values_lose_nothing(values, cause):
+    with pytest.raises(sw.DTypeError, match=cause):
+        sw.index_select(values, 0, [0])
 
 
 def test_odd_frames():

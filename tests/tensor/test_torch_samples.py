@@ -30,10 +30,11 @@ def wraps_around(info, args, kwargs):
 
 
 def oracle(info, args, kwargs):
-    """Torch's half-precision arange rounds twice, so it is asked in float64 and rounded once."""
-    if info.name == "arange" and kwargs.get("dtype") in (torch.float16, torch.bfloat16):
-        return torch.arange(*args, **kwargs | {"dtype": torch.float64}).to(kwargs["dtype"])
-    return call(torch, info.name, args, kwargs)
+    """Torch's arange may round twice, so it is asked in float64 and rounded once."""
+    result = call(torch, info.name, args, kwargs)
+    if info.name == "arange" and result.is_floating_point():
+        return torch.arange(*args, **kwargs | {"dtype": torch.float64}).to(result.dtype)
+    return result
 
 
 def has_a_newer_rule(info, args, kwargs):

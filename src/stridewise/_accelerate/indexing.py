@@ -26,7 +26,7 @@ from .row_ops import Handler, aten, in_c_order, miniature, or_fallback, overload
 # Narrower rows cost less to write out than their index does to copy.
 LEAST_DEFERRED_WIDTH = 2
 # A fused scatter touches every row of its target, so it loses if the entries are this much fewer.
-_MOST_ROWS_AN_ENTRY = 4
+_MOST_ROWS_PER_ENTRY = 4
 
 _INDEX_DTYPES = (torch.int64, torch.int32)
 _MOVED_DTYPES = (*FLOATS, *_INDEX_DTYPES, torch.int16, torch.int8, torch.uint8, torch.bool)
@@ -150,7 +150,7 @@ def _scatter_rows(
     size = base.shape[dim]
     require(index.shape == (rows.count,) and rows.dim == dim and reducer is not PROD)
     require(rows.shape == replaced(base.shape, dim, rows.count), REFUSED)
-    require(not in_place or (size <= _MOST_ROWS_AN_ENTRY * rows.count and base.is_contiguous()))
+    require(not in_place or (size <= _MOST_ROWS_PER_ENTRY * rows.count and base.is_contiguous()))
     groups = sorts.checked(kernels.borrowed(index), size)
     if in_place and include_self and reducer is not MEAN:
         scatter_into(base, None, groups, reducer, rows)

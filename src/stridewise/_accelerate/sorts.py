@@ -25,7 +25,7 @@ LEAST_SORTED = 1 << 15
 # it too, or when one call has used it this many times.
 MOST_UNSORTED_USES = 8
 # The index, its narrow copy and its order; a partner index in that order; weights in both orders.
-_BYTES_AN_ENTRY = 8 + 4 + 8 + 4 + 2 * 4
+_BYTES_PER_ENTRY = 8 + 4 + 8 + 4 + 2 * 4
 _SAMPLED = 64
 
 
@@ -99,7 +99,7 @@ def sort_or_index(index: Array, size: int) -> Array | SortedIndex:
 
 
 def _bytes(entries: int, size: int) -> int:
-    return entries * _BYTES_AN_ENTRY + size * 8
+    return entries * _BYTES_PER_ENTRY + size * 8
 
 
 def _trim() -> None:

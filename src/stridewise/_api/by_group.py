@@ -108,15 +108,15 @@ def aggregate(
     `e`, or -1 for an empty group. An entry whose group or take equals `ignore_index` takes no part.
 
     `reduce` is "sum", "prod", "mean", "max", "min", "count", "var", "std", "first", "last",
-    "logsumexp" or "average", or a tuple of these for a tuple of results. The operands are read as
-    `dtype`, or as that of `out`. Without either, integers have a 64-bit sum or product, which
-    raises if it does not fit, and a float mean. With `skipna`, a term that is NaN, NaT or masked
-    takes no part. "var" and "std" divide by the count less `correction`, and `weight` weights
-    their deviations. "average" divides by the sum of the weights.
+    "logsumexp", "average", "any" or "all", or a tuple of these for a tuple of results. The operands
+    are read as `dtype`, or as that of `out`. Without either, integers have a 64-bit sum or product,
+    which raises if it does not fit, and a float mean. With `skipna`, a term that is NaN, NaT or
+    masked takes no part. "var" and "std" divide by the count less `correction`, and `weight`
+    weights their deviations. "average" divides by the sum of the weights.
 
     An empty group gets `fill`: a scalar, an array, or a dict of those by reducer. By default its
-    sum and count are 0, its product 1, its logsumexp `-inf`, and anything else NaN or NaT. If the
-    dtype has neither, the call raises.
+    sum and count are 0, its product 1, its logsumexp `-inf`, "any" false, "all" true, and anything
+    else NaN or NaT. If the dtype has neither, the call raises.
 
     >>> features = np.array([[1.0, 1.0], [2.0, 2.0], [4.0, 4.0]])
     >>> sw.aggregate(features, [0, 0, 2], "mean", take=[1, 2, 0])
@@ -137,15 +137,18 @@ def aggregate(
         op = AGGREGATE.along(dim, reducer=reducers[0], others=tuple(reducers[1:]))
         for each in fills:
             check_labels(op, (src, groups, take, weight, each, None))
-    mask = None
+    mask, is_column = None, is_dataframe(src)
     if skipna := as_flag("skipna", skipna):
-        src, mask, groups, take, weight, ignored = unmasked(src, groups, take, weight, ignored)
-    elif reducers == [COUNT] and is_dataframe(src):  # missing values count too, in any dtype
+        src, mask, groups, take, weight, ignored = unmasked(src, groups, take, weight, ignored, dim)
+    elif reducers == [COUNT] and is_column:  # missing values count too, in any dtype
         src = np.ma.getdata(with_mask(src))
     # A list takes the dtype of `out`, if the result has that of `src`.
     is_fitted = isinstance(src, LITERALS) and out is not None and reducers[0].dtype is None
     if FRAMEWORKS[type(src)] is NUMPY and not is_fitted:
         src = as_array("src", src)
+        if is_column and src.dtype.kind == "U":  # a column's strings have no fixed width
+            texts = (np.array(each) for each in fills if isinstance(each, str))
+            src = src.astype(np.result_type(src, *texts), copy=False)
     size = groups.size if size is None and isinstance(groups, Groups) else size
     groups, ignored_group = unwrapped(groups, ignored)
     take, ignored_take = unwrapped(take, ignored)

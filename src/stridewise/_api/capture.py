@@ -15,7 +15,7 @@ from .._frameworks.torch.untraced import shield_entry_points, untraced
 from .._listening import listening
 from .groups import Groups, flattened, from_tensor, introduce_to_torch
 from .keys import KeyedArray
-from .registry import GUARDED, run_guarded
+from .registry import UNWRAPPED, run_by_key
 
 # The arguments that may stay symbolic. Any other number is part of the op's choice of kernel.
 _SIZES = ("size", "dim_size")
@@ -44,7 +44,7 @@ def captured(key: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if isinstance(first, Tensor) and _fits_in_graph([*args, *kwargs.values()]):
         named = {name: _packed(value) for name, value in kwargs.items()}
         return in_graph(key, tuple(_packed(value) for value in args), named)
-    return untraced(run_guarded, key, args, kwargs)
+    return untraced(run_by_key, key, args, kwargs)
 
 
 def _fits_in_graph(value: Any) -> bool:
@@ -82,13 +82,13 @@ def _constant(value: Any) -> Any:
 def in_graph(key: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     args, kwargs = tuple(map(_unpacked, args)), {name: _unpacked(x) for name, x in kwargs.items()}
     if not private.is_faking() and not private.is_recording_graph():
-        return run_guarded(key, args, kwargs)
+        return run_by_key(key, args, kwargs)
     try:
-        call = inspect.signature(GUARDED[key].function).bind(*args, **kwargs)
+        call = inspect.signature(UNWRAPPED[key].function).bind(*args, **kwargs)
         for parameter, value in call.arguments.items():
             call.arguments[parameter] = value if parameter in _SIZES else _constant(value)
         with listening(None):
-            result = run_guarded(key, call.args, call.kwargs)
+            result = run_by_key(key, call.args, call.kwargs)
     except Exception as error:
         # On NotImplementedError the compiler makes the call outside the graph, where a mistake
         # raises its own error, and a size that depends on the data is no obstacle.

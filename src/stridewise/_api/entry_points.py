@@ -17,7 +17,7 @@ from .._frameworks.torch.untraced import (
 from .._listening import claim, listeners
 from .._native.reuse import empty_cache
 from .._primitives.primitive import Primitive
-from .registry import GUARDED, OPERATIONS, Guarded, Operation, run_guarded
+from .registry import OPERATIONS, UNWRAPPED, Operation, Unwrapped, run_by_key
 from .types import Function
 
 P = ParamSpec("P")
@@ -30,7 +30,7 @@ def entry_point(name: str, *, watched: bool = True) -> Callable[[F], F]:
 
     def decorate(function: F) -> F:
         key = f"{function.__module__}.{function.__qualname__}"
-        GUARDED[key] = Guarded(function, name, watched)
+        UNWRAPPED[key] = Unwrapped(function, name, watched)
 
         @wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:
@@ -40,7 +40,7 @@ def entry_point(name: str, *, watched: bool = True) -> Callable[[F], F]:
                     from .capture import captured
 
                     return captured(key, args, kwargs)
-                return untraced(run_guarded, key, args, kwargs)
+                return untraced(run_by_key, key, args, kwargs)
             try:
                 return function(*args, **kwargs) if kwargs else function(*args)
             except StridewiseError as error:

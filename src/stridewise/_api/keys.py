@@ -67,13 +67,13 @@ def _check_labels(x: Any, key: Any, values: Any) -> None:
     operands, axes = {"x": x, "values": values}, dict[str, Axes]()
     for place, item in enumerate(items):
         if is_labelled(item):
-            operands[name := f"index {place}"] = item
+            operands[name := f"key[{place}]"] = item
             if np.asarray(item).dtype != bool:
                 axes[name] = tuple((ENTRY, dim) for dim in range(-item.ndim, 0))
             elif not place:
                 axes["x"] = axes[name] = tuple(range(item.ndim))
     # Only a key that starts with its index arrays has its entries as the first dims of the values.
-    if "x" not in axes and is_labelled(values) and (first := axes.get("index 0")):
+    if "x" not in axes and is_labelled(values) and (first := axes.get("key[0]")):
         rank = (
             len(first) + np.ndim(x) - sum(np.ndim(item) > 0 or type(item) is int for item in items)
         )

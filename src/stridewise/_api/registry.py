@@ -16,7 +16,7 @@ class Operation(NamedTuple):
 OPERATIONS: dict[str, Operation] = {}
 
 
-class Guarded(NamedTuple):
+class Unwrapped(NamedTuple):
     """A public function and its name, before it is wrapped."""
 
     function: Callable[..., Any]
@@ -30,8 +30,8 @@ class Guarded(NamedTuple):
 
 
 # By qualified name, since a compiled graph can hold only tensors and literals.
-GUARDED: dict[str, Guarded] = {}
+UNWRAPPED: dict[str, Unwrapped] = {}
 
 
-def run_guarded(key: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    return GUARDED[key].run(args, kwargs)
+def run_by_key(key: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return UNWRAPPED[key].run(args, kwargs)

@@ -43,7 +43,10 @@ def weighted_variance(op: Aggregate, operands: Operands, out: Any) -> Any:
     # Counting first checks the indices and the labels, under the names that the user knows.
     given: Operands = src, groups, take, weight
     terms = (x.detach() if FRAMEWORKS[type(x)].has_autograd else x for x in given)
-    counts = run(op.along(op.dim, reducer=COUNT), (*terms, None, mask))
+    counts = run(
+        op.along(op.dim, reducer=COUNT, dtype=op.term_dtype(plan.operands["src"].dtype)),
+        (*terms, None, mask),
+    )
     arithmetic = framework if framework.has_autograd or framework.lazy else NUMPY
     values = [_adopted(arithmetic, x, src) for x in (src, weight, fill, mask, counts)]
     with np.errstate(all="ignore"):

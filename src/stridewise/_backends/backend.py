@@ -84,11 +84,11 @@ class Backend:
                 arrays.append(self.adopt(name, as_array(name, value), operands[0]))
         return arrays
 
-    def is_recorded_by(self, framework: Framework) -> bool:
-        """Whether the framework traces this backend's ops, so calls go through `unrecorded`."""
+    def uses_frameworks_ops(self, framework: Framework) -> bool:
+        """Whether the framework traces this backend's ops, so calls take `as_frameworks_ops`."""
         return False
 
-    def unrecorded(
+    def as_frameworks_ops(
         self, primitive: Primitive, framework: Framework, arrays: Sequence[Any], target: Any
     ) -> Any:
         """Run a call as framework ops, adding no autograd node: the framework does that itself."""

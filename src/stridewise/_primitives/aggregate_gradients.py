@@ -26,7 +26,7 @@ from .winners import WINNERS
 
 # A mean's divisors are applied as a weight on each entry, which with its sorting takes about as
 # much memory as this many elements of the result would.
-_ELEMENTS_A_WEIGHT = 4
+_ELEMENTS_PER_WEIGHT = 4
 
 
 def is_by_term(op: Any) -> bool:
@@ -164,7 +164,7 @@ def _linear(entries: _Entries, grad: Value, saved: Values, wanted: Names) -> Val
         wide = xp.widen(grad)
         divisors = xp.astype(xp.where(entries.counts == 0, 1, entries.counts), wide.dtype)
         unweighted = "weight" not in entries.plan.operands and wide is grad
-        if unweighted and surely(_ELEMENTS_A_WEIGHT * entries.count < math.prod(grad.shape)):
+        if unweighted and surely(_ELEMENTS_PER_WEIGHT * entries.count < math.prod(grad.shape)):
             weight = entries.to_entries(1 / divisors, 0)
         else:
             grad = xp.astype(wide / entries.lying(divisors), grad.dtype)

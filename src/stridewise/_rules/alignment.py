@@ -70,6 +70,6 @@ def _check_pair(first: _Axis, second: _Axis) -> None:
         align = f"{second.operand}.reindex({labels})"
     raise ShapeError(
         f"{first.operand} and {second.operand} have different labels, or another order of them, "
-        f"and would be paired by position. Align them, as by {align}, or pass their .to_numpy() "
-        "if position is what you mean"
+        f"and would be paired by position. Align them, as by {align} if no label repeats, or pass "
+        "their .to_numpy() if position is what you mean"
     )

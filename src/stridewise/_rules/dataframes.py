@@ -34,7 +34,7 @@ _ADVICE = {
     "pandas": _Advice(
         ".fillna",
         ".astype('Int64')",
-        ".cat.codes",
+        ".factorize()[0]",
         "pd.Categorical(labels).codes",
         ".tz_convert(None), or .dt.tz_convert(None)",
     ),
@@ -50,7 +50,7 @@ _ADVICE = {
         ".cast('int64')",
         _ARROW_CODES,
         f"pa.chunked_array(labels).combine_chunks().dictionary_encode(){_ARROW_CODES}",
-        ".cast(pa.timestamp('ns'))",
+        ".cast(pa.timestamp({unit!r}))",
     ),
 }
 
@@ -107,11 +107,12 @@ def _columns(value: Any) -> list["Series[Any]"]:
     library, is_frame = library_of(value), _is_frame(value)
     if library == "pandas":
         series = sys.modules["pandas"].Series
+        value = value.to_flat_index() if hasattr(type(value), "to_flat_index") else value
         columns = [x for _, x in value.items()] if is_frame else [series(value, copy=False)]
     elif library == "pyarrow":
-        columns = list(
-            map(sys.modules["pyarrow"].chunked_array, value.columns if is_frame else [value])
-        )
+        arrays = map(sys.modules["pyarrow"].chunked_array, value.columns if is_frame else [value])
+        # Arrow cannot filter a view of strings.
+        columns = [x.cast("large_string") if str(x.type) == "string_view" else x for x in arrays]
     else:
         columns = value.get_columns() if is_frame else [value]
     return [nw.from_native(column, series_only=True) for column in columns]
@@ -133,10 +134,13 @@ def _described(name: str, value: Any) -> str:
 
 def _read_column(name: str, value: Any, column: "Series[Any]") -> tuple[Array, Array | None]:
     """The values that are present, and where any are missing."""
-    if zone := getattr(column.dtype, "time_zone", None):
+    # Narwhals does not say what an Arrow dictionary holds.
+    held = getattr(getattr(column.to_native(), "type", None), "value_type", None)
+    if zone := getattr(column.dtype, "time_zone", None) or getattr(held, "tz", None):
+        unit = getattr(column.dtype, "time_unit", None) or getattr(held, "unit", None)
         raise DTypeError(
             f"{name} has a time zone ({zone}), which datetime64 cannot keep. Convert it to UTC "
-            f"with no zone first, by a column's {_advice(value).to_utc}"
+            f"with no zone first, by a column's {_advice(value).to_utc.format(unit=unit)}"
         )
     if unit := getattr(getattr(column.to_native(), "dtype", None), "units", None):
         raise UnsupportedError(
@@ -149,10 +153,17 @@ def _read_column(name: str, value: Any, column: "Series[Any]") -> tuple[Array, A
         present = (column if missing is None else column.filter(~missing)).to_numpy()
     except Exception as error:  # each library has its own classes of error
         raise DTypeError(f"{_described(name, value)}, which NumPy cannot hold: {error}") from None
-    if present.dtype == object and _kind(column) == "Date":
+    if _kind(column) == "Date":
         present = present.astype("M8[D]")
+    elif present.dtype == object and not len(present) and _kind(column) == "Unknown":
+        present = present.astype(float)  # Arrow's type for a column of only nulls
     elif present.dtype == object and set(map(type, present.flat)) <= {str}:
         present = present.astype(str)
+    # Polars makes floats of the integers in a struct, or beside a null in an array.
+    inner = getattr(column.dtype, "inner", None)
+    is_converted = present.dtype.kind == "f" and inner is not None and not inner.is_float()
+    if _kind(column) == "Struct" or is_converted:
+        raise DTypeError(f"{_described(name, value)}. Pass its parts as the columns of a frame")
     if present.dtype.hasobject:
         raise DTypeError(
             f"{_described(name, value)}, which NumPy reads as Python objects. Convert it to "
@@ -211,17 +222,36 @@ def read(name: str, value: Any, masked: bool = False) -> Array:
     return result.swapaxes(0, 1) if _is_frame(value) else result[0]
 
 
-def refuse_categorical(name: str, value: Any, problem: str) -> None:
+def refuse_categorical(name: str, value: Any, is_index: bool) -> None:
     """NumPy reads a categorical as its labels, and knows nothing of its codes or their order."""
     if not is_dataframe(value) or _is_numpy_inside(value):
         return
-    if any(_kind(column) in ("Categorical", "Enum") for column in _columns(value)):
-        codes = ".combine_chunks()" * hasattr(value, "num_chunks") + _advice(value).codes
-        raise DTypeError(
-            f"{name} is categorical, {problem}. Pass its "
-            f"{'.codes' if hasattr(type(value), 'codes') else codes}, with ignore_index=-1 if any "
-            "label is missing, or its .to_numpy() for the labels themselves"
+    columns = [column for column in _columns(value) if _kind(column) in ("Categorical", "Enum")]
+    if not columns:
+        return
+    codes = _advice(value).codes
+    if library_of(value) == "pandas":
+        codes = (
+            ".cat.codes"
+            if hasattr(value, "cat")
+            else ".codes"
+            if hasattr(value, "codes")
+            else codes
         )
+    elif hasattr(value, "num_chunks"):
+        codes = f".combine_chunks(){codes}"
+    elif library_of(value) == "xarray":
+        codes = ".data.codes"
+    problem, fix = "so it could mean its codes or its labels", f"Pass its {codes}"
+    if not is_index:
+        problem = "whose own order a max or min would ignore"
+    if not any(column.is_null().any() for column in columns):
+        fix += ", or its .to_numpy() for the labels themselves"
+    elif is_index:
+        fix += ", with ignore_index=-1"
+    else:
+        fix += ", masked where it is -1 by np.ma.masked_equal, with skipna=True"
+    raise DTypeError(f"{name} is categorical, {problem}. {fix}")
 
 
 def check_index(name: str, value: Any) -> None:
@@ -230,11 +260,11 @@ def check_index(name: str, value: Any) -> None:
         _is_numpy_inside(value) and np.asarray(value).dtype.kind in "biu"
     ):
         return
-    refuse_categorical(name, value, "so it could mean its codes or its labels")
+    refuse_categorical(name, value, is_index=True)
     advice = _advice(value)
     for column in _columns(value):
         problem = f"{name} must hold integers, not {_dtype_name(column)}"
-        if not column.dtype.is_numeric() and _kind(column) != "Boolean":
+        if not column.dtype.is_numeric() and _kind(column) not in ("Boolean", "Unknown"):
             raise DTypeError(
                 f"{problem}. Number the labels first, by {advice.numbered}, which gives -1 for a "
                 "missing one"

@@ -233,9 +233,9 @@ LOGSUMEXP = Reducer("logsumexp", ("logsumexp",), Vjp.SOFTMAX,
                     identity=-np.inf, kinds=_REAL, gives_floats=True)
 AVERAGE = Reducer("average", ("average",), Vjp.WEIGHTED, (COUNTS, DOUBLE_SUMS, WEIGHTS), _average,
                   gives_floats=True)
-ANY = Reducer("any", ("any",), Vjp.NONE, (Partial("max", "max", of=lambda x: x != 0),),
+ANY = Reducer("any", ("any",), Vjp.NONE, (Partial("max", "max", double, lambda x: x != 0),),
               identity=False, ufunc=np.logical_or, dtype=BOOL)
-ALL = Reducer("all", ("all",), Vjp.NONE, (Partial("min", "min", of=lambda x: x != 0),),
+ALL = Reducer("all", ("all",), Vjp.NONE, (Partial("min", "min", double, lambda x: x != 0),),
               identity=True, ufunc=np.logical_and, dtype=BOOL)
 
 # The rest have no spelling, and are for our own use.

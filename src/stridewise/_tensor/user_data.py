@@ -8,6 +8,7 @@ import numpy as np
 from .._api.keys import read_in_memory
 from .._errors import DTypeError, ShapeError
 from .._frameworks import borrow
+from .._rules.dataframes import check_index
 from .._rules.dtypes import Array, DType
 from .._rules.keys import Key, KeyTypeError, Mask, Positions, read_key
 from .._rules.literals import refuse_endless
@@ -103,6 +104,7 @@ def read_tensor_key(key: Any, shape: Shape) -> tuple[Key, list[Array]]:
 def _read_array(item: Any) -> Positions | Mask | bool | int:
     if not isinstance(item, NESTED) and not hasattr(item, "__array__"):
         raise KeyTypeError(f"a {type(item).__name__} is not an index")
+    check_index("an index", item)
     array = read(item)
     return read_in_memory(
         array.astype(int64) if isinstance(item, NESTED) and not array.size else array

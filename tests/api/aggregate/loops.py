@@ -104,7 +104,7 @@ class Call:
             if name == "count":
                 result[at] = len(rows)
             elif name in ("any", "all"):
-                terms = rows.astype(dtype) * (1 if weight is None else weights.astype(dtype))
+                terms = rows.astype(complex) * (1 if weight is None else weights.astype(complex))
                 result[at] = getattr(np, name)(terms != 0)
             elif name in OF_FLOATS:
                 wide = complex if dtype.kind == "c" else float

@@ -124,6 +124,9 @@ def test_any_and_all_ask_which_terms_are_not_zero(aggregate):
     some, each = aggregate(src, groups, ("any", "all"))
     assert (some.tolist(), each.tolist(), some.dtype) == ([0, 1, 1, 1], [0, 1, 0, 0], bool)
     assert aggregate(src, groups, "any", skipna=True).tolist() == [0, 1, 1, 0]
+    assert aggregate([2**32], [0], "any", [2**32]) and aggregate(
+        np.uint8([16]), [0], "all", np.uint8([16])
+    )
     assert aggregate([True, True, False], [0, 2, 2], "all", fill=False).tolist() == [1, 0, 0]
 
 
@@ -188,6 +191,13 @@ def test_weights_are_those_of_the_deviations(aggregate, correction):
     members = [np.equal(groups, g) for g in range(2)]
     expected = [np.cov(src[x].T, aweights=weight[x], ddof=correction).diagonal() for x in members]
     np.testing.assert_allclose(found, [*expected, [7, 7]], rtol=1e-8)
+
+
+@pytest.mark.parametrize("kind", ["numpy", "dask", "Tensor", "torch", "paddle"])
+def test_a_list_of_weights_for_the_deviations_of_integers(kind):
+    for weight in ([1, 2, 3], [0.5, 2, 3]):
+        spread = sw.aggregate(_converter(kind)(np.array([5, 5, 5])), [0] * 3, "std", weight=weight)
+        assert np.asarray(spread).tolist() == [0]
 
 
 @pytest.mark.parametrize("weight", [None, [1] * 8])

@@ -75,13 +75,13 @@ def _needs_records(plan: Plan) -> bool:
         return True
     if may_round_badly(plan, op.reducer):
         # For one column, finding the large groups would cost as much as the sum itself.
-        return count > MOST_IN_SINGLE_PRECISION * op.size or _is_one_column(plan)
+        return count > MOST_IN_SINGLE_PRECISION * op.size or _is_one_unsorted_column(plan)
     # Products of 32-bit integers take 64 bits.
     is_wide = dtype.itemsize == 8 or (dtype.itemsize == 4 and "weight" in plan.operands)
     return op.reducer is MEAN and dtype.kind in "iu" and is_wide
 
 
-def _is_one_column(plan: Plan) -> bool:
+def _is_one_unsorted_column(plan: Plan) -> bool:
     """Whether each group's result is one element, and the groups do not come sorted."""
     width = math.prod(replaced(plan.results[0].shape, plan.primitive.dim, 1))
     return width == 1 and not plan.operands["groups"].presorted
@@ -92,7 +92,12 @@ def _gains_from_records(plan: Plan) -> bool:
     find the empty groups."""
     op, (count,) = plan.primitive, plan.shape("groups")
     is_long = count > max(2 * op.size, _FEWEST_FOR_RECORDS)
-    return op.reducer in (MEAN, MAX, MIN) and not op.return_arg and is_long and _is_one_column(plan)
+    return (
+        op.reducer in (MEAN, MAX, MIN)
+        and not op.return_arg
+        and is_long
+        and _is_one_unsorted_column(plan)
+    )
 
 
 def _by_thread_count(by_records: Kernel, by_reduction: Kernel) -> Kernel:

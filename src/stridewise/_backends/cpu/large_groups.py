@@ -22,11 +22,11 @@ from .results import Compute, Kernel
 _COUNT, _MEAN = (native.module.statistics[name] for name in ("count", "mean"))
 
 
-def may_overflow(reducer: Reducer, dtype: DType) -> bool:
+def mean_may_overflow(reducer: Reducer, dtype: DType) -> bool:
     return reducer is MEAN and dtype.kind in "iu" and dtype.itemsize == 8
 
 
-def may_round_badly(reducer: Reducer, dtype: DType, entries: int) -> bool:
+def mean_may_round_badly(reducer: Reducer, dtype: DType, entries: int) -> bool:
     single = widened(dtype) in (np.float32, np.complex64)
     return single and reducer is MEAN and entries > MOST_IN_SERIAL_MEAN
 
@@ -88,8 +88,8 @@ def with_accurate_means(plan: Plan, reduce: Callable[[Array, Sequence[Any]], boo
     def kernel(result: Array, arrays: Sequence[Any]) -> None:
         input, index, source, _ = arrays
         entries = index.shape[dim if index.ndim > 1 else 0]
-        if not may_overflow(MEAN, dtype):
-            if not may_round_badly(MEAN, dtype, entries):
+        if not mean_may_overflow(MEAN, dtype):
+            if not mean_may_round_badly(MEAN, dtype, entries):
                 reduce(result, arrays)
                 return
             if input is not result:

@@ -20,7 +20,7 @@ from . import large_groups
 from .results import Compute, Kernel
 
 # Per entry, finding the slots that the index names costs as much as processing this many slots.
-_SLOTS_A_SORTED_ENTRY = 8
+_SLOTS_PER_SORTED_ENTRY = 8
 
 
 def reducer_code(reducer: Reducer, dtype: DType) -> int:
@@ -91,10 +91,10 @@ def scatter(plan: Plan, compute: Compute) -> Kernel:
 def _is_sparse_and_needs_copy(op: Scatter, dtype: DType, entries: int, slots: int) -> bool:
     if dtype != native_dtype(dtype):
         return 0 < entries < slots
-    wider = large_groups.may_overflow(op.reducer, dtype) or large_groups.may_round_badly(
+    wider = large_groups.mean_may_overflow(op.reducer, dtype) or large_groups.mean_may_round_badly(
         op.reducer, dtype, entries
     )
-    return wider and 0 < entries < slots // _SLOTS_A_SORTED_ENTRY
+    return wider and 0 < entries < slots // _SLOTS_PER_SORTED_ENTRY
 
 
 def named_slots(index: Array, ignored: int | None) -> tuple[Array, Array]:

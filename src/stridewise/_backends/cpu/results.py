@@ -93,7 +93,7 @@ def into_target(plan: Plan, framework: Framework, kernel: Kernel, spec: Spec) ->
     def execute(arrays: Sequence[Any], target: Array, safe: bool = False) -> tuple[Any, ...]:
         updates = can_update and target is arrays[0]
         if not safe and (other_byte_order or not _stands_apart(target, arrays, updates)):
-            return after_a_closer_look(arrays, target, updates)
+            return handling_overlap(arrays, target, updates)
         try:
             for place, size, wraps, ignored, plain in checks:
                 index = arrays[place]
@@ -108,7 +108,7 @@ def into_target(plan: Plan, framework: Framework, kernel: Kernel, spec: Spec) ->
             raise _bad_index(plan, arrays) from None
         return (target,)
 
-    def after_a_closer_look(arrays: Sequence[Any], target: Array, updates: bool) -> tuple[Any, ...]:
+    def handling_overlap(arrays: Sequence[Any], target: Array, updates: bool) -> tuple[Any, ...]:
         check_target("input" if plan.primitive.in_place else plan.primitive.name_of("out"), target)
         if updates:
             others = [copied(x) if may_overlap(target, x) else x for x in arrays[1:]]

@@ -29,11 +29,11 @@ class Index:
             into, origin = replace(into, bounds=into.bounds._replace(name=name)), (0,)
         return inline(into.checked, self.graph.read(self.operand, box), origin)
 
-    def located(self, box: Box, slots_an_entry: int = 0) -> Node:
+    def located(self, box: Box, slots_per_entry: int = 0) -> Node:
         own = self._own(box)
         if own not in self._located:
             self._located[own] = self.graph.add(
-                "locate", self.into.located, self.checked(box), slots_an_entry
+                "locate", self.into.located, self.checked(box), slots_per_entry
             )
         return self._located[own]
 

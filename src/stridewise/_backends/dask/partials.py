@@ -71,7 +71,9 @@ class Terms(NamedTuple):
     def written_out(self, dtype: DType) -> "Terms":
         """With the take and the weight applied, so that `src` has a term for each entry."""
         if self.weight is None:
-            return self.with_src(self.src.astype(dtype, copy=False))
+            return self.with_src(
+                self.src.astype(dtype, copy=False) if dtype.kind in "iu" else self.src
+            )
         count, places = len(self.places), self.places
         if self.take is not None:
             places = np.where(self.take == NOWHERE, NOWHERE, places.astype(INT64))

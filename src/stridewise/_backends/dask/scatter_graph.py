@@ -21,7 +21,7 @@ from .slots import Addressing
 
 # Per entry, finding the groups that a chunk names costs about as much as processing this many
 # elements of a table for all groups.
-_ELEMENTS_AN_ENTRY = 16
+_ELEMENTS_PER_ENTRY = 16
 # Partials of up to this many bytes are not worth more tasks.
 _SMALL_RESULT = 16 << 20
 
@@ -134,7 +134,7 @@ def _reduction(plan: Plan, take: Any, fill: Any) -> Reduction:
     return Reduction(into, formulas, skipna=op.skipna, ignores_takes=ignores_takes)
 
 
-def _groups_a_chunk(graph: Graph, how: Reduction, columns: Columns) -> int:
+def _groups_per_chunk(graph: Graph, how: Reduction, columns: Columns) -> int:
     """A tree of merges holds many tables of partials at once. So a result that is far larger than
     the chunks it comes from is split by group, as far as one stage of routing allows."""
     budget, size = max(graph.given_chunk_bytes, _SMALL_RESULT), how.target.size
@@ -162,11 +162,11 @@ def aggregate(
     # With `take`, a task holds a row for each distinct group and source, not for each entry.
     if take is None or max(size, src.shape[dim]) > longest:
         entries = shortened(entries, longest)
-    slots_an_entry = max(1, _ELEMENTS_AN_ENTRY // max(columns.width, 1))
+    slots_per_entry = max(1, _ELEMENTS_PER_ENTRY // max(columns.width, 1))
     # Where a chunk has partials for all groups, adding those up is far quicker than routing them.
-    if len(entries) > TREE_WIDTH and size > slots_an_entry * longest_of(entries):
-        owners = shortened(owners, _groups_a_chunk(graph, how, columns))
-    slots_an_entry *= len(owners) == 1
+    if len(entries) > TREE_WIDTH and size > slots_per_entry * longest_of(entries):
+        owners = shortened(owners, _groups_per_chunk(graph, how, columns))
+    slots_per_entry *= len(owners) == 1
     rows = None
     if take is not None:
         rows = Index(graph, by_entry["take"], Addressing(op.name, plan.bounds[1], BY_ROW))
@@ -181,7 +181,7 @@ def aggregate(
         parts = []
         for box, (taken, values, *missing) in zip(boxes, sources, strict=True):
             scale = None if weight is None else graph.read(by_entry["weight"], box)
-            arguments = lookup.located(box, slots_an_entry), values, taken, scale, *missing
+            arguments = lookup.located(box, slots_per_entry), values, taken, scale, *missing
             parts.append(graph.add("reduce", how.reduce, *arguments))
         for box, part, first in _to_owners(lookup, how, columns, column, entries, owners, parts):
             where = graph.read(start[0], box) if start else None, shape_of(box), first

@@ -130,9 +130,9 @@ class Addressing:
             return index
         return np.where(index == ignored, NOWHERE, readable(index))
 
-    def located(self, index: Array, slots_an_entry: int = 0) -> Located:
-        """The slots of a checked chunk, or all if there are at most `slots_an_entry` per entry."""
-        if 0 < self.size <= slots_an_entry * index.size:
+    def located(self, index: Array, slots_per_entry: int = 0) -> Located:
+        """The slots of a checked chunk, or all if there are at most `slots_per_entry` per entry."""
+        if 0 < self.size <= slots_per_entry * index.size:
             return Located(None, index)
         named = self.flat(index).astype(np.int64, copy=False)
         width = self.slots_per_slice(index.shape)

@@ -54,10 +54,10 @@ class DecomposedBackend(Backend):
 
         return execute
 
-    def is_recorded_by(self, framework: Framework) -> bool:
+    def uses_frameworks_ops(self, framework: Framework) -> bool:
         return framework.is_rewriting()
 
-    def unrecorded(
+    def as_frameworks_ops(
         self, primitive: Primitive, framework: Framework, arrays: Sequence[Any], target: Any
     ) -> Any:
         """The plan is not cached, since a tracer's sizes may be symbols."""

@@ -30,10 +30,10 @@ class RegisteredBackend(DecomposedBackend):
         if not FRAMEWORK.is_opaque(first):
             CPU.check_updatable(primitive, first)
 
-    def is_recorded_by(self, framework: Framework) -> bool:
+    def uses_frameworks_ops(self, framework: Framework) -> bool:
         return True
 
-    def unrecorded(
+    def as_frameworks_ops(
         self, primitive: Primitive, framework: Framework, arrays: Sequence[Any], target: Any
     ) -> Any:
         """No op writes to an operand, so a target is written to by torch's own `copy_`."""

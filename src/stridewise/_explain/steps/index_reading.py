@@ -32,7 +32,7 @@ def borrow_index(index: Any) -> Array:
 def borrow_with_mask(call: Call, role: str, borrow: Callable[[Any], Array] = borrow_index) -> Array:
     """An operand, which stays a masked array if the call skips what is masked."""
     given: Array = call.arguments[role]
-    given = with_mask(given) if call.skipna and role == "src" else given
+    given = with_mask(given) if call.skipna and role in ("src", "weight") else given
     return given if call.skipna and is_masked_array(given) else borrow(given)
 
 

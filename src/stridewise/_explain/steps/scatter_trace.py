@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..._frameworks import borrow
-from ..._rules.dtypes import Array, DType, is_number, widened
+from ..._rules.dtypes import Array, DType, double, is_number, widened
 from ..._rules.reducers import ASSIGN, FIRST, LAST, Reducer, Vjp
 from ..._rules.shapes import Shape, replaced
 from .call import Disagreement, Source
@@ -170,6 +170,7 @@ class ScatterOperands:
         factors = [np.broadcast_to(x, arrivals.entries.shape) for x in self._factors(at, arrivals)]
         if (term := self.term_dtype) is not None:
             wide = widened(self.start.dtype) if reducer.gives_floats else reducer.accumulator(term)
+            wide = wide if reducer.dtype is None or not is_number(term) else double(term)
             factors = [x.astype(term, copy=False).astype(wide, copy=False) for x in factors]
         values = factors[0]
         if self.weight is not None:  # a variance weights the deviations, and not the values
