@@ -38,10 +38,13 @@ def oracle(info, args, kwargs):
 
 
 def has_a_newer_rule(info, args, kwargs):
-    """From torch 2.15, an int64 arange keeps its arguments' fractions. `Tensor` follows 2.13."""
+    """From torch 2.15, arange counts in complex numbers, and an int64 one keeps its arguments'
+    fractions. `Tensor` follows 2.13."""
+    if info.name != "arange" or torch.__version__ < "2.15":
+        return False
+    dtype = kwargs.get("dtype") or torch.float32
     has_fractions = any(isinstance(x, float) and x % 1 for x in (*args, *kwargs.values()))
-    is_int64_arange = info.name == "arange" and kwargs.get("dtype") is torch.int64
-    return is_int64_arange and has_fractions and torch.__version__ >= "2.15"
+    return dtype.is_complex or (dtype is torch.int64 and has_fractions)
 
 
 def arguments(info, sample):
