@@ -31,6 +31,11 @@ function(add_kernels name)
   install(TARGETS ${name} LIBRARY DESTINATION stridewise/_native)
 endfunction()
 
+# Without errno to set, a loop of square roots vectorises. Only the evaluator's series fuse their
+# multiplications and additions, and they ask for that by name.
+set_source_files_properties(csrc/evaluate/evaluate.cpp PROPERTIES COMPILE_OPTIONS
+  "-fno-math-errno;$<$<STREQUAL:$<TARGET_PROPERTY:NAME>,_avx2>:-mfma>")
+
 add_kernels(_baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_kernels(_avx2 -mavx2 -mf16c)

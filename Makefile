@@ -61,7 +61,8 @@ sanitize: asan tsan
 	$(SANITIZED) $(DEV)/pytest -q -n 2 $(KERNEL_TESTS)
 
 sanitize-short: asan tsan
-	$(SANITIZED) $(DEV)/pytest -q -n 2 tests/native/test_against_loops.py $(OP_TESTS) tests/native/process/test_fuzz.py
+	$(SANITIZED) $(DEV)/pytest -q -n 2 tests/native/test_against_loops.py tests/native/test_evaluate.py \
+		$(OP_TESTS) tests/native/process/test_fuzz.py
 
 fuzz: asan
 	FUZZ_SECONDS=$(FUZZ_SECONDS) $(SANITIZED) $(DEV)/pytest -q --capture=sys tests/native/process/test_fuzz.py

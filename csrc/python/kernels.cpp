@@ -1,5 +1,6 @@
 // The kernels, as functions of NumPy arrays.
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/vector.h>
 
 #include <chrono>
 #include <exception>
@@ -9,6 +10,7 @@
 #include "compare.h"
 #include "convert.h"
 #include "copy.h"
+#include "evaluate/evaluate.h"
 #include "flatten.h"
 #include "gather.h"
 #include "index.h"
@@ -299,6 +301,33 @@ void define_kernels(nb::module_& m) {
       },
       "out"_a, "dim"_a, "left"_a, "lefts"_a, "right"_a, "rights"_a, nb::kw_only(),
       "left_ignored"_a = nb::none(), "right_ignored"_a = nb::none());
+
+  nb::dict opcodes;
+  for (const char* name : instruction_names()) opcodes[name] = opcodes.size();
+  m.attr("opcodes") = opcodes;
+  m.attr("sinks") = codes<Sink>(
+      {{"write", Sink::write}, {"sum", Sink::sum}, {"max", Sink::max}, {"min", Sink::min}});
+  m.def(
+      "evaluate",
+      [](Object target, nb::list instructions, nb::list inputs, Size rows, bool in_double, int sink,
+         Object offsets) {
+        Program program{in_double ? DType::float64 : DType::float32,
+                        rows,
+                        {},
+                        {},
+                        Sink(sink),
+                        array_of(target, writes),
+                        array_of(offsets)};
+        for (Object each : instructions) {
+          program.instructions.push_back(
+              {nb::cast<int>(each[0]), nb::cast<Size>(each[1]), nb::cast<std::vector<int>>(each[2]),
+               nb::cast<std::vector<Size>>(each[3]), nb::cast<double>(each[4])});
+        }
+        for (Object each : inputs) program.inputs.push_back({array_of(each[0]), array_of(each[1])});
+        run(std::max(rows, work(program.target)), [&] { evaluate(program); });
+      },
+      "target"_a, "instructions"_a, "inputs"_a, nb::kw_only(), "rows"_a, "in_double"_a, "sink"_a,
+      "offsets"_a = nb::none());
 
   m.attr("events") = codes<Event>({{"serial", Event::serial},
                                    {"buckets", Event::buckets},

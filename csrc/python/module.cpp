@@ -31,7 +31,7 @@ DEFINE_MODULE(STRIDEWISE_MODULE) {
 #ifdef __x86_64__
     unsigned eax, ebx, ecx, edx;  // Clang's builtin has only lately learned of F16C
     return __builtin_cpu_supports("avx2") && __get_cpuid(1, &eax, &ebx, &ecx, &edx) &&
-           (ecx & bit_F16C);
+           (ecx & bit_F16C) && (ecx & bit_FMA);
 #else
     return false;
 #endif

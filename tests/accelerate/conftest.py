@@ -11,10 +11,18 @@ def fresh_start():
     sw.empty_cache()
 
 
+def set_widths(monkeypatch, widest):
+    """Rows up to this wide count as narrow."""
+    for module in ("expression", "reductions", "row_ops"):
+        monkeypatch.setattr(f"stridewise._accelerate.{module}.WIDEST_STORED", widest)
+    for module in ("expression", "linear", "mode"):
+        monkeypatch.setattr(f"stridewise._accelerate.{module}.WIDEST_MULTIPLIED", widest)
+
+
 @pytest.fixture
 def any_size(monkeypatch):
     """Our kernels then take even the tiny calls that a test can afford, in several tiles."""
-    from stridewise._accelerate import bypass, expression, indexing, kernels, mode, sorts
+    from stridewise._accelerate import bypass, expression, indexing, kernels, linear, mode, sorts
 
     monkeypatch.setattr(bypass, "LEAST_WORTHWHILE", 0)
     monkeypatch.setattr(mode, "LEAST_ELEMENTS", 0)
@@ -22,7 +30,8 @@ def any_size(monkeypatch):
     monkeypatch.setattr(indexing, "LEAST_DEFERRED_WIDTH", 0)
     monkeypatch.setattr(kernels, "LEAST_FRESH", 150)
     monkeypatch.setattr(expression, "TILE", 24)
-    monkeypatch.setattr(expression, "WIDEST_STORED", 2)
+    monkeypatch.setattr(linear, "MOST_RECOMPUTED", 4)
+    set_widths(monkeypatch, 2)
 
 
 @pytest.fixture

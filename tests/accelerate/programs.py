@@ -44,7 +44,9 @@ class Program:
             self.chain: 6,
             self.softmax: 0 if smooth else 1,
             self.dot: 1,
-            self.linear: 3 if smooth else 0.5,
+            self.linear: 3 if smooth else 1.5,
+            self.columns: 1.5,
+            self.sparse: 0 if smooth else 0.3,
             self.alias: 1,
             self.view: 1,
             self.write: 2,
@@ -83,6 +85,7 @@ class Program:
             f"torch.gather({table}, 0, {index}[:, None].expand(-1, {WIDTH}))",
             f"{table}.view({ROWS}, 2, -1)[{index}].flatten(1)",
             f"{table}[None][:, {index}][0]",
+            self.one(f"F.embedding({index}, {table})", f"F.embedding({index}, {table}, 1)"),
             self.one(
                 f"{table}.gather(0, {index}[:, None].repeat(1, {WIDTH}))",
                 f"{table}[{index}[:, None], torch.arange({WIDTH})]",
@@ -112,10 +115,22 @@ class Program:
             self.one(f"-{m}", f"{m}.clone()", f"torch.ones_like({m})", f"{m}.add(e, alpha=2)"),
         ]
         if not self.smooth:
-            activation = self.one("sigmoid", "tanh", "silu", "gelu", "elu", "softplus")
+            activation = self.one(
+                "sigmoid", "tanh", "silu", "gelu", "elu", "softplus", "hardtanh", "selu"
+            )
+            positive = self.one("exp", "expm1", "log", "sqrt", "rsqrt", "reciprocal")
             spellings += [
                 self.one(f"{m}.relu()", f"{m}.relu_()", f"F.leaky_relu({m}, 0.5)", f"{m}.abs()"),
                 self.one(f"F.{activation}({m})", f"{m} ** 2", f"{m}.float().to({m}.dtype)"),
+                self.one(
+                    f"({m}.sigmoid() + 1).{positive}()", f"({m}.tanh() + 2) ** 1.5", f"1 - {m}"
+                ),
+                self.one(
+                    f"{m}.masked_fill(({m} <= 0).logical_or({m} == 1), 3)",
+                    f"{m} * ({m} != 1)",
+                    f"{m}.minimum(e)",
+                    f"{m}.sgn()",
+                ),
                 self.one(
                     f"torch.where({m} > 0, {m}, {other})",
                     f"{m}.clamp(-1, 1)",
@@ -127,13 +142,48 @@ class Program:
 
     def dot(self):
         a, b = self.recent(self.messages), self.one(*self.messages)
-        self.define(self.weights, self.one(f"({a} * {b}).sum(-1)", f"{a}.sum(1)"))
+        self.define(
+            self.weights,
+            self.one(
+                f"({a} * {b}).sum(-1)",
+                f"{a}.sum(1)",
+                f"{a}.mean(1)",
+                f"{a}.view(-1, 2, 2).sum(1)[:, 1]",
+                f"({a}.abs() + 1).norm({self.one(1, 2)}, -1)",
+            ),
+        )
         if self.rng.random() < 0.3:
             self.define(self.tables, f"x + {a}.sum({self.one('', '0', '(0, 1), True')})")
 
     def linear(self):
-        names = self.one(self.tables, self.tables, self.messages)
-        self.define(names, f"F.linear({self.recent(names)}, y[:{WIDTH}])")
+        bias, ends = self.one("None", "x[0]"), f"{self.recent(self.messages)}, x[i] - x[j]"
+        names = self.one(self.tables, self.messages, self.messages)
+        spellings = [f"F.linear({self.recent(names)}, y[:{WIDTH}], {bias})"]
+        if names is self.messages:
+            spellings += [
+                f"F.linear(torch.cat([{ends}, e], 1), y[:{WIDTH}].repeat(1, 3), {bias})",
+                f"F.linear({self.one(self.recent(names), 'e')}[:, :2], y[:{WIDTH}, 2:], {bias})",
+                f"{self.recent(names)} @ ({self.one(*names)}.t() @ {self.one('e', *names)}) / 32",
+            ]
+        self.define(names, self.one(*spellings))
+
+    def columns(self):
+        a, b = self.recent(self.messages), self.one("e", *self.messages)
+        self.define(
+            self.messages,
+            self.one(
+                f"torch.cat([{a}[:, 1:], {b}[:, :1]], -1)",
+                f"torch.stack([{a}[:, :2], {b}[:, 2:]], {self.one(1, 2)}).flatten(1)",
+                f"torch.cat([{a}, {b}], 1)[:, 3:7]",
+                f"{a}[:, 2, None] * {b}",
+                f"({a}.view(-1, 2, 2).sum(1, keepdim=True) * {b}.view(-1, 2, 2)).flatten(1)",
+            ),
+        )
+
+    def sparse(self):
+        matrix = f"torch.sparse_coo_tensor(torch.stack([i, j]), w.detach().clone(), ({ROWS},) * 2)"
+        layout = self.one("", ".to_sparse_csr()")
+        self.define(self.tables, f"torch.sparse.mm({matrix}{layout}, {self.recent(self.tables)})")
 
     def scatter(self):
         m, index = self.recent(self.messages), self.index()
@@ -171,7 +221,16 @@ class Program:
 
     def chain(self):
         self.gather()
-        steps = [self.write, self.view, self.row_op, self.write, self.row_op, self.escape]
+        steps = [
+            self.write,
+            self.view,
+            self.row_op,
+            self.write,
+            self.row_op,
+            self.columns,
+            self.linear,
+            self.escape,
+        ]
         for step in steps:
             if self.rng.random() < (0.55 if step == self.row_op else 0.15):
                 step()
@@ -214,6 +273,7 @@ class Program:
                 f"{m}.data",
                 f"{m}[...]",
                 f"{m}.t().t()",
+                f"{m}[:, 1:2].expand(-1, {WIDTH})",
             ),
         )
 

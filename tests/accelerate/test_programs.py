@@ -13,6 +13,7 @@ from itertools import combinations
 import pytest
 
 import stridewise as sw
+from tests.accelerate.conftest import set_widths
 from tests.accelerate.programs import ENTRIES, ROWS, WIDTH, Program
 
 torch = pytest.importorskip("torch")
@@ -135,8 +136,8 @@ def seeded(program, seed, *args):
 
 @pytest.mark.parametrize("seed", range(PROGRAMS))
 def test_a_random_program(seed, monkeypatch):
-    if seed % 3 == 0:  # rows that are evaluated whole, and not in tiles
-        monkeypatch.setattr("stridewise._accelerate.kernels.LEAST_FRESH", 10**6)
+    if seed % 3 == 0:  # the rows are then narrow, and so are stored and multiplied in other ways
+        set_widths(monkeypatch, 2 * WIDTH)
     setting = random.Random(-seed).choices(list(SETTINGS), [10, 2, 2, 1, 0.5, 2, 1, 2])[0]
     source, names = Program(seed, smooth=setting == "autocast").source, {}
     if setting == "threads":  # they would draw from one generator in turn

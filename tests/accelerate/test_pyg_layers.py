@@ -86,12 +86,11 @@ FUSED = {GATHER: {"fused"}, SCATTER: {"fused"}}
 FUSED_BUT_DEGREES = {GATHER: {"fused"}, SCATTER: {"fused", "replaced"}}
 # The messages are written out, since a layer computes them. Our kernels still run both lines.
 REPLACED = {GATHER: {"replaced"}, SCATTER: {"replaced"}}
-# The gathered rows are reduced to something narrower, which is written out and then scattered.
-SUMMED = {GATHER: {"fused"}, SCATTER: {"replaced"}}
 # The attention scores are written out, and the messages are not.
 SCORES_WRITTEN = {GATHER: {"fused", "replaced"}, SCATTER: {"fused"}}
-MIXED = {GATHER: {"fused", "replaced"}, SCATTER: {"fused", "replaced"}}
-PARTLY = {GATHER: {"fused", "replaced"}, SCATTER: {"replaced"}}
+# An op that we do not defer takes the gathered rows, and later ones are deferred again.
+GATHER_WRITTEN = {GATHER: {"replaced"}, SCATTER: {"fused"}}
+SOME_SCATTERS = {GATHER: {"replaced"}, SCATTER: {"fused", "replaced"}}
 NO_MESSAGES = {GATHER: set(), SCATTER: set()}
 
 CONVOLUTIONS = lambda: {  # noqa: E731 (each test builds its own modules)
@@ -120,13 +119,13 @@ CONVOLUTIONS = lambda: {  # noqa: E731 (each test builds its own modules)
             "inputs": {"return_attention_weights": True},
         },
     ),
-    "GATv2Conv": (FUSED_BUT_DEGREES, {"heads": 2}),
-    "GATv2Conv, edges": (MIXED, {"heads": 2, "edge_dim": WIDTH, "takes": "edge_attr"}),
-    "TransformerConv": (FUSED_BUT_DEGREES, {"heads": 2}),
-    "AGNNConv": (FUSED_BUT_DEGREES, {}),
+    "GATv2Conv": (FUSED, {"heads": 2}),
+    "GATv2Conv, edges": (FUSED_BUT_DEGREES, {"heads": 2, "edge_dim": WIDTH, "takes": "edge_attr"}),
+    "TransformerConv": (FUSED, {"heads": 2}),
+    "AGNNConv": (FUSED, {}),
     "TAGConv": (FUSED_BUT_DEGREES, {"takes": "edge_weight"}),
     "GINConv": (FUSED, {"train_eps": True}),
-    "GINEConv": (REPLACED, {"takes": "edge_attr"}),
+    "GINEConv": (FUSED, {"takes": "edge_attr"}),
     "ARMAConv": (FUSED_BUT_DEGREES, {"num_stacks": 2}),
     "SGConv": (FUSED_BUT_DEGREES, {"K": 2}),
     "SSGConv": (FUSED_BUT_DEGREES, {}),
@@ -134,37 +133,37 @@ CONVOLUTIONS = lambda: {  # noqa: E731 (each test builds its own modules)
     "MFConv": (FUSED, {}),
     "RGCNConv": (FUSED_BUT_DEGREES, {"takes": "edge_type"}),
     "FastRGCNConv": (REPLACED, {"takes": "edge_type"}),
-    "RGATConv": (REPLACED, {"takes": "edge_type"}),
+    "RGATConv": (SOME_SCATTERS, {"takes": "edge_type"}),
     "SignedConv": (FUSED, {}),
-    "DNAConv": (REPLACED, {"inputs": {"x": torch.randn(NODES, 2, WIDTH)}}),
-    "PointNetConv": (REPLACED, {"local_nn": linear(WIDTH + 3)}),
-    "GMMConv": (SUMMED, {"takes": "edge_attr"}),
+    "DNAConv": (SOME_SCATTERS, {"inputs": {"x": torch.randn(NODES, 2, WIDTH)}}),
+    "PointNetConv": (FUSED, {"local_nn": linear(WIDTH + 3)}),
+    "GMMConv": (FUSED, {"takes": "edge_attr"}),
     "NNConv": (REPLACED, {"nn": linear(WIDTH, WIDTH**2), "takes": "edge_attr"}),
-    "CGConv": (REPLACED, {"dim": WIDTH, "takes": "edge_attr"}),
-    "EdgeConv": (REPLACED, {"nn": linear(2 * WIDTH)}),
-    "PPFConv": (REPLACED, {}),
-    "FeaStConv": (REPLACED, {"heads": 2}),
-    "PointTransformerConv": (REPLACED, {}),
+    "CGConv": (FUSED, {"dim": WIDTH, "takes": "edge_attr"}),
+    "EdgeConv": (FUSED, {"nn": linear(2 * WIDTH)}),
+    "PPFConv": (SCORES_WRITTEN, {}),
+    "FeaStConv": (GATHER_WRITTEN, {"heads": 2}),
+    "PointTransformerConv": (FUSED, {}),
     "HypergraphConv": (FUSED_BUT_DEGREES, {}),
     "LEConv": (FUSED, {"takes": "edge_weight"}),
-    "PNAConv": (REPLACED, {"aggregators": ["mean", "max", "std"], "scalers": ["amplification"]}),
+    "PNAConv": (FUSED, {"aggregators": ["mean", "max", "std"], "scalers": ["amplification"]}),
     "ClusterGCNConv": (FUSED, {}),
     "GENConv": (FUSED, {}),
     "GCN2Conv": (FUSED_BUT_DEGREES, {}),
     "WLConv": (NO_MESSAGES, {"inputs": {"x": torch.arange(NODES) % 3}}),
     "WLConvContinuous": (FUSED_BUT_DEGREES, {}),
     "FiLMConv": (FUSED, {}),
-    "SuperGATConv": (FUSED_BUT_DEGREES, {"heads": 2, "takes": "neg_edge_index"}),
-    "FAConv": (MIXED, {}),
+    "SuperGATConv": (FUSED, {"heads": 2, "takes": "neg_edge_index"}),
+    "FAConv": (FUSED_BUT_DEGREES, {}),
     "EGConv": (FUSED_BUT_DEGREES, {"num_heads": 2}),
     "PDNConv": (FUSED_BUT_DEGREES, {"takes": "edge_attr"}),
-    "GeneralConv": (PARTLY, {}),
-    "HGTConv": (FUSED_BUT_DEGREES, {"heads": 2}),
-    "HEATConv": (REPLACED, {"takes": "edge_attr"}),
+    "GeneralConv": (FUSED, {}),
+    "HGTConv": (FUSED, {"heads": 2}),
+    "HEATConv": (FUSED, {"takes": "edge_attr"}),
     "HANConv": (FUSED, {"heads": 2}),
     "LGConv": (FUSED_BUT_DEGREES, {}),
     "PointGNNConv": (
-        REPLACED,
+        FUSED,
         {"mlp_h": linear(WIDTH, 3), "mlp_f": linear(WIDTH + 3), "mlp_g": linear()},
     ),
     "GPSConv": (FUSED_BUT_DEGREES, {"takes": "batch"}),
@@ -182,7 +181,7 @@ AGGREGATIONS = lambda: {  # noqa: E731
     "MultiAggregation": (True, {"aggrs": ["sum", "max"]}),
     "DegreeScalerAggregation": (True, {"aggr": "mean", "scaler": "linear"}),
     "DeepSetsAggregation": (True, {"global_nn": linear()}),
-    "AttentionalAggregation": (False, {"gate_nn": linear(WIDTH, 1)}),
+    "AttentionalAggregation": (True, {"gate_nn": linear(WIDTH, 1)}),
     "EquilibriumAggregation": (False, {"num_layers": [4]}),
     "MLPAggregation": (False, {"max_num_elements": EDGES, "num_layers": 1}),
     "Set2Set": (True, {}),

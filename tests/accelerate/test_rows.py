@@ -18,7 +18,7 @@ torch = pytest.importorskip("torch")
 
 from torch.utils.dlpack import from_dlpack, to_dlpack  # noqa: E402
 
-from stridewise._accelerate import row_ops, sorts  # noqa: E402
+from stridewise._accelerate import sorts  # noqa: E402
 from stridewise._native import reuse  # noqa: E402
 from tests.accelerate.graphs import graph, largest_allocation, sums  # noqa: E402
 
@@ -31,6 +31,11 @@ MESSAGES = {
     "divided": lambda rows, others, w: rows / (w + 1) * 2,
     "gated": lambda rows, others, w: (rows + others).sigmoid() * rows,
     "heads": lambda rows, others, w: (rows.view(-1, 4, 16) * w[:, None]).flatten(1),
+    "dot": lambda rows, others, w: rows * (rows * others).sum(1, keepdim=True).sigmoid(),
+    "norm": lambda rows, others, w: (
+        (rows - others) / ((rows - others).norm(dim=1, keepdim=True) + 1)
+    ),
+    "halves": lambda rows, others, w: torch.cat([rows[:, 32:] * others[:, :32], others[:, 32:]], 1),
 }
 
 
@@ -48,36 +53,8 @@ def test_the_messages_are_written_out_in_neither_pass(name, reduce):
     x, sources, targets = graph(40_000, 64)
     given = x.requires_grad_(), torch.rand(40_000, 1).double().requires_grad_()
     fast = sw.accelerate(model)
-    if (name, reduce) != ("gated", "amax"):  # whose winners must be found among the same bits
-        assert largest_allocation(lambda: gradients(fast)) < 40_000 * 64 * 8 / 4
+    assert largest_allocation(lambda: gradients(fast)) < 40_000 * 64 * 8 / 4
     torch.testing.assert_close(gradients(fast), gradients(model))
-
-
-def arguments_for(op, rows):
-    """Rows for each tensor, and a plain value for anything else that has no default."""
-    plain = {"Tensor": rows, "number": 0.5, "bool": False}
-    required = [x for x in op._schema.arguments if not x.has_default_value()]
-    given = [rows > 0 if x.name == "condition" else plain[str(x.type)] for x in required]
-    return [*given, 0.5] if op.__name__.startswith("clamp.") else given
-
-
-POINTWISE = [row_ops.overload(name) for name in (row_ops._EXACT + row_ops._INEXACT).split()]
-
-
-@pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.bfloat16, torch.float16])
-@pytest.mark.parametrize("op", POINTWISE, ids=str)
-def test_each_op_of_the_table_stays_deferred(op, dtype, any_size, report):
-    def model(x, sources, targets):
-        rows = op(*arguments_for(op, x[sources] - x[targets])).to(x.dtype)
-        return x.new_zeros(len(sources), 7).index_add(0, torch.arange(len(sources)), rows)
-
-    x = torch.randn(6, 7).to(dtype)
-    x[0, :4] = torch.tensor([torch.nan, torch.inf, -0.0, 1e-40])
-    given = x, *torch.randint(6, (2, 30))
-    torch.testing.assert_close(
-        sw.accelerate(model, report=True)(*given), model(*given), equal_nan=True
-    )
-    assert {outcome for _, outcome in report()} == {"fused"}
 
 
 def saved_and_loaded(rows):
@@ -189,7 +166,7 @@ def test_the_gradient_of_returned_rows_counts_their_uses_inside(retain):
     assert type(found[0]) is torch.Tensor and torch.equal(*found)
 
 
-def as_frameworks_ops(function, *args):
+def without_grad(function, *args):
     with torch.no_grad():
         return function(*args)
 
@@ -200,7 +177,7 @@ VIEWS = {
     "transposed": lambda rows: rows.t()[0],
     "narrowed": lambda rows: rows.narrow(1, 0, 4),
     "detached": lambda rows: rows.detach(),
-    "without grad": lambda rows: as_frameworks_ops(rows.view, -1, 2, 4),
+    "without grad": lambda rows: without_grad(rows.view, -1, 2, 4),
 }
 
 
@@ -391,7 +368,7 @@ def test_the_report_gives_each_line_and_why(capsys):
         f"{first + 4}  total[targets] = rows.cumsum(1)",
         "    left to torch: we have no faster form of x[key] = values with these arguments",
         f"{first + 5}  large = x[targets] + rows",
-        "    replaced, but not fused: add has another operand as large as the rows",
+        "    fused",
         f"{first + 6}  returned = x.index_select(0, targets)",
         "    replaced, but not fused: its result is returned or kept",
         f"{first + 7}  x.index_fill(0, targets, 1)",

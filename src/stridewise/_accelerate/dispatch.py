@@ -4,25 +4,30 @@ An op in the table of row-wise ops extends the deferred rows, or reduces them. A
 goes to our kernels. For any other op the rows are written out once, and torch runs it.
 """
 
+import math
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 
 from .._errors import StridewiseError
 from .._frameworks.torch import private
+from . import kernels
 from .escapes import PLAIN_VIEW
-from .expression import Expression
-from .fallback import REFUSED, Fallback
+from .expression import Dense, Expression
+from .fallback import REFUSED, Fallback, require
 from .indexing import INDEXING_OPS
+from .ops import aten
 from .report import FUSED, REPLACED
-from .row_ops import CREATIONS, IN_PLACE, LIKES, ROW_OPS, SUMS, VIEWS, aten, has_full_operand
+from .row_ops import CREATIONS, IN_PLACE, PRODUCTS, REDUCTIONS, ROW_OPS
+from .sparse import SPARSE_OPS
 from .tensors import (
     DATA,
+    Call,
     Memory,
     Rows,
     Watch,
@@ -32,8 +37,13 @@ from .tensors import (
     new_rows,
     rewrapped,
     unwrapped,
+    view_of,
     write_out_all,
 )
+from .views import VIEWS, viewed
+
+# Each use of deferred rows computes them again, so an expression with more nodes is stored.
+MOST_NODES = 64
 
 # While one of these modules is the caller, it is torch's own code that asks for a tensor's device
 # or strides, and any op that follows will reach us. Other C++ code asks just before it reads the
@@ -69,7 +79,7 @@ def dispatch(cls: type, op: Any, types: Any, args: Any = (), kwargs: Any = None)
         if op in CREATIONS:
             return op(torch.empty(0, dtype=args[0].dtype, device="cpu"), *args[1:], **kwargs or {})
         # With autograd off, as in inference mode, an op such as `expand_as` arrives whole.
-        if op not in ROW_OPS and private.is_composite(op):
+        if op not in ROW_OPS and op not in VIEWS and private.is_composite(op):
             return private.decomposed(op, *args, **kwargs or {})
         return _run(op, args, kwargs or {})
 
@@ -100,14 +110,32 @@ def _run(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         id(x): found for x in tensors if isinstance(x, Rows) and (found := x.expression())
     }
     deferred = [x for x in tensors if isinstance(x, Rows) and id(x) in expressions]
-    if deferred and (op in ROW_OPS or op in INDEXING_OPS):
+    if watch and op in SPARSE_OPS and any(x.layout != torch.strided for x in tensors):
         with suppress(Fallback, StridewiseError):
+            result = SPARSE_OPS[op](*_mapped(unwrapped, args), **kwargs)
+            if watch.line:
+                watch.line.outcome = FUSED
+            return result
+    if watch and watch.defers and op in PRODUCTS and isinstance(left := args[-2], Watched):
+        expressions[id(left)] = Dense(kernels.copy(unwrapped(left)), 0)
+    if expressions and (op in ROW_OPS or op in VIEWS or op in INDEXING_OPS):
+        with suppress(Fallback, StridewiseError):
+            if op in VIEWS:
+                layout = args[0]._stridewise_view[0]
+                return view_of(
+                    args[0], *viewed(op, expressions[id(args[0])], layout, *args[1:], **kwargs)
+                )
             check_ordinary(tensors)
+            # Torch lays the result of most ops out as their operands are.
+            require(op in PRODUCTS or all(map(_is_in_order, deferred)))
             operands = _mapped(lambda x: expressions.get(id(x)) or unwrapped(x), args)
             memories = [rows._stridewise for rows in deferred]
-            if op in ROW_OPS:
-                return _row_op(op, name, memories, args[0], operands, kwargs)
-            return _indexing_op(op, watch, memories, args[0], operands, kwargs)
+            if op not in ROW_OPS:
+                return _indexing_op(op, watch, memories, args[0], operands, kwargs)
+            call = memories[0].call if memories else cast(Watch, watch).call
+            count = next(iter(expressions.values())).count
+            is_exposed = any(_is_unguarded(x, count) for x in tensors if id(x) not in expressions)
+            return _row_op(op, name, call, is_exposed, deferred, operands, kwargs)
     write_out_all(deferred, f"{name} needs its result")
     if op in INDEXING_OPS and (watch or deferred):
         try:
@@ -125,33 +153,62 @@ def _note_reduced(memories: list[Memory]) -> None:
             line.reduced = True
 
 
+def _is_in_order(rows: Rows) -> bool:
+    """Whether its dims lie in memory in their own order, as all but a transpose's do."""
+    shape, strides, _ = rows._stridewise_view[0]
+    steps = [step for size, step in zip(shape, strides, strict=True) if size > 1 and step]
+    return steps == sorted(steps, reverse=True)
+
+
+def _is_unguarded(operand: Tensor, count: int) -> bool:
+    """Whether a deferred gradient could reach it, with no hook to make that plain."""
+    if not operand.requires_grad or count not in operand.shape:
+        return False
+    is_guarded = isinstance(operand, Watched) and operand._stridewise.guards
+    return not is_guarded and (torch.is_grad_enabled() or not private.in_backward())
+
+
 def _row_op(
-    op: Any, name: str, memories: list[Memory], first: Tensor, operands: Any, kwargs: Any
+    op: Any,
+    name: str,
+    call: Call,
+    is_exposed: bool,
+    deferred: list[Rows],
+    operands: Any,
+    kwargs: Any,
 ) -> Any:
+    memories = [rows._stridewise for rows in deferred]
+    if op in IN_PLACE:  # only a view of all the rows can take the place of its base
+        layout, contents = deferred[0]._stridewise_view[0], memories[0].contents
+        require(
+            not is_exposed
+            and layout.is_contiguous()
+            and layout.numel() == math.prod(contents.shape)
+        )
     result = ROW_OPS[op](op, *operands, **kwargs)
+    if isinstance(result, Expression) and len(result.nodes()) > MOST_NODES:
+        result.stored()
     lines = tuple(dict.fromkeys(line for memory in memories for line in memory.lines))
-    if op in SUMS:
+    if is_exposed and result.dtype is not torch.bool:
+        for each in (call, *(memory.call for memory in memories)):
+            each.eager = True
+    if op in REDUCTIONS or op in PRODUCTS:
         _note_reduced(memories)
-    if op in SUMS or op in LIKES:
-        return result
-    if not isinstance(result, Expression):
-        why = f"{name} needs its result"
-        if has_full_operand(operands, tuple(result.shape)):
-            why = f"{name} has another operand as large as the rows"
-            for memory in memories:
-                memory.eager |= any(x.requires_grad for x in _tensors(operands))
-        for line in lines:
-            if not line.reduced:
-                line.not_fused(why)
-        return result
-    if op in VIEWS:
-        return new_rows(memories[0], result, base=first)
+    if op in REDUCTIONS:  # whatever becomes of the result, the gathers have been fused
+        lines = ()
     if op in IN_PLACE:
-        memories[0].contents, memories[0].lines = result, lines
-        return first
-    if any(memory.eager for memory in memories):
-        return result.evaluate()
-    return new_rows(Memory(result, memories[0].made, lines), result)
+        old = cast(Expression, contents)
+        memories[0].contents, memories[0].lines = (
+            cast(Expression, result).reshaped(old.shape, old.dim),
+            lines,
+        )
+        return deferred[0]
+    if isinstance(result, Expression) and not any(memory.call.eager for memory in memories):
+        return new_rows(result, call, lines)
+    if isinstance(result, Expression) or op is aten.clone.default:
+        for line in (line for line in lines if not line.reduced):
+            line.not_fused(f"{name} needs its result")
+    return result.evaluate() if isinstance(result, Expression) else result
 
 
 def _indexing_op(
@@ -164,7 +221,7 @@ def _indexing_op(
         if watch.line:
             watch.line.outcome = FUSED if memories or isinstance(result, Expression) else REPLACED
         if isinstance(result, Expression):
-            return new_rows(Memory(result, watch.made, (watch.line,) if watch.line else ()), result)
+            return new_rows(result, watch.call, (watch.line,) if watch.line else ())
     return first if result is operands[0] else result
 
 
@@ -186,7 +243,11 @@ def _by_torch(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return _mapped(lambda x: owners.get(id(x), x), result)
     # Torch requires `detach` to keep the type.
     if op is aten.detach.default or (
-        op.is_view and op is not PLAIN_VIEW and isinstance(args[0], Rows)
+        op.is_view and op is not PLAIN_VIEW and _passes_to_views(args[0])
     ):
         return _mapped(partial(rewrapped, args[0]), result)
     return result
+
+
+def _passes_to_views(tensor: Tensor) -> bool:
+    return isinstance(tensor, Rows) or (isinstance(tensor, Watched) and tensor._stridewise.guards)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .._frameworks.torch import private
 
-_OWN_ATTRIBUTES = ("_stridewise", "_has_storage")
+_OWN_ATTRIBUTES = ("_stridewise", "_stridewise_view", "_has_storage")
 
 
 class _Save(torch.autograd.Function):
@@ -70,7 +70,7 @@ def _with_attributes(plain: Tensor, wrapper: Tensor) -> Tensor:
     return plain
 
 
-def _plain_gradient(grad: Tensor | None) -> Tensor | None:
+def plain_gradient(grad: Tensor | None) -> Tensor | None:
     return plain_view(grad) if grad is not None and hasattr(grad, "_stridewise") else grad
 
 
@@ -87,7 +87,7 @@ def make_plain(wrapper: Tensor, plain: Tensor | None = None) -> None:
     if has_history:
         # Hooks belong to the node, so they can be added through a twin that is then dropped.
         other = twin(wrapper)
-        other.register_hook(_plain_gradient)
+        other.register_hook(plain_gradient)
         # The node's hook for `retain_grad` refers weakly to the wrapper, and torch swaps no tensor
         # that has such a reference. A node has only one of these hooks, so this removes it.
         if retains_grad:

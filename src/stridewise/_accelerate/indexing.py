@@ -8,20 +8,19 @@ import math
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from .._backends.sorted_index import SortedIndex
 from .._frameworks.torch import private
-from .._rules.dtypes import Array
 from .._rules.reducers import MAX, MEAN, MIN, PROD, SUM, Reducer
 from .._rules.shapes import Shape, lying_along, replaced, wrap_dim
 from . import kernels, sorts
 from .expression import Expression, Gather
 from .fallback import FLOATS, LAYOUT, REFUSED, Fallback, require
-from .reductions import scatter_into
-from .row_ops import Handler, aten, in_c_order, miniature, or_fallback, overload, scaled
+from .ops import Handler, aten, in_c_order, miniature, or_fallback, overload
+from .reductions import counts_of, scatter_into
+from .row_ops import scaled
 
 # Narrower rows cost less to write out than their index does to copy.
 LEAST_DEFERRED_WIDTH = 2
@@ -43,13 +42,18 @@ def _check(table: Any, dim: int, index: Any) -> int:
 
 
 def _row_index(index: Tensor, dim: int, table: Shape) -> Tensor | None:
-    """The 1-D index, if `index` is one that was expanded so as to name whole rows of the table."""
+    """The 1-D index, if `index` is one that was expanded or repeated so as to name whole rows."""
     if index.ndim != len(table) or index.shape != replaced(table, dim, index.shape[dim]):
         return None
     strides = index.stride()
+    vector = index.as_strided((index.shape[dim],), (strides[dim],))
     if any(strides[d] and size > 1 for d, size in enumerate(table) if d != dim):
-        return None
-    return index.as_strided((index.shape[dim],), (strides[dim],))
+        expanded = vector.view(lying_along(dim, index.ndim, -1)).expand(index.shape)
+        # The first row shows at once that most other indices are not of this kind.
+        for rows in (1, len(vector)):
+            if not torch.equal(index.narrow(dim, 0, rows), expanded.narrow(dim, 0, rows)):
+                return None
+    return vector
 
 
 def _only_vector(indices: list[Tensor | None]) -> tuple[int, Tensor] | None:
@@ -80,8 +84,7 @@ def _index_select(defers: bool, table: Tensor, dim: int, index: Tensor) -> Expre
     pays = size < count and table.numel() >= size * LEAST_DEFERRED_WIDTH
     if defers and pays and table.dtype in FLOATS:
         take = sorts.snapshot(kernels.borrowed(index), size)
-        shape = replaced(table.shape, dim, count)
-        return Gather(shape, table.dtype, dim, kernels.copy(table), take)
+        return Gather(kernels.copy(table), dim, take)
     return kernels.index_select(table, dim, index)
 
 
@@ -103,6 +106,28 @@ def _index(defers: bool, table: Tensor, indices: list[Tensor | None]) -> Express
             pass
     result = kernels.index(table, indices)
     require(result.numel())
+    return result
+
+
+def _embedding(defers: bool, table: Tensor, index: Tensor, *options: Any) -> Expression | Tensor:
+    require(isinstance(index, Tensor) and len(table.shape) == 2)
+    if index.ndim == 1:
+        return _index_select(defers, table, 0, index)
+    _check(table, 0, index)
+    return kernels.index_select(table, 0, index.reshape(-1)).view(*index.shape, -1)
+
+
+def _embedding_backward(
+    defers: bool, grad: Any, index: Tensor, size: int, padding: int, by_frequency: bool
+) -> Tensor:
+    require(not by_frequency and grad.dtype in FLOATS)
+    if isinstance(grad, Tensor):
+        grad = grad.reshape(-1, grad.shape[-1])
+    require(len(grad.shape) == 2)
+    zeros = torch.zeros((), dtype=grad.dtype, device="cpu").expand(size, grad.shape[1])
+    result = _index_add(True, False, kernels.copy(zeros), 0, index.reshape(-1), grad)
+    if padding >= 0:
+        result[padding] = 0
     return result
 
 
@@ -159,7 +184,7 @@ def _scatter_rows(
     start = base if include_self else base.new_full((), _IDENTITIES[reducer]).expand(base.shape)
     scatter_into(result, start, groups, SUM if reducer is MEAN else reducer, rows)
     if reducer is MEAN or not include_self:
-        counts = _counts(groups, size).view(lying_along(dim, base.ndim, size))
+        counts = counts_of(groups, size).view(lying_along(dim, base.ndim, size))
         if reducer is MEAN:
             result /= counts + include_self
         if not include_self:
@@ -167,21 +192,12 @@ def _scatter_rows(
     return base.copy_(result) if in_place else result
 
 
-def _counts(groups: Array | SortedIndex, size: int) -> Tensor:
-    """The entries of each group."""
-    if isinstance(groups, SortedIndex):
-        return torch.from_numpy(np.diff(groups.offsets))
-    counts = torch.zeros(size, dtype=torch.int64, device="cpu")
-    kernels.reduce(counts, None, 0, groups, SUM, counts.new_ones(()).expand(len(groups)))
-    return counts
-
-
 def _counted(base: Tensor, index: Tensor, source: Tensor) -> Tensor | None:
     """A scatter of ones counts the entries, as for degrees or a mean. A sort has those counts."""
     if base.ndim != 1 or source.shape != index.shape or not kernels.is_all_ones(source):
         return None
     sort = sorts.sort_or_index(kernels.borrowed(index), len(base))
-    return _counts(sort, len(base)) if isinstance(sort, SortedIndex) else None
+    return counts_of(sort, len(base)) if isinstance(sort, SortedIndex) else None
 
 
 def _index_add(
@@ -255,7 +271,7 @@ def _scatter_value(defers: bool, base: Tensor, dim: int, index: Tensor, value: A
     groups = _row_index(index, dim, tuple(base.shape))
     require(groups is not None and base.dtype in FLOATS and value == 0 and in_c_order(base))
     require(math.copysign(1, value) > 0)
-    named = _counts(sorts.checked(kernels.borrowed(groups), base.shape[dim]), base.shape[dim]) > 0
+    named = counts_of(sorts.checked(kernels.borrowed(groups), base.shape[dim]), base.shape[dim]) > 0
     return base.masked_fill(named.view(lying_along(dim, base.ndim, len(named))), 0)
 
 
@@ -270,6 +286,8 @@ INDEXING_OPS: dict[Any, Handler] = {
     aten.index_select.default: _index_select,
     aten.gather.default: _gather,
     aten.index.Tensor: _index,
+    aten.embedding.default: _embedding,
+    aten.embedding_dense_backward.default: _embedding_backward,
     overload(private.INDEX_PUT_IN_PLACE): partial(_index_put, True),
     aten.scatter.value: _scatter_value,
     aten.clone.default: _clone,

@@ -10,7 +10,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
-from weakref import WeakValueDictionary
 
 import torch
 from torch import Tensor
@@ -19,16 +18,19 @@ from torch.overrides import TorchFunctionMode
 from .._frameworks.torch import private
 from .._frameworks.torch.tensors import wraps_an_index
 from . import attention, dispatch, escapes, sorts  # noqa: F401 (dispatch completes the subclasses)
+from .expression import WIDEST_MULTIPLIED
 from .fallback import OTHER_ARGUMENTS, SMALL, TRACED, Fallback, require
 from .report import Report
+from .sparse import is_adjacency
 from .tensors import (
     NEED_MEMORY,
-    Made,
+    Call,
     Rows,
     Watch,
     Watched,
     Wrapper,
     check_ordinary,
+    guarded,
     watched,
     write_out_all,
 )
@@ -39,7 +41,7 @@ LEAST_ELEMENTS = 400_000
 
 _is_compiling = torch.compiler.is_dynamo_compiling
 # The report lists these, though only torch runs them.
-_OTHER_INDEXING = re.compile(r"index_|scatter|take|put_?$|masked_s|embedding|segment_|bincount")
+_OTHER_INDEXING = re.compile(r"index_|scatter|take|put_?$|masked_s|embedding_bag|segment_|bincount")
 
 Function = Callable[..., Any]
 
@@ -51,7 +53,7 @@ class Mode(TorchFunctionMode):
         super().__init__()
         self.report = report
         self.largest = 0  # the elements of the largest op that we could have run
-        self.made: Made = WeakValueDictionary()
+        self.call = Call()
         self.attention = attention.FastPath()
 
     def __enter__(self) -> "Mode":
@@ -62,7 +64,7 @@ class Mode(TorchFunctionMode):
         self.attention.resume()
         super().__exit__(kind, error, traceback)
         # A traceback holds the variables of every frame, and none of those has really escaped.
-        if error is None and self.made:
+        if error is None and self.call.rows:
             self._make_escaped_rows_plain()
         if self.report:
             self.report.print_new_lines()
@@ -84,7 +86,7 @@ class Mode(TorchFunctionMode):
 
     def _make_escaped_rows_plain(self) -> None:
         """Those that the call returns or keeps. Those that only autograd holds stay deferred."""
-        escaped = [x for x in private.held_by_python(self.made) if isinstance(x, Rows)]
+        escaped = [x for x in private.held_by_python(self.call.rows) if isinstance(x, Rows)]
         write_out_all(escaped, "its result is returned or kept")
         with private.without_torch_function():
             escapes.make_all_plain(escaped)
@@ -107,7 +109,7 @@ class Mode(TorchFunctionMode):
             return None
         if line:  # unless it reaches one of our kernels
             line.left_to_torch(OTHER_ARGUMENTS, name)
-        return Watch(self.made, line, defers)
+        return Watch(self.call, line, defers)
 
 
 def _wrapped(watch: Watch, value: Any) -> Any:
@@ -175,6 +177,30 @@ def _by_key(mode: Mode, function: Function, args: Any, kwargs: Any, *, gathers: 
     return _run_watched(watch, function, args, kwargs, 1, "indices")
 
 
+def _embedding(mode: Mode, function: Function, args: Any, kwargs: Any) -> Any:
+    """For `F.embedding`, which takes the index first, and for `torch.embedding`."""
+    if len(args) < 2 or not all(isinstance(x, Tensor) and x.ndim for x in args[:2]):
+        return function(*args, **kwargs)
+    place = int(args[0].is_floating_point())
+    index, table = args[place], args[1 - place]
+    if kwargs.get("sparse") or any(args[4:5] if place else args[6:7]):  # its gradient is sparse
+        return function(*args, **kwargs)
+    watch = mode.watch("embedding", index.numel() * table.shape[-1], [table, index], defers=True)
+    return _run_watched(watch, function, args, kwargs, place, "")
+
+
+def _matmul(mode: Mode, function: Function, args: Any, kwargs: Any) -> Any:
+    """For a sparse matrix times a dense one. The dense one is wrapped, and later the gradient."""
+    if len(args) != 2 or kwargs or not is_adjacency(args[0]) or not _is_ordinary(args[1]):
+        return function(*args, **kwargs)
+    elements = private.stored_entries(args[0]) * math.prod(args[1].shape[1:])
+    watch = mode.watch(function.__name__, elements, [args[1]], defers=False)
+    result = _run_watched(watch, function, args, kwargs, 1, "")
+    if watch and result.grad_fn:
+        result.grad_fn.register_prehook(partial(_wrapped, watch))
+    return result
+
+
 def _key_elements(table: Tensor, items: Any) -> int:
     """About how many elements a key names: its largest index, times a row of the table."""
     indices = [item for item in items if isinstance(item, Tensor)]
@@ -223,6 +249,57 @@ def _copies(function: Function, tensor: Tensor, args: Any, kwargs: Any) -> bool:
     return False
 
 
+def _is_deferred(value: Any) -> bool:
+    return isinstance(value, Rows) and not isinstance(value._stridewise.contents, Tensor)
+
+
+def _with_rows(mode: Mode, function: Function, args: Any, kwargs: Any) -> Any:
+    """For an op that may join deferred rows with an ordinary tensor that has as many rows."""
+    if mode.call.counts and args and "out" not in kwargs:
+        is_list = type(args[0]) in (list, tuple)
+        operands = args[0] if is_list else args
+        if (
+            any(map(_is_deferred, operands))
+            and torch.is_grad_enabled()
+            and not private.is_intercepted()
+        ):
+            name = function.__name__
+            written = (
+                1 if name.endswith("_") != name.endswith("__") or name.startswith("__i") else 0
+            )
+            operands = (*operands[:written], *(_guarded(mode, x) for x in operands[written:]))
+            args = (operands, *args[1:]) if is_list else operands
+    return function(*args, **kwargs)
+
+
+def _is_ordinary(value: Any) -> bool:
+    is_plain = type(value) in (Tensor, torch.nn.Parameter, Rows) and not _is_deferred(value)
+    return is_plain and value.is_cpu and value.layout == torch.strided and not value.is_nested
+
+
+def _guarded(mode: Mode, value: Any) -> Any:
+    if _is_ordinary(value) and value.requires_grad and not mode.call.counts.isdisjoint(value.shape):
+        return guarded(value, Watch(mode.call, None, defers=False, guards=True))
+    return value
+
+
+def _linear(mode: Mode, function: Function, args: Any, kwargs: Any) -> Any:
+    """A layer that widens a few features of each edge is deferred, as a gather would be."""
+    if mode.call.counts and len(args) > 1 and _is_ordinary(args[0]) and _is_ordinary(args[1]):
+        features, weight = args[:2]
+        if (
+            features.ndim == weight.ndim == 2
+            and len(features) in mode.call.counts
+            and 0 < features.shape[1] <= min(WIDEST_MULTIPLIED, len(weight) // 2)
+            and not private.is_intercepted()
+        ):
+            watch = Watch(mode.call, None, defers=True, guards=True)
+            result = function(guarded(features, watch), *args[1:], **kwargs)
+            watch.start_backward()
+            return result
+    return function(*args, **kwargs)
+
+
 def _needs_memory(mode: Mode, function: Function, args: Any, kwargs: Any) -> Any:
     """A call such as `Tensor.numpy(rows)` would pass by the subclass's own method."""
     if args and isinstance(args[0], Wrapper):
@@ -257,6 +334,11 @@ def _named(names: str, handler: Function) -> dict[str, Function]:
     return dict.fromkeys(names.split(), handler)
 
 
+_JOINING = """
+    add add_ sub sub_ subtract rsub mul mul_ multiply div div_ divide true_divide __rsub__ __rdiv__
+    __rtruediv__ __iadd__ __isub__ __imul__ __idiv__ where maximum minimum max min masked_fill
+    cat concat concatenate stack
+"""
 # By name, since a function and its method share one, and other libraries replace some of torch's.
 _HANDLERS = {
     **_named("index_select", partial(_by_index, by_row=True, gathers=True)),
@@ -277,4 +359,8 @@ _HANDLERS = {
     **_named("__set__", _set_attribute),
     **_named("ones_like", _ones_like),
     **_named("dim", _dim),
+    **_named("linear", _linear),
+    **_named("embedding", _embedding),
+    **_named(f"mm matmul spmm {private.SPARSE_MM}", _matmul),
+    **_named(_JOINING, _with_rows),
 }

@@ -1,90 +1,204 @@
 """Reducing deferred rows, by group or over some dims, without writing them out.
 
-The commonest expressions have a kernel of their own. Any other is reduced a tile at a time.
+The commonest expressions have a kernel of their own, and the evaluator takes any other.
 """
 
 import math
-from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from .._backends.sorted_index import SortedIndex, unsorted
-from .._frameworks.torch.autograd import widen
-from .._rules.dtypes import Array
+from .._backends.sorted_index import SortedIndex, sort_index
+from .._frameworks.torch.tensors import FRAMEWORK
 from .._rules.reducers import SUM, Reducer
 from .._rules.shapes import Shape, replaced
 from . import kernels
-from .expression import WIDEST_STORED, Apply, Expression, Gather, Reshape, part
+from .expression import (
+    WIDEST_STORED,
+    Apply,
+    Broadcast,
+    Dense,
+    Expression,
+    Gather,
+    Linear,
+    Sum,
+    as_table,
+    from_table,
+    precision_of,
+    unaliased,
+)
+from .program import Index, Program
+
+# A total is summed in blocks of this many rows, and then over the blocks, which keeps it accurate.
+_BLOCK = 1024
+# Among an expression's sums by group, the key of that with all the rows in one group.
+TOTAL = "total"
 
 
-def _factors(rows: Expression) -> list[Expression]:
-    """The two operands, with any gather as wide as the result first, if `rows` is their product."""
-    if not isinstance(rows, Apply) or rows.op.function is not torch.ops.aten.mul.Tensor:
-        return []
-    factors = [x for x in rows.args if isinstance(x, Expression)]
-    factors.sort(key=lambda x: not (isinstance(x, Gather) and x.shape == rows.shape))
-    return factors if len(factors) == 2 and factors[0].shape == rows.shape else []
+def is_finite(tensor: Tensor) -> bool:
+    return bool(tensor.sum().isfinite())
 
 
-def _weight(rows: Expression, factor: Expression) -> Tensor | None:
-    """The factor as the kernel takes it, if it is narrow and varies along no earlier dim."""
-    is_narrow = factor.width < rows.width or factor.width <= WIDEST_STORED
-    if not is_narrow or math.prod(factor.shape[: factor.dim]) != 1:
-        return None
-    shape = (1,) * rows.dim + factor.shape[factor.dim :]
-    return factor.stored().reshape(shape).to(rows.dtype)
+def counts_of(groups: Index, size: int) -> Tensor:
+    """The entries of each group."""
+    if isinstance(groups, SortedIndex):
+        return torch.from_numpy(np.diff(groups.offsets))
+    counts = torch.zeros(size, dtype=torch.int64, device="cpu")
+    kernels.reduce(counts, None, 0, groups, SUM, counts.new_ones(()).expand(len(groups)))
+    return counts
+
+
+def _factors(rows: Expression) -> tuple[Expression, ...]:
+    """The two operands, with any gather first, if `rows` is their product in their own dtype."""
+    is_product = isinstance(rows, Apply) and rows.name == "mul"
+    factors = (
+        rows.operands if is_product and all(x.dtype == rows.dtype for x in rows.operands) else ()
+    )
+    return tuple(sorted(factors, key=lambda x: not isinstance(x, Gather)))
+
+
+def _by_kernel(
+    target: Tensor, start: Tensor | None, groups: Index, reducer: Reducer, rows: Expression
+) -> bool:
+    """Whether a kernel has served: for rows in memory, a gather, or a gather times a weight."""
+    table, take, weight = rows.values, None, None
+    match _factors(rows):
+        case [Gather() as gathered, factor] if math.prod(rows.shape[: rows.dim]) == 1:
+            narrow = (factor.operands or (factor,))[0] if isinstance(factor, Broadcast) else factor
+            if narrow.width <= WIDEST_STORED or narrow.values is not None:
+                table, take, weight = gathered.source, gathered.index, narrow.stored()
+    if isinstance(rows, Gather):
+        table, take = rows.source, rows.index
+    elif table is None and rows.width <= WIDEST_STORED:
+        table = rows.stored()
+    if table is not None:
+        kernels.reduce(target, start, rows.dim, groups, reducer, table, take, weight)
+    return table is not None
+
+
+def _sorted(groups: Index, size: int) -> SortedIndex:
+    with FRAMEWORK.threads():
+        return groups if isinstance(groups, SortedIndex) else sort_index(groups, size)
+
+
+def _by_evaluator(
+    target: Tensor, start: Tensor | None, groups: Index, reducer: Reducer, rows: Expression
+) -> None:
+    dtype, shape = precision_of(rows.dtype), tuple(target.shape)
+    is_direct = (
+        target.dtype == dtype and target.is_contiguous() and math.prod(shape[: rows.dim]) == 1
+    )
+    if not is_direct:
+        table = kernels.copy(as_table(target if start is None else start, rows.dim).to(dtype))
+    else:
+        table = as_table(target if start is None else target.copy_(start), rows.dim)
+    program = Program(dtype, range(rows.count), _sorted(groups, shape[rows.dim]))
+    program.run(program.value(rows), table, reducer)
+    if not is_direct:
+        target.copy_(from_table(table, shape, rows.dim))
 
 
 def scatter_into(
-    target: Tensor,
-    start: Tensor | None,
-    groups: Array | SortedIndex,
-    reducer: Reducer,
-    rows: Expression,
+    target: Tensor, start: Tensor | None, groups: Index, reducer: Reducer, rows: Expression
 ) -> None:
     """By sum, max or min. The target starts from `start`, or with none from its own values."""
-    dim = rows.dim
-    if isinstance(rows, Reshape) and target.is_contiguous():
-        shape = replaced(rows.source.shape, dim, target.shape[dim])
-        start = None if start is None else start.reshape(shape)
-        return scatter_into(target.view(shape), start, groups, reducer, rows.source)
-    reduce = partial(kernels.reduce, target, start, dim, groups, reducer)
-    if isinstance(rows, Gather):
-        return reduce(rows.table, rows.index)
-    match _factors(rows):
-        case [Gather() as gathered, factor] if (weight := _weight(rows, factor)) is not None:
-            return reduce(gathered.table.to(rows.dtype), gathered.index, weight)
-    # The gradient of a max finds the winners by comparing, so it must meet the very same values.
-    if rows.is_worth_storing() or (reducer is not SUM and not rows.exact):
-        return reduce(rows.stored())
-    result = widen(target if start is None else start).clone(memory_format=torch.contiguous_format)
-    for entries, tile in rows.tiles():
-        kernels.reduce(result, None, dim, unsorted(groups)[entries], reducer, widen(tile))
-    target.copy_(result)
+    shape, inner = tuple(target.shape), unaliased(rows)
+    if reducer is SUM and (groups_key(groups) in inner.sums or _has_product(inner)):
+        sums = from_table(sum_by_group(inner, groups, shape[rows.dim]), shape, rows.dim)
+        torch.add(target if start is None else start, sums, out=target)
+        return
+    leading = math.prod(rows.shape[: rows.dim]), math.prod(inner.shape[: inner.dim])
+    if inner is not rows and target.is_contiguous() and leading[0] == leading[1]:
+        shape = replaced(inner.shape, inner.dim, shape[rows.dim])
+        target, start, rows = (
+            target.view(shape),
+            start if start is None else start.reshape(shape),
+            inner,
+        )
+    if not _by_kernel(target, start, groups, reducer, rows):
+        _by_evaluator(target, start, groups, reducer, rows)
 
 
-def sum_over(rows: Expression, dims: list[int]) -> Tensor:
-    """As `sum` with `keepdim`."""
+def groups_key(groups: Index) -> object:
+    """Only a sort is known again by its identity."""
+    return groups if isinstance(groups, SortedIndex) else None
+
+
+def _has_product(rows: Expression) -> bool:
+    """Whether a sum should come before a matrix product that is one of these rows' terms."""
+    if isinstance(rows, Linear):
+        return bool(rows.operands) and rows.dtype is rows.precision and is_finite(rows.matrix)
+    is_sum = isinstance(rows, Apply) and rows.name in ("add", "sub")
+    terms = rows.operands if is_sum and all(x.dtype == rows.dtype for x in rows.operands) else ()
+    return any(_has_product(unaliased(term)) for term in terms)
+
+
+def sum_by_group(rows: Expression, groups: Index, size: int) -> Tensor:
+    """As a 2-D tensor, which must not be written to."""
+    rows, key = unaliased(rows), groups_key(groups)
+    if key in rows.sums:
+        return rows.sums[key]
+    operands, repeated = rows.operands, _repeated_row(rows)
+    if repeated is not None and is_finite(repeated):
+        sums = counts_of(groups, size).to(rows.dtype)[:, None] * repeated
+    elif operands and _has_product(rows):
+        left, *right = (sum_by_group(x, groups, size) for x in operands)
+        if isinstance(rows, Linear):
+            return left @ rows.matrix
+        return (
+            left + right[0] if isinstance(rows, Apply) and rows.name == "add" else left - right[0]
+        )
+    else:
+        target = kernels.empty(replaced(rows.shape, rows.dim, size), rows.dtype)
+        scatter_into(target, target.new_zeros(()).expand(target.shape), groups, SUM, rows)
+        sums = as_table(target, rows.dim)
+    if key is not None:
+        rows.sums[key] = sums
+    return sums
+
+
+def _repeated_row(rows: Expression) -> Tensor | None:
+    """As 2-D, if all the rows are the same one, as those of a bias are."""
+    values = rows.values
+    return (
+        None
+        if values is None or values.stride(rows.dim)
+        else as_table(values.narrow(rows.dim, 0, 1), rows.dim)
+    )
+
+
+def _total(rows: Expression) -> Tensor:
+    """The sum of all the rows, as a vector in the dtype that they are computed in."""
+    rows, dtype = unaliased(rows), precision_of(rows.dtype)
+    if rows.dtype is dtype:
+        for sums in list(rows.sums.values()):
+            return sums.sum(0)
+        if isinstance(rows, Gather) and is_finite(table := as_table(rows.source, rows.dim)):
+            return (counts_of(rows.index, len(table)).to(dtype)[:, None] * table).sum(0)
+    blocks = np.append(np.arange(0, rows.count, _BLOCK), rows.count)
+    sums = torch.zeros(len(blocks) - 1, rows.width, dtype=dtype, device="cpu")
+    program = Program(dtype, range(rows.count), offsets=blocks)
+    program.run(program.value(rows), sums, SUM)
+    return sums.sum(0)
+
+
+def sum_over(rows: Expression, dims: list[int]) -> Expression | Tensor:
+    """As `sum` with `keepdim`. It is an expression if it still has the rows."""
     shape: Shape = tuple(1 if dim in dims else size for dim, size in enumerate(rows.shape))
-    match _factors(rows):
-        case [Gather() as left, Gather() as right] if (
-            right.shape == rows.shape and rows.dim not in dims and math.prod(shape[: rows.dim]) == 1
-        ):
-            return kernels.row_dot(
-                left.table.to(rows.dtype),
-                left.index,
-                right.table.to(rows.dtype),
-                right.index,
-                rows.dim,
-                shape[rows.dim :],
-            ).view(shape)
-    if rows.is_small():
-        return rows.stored().sum(dims, keepdim=True)
     if rows.dim in dims:
-        sums = [widen(tile).sum(dims, keepdim=True) for _, tile in rows.tiles()]
-        return torch.stack(sums).sum(0).to(rows.dtype)
-    result = kernels.empty(shape, rows.dtype)
-    for entries, tile in rows.tiles():
-        part(result, rows.dim, entries).copy_(tile.sum(dims, keepdim=True))
+        total = _total(rows).view(replaced(rows.shape, rows.dim, 1))
+        return total.sum(dims, keepdim=True).to(rows.dtype)
+    if isinstance(rows, Gather):
+        return rows.of(rows.source.sum(dims, keepdim=True))
+    match _factors(rows):
+        case [Gather() as left, Gather() as right] if math.prod(shape[: rows.dim]) == 1:
+            operands = left.source, left.index, right.source, right.index
+            return Dense(
+                kernels.row_dot(*operands, rows.dim, shape[rows.dim :]).view(shape), rows.dim
+            )
+    # Stored, a narrow sum spares each later use the wide rows under it.
+    result = Sum(shape, rows)
+    if result.width <= WIDEST_STORED or rows.dtype is not result.precision:
+        result.stored()
     return result

@@ -7,8 +7,8 @@ us too, with no mode active. dispatch.py says what becomes of each op.
 
 import sys
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Any, TypeAlias, cast
+from dataclasses import dataclass, field
+from typing import Any, cast
 from weakref import WeakValueDictionary
 
 import torch
@@ -16,14 +16,12 @@ from torch import Tensor
 
 from .._frameworks.torch import private
 from .._frameworks.torch.tensors import PlainMemory
-from .._rules.layout import row_major
+from .._rules.layout import Layout, contiguous_layout
 from . import escapes
 from .expression import Expression
 from .fallback import OFF_CPU, SUBCLASS, require
 from .report import Line
-
-# By id, the deferred rows that one accelerated call has made, and the views of them.
-Made: TypeAlias = WeakValueDictionary[int, Tensor]
+from .views import View
 
 # The properties that `Rows` overrides.
 DATA, _REQUIRES_GRAD = (getattr(Tensor, name) for name in ("data", "requires_grad"))
@@ -36,15 +34,24 @@ NEED_MEMORY = f"""
 
 
 @dataclass(eq=False)
+class Call:
+    """One accelerated call, with its backward pass."""
+
+    # By id, the deferred rows that it has made, and the views of them.
+    rows: WeakValueDictionary[int, Tensor] = field(default_factory=WeakValueDictionary)
+    counts: set[int] = field(default_factory=set)  # how many rows each of those has
+    # Set once deferred rows have met an unguarded tensor that needs a gradient. That gradient must
+    # be plain, so from then on no op on deferred rows is deferred.
+    eager: bool = False
+
+
+@dataclass(eq=False)
 class Memory:
     """What deferred rows share with their views, as ordinary tensors share a storage."""
 
     contents: Expression | Tensor
-    made: Made
+    call: Call
     lines: tuple[Line, ...]  # of the gathers in the expression
-    # Set once these rows have met a plain tensor of their size that needs a gradient. That gradient
-    # is computed from them and must be plain, so from then on no op on them is deferred.
-    eager: bool = False
 
     def write_out(self, why: str) -> Tensor:
         if isinstance(contents := self.contents, Expression):
@@ -60,9 +67,10 @@ class Memory:
 class Watch:
     """What is known of the call that a `Watched` tensor was made for."""
 
-    made: Made
+    call: Call
     line: Line | None
-    defers: bool  # a gather by this index gives deferred rows
+    defers: bool  # a gather by this index, or a product of this operand, gives deferred rows
+    guards: bool = False  # it is no index but an operand, whose gradient a hook will make plain
     fused: bool = False  # it has scattered deferred rows
 
     def start_backward(self) -> None:
@@ -108,26 +116,44 @@ def watched(tensor: Tensor, watch: Watch) -> Tensor:
     return result
 
 
+def guarded(tensor: Tensor, watch: Watch) -> Tensor:
+    """An operand of an op on deferred rows. Its gradient may come deferred, and is then written
+    out, since it could end up as a `.grad`."""
+    result = watched(tensor, watch)
+    if result.requires_grad:
+        result.register_hook(_written_out)
+    return result
+
+
+def _written_out(grad: Tensor | None) -> Tensor | None:
+    # Unlike writing it out, a clone of a view computes only the view's own columns.
+    is_deferred = isinstance(grad, Rows) and isinstance(grad._stridewise.contents, Expression)
+    return grad.clone() if grad is not None and is_deferred else escapes.plain_gradient(grad)
+
+
 class Rows(Wrapper):
     _stridewise: Memory
+    # Where these rows lie in their memory, and how their expression follows from its own.
+    _stridewise_view: tuple[Layout, tuple[View, ...]]
     _has_storage = False
 
     def expression(self) -> Expression | None:
         """None once the rows have been written out."""
-        contents = self._stridewise.contents
-        if self._has_storage or not isinstance(contents, Expression):
+        rows = self._stridewise.contents
+        if self._has_storage or not isinstance(rows, Expression):
             return None
-        return contents.reshaped(tuple(self.shape))
+        for view in self._stridewise_view[1]:
+            rows = view(rows)
+        return rows
 
     def write_out(self, why: str) -> None:
         if self._has_storage:
             return
         with private.unobserved(), torch.inference_mode(self.is_inference()):
             storage = self._stridewise.write_out(why).untyped_storage()
-            values = torch.empty(0, dtype=self.dtype, device="cpu").set_(
-                storage, 0, self.shape, row_major(self.shape)
-            )
-            DATA.__set__(self, values)
+            shape, strides, offset = self._stridewise_view[0]
+            values = torch.empty(0, dtype=self.dtype, device="cpu")
+            DATA.__set__(self, values.set_(storage, offset, shape, strides))
             self._has_storage = True
 
     @property
@@ -169,14 +195,26 @@ class Rows(Wrapper):
 setattr(Rows, private.IS_PARAMETER, property(lambda rows: False, Rows._become_parameter))
 
 
-def new_rows(memory: Memory, expression: Expression, base: Tensor | None = None) -> Tensor:
-    """`base` is the tensor of which these rows are a view."""
-    if base is not None and base.is_inference() != torch.is_inference_mode_enabled():
-        with torch.inference_mode(base.is_inference()):
-            return new_rows(memory, expression)
-    rows: Any = private.tensor_without_memory(Rows, expression.shape, expression.dtype)
-    rows._stridewise = memory
-    memory.made[id(rows)] = rows
+def new_rows(expression: Expression, call: Call, lines: tuple[Line, ...]) -> Tensor:
+    call.counts.add(expression.count)
+    memory = Memory(expression, call, lines)
+    return _rows_over(memory, expression.dtype, contiguous_layout(expression.shape), ())
+
+
+def view_of(base: Rows, layout: Layout, view: View) -> Tensor:
+    arguments = base._stridewise, base.dtype, layout, (*base._stridewise_view[1], view)
+    if base.is_inference() == torch.is_inference_mode_enabled():
+        return _rows_over(*arguments)
+    with torch.inference_mode(base.is_inference()):
+        return _rows_over(*arguments)
+
+
+def _rows_over(
+    memory: Memory, dtype: torch.dtype, layout: Layout, views: tuple[View, ...]
+) -> Tensor:
+    rows: Any = private.tensor_without_memory(Rows, layout, dtype)
+    rows._stridewise, rows._stridewise_view = memory, (layout, views)
+    memory.call.rows[id(rows)] = rows
     return rows
 
 
@@ -186,7 +224,7 @@ def rewrapped(wrapper: Wrapper, view: Tensor) -> Tensor:
         result = private.retyped(type(wrapper), view)
     vars(result).update(_stridewise=wrapper._stridewise, _has_storage=True)
     if isinstance(wrapper, Rows):
-        wrapper._stridewise.made[id(result)] = result
+        wrapper._stridewise.call.rows[id(result)] = result
     return result
 
 

@@ -14,6 +14,8 @@ reducers: dict[str, int]
 statistics: dict[str, int]
 missing: dict[str, int]
 softmax_steps: dict[str, int]
+opcodes: dict[str, int]
+sinks: dict[str, int]
 events: dict[str, int]
 
 def copy(target: Array, source: Array, /) -> None: ...
@@ -68,6 +70,19 @@ def summarise(
     source_is_swapped: bool = ...,
 ) -> None:
     """Each output is a statistic and its array. The terms are read in the dtype of `like`."""
+
+def evaluate(
+    target: Array,
+    instructions: list[tuple[int, int, tuple[int, ...], tuple[int, ...], float]],
+    inputs: list[tuple[Array, Array | None]],
+    *,
+    rows: int,
+    in_double: bool,
+    sink: int,
+    offsets: Array | None = ...,
+) -> None:
+    """An instruction is an opcode, a width, operands, sizes and a scalar. An input is a table and
+    its index."""
 
 def row_dot(
     out: Array,

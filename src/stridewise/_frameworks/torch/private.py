@@ -16,6 +16,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from ..._errors import UnsupportedError
+from ..._rules.layout import Layout
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -148,6 +149,7 @@ FOR_ACCELERATE = (
 ) = map(_find, FOR_ACCELERATE)
 MISSING_FOR_ACCELERATE = next((path for path in FOR_ACCELERATE if not FOUND[path]), "")
 _refuse_data_pointer = _find("_C._set_throw_on_mutable_data_ptr", _no)
+_graph_task = _find("_C._current_graph_task_id", lambda: -1)
 _fix_weakref = _find("Tensor._fix_weakref", _no)
 _without_modes = _find("utils._python_dispatch._disable_current_modes", nullcontext)
 
@@ -155,10 +157,20 @@ _without_modes = _find("utils._python_dispatch._disable_current_modes", nullcont
 # Private ATen ops and methods. We only take these over, so one that has gone is not missed.
 RESHAPE_ALIAS, INDEX_PUT_IN_PLACE = "_reshape_alias", "_index_put_impl_"
 UNSAFE_VIEW, TO_COPY, TYPED_STORAGE = "_unsafe_view", "_to_copy", "_typed_storage"
+SPARSE_MM, SPARSE_ADDMM = "_sparse_mm", "_sparse_addmm"
 # `Parameter(tensor)` sets this attribute last, on a tensor of a subclass.
 IS_PARAMETER = "_is_param"
 # The modules that call ATen ops for Python.
 CALLERS_OF_OPS = ("torch._ops", "torch._tensor", "torch.utils._device")
+
+
+def coordinates(matrix: Tensor) -> tuple[Tensor, Tensor]:
+    """The indices and values of a COO tensor. The public methods would have it coalesced first."""
+    return matrix._indices(), matrix._values()
+
+
+def stored_entries(matrix: Tensor) -> int:
+    return matrix._nnz()
 
 
 def buffers_of(module: torch.nn.Module) -> dict[str, Any]:
@@ -247,6 +259,10 @@ def is_unwritable_view(tensor: Tensor) -> bool:
     return base_of(tensor) is not tensor and _creation_meta(tensor) != _PLAIN_VIEW
 
 
+def in_backward() -> bool:
+    return bool(_graph_task() >= 0)
+
+
 def is_intercepted() -> bool:
     """Whether a tracer, a transform or a dispatch mode is at work."""
     return bool(is_jit_tracing() or _mode_count() or is_transforming() or in_forward_mode())
@@ -271,12 +287,14 @@ def decomposed(op: Any, *args: Any, **kwargs: Any) -> Any:
     return op._op_dk(_COMPOSITE, *args, **kwargs)
 
 
-def tensor_without_memory(kind: type, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
-    """A C-contiguous tensor on the CPU. C++ code that asks for its device or its strides calls the
+def tensor_without_memory(kind: type, layout: Layout, dtype: torch.dtype) -> Tensor:
+    """A tensor on the CPU. C++ code that asks for its device or its strides calls the
     subclass's `__torch_dispatch__`, and code that asks for its data pointer gets an error."""
     tensor = _make_wrapper_subclass(
         kind,
-        shape,
+        layout.shape,
+        strides=layout.strides,
+        storage_offset=layout.offset,
         dtype=dtype,
         device="cpu",
         dispatch_device=True,
