@@ -272,7 +272,8 @@ class Aliasing(RuleBasedStateMachine):
         fill, reduce, options = self.operand(rng, result), self.reduction(rng), {}
         if rng.random() < 0.5:
             unsuited = {"c": ["max", "min", "var", "std", "logsumexp"], "f": []}
-            others = ["count", *unsuited.get(self.dtype.kind, OF_FLOATS)]  # of another dtype
+            # These give another dtype than that of the fill and the target.
+            others = ["count", "any", "all", *unsuited.get(self.dtype.kind, OF_FLOATS)]
             reduce = pick(rng, [name for name in NAMES if name not in others])
             options = {"skipna": rng.random() < 0.5, "dtype": self.dtype}
 

@@ -106,7 +106,7 @@ class Reuse(RuleBasedStateMachine):
     def aggregate(self, rng, sort, skipna):
         (table, wide), groups = self.operands(rng, ENTRIES), rng.integers(ROWS, size=ENTRIES)
         table[rng.random(table.shape) < 0.3 * skipna] = np.nan
-        names, fill = tuple(map(str, rng.choice(NAMES, pick(rng, [1, 2])))), pick(rng, [0, 0, 3])
+        names, fill = tuple(map(str, rng.choice(NAMES, pick(rng, [1, 2])))), pick(rng, [0, 0, 1])
         call = Call(table, groups, names, 0, ROWS, None, None, fill, None, skipna, 0, None)
         options = call.options() | {"src": wide(table)}
         options |= {"groups": sw.Groups(groups, ROWS)} if sort else {}
