@@ -156,6 +156,59 @@ def test_no_subclass_is_seen():
     assert isinstance(fast, Base) and fast(1) == 2
 
 
+def test_a_handle_follows_changes_to_the_class():
+    class Model(nn.Sequential):
+        limit = 1
+
+        def size(self):
+            return super().__len__()
+
+    fast = sw.accelerate(Model(nn.ReLU()))
+    assert (fast.size(), fast.limit, len(fast)) == (1, 1, 1)
+    Model.size, Model.limit, Model.added = lambda self: 2, 3, 4
+    assert (fast.size(), fast.limit, type(fast).limit, fast.added) == (2, 3, 3, 4)
+    del Model.size
+    assert not hasattr(fast, "size")
+
+
+def test_a_method_that_calls_the_module_is_accelerated():
+    class Model(Layer):
+        def step(self, *given):
+            return self(*given).sum()
+
+    assert is_fused(sw.accelerate(Model()).step)
+
+
+def test_dropping_a_handle_does_not_finalise_the_module():
+    closed = []
+
+    class Model(nn.Identity):
+        def __del__(self):
+            closed.append(True)
+
+    model = Model()
+    sw.accelerate(model)
+    assert not closed
+    del model
+    assert closed == [True]
+
+
+def test_a_compiled_model_can_hold_a_handle():
+    class Outer(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer = sw.accelerate(Layer())
+
+        def forward(self, *given):
+            return self.layer(*given) + self.layer.encode(*given)
+
+    model, given = Outer(), graph()
+    for convert in (compiled, exported, exported_strictly):
+        converted = convert(model, graph())
+        torch.testing.assert_close(converted(*given), model(*given))
+        assert len(list(converted.parameters())) == 2
+
+
 def test_a_module_with_slots():
     class Slotted(nn.Module):
         __slots__ = ("step",)

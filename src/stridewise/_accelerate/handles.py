@@ -2,6 +2,7 @@
 
 import copy
 import sys
+import weakref
 from collections.abc import Callable
 from functools import reduce, update_wrapper, wraps
 from threading import get_ident
@@ -129,17 +130,31 @@ class Function:
         return self.__wrapped__
 
 
-_SLOTS = ("_stridewise_module", "_stridewise_runner")
+class _Member:
+    """An attribute of the module's class. It is read from the module on each use, since a class
+    can change at any time."""
+
+    def __init__(self, module: Any, name: str) -> None:
+        # The handle keeps the module alive. Its class must not, as only a collection frees a class.
+        self.module, self.kind, self.name = weakref.ref(module), type(module), name
+
+    def __get__(self, handle: Any, owner: Any = None) -> Any:
+        if handle is None:
+            return getattr(self.kind, self.name)
+        module = self.module()
+        value = getattr(module, self.name)
+        if torch.compiler.is_dynamo_compiling():
+            return value
+        # A method gets the handle as `self`, so that a `self(x)` in it is accelerated.
+        is_method = isinstance(value, MethodType) and value.__self__ is module
+        return MethodType(value.__func__, handle) if is_method else value
+
+    def __set__(self, handle: Any, value: Any) -> None:
+        object.__setattr__(self.module(), self.name, value)
 
 
 class _HandleType(type):
-    """A handle's class inherits from the module's, but does not have it as a base. So the module's
-    class lists no new subclass, and neither its `__init_subclass__` nor its metaclass is run."""
-
     _stridewise_kind: type
-
-    def mro(cls) -> list[type]:
-        return [cls, _ModuleHandle, *vars(cls)["_stridewise_kind"].__mro__]
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         """Code that copies a module by its class gets an ordinary one."""
@@ -147,16 +162,17 @@ class _HandleType(type):
 
 
 class _ModuleHandle(nn.Module):
-    """It has the very same `__dict__` as the module, and hands its calls to the module."""
+    """It has the very same `__dict__` as the module, and hands its calls to the module.
 
-    __slots__ = ()
-    _stridewise_kind: type
+    It is no subclass of the module's class, which a registry of subclasses would pick up.
+    `isinstance` and `super` go by `__class__`.
+    """
+
+    __slots__ = ("_stridewise_module", "_stridewise_runner")
+    _stridewise_kind: Any
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         return object.__new__(cls._stridewise_kind)
-
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        pass
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -164,17 +180,21 @@ class _ModuleHandle(nn.Module):
 
     def __getattr__(self, name: str) -> Any:
         try:
-            return super().__getattr__(name)
+            return self._stridewise_kind.__getattr__(self, name)
         except AttributeError:  # the module's class may have gained it since
             return getattr(self._stridewise_module, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         # A parametrization such as `weight_norm` changes the class, which must reach the module.
-        setattr(self._stridewise_module, name, value)
+        module = self._stridewise_module
+        setattr(module, name, value)
         if name == "__class__":
             vars(object)["__class__"].__set__(
-                self, _handle_type(value, self._stridewise_runner.reports)
+                self, _handle_type(module, self._stridewise_runner.reports)
             )
+
+    def __delattr__(self, name: str) -> None:
+        delattr(self._stridewise_module, name)
 
     def __copy__(self) -> Any:
         return accelerated(copy.copy(self._stridewise_module), False)
@@ -189,18 +209,26 @@ class _ModuleHandle(nn.Module):
         return self._stridewise_module
 
 
-def _handle_type(kind: Any, report: bool) -> type:
+# What a handle must not take from the module's class. `__del__` would close the module too early.
+_NOT_SHARED = {
+    *vars(_ModuleHandle),
+    *("__abstractmethods__", "__del__", "__dict__", "__getattribute__", "__weakref__"),
+}
+
+
+def _handle_type(module: Any, report: bool) -> type:
+    kind, reference = type(module), weakref.ref(module)
     is_scripted = issubclass(kind, torch.jit.ScriptModule)  # whose class has no `forward` to give
 
-    # Dynamo cannot read a module's slots, so under it the handle runs as the module itself would.
+    # Dynamo cannot read a module's slots, so under it we reach the module by the weak reference.
     def call(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         if torch.compiler.is_dynamo_compiling() and _runs_as_it_is(report, True):
-            return kind.__call__(self, *args, **kwargs)
+            return reference()(*args, **kwargs)  # type: ignore[misc]
         return self._stridewise_runner.run(self._stridewise_module, args, kwargs)
 
     def forward(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         if torch.compiler.is_dynamo_compiling() and _runs_as_it_is(report, True):
-            return kind.forward(self, *args, **kwargs)
+            return kind.forward(reference(), *args, **kwargs)
         # The class's own, since the module may since have been given one that wraps this.
         module = self._stridewise_module
         own = module.forward if is_scripted else MethodType(type(module).forward, module)
@@ -208,21 +236,15 @@ def _handle_type(kind: Any, report: bool) -> type:
 
     if not is_scripted:
         forward = wraps(kind.forward)(forward)
-    names = {name: getattr(kind, name) for name in ("__module__", "__qualname__", "__doc__")}
-    members = names | {
-        "__call__": call,
-        "__slots__": _SLOTS,
-        "_stridewise_kind": kind,
-        "forward": forward,
-    }
-    try:
-        return _HandleType(kind.__name__, (_ModuleHandle,), members)
-    except TypeError:  # a class with `__slots__` of its own can be inherited from only as a base
-        return _HandleType(kind.__name__, (kind,), members)
+    shared = {name for base in kind.__mro__ if base not in nn.Module.__mro__ for name in vars(base)}
+    members: dict[str, Any] = {name: _Member(module, name) for name in shared - _NOT_SHARED}
+    members |= {name: getattr(kind, name) for name in ("__module__", "__qualname__", "__doc__")}
+    members |= {"__call__": call, "__slots__": (), "_stridewise_kind": kind, "forward": forward}
+    return _HandleType(kind.__name__, (_ModuleHandle,), members)
 
 
 def _second_handle(module: Any, runner: Runner) -> Any:
-    handle: Any = object.__new__(_handle_type(type(module), runner.reports))
+    handle: Any = object.__new__(_handle_type(module, runner.reports))
     object.__setattr__(handle, "__dict__", vars(module))
     object.__setattr__(handle, "_stridewise_module", module)
     object.__setattr__(handle, "_stridewise_runner", runner)
