@@ -99,7 +99,7 @@ def test_the_sweep_covers_every_kind_of_call():
     assert {r.layout.kind for r in drawn} == set(recipes.LAYOUTS)
     for op in set(recipes.OPS) - {"contiguous"}:
         assert {r.pattern for r in drawn if r.op == op} == set(recipes.PATTERNS)
-        assert any(r.in_place for r in drawn if r.op == op) == (op not in recipes.PICKS)
+        assert any(r.in_place for r in drawn if r.op == op) == (op not in recipes.GATHERS)
 
 
 @pytest.mark.parametrize("op", recipes.OPS)

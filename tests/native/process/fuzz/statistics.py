@@ -88,7 +88,10 @@ class Statistics(RuleBasedStateMachine):
         rng = self.rng
         for dtypes in (NUMBERS, NUMBERS, FLOATS, FLOATS):
             call = random_call(rng, dtypes, budget=pick(rng, [20, 200]))
-            names = NAMES if dtypes is FLOATS and rng.random() < 0.5 else call.names
+            names = call.names
+            if dtypes is FLOATS and rng.random() < 0.5:
+                # An array of floats cannot fill a result of bools.
+                names = [x for x in NAMES if x not in ("any", "all") or not np.ndim(call.fill)]
             self.check(rng, self.restated(rng, call), {x: call.expected(x) for x in names})
 
     @rule()
