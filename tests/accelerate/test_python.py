@@ -198,6 +198,19 @@ def test_a_mistake_raises_torchs_own_error(mistake):
     assert failure(sw.accelerate(mistake), x.clone(), index) == failure(mistake, x, index)
 
 
+@pytest.mark.parametrize("escape", [lambda rows: rows, lambda rows: rows.as_subclass(torch.Tensor)])
+def test_saved_rows_that_change_after_the_call_stop_the_backward_pass(escape):
+    def model(x, sources, targets):
+        rows = x[sources]
+        return escape(rows), x.index_add(0, targets, rows * rows).sum()
+
+    x, *indices = graph()
+    rows, total = sw.accelerate(model)(x.requires_grad_(), *indices)
+    rows.detach().zero_()
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        total.backward()
+
+
 def test_a_saved_index_that_changes_stops_the_backward_pass():
     x, sources, targets = graph()
     total = sw.accelerate(sums)(x.requires_grad_(), sources, targets).sum()

@@ -17,7 +17,6 @@ from torch import Tensor
 from .._errors import StridewiseError
 from .._frameworks.torch import private
 from . import kernels
-from .escapes import PLAIN_VIEW
 from .expression import Dense, Expression
 from .fallback import REFUSED, Fallback, require
 from .indexing import INDEXING_OPS
@@ -242,9 +241,7 @@ def _by_torch(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         owners = {id(plain[key]): wrapper for key, wrapper in wrappers.items()}
         return _mapped(lambda x: owners.get(id(x), x), result)
     # Torch requires `detach` to keep the type.
-    if op is aten.detach.default or (
-        op.is_view and op is not PLAIN_VIEW and _passes_to_views(args[0])
-    ):
+    if op is aten.detach.default or (op.is_view and _passes_to_views(args[0])):
         return _mapped(partial(rewrapped, args[0]), result)
     return result
 

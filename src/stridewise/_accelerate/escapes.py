@@ -18,14 +18,12 @@ class _Save(torch.autograd.Function):
         return torch.empty(0, device="cpu")
 
 
-# Any other view of deferred rows is of their subclass too, so that we can keep track of it.
-PLAIN_VIEW = torch.ops.aten.lift_fresh.default
-
-
-def plain_view(wrapper: Tensor) -> Tensor:
-    """A plain view of all of it, which autograd knows as such."""
-    with private.unobserved(), torch.inference_mode(wrapper.is_inference()):
-        return PLAIN_VIEW(wrapper)
+def plain_view(wrapper: Any) -> Tensor:
+    """A plain view of all of it, which autograd knows as such, so they share a version counter."""
+    wrapper.write_out("")
+    is_inference = wrapper.is_inference()
+    with private.unobserved(), torch.inference_mode(is_inference), private.without_dispatch():
+        return torch.ops.aten.alias.default(wrapper)
 
 
 def _lacks_history(view: Tensor) -> bool:
