@@ -166,6 +166,8 @@ class Program:
                 f"{self.recent(names)} @ ({self.one(*names)}.t() @ {self.one('e', *names)}) / 32",
             ]
         self.define(names, self.one(*spellings))
+        # A mean gives thirds. Sums of those tie by chance, and no longer do in another order.
+        self.smooth |= any("'mean'" in line for line in self.lines)
 
     def columns(self):
         a, b = self.recent(self.messages), self.one("e", *self.messages)
@@ -307,8 +309,8 @@ class Program:
                 f"torch.tensor({m}.tolist(), {same})",
                 f"pickle.loads(pickle.dumps({m}.detach()))",
                 f"copy.deepcopy({m}.detach())",
-                f"torch.frombuffer(bytearray(ctypes.string_at({m}.contiguous().data_ptr(), "
-                f"{m}.nbytes)), {same}).view({m}.shape)",
+                f"torch.frombuffer(bytearray(ctypes.string_at("
+                f"(held := {m}.contiguous()).data_ptr(), {m}.nbytes)), {same}).view({m}.shape)",
                 f"Double.apply({m})",
                 f"{m}.as_subclass(torch.Tensor)",
                 f"torch.cat([{m}[:4], {m}[4:]])",
