@@ -20,7 +20,8 @@ def largest_allocation(call):
     """In bytes, as torch's profiler sees it."""
     with torch.profiler.profile(profile_memory=True) as profile:
         call()
-    return max(event.self_cpu_memory_usage for event in profile.events())
+    # The raw events, since `events()` nets all that an op allocates against all that it frees.
+    return max(event.nbytes() for event in profile.profiler.kineto_results.events())
 
 
 def _mapped(function, value):

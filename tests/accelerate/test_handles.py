@@ -343,7 +343,7 @@ def test_torch_finds_the_backend_with_no_import():
         "given = torch.ones(9, 99), torch.zeros(19999, dtype=int)\n"
         "assert torch.equal(fast(*given), f(*given))\n"
         "with torch.profiler.profile(profile_memory=True) as profile: fast(*given)\n"
-        "assert max(event.self_cpu_memory_usage for event in profile.events()) < 9999 * 99"
+        "assert max(x.nbytes() for x in profile.profiler.kineto_results.events()) < 9999 * 99"
     )
 
 

@@ -18,6 +18,7 @@ from .expression import (
     WIDEST_STORED,
     Apply,
     Broadcast,
+    Concat,
     Dense,
     Expression,
     Gather,
@@ -126,12 +127,27 @@ def groups_key(groups: Index) -> object:
 
 
 def _has_product(rows: Expression) -> bool:
-    """Whether a sum should come before a matrix product that is one of these rows' terms."""
+    """Whether a sum should come before a matrix product that is a term or a part of these rows."""
     if isinstance(rows, Linear):
         return bool(rows.operands) and rows.dtype is rows.precision and is_finite(rows.matrix)
     is_sum = isinstance(rows, Apply) and rows.name in ("add", "sub")
-    terms = rows.operands if is_sum and all(x.dtype == rows.dtype for x in rows.operands) else ()
-    return any(_has_product(unaliased(term)) for term in terms)
+    operands = rows.operands if is_sum or isinstance(rows, Concat) else ()
+    is_one_dtype = all(x.dtype == rows.dtype for x in operands)
+    return is_one_dtype and any(_has_product(unaliased(x)) for x in operands)
+
+
+def _from_sums(rows: Expression, operands: tuple[Expression, ...], sums: list[Tensor]) -> Tensor:
+    """The sums by group of a product, `cat`, sum or difference, from those of its operands."""
+    if isinstance(rows, Linear):
+        return sums[0] @ rows.matrix
+    if isinstance(rows, Concat):
+        parts = [
+            from_table(table, replaced(part.shape, part.dim, len(table)), part.dim)
+            for part, table in zip(operands, sums, strict=True)
+        ]
+        return as_table(torch.cat(parts, rows.axis), rows.dim)
+    is_sum = isinstance(rows, Apply) and rows.name == "add"
+    return sums[0] + sums[1] if is_sum else sums[0] - sums[1]
 
 
 def sum_by_group(rows: Expression, groups: Index, size: int) -> Tensor:
@@ -143,12 +159,7 @@ def sum_by_group(rows: Expression, groups: Index, size: int) -> Tensor:
     if repeated is not None and is_finite(repeated):
         sums = counts_of(groups, size).to(rows.dtype)[:, None] * repeated
     elif operands and _has_product(rows):
-        left, *right = (sum_by_group(x, groups, size) for x in operands)
-        if isinstance(rows, Linear):
-            return left @ rows.matrix
-        return (
-            left + right[0] if isinstance(rows, Apply) and rows.name == "add" else left - right[0]
-        )
+        return _from_sums(rows, operands, [sum_by_group(x, groups, size) for x in operands])
     else:
         target = kernels.empty(replaced(rows.shape, rows.dim, size), rows.dtype)
         scatter_into(target, target.new_zeros(()).expand(target.shape), groups, SUM, rows)
