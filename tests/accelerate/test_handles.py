@@ -19,7 +19,7 @@ import stridewise as sw
 torch = pytest.importorskip("torch")
 
 from tests.accelerate.graphs import graph, largest_allocation, sums  # noqa: E402
-from tests.torch_versions import HAS_TORCHSCRIPT, needs_torchscript  # noqa: E402
+from tests.torch_versions import HAS_TORCHSCRIPT, needs_torch, needs_torchscript  # noqa: E402
 
 nn = torch.nn
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -193,22 +193,6 @@ def test_dropping_a_handle_does_not_finalise_the_module():
     assert closed == [True]
 
 
-def test_a_compiled_model_can_hold_a_handle():
-    class Outer(nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.layer = sw.accelerate(Layer())
-
-        def forward(self, *given):
-            return self.layer(*given) + self.layer.encode(*given)
-
-    model, given = Outer(), graph()
-    for convert in (compiled, exported, exported_strictly):
-        converted = convert(model, graph())
-        torch.testing.assert_close(converted(*given), model(*given))
-        assert len(list(converted.parameters())) == 2
-
-
 def test_a_module_with_slots():
     class Slotted(nn.Module):
         __slots__ = ("step",)
@@ -286,6 +270,25 @@ def test_a_tracer_gets_the_model_as_it_is(convert, capsys):
 def test_a_tracer_gets_a_function_as_it_is(convert):
     given = graph()
     assert torch.equal(convert(sw.accelerate(sums), graph())(*given), sums(*given))
+
+
+@pytest.mark.parametrize("convert", [compiled, exported, exported_strictly])
+def test_a_traced_model_can_hold_a_handle(convert):
+    if convert is exported_strictly:
+        needs_torch("2.11", "strict export cannot read a handle's other methods")
+
+    class Outer(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer = sw.accelerate(Layer())
+
+        def forward(self, *given):
+            return self.layer(*given) + self.layer.encode(*given)
+
+    model, given = Outer(), graph()
+    converted = convert(model, graph())
+    torch.testing.assert_close(converted(*given), model(*given))
+    assert len(list(converted.parameters())) == 2
 
 
 def test_a_block_under_the_compiler():

@@ -38,9 +38,9 @@ def oracle(info, args, kwargs):
 
 
 def has_a_newer_rule(info, args, kwargs):
-    """From torch 2.15, arange counts in complex numbers, and an int64 one keeps its arguments'
+    """From torch 2.14, arange counts in complex numbers, and an int64 one keeps its arguments'
     fractions. `Tensor` follows 2.13."""
-    if info.name != "arange" or torch.__version__ < "2.15":
+    if info.name != "arange" or torch.__version__ < "2.14":
         return False
     dtype = kwargs.get("dtype") or torch.float32
     has_fractions = any(isinstance(x, float) and x % 1 for x in (*args, *kwargs.values()))
