@@ -31,8 +31,8 @@ function(add_kernels name)
   install(TARGETS ${name} LIBRARY DESTINATION stridewise/_native)
 endfunction()
 
-# Without errno to set, a loop of square roots vectorises. Only the evaluator's series fuse their
-# multiplications and additions, and they ask for that by name.
+# Without errno to set, a loop of square roots vectorises. Only the evaluator's series and matrix
+# products fuse their multiplications and additions, and they ask for that by name.
 set_source_files_properties(csrc/evaluate/evaluate.cpp PROPERTIES COMPILE_OPTIONS
   "-fno-math-errno;$<$<STREQUAL:$<TARGET_PROPERTY:NAME>,_avx2>:-mfma>")
 

@@ -166,6 +166,19 @@ STRIDEWISE_INLINE void for_each_run(Size width, Body body) {
   for (; j < width; ++j) body(j, T{}, std::integral_constant<int, 1>{});
 }
 
+// V is T or a vector of them. The loop over a vector's lanes compiles to one instruction.
+template <class V, class T>
+STRIDEWISE_INLINE void add_product(V& sum, T factor, V terms) {
+  if constexpr (std::is_same_v<V, T>) {
+    sum = functions::multiply_add(factor, terms, sum);
+  } else {
+    V result;
+    for (Size k = 0; k < size_of<V> / size_of<T>; ++k)
+      result[k] = functions::multiply_add(factor, terms[k], sum[k]);
+    sum = result;
+  }
+}
+
 // `matrix` is packed, with `depth` rows of `width`.
 template <class T>
 void multiply_rows(T* out, const T* in, const char* matrix, Size rows, Size depth, Size width) {
@@ -178,7 +191,8 @@ void multiply_rows(T* out, const T* in, const char* matrix, Size rows, Size dept
         const char* weights = matrix + (k * width + j) * size_of<T>;
         const T factor = in[row * depth + k];
 #pragma GCC unroll 8
-        for (int n = 0; n < count; ++n) sums[n] += factor * load<V>(weights + n * size_of<V>);
+        for (int n = 0; n < count; ++n)
+          add_product(sums[n], factor, load<V>(weights + n * size_of<V>));
       }
 #pragma GCC unroll 8
       for (int n = 0; n < count; ++n)

@@ -28,7 +28,7 @@ STRIDEWISE_INLINE T smaller(T a, T b) {
   {name, operands,                                                                    \
    [](T* __restrict out, const T* as, const T* bs, const T* cs, [[maybe_unused]] T s, \
       Size count) {                                                                   \
-     for (Size k = 0; k < count; ++k) {                                               \
+     _Pragma("GCC unroll 4") for (Size k = 0; k < count; ++k) {                       \
        [[maybe_unused]] const T a = as[k], b = operands > 1 ? bs[k] : 0,              \
                                 c = operands > 2 ? cs[k] : 0;                         \
        out[k] = __VA_ARGS__;                                                          \
