@@ -16,11 +16,11 @@ struct Pointwise {
 // A NaN in either wins.
 template <class T>
 STRIDEWISE_INLINE T larger(T a, T b) {
-  return (a > b) | (a != a) ? a : b;
+  return ((a > b) | (a != a)) ? a : b;
 }
 template <class T>
 STRIDEWISE_INLINE T smaller(T a, T b) {
-  return (a < b) | (a != a) ? a : b;
+  return ((a < b) | (a != a)) ? a : b;
 }
 
 // An operand that the formula does not name is never read.
