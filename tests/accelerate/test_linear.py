@@ -8,7 +8,7 @@ torch = pytest.importorskip("torch")
 
 from torch.nn.functional import dropout, embedding, linear  # noqa: E402
 
-from tests.accelerate.graphs import graph, largest_allocation  # noqa: E402
+from tests.accelerate.graphs import check, graph, largest_allocation  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -151,3 +151,19 @@ def test_an_index_that_is_only_nearly_repeated(any_size):
     x, index = torch.randn(4, 3), torch.arange(9)[:, None].repeat(1, 3) % 4
     index[-1, -1] = 2
     assert torch.equal(sw.accelerate(torch.gather)(x, 0, index), x.gather(0, index))
+
+
+@pytest.mark.parametrize("product_first", [False, True])
+def test_a_term_that_is_used_many_times_is_visited_once(product_first):
+    """The 2**40 paths through these sums could never be walked one by one."""
+
+    def model(x, w):
+        rows = x[sources] + x[targets]
+        rows = linear(rows.tanh(), w) if product_first else rows
+        for _ in range(40):
+            rows = rows + rows
+        rows = rows if product_first else linear(rows, w)
+        return torch.zeros_like(x).index_add(0, targets, rows) / 2**40
+
+    x, sources, targets = graph(10_000, WIDTH)
+    check(model, (x, torch.randn(WIDTH, WIDTH).double() / 64))

@@ -5,8 +5,9 @@ same values whenever it is evaluated.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 import torch
@@ -78,10 +79,13 @@ class Expression:
     def _emit(self, program: Program, /, *operands: Any) -> int:
         raise NotImplementedError
 
-    def nodes(self) -> "set[Expression]":
+    def nodes(
+        self, follow: "Callable[[Expression], Iterable[Expression]]" = attrgetter("operands")
+    ) -> "set[Expression]":
+        """Itself and all that it leads to, each once however often it is used."""
         found, waiting = {self}, [self]
         while waiting:
-            waiting += (new := set(waiting.pop().operands) - found)
+            waiting += (new := set(follow(waiting.pop())) - found)
             found |= new
         return found
 

@@ -27,6 +27,9 @@ from .reductions import TOTAL, is_finite, sum_by_group
 # Writing rows out and reading them again costs about as much as this many simple ops do.
 MOST_RECOMPUTED = 12
 
+# Each term of a sum takes a product of its own on the nodes, so a longer sum stays on the edges.
+_MOST_TERMS = 8
+
 _OPERATORS = {"add": torch.add, "sub": torch.sub}
 
 
@@ -45,10 +48,17 @@ def _terms(rows: Expression) -> tuple[str, tuple[Expression, ...]]:
     Narrow ones are left alone: they cost little, and are often positions, whose differences would
     be lost to rounding if each were multiplied first.
     """
-    if isinstance(rows, Apply) and rows.name in _OPERATORS and rows.width > WIDEST_MULTIPLIED:
-        terms = tuple(map(unaliased, rows.operands))
-        if all(x.dtype == rows.dtype and (isinstance(x, Gather) or _terms(x)[1]) for x in terms):
-            return rows.name, terms
+    if not isinstance(rows, Apply) or rows.width <= WIDEST_MULTIPLIED:
+        return "", ()
+    waiting: list[Expression] = [rows]
+    for _ in range(2 * _MOST_TERMS - 1):  # the gathers, and the sums that join them
+        term = unaliased(waiting.pop())
+        is_sum = isinstance(term, Apply) and term.name in _OPERATORS and term.operands
+        if term.dtype != rows.dtype or not (is_sum or isinstance(term, Gather)):
+            break
+        waiting += term.operands
+        if not waiting:
+            return rows.name, tuple(map(unaliased, rows.operands))
     return "", ()
 
 

@@ -4,6 +4,7 @@ The commonest expressions have a kernel of their own, and the evaluator takes an
 """
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 import torch
@@ -128,12 +129,16 @@ def groups_key(groups: Index) -> object:
 
 def _has_product(rows: Expression) -> bool:
     """Whether a sum should come before a matrix product that is a term or a part of these rows."""
-    if isinstance(rows, Linear):
-        return bool(rows.operands) and rows.dtype is rows.precision and is_finite(rows.matrix)
+    return any(
+        isinstance(x, Linear) and x.operands and x.dtype is x.precision and is_finite(x.matrix)
+        for x in rows.nodes(_terms_or_parts)
+    )
+
+
+def _terms_or_parts(rows: Expression) -> Iterable[Expression]:
     is_sum = isinstance(rows, Apply) and rows.name in ("add", "sub")
     operands = rows.operands if is_sum or isinstance(rows, Concat) else ()
-    is_one_dtype = all(x.dtype == rows.dtype for x in operands)
-    return is_one_dtype and any(_has_product(unaliased(x)) for x in operands)
+    return map(unaliased, operands) if all(x.dtype == rows.dtype for x in operands) else ()
 
 
 def _from_sums(rows: Expression, operands: tuple[Expression, ...], sums: list[Tensor]) -> Tensor:
@@ -152,20 +157,31 @@ def _from_sums(rows: Expression, operands: tuple[Expression, ...], sums: list[Te
 
 def sum_by_group(rows: Expression, groups: Index, size: int) -> Tensor:
     """As a 2-D tensor, which must not be written to."""
+    found: dict[Expression, Tensor] = {}  # so that a term that is used twice is summed once
+    return _sum_once(rows, groups, size, found)
+
+
+def _sum_once(
+    rows: Expression, groups: Index, size: int, found: dict[Expression, Tensor]
+) -> Tensor:
     rows, key = unaliased(rows), groups_key(groups)
+    if rows in found:
+        return found[rows]
     if key in rows.sums:
         return rows.sums[key]
     operands, repeated = rows.operands, _repeated_row(rows)
     if repeated is not None and is_finite(repeated):
         sums = counts_of(groups, size).to(rows.dtype)[:, None] * repeated
     elif operands and _has_product(rows):
-        return _from_sums(rows, operands, [sum_by_group(x, groups, size) for x in operands])
+        key = None  # its terms keep theirs
+        sums = _from_sums(rows, operands, [_sum_once(x, groups, size, found) for x in operands])
     else:
         target = kernels.empty(replaced(rows.shape, rows.dim, size), rows.dtype)
         scatter_into(target, target.new_zeros(()).expand(target.shape), groups, SUM, rows)
         sums = as_table(target, rows.dim)
     if key is not None:
         rows.sums[key] = sums
+    found[rows] = sums
     return sums
 
 
