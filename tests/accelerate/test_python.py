@@ -16,7 +16,7 @@ from torch.utils.checkpoint import checkpoint  # noqa: E402
 
 from stridewise._accelerate import bypass  # noqa: E402
 from stridewise._accelerate.backend import backend  # noqa: E402
-from tests.accelerate.graphs import graph, largest_allocation, sums  # noqa: E402
+from tests.accelerate.graphs import check, graph, largest_allocation, sums  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -413,3 +413,19 @@ def test_a_large_index_from_elsewhere_is_found_in_the_end():
     given = graph()
     watched = [fast() for _ in range(bypass.MOST_UNWATCHED_CALLS + 3)]
     assert watched[-3:] == [True] * 3
+
+
+def test_a_profiler_may_record_the_shapes_of_rows_that_escape():
+    kept = []
+
+    def model(x, sources, targets):
+        rows = x[sources]
+        kept[:] = rows, torch.nn.Parameter(rows.detach())
+        return {"both": [rows * x[targets], rows], "view": rows[:, 1:]}
+
+    with torch.profiler.profile(record_shapes=True, profile_memory=True):
+        check(model, arguments := graph())
+        sw.accelerate(model)(*arguments)
+    assert isinstance(kept[1], torch.nn.Parameter)
+    for rows in kept:
+        np.testing.assert_array_equal(rows.detach().numpy(), arguments[0][arguments[1]])

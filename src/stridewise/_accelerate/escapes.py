@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .._frameworks.torch import private
 
-_OWN_ATTRIBUTES = ("_stridewise", "_stridewise_view", "_has_storage")
+_OWN_ATTRIBUTES = ("_stridewise", "_stridewise_view", "_has_storage", "_is_parameter")
 
 
 class _Save(torch.autograd.Function):
@@ -74,7 +74,7 @@ def plain_gradient(grad: Tensor | None) -> Tensor | None:
 
 def make_plain(wrapper: Tensor, plain: Tensor | None = None) -> None:
     """Change the object itself, so that every reference to it now leads to a plain tensor: by
-    default, its twin."""
+    default, its twin. Where torch forbids that, it stays a subclass that has real memory."""
     has_history = not _lacks_history(wrapper) and wrapper.grad_fn is not None
     is_leaf = wrapper.requires_grad and not has_history and not private.is_view(wrapper)
     if is_leaf and private.is_shared(wrapper):

@@ -74,7 +74,7 @@ class Runner:
         with Mode(self._report) as mode:
             result = function(*args, **kwargs)
         self._bypass.learn(args, kwargs, mode.largest)
-        return result
+        return mode.plain(result)
 
 
 class Block:

@@ -55,6 +55,7 @@ class Mode(TorchFunctionMode):
         self.largest = 0  # the elements of the largest op that we could have run
         self.call = Call()
         self.attention = attention.FastPath()
+        self._left_a_subclass = False
 
     def __enter__(self) -> "Mode":
         sorts.count_call()
@@ -90,6 +91,11 @@ class Mode(TorchFunctionMode):
         write_out_all(escaped, "its result is returned or kept")
         with private.without_torch_function():
             escapes.make_all_plain(escaped)
+        self._left_a_subclass = any(isinstance(x, Rows) for x in escaped)
+
+    def plain(self, result: Any) -> Any:
+        """The call's result, with a twin for any rows that could not become plain in place."""
+        return private.map_only(Rows, escapes.twin, result) if self._left_a_subclass else result
 
     def watch(self, name: str, elements: Any, operands: list[Any], defers: bool) -> Watch | None:
         """For a call that we should see below autograd. Otherwise the report says why not."""

@@ -135,7 +135,7 @@ class Rows(Wrapper):
     _stridewise: Memory
     # Where these rows lie in their memory, and how their expression follows from its own.
     _stridewise_view: tuple[Layout, tuple[View, ...]]
-    _has_storage = False
+    _has_storage = _is_parameter = False
 
     def expression(self) -> Expression | None:
         """None once the rows have been written out."""
@@ -181,7 +181,10 @@ class Rows(Wrapper):
     def _become_parameter(self, value: bool) -> None:
         self.write_out("its result becomes a parameter")
         escapes.make_plain(self)
-        self.__class__ = torch.nn.Parameter  # type: ignore[assignment]
+        if isinstance(self, Rows):
+            self._is_parameter = value
+        else:
+            self.__class__ = torch.nn.Parameter
 
     def _before_becoming_a_leaf(self, requires_grad: bool) -> None:
         """Once autograd has tied a gradient to a leaf, the leaf can no longer be made plain."""
@@ -192,7 +195,7 @@ class Rows(Wrapper):
                 escapes.make_plain(self)
 
 
-setattr(Rows, private.IS_PARAMETER, property(lambda rows: False, Rows._become_parameter))
+setattr(Rows, private.IS_PARAMETER, property(lambda x: x._is_parameter, Rows._become_parameter))
 
 
 def new_rows(expression: Expression, call: Call, lines: tuple[Line, ...]) -> Tensor:

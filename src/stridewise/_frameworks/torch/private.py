@@ -134,6 +134,7 @@ FOR_ACCELERATE = (
     "_C._dispatch_has_kernel_for_dispatch_key",
     "_C.DispatchKey.CompositeImplicitAutograd",
     "ops.aten.alias.default._op_dk",
+    "utils._pytree.tree_map_only",
 )
 (
     no_torch_function,
@@ -146,6 +147,7 @@ FOR_ACCELERATE = (
     _has_kernel,
     _COMPOSITE,
     _,
+    map_only,
 ) = map(_find, FOR_ACCELERATE)
 MISSING_FOR_ACCELERATE = next((path for path in FOR_ACCELERATE if not FOUND[path]), "")
 _refuse_data_pointer = _find("_C._set_throw_on_mutable_data_ptr", _no)
@@ -310,12 +312,20 @@ def retyped(kind: type, tensor: Tensor) -> Tensor:
 
 
 def swap_tensors(wrapper: Tensor, plain: Tensor) -> None:
-    """As `torch.utils.swap_tensors`, which would refuse a tensor that autograd has saved."""
+    """As `torch.utils.swap_tensors`, which would refuse a tensor that autograd has saved.
+
+    It changes nothing if C++ code refers weakly to either tensor, as a profiler does to the inputs
+    whose shapes it records. Torch refuses to swap such a tensor.
+    """
     attributes = vars(plain)
     # In this order, neither object is ever a plain tensor that torch dispatches to Python.
     plain.__class__, plain.__dict__ = type(wrapper), vars(wrapper)
-    _swap_implementations(wrapper, plain)
-    wrapper.__class__, wrapper.__dict__ = Tensor, attributes
+    swapped = wrapper
+    try:
+        _swap_implementations(wrapper, plain)
+    except RuntimeError:
+        swapped = plain
+    swapped.__class__, swapped.__dict__ = Tensor, attributes
 
 
 def is_shared(tensor: Tensor) -> bool:
