@@ -9,7 +9,7 @@ from functools import partial
 from .. import _api as ops
 from .jobs import Call, Job
 from .timing import Cases, Outcome, pause
-from .workloads import large_cases
+from .workloads import Data, large_cases
 
 THREAD_COUNTS = (6, 17, 64)
 MOST_ROUNDS = 5
@@ -46,7 +46,10 @@ def _at_each_count(case: str, make: Callable[[], Job], rounds: int) -> CpuOutcom
 
 
 def cpu_time_cases(shrink: int) -> Cases:
-    for family, name, make in large_cases(shrink):
-        if family == "scatter":
-            case = f"CPU time, {name}"
-            yield "scaling", case, partial(_at_each_count, case, make)
+    jobs = {name: make for family, name, make in large_cases(shrink) if family == "scatter"}
+    for rows, shape in [(600_000, (300, 48)), (40_000, (100, 700)), (3000, (20, 9000))]:
+        table = (shape[0] * shrink, shape[1])  # which has too few rows to be shrunk
+        jobs[f"{rows:,} rows into {list(shape)}"] = partial(Data(shrink).index_add, table, rows)
+    for name, make in jobs.items():
+        case = f"CPU time, {name}"
+        yield "scaling", case, partial(_at_each_count, case, make)

@@ -46,9 +46,11 @@ def _peer_calls(
     yield "pandas", lambda: series.groupby(key, observed=False).agg(reduce)
 
 
-def _outcome(family: str, case: str, calls: dict[str, Call], rounds: int) -> Outcome:
+def _outcome(
+    family: str, case: str, calls: dict[str, Call], rounds: int, traffic: int = 0
+) -> Outcome:
     times = medians(calls, rounds)
-    return Outcome(family, case, times.pop(OURS), times)
+    return Outcome(family, case, times.pop(OURS), times, traffic)
 
 
 def _check(case: str, peer: str, ours: Array, theirs: Array) -> None:
@@ -64,7 +66,9 @@ def _one(case: str, shrink: int, size: int, missing: bool, reduce: str, rounds: 
     defined = np.bincount(groups[~np.isnan(values)], minlength=size) > 1
     for peer, call in peers.items():  # which also has Numba compile
         _check(case, peer, ours()[defined], np.asarray(call())[defined])
-    return _outcome("groups", case, {OURS: ours, **peers}, rounds)
+    reads_values = missing or reduce not in ("count", "first")
+    traffic = groups.nbytes + values.nbytes * reads_values + size * values.itemsize
+    return _outcome("groups", case, {OURS: ours, **peers}, rounds, traffic)
 
 
 def _several(case: str, shrink: int, size: int, missing: bool, rounds: int) -> Outcome:

@@ -1,6 +1,5 @@
 """The kinds of work that are timed, and how stridewise does each."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +16,7 @@ class Job:
         raise NotImplementedError
 
     def traffic(self, result: Array) -> int:
-        """The bytes that any way of doing the job must read and write."""
+        """The bytes that must come from memory or go to it, if a cache spares all repeats."""
         raise NotImplementedError
 
 
@@ -43,7 +42,7 @@ class Gather(Job):
         return lambda: ops.gather(self.input, self.dim, self.index)
 
     def traffic(self, result: Array) -> int:
-        return self.index.nbytes + 2 * result.nbytes
+        return self.index.nbytes + min(self.input.nbytes, result.nbytes) + result.nbytes
 
 
 class Select(Gather):
@@ -97,9 +96,10 @@ class Aggregate(Job):
         )
 
     def traffic(self, result: Array) -> int:
-        rows = len(self.take) * math.prod(self.src.shape[1:]) * self.src.itemsize
+        # Sorted, an edge needs only the number of its row, in 32 bits.
+        edges = 4 * len(self.take) if self.reused else self.groups.nbytes + self.take.nbytes
         weights = 0 if self.weight is None else self.weight.nbytes
-        return self.groups.nbytes + self.take.nbytes + weights + rows + result.nbytes
+        return edges + weights + self.src.nbytes + result.nbytes
 
 
 class Attention(Aggregate):

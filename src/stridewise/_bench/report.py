@@ -46,10 +46,8 @@ def _row(outcome: Outcome) -> dict[str, str]:
         "its time": _time(outcome.peers[outcome.fastest]),
         "score": f"{outcome.score:.2f}",
     }
-    if outcome.family in SCORED:
-        row["GB/s"] = f"{outcome.traffic / outcome.seconds / 1e9:.1f}"
-    if outcome.plain_copy:
-        row["plain copy"] = _time(outcome.plain_copy)
+    if outcome.limit:
+        row["limit"] = f"{_time(outcome.limit)} ({outcome.limit / outcome.seconds:.0%})"
     if outcome.unscored:
         seconds = min(outcome.unscored.values())
         row["ONNX Runtime"] = f"{_time(seconds)} ({seconds / outcome.seconds:.2f})"

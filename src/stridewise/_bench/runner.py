@@ -16,17 +16,22 @@ from rich.progress import Progress
 
 from .._native.threads import set_num_threads
 from . import peers
+from .awkward import awkward_cases
 from .cpu_time import cpu_time_cases
 from .graphs import generated_edges, read_edges
 from .groups import PEERS as GROUP_PEERS
 from .groups import group_cases
 from .indexing import indexing_cases
+from .limits import bandwidth
 from .overheads import scaling_cases, small_cases
-from .report import loss, sweep_findings, tables
+from .report import SCORED, loss, sweep_findings, tables
 from .sweep import sweep_cases
 from .sweep.summary import summarise
 from .timing import Cases, Outcome, measure
 from .workloads import large_cases
+
+# The families whose cases are too large for the caches, and so have a limit.
+LIMITED = (*SCORED, "awkward", "groups")
 
 
 def _give_everyone(threads: int) -> None:
@@ -36,17 +41,23 @@ def _give_everyone(threads: int) -> None:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
 
 
+def _shrink(quick: bool) -> int:
+    return 8 if quick else 1
+
+
 def _cases(
-    families: list[str], present: dict[str, ModuleType], quick: bool, graph: Path | None
+    families: list[str], present: dict[str, ModuleType], quick: bool, graph: Path | None, seed: int
 ) -> Cases:
-    shrink = 8 if quick else 1
+    shrink = _shrink(quick)
     for family, name, make in large_cases(shrink):
         if family in families:
             yield family, name, partial(measure, family, name, make, present)
+    if "awkward" in families:
+        yield from awkward_cases(shrink, present)
     if "small" in families:
         yield from small_cases("torch" in present)
     if "sweep" in families:
-        yield from sweep_cases("torch" in present, quick)
+        yield from sweep_cases("torch" in present, quick, seed)
     if "indexing" in families:
         yield from indexing_cases(shrink)
     if "groups" in families:
@@ -85,7 +96,7 @@ def _print_results(console: Console, outcomes: list[Outcome]) -> None:
 
 
 def run_families(
-    families: list[str], threads: int, quick: bool, graph: Path | None = None
+    families: list[str], threads: int, quick: bool, graph: Path | None = None, seed: int = 0
 ) -> tuple[dict[str, Any], list[Outcome]]:
     """Time and print the families. Returns what was run with, and each case's outcome."""
     console = Console(width=None if sys.stdout.isatty() else 140, markup=False, highlight=False)
@@ -106,18 +117,26 @@ def run_families(
     if quick:
         console.print("Quick run: large cases at an eighth of their named size, and a short sweep.")
 
-    cases = list(_cases(families, present, quick, graph))
+    rate = None if set(LIMITED).isdisjoint(families) else bandwidth(_shrink(quick))
+    if rate:
+        console.print(f"Memory bandwidth: {rate / 1e9:.1f} GB/s")
+
+    cases = list(_cases(families, present, quick, graph, seed))
     outcomes: list[Outcome] = []
     # Refreshed by hand: a drawing thread would disturb the timings.
     with Progress(console=Console(stderr=True), transient=True, auto_refresh=False) as progress:
         task = progress.add_task("", total=len(cases))
         for done, (family, _, time_case) in enumerate(cases):
             progress.update(task, description=family, completed=done, refresh=True)
-            outcomes.append(time_case(3 if quick else 11))
+            outcomes.append(outcome := time_case(3 if quick else 11))
+            if rate and family in LIMITED and outcome.traffic:
+                outcome.limit = outcome.traffic / rate
     _print_results(console, outcomes)
     settings = {
         "threads": threads,
         "quick": quick,
+        "seed": seed,
+        "bandwidth": rate,
         "versions": {name: v for name, v in versions.items() if name != peers.UNSCORED},
         "unscored_versions": {name: v for name, v in versions.items() if name == peers.UNSCORED},
         "graph": graph and graph.name,

@@ -15,8 +15,7 @@ from .._rules.dtypes import Array, is_bfloat16
 from .jobs import Call, Gather, Job, Permute
 from .peers import UNSCORED
 
-OURS, PLAIN_COPY, PLAIN_PYG = "stridewise", "plain copy", "PyG"
-INDUCTOR = "inductor"
+OURS, PLAIN_PYG, INDUCTOR = "stridewise", "PyG", "inductor"
 # Longer than torch's idle workers spin after an op.
 PAUSE = 0.012
 
@@ -28,9 +27,9 @@ class Outcome:
     seconds: float
     peers: dict[str, float]
     traffic: int = 0
-    plain_copy: float | None = None
     left_out: dict[str, str] = field(default_factory=dict)
     unscored: dict[str, float] = field(default_factory=dict)
+    limit: float | None = None  # the seconds that the traffic takes at the machine's bandwidth
 
     @property
     def fastest(self) -> str:
@@ -127,9 +126,6 @@ def measure(
     # NumPy needs no warming, and a spelling that is far behind when warm needs no more rounds.
     trial = {n: first[n] if n.startswith("numpy") else _once(call, 1) for n, call in calls.items()}
     close = {name: call for name, call in calls.items() if trial[name] < 3 * min(trial.values())}
-    limit = {PLAIN_COPY: job.input.copy} if isinstance(job, Permute) else {}
-    times = medians({OURS: ours, **close, **aside, **limit}, rounds)
-    seconds, plain_copy = times.pop(OURS), times.pop(PLAIN_COPY, None)
-    unscored = {name: times.pop(name) for name in aside}
-    traffic = job.traffic(expected)
-    return Outcome(family, case, seconds, trial | times, traffic, plain_copy, left_out, unscored)
+    times = medians({OURS: ours, **close, **aside}, rounds)
+    seconds, unscored = times.pop(OURS), {name: times.pop(name) for name in aside}
+    return Outcome(family, case, seconds, trial | times, job.traffic(expected), left_out, unscored)

@@ -68,10 +68,10 @@ class Data:
         index = self.rng.integers(input.shape[dim], size=input.shape)
         return Scatter(input, dim, index, self.table(shape), reduce)
 
-    def edges(self) -> tuple[Array, Array]:
+    def edges(self, nodes: int = NODES, count: int = EDGES) -> tuple[Array, Array]:
         """Distinct edges in random order, since building a CSR matrix would merge repeats."""
-        nodes = NODES // self.shrink
-        groups, take = np.divmod(self.rng.choice(nodes**2, EDGES // self.shrink, False), nodes)
+        nodes //= self.shrink
+        groups, take = np.divmod(self.rng.choice(nodes**2, count // self.shrink, False), nodes)
         return groups, take
 
     def aggregate(self, reduce: str, weighted: bool, reused: bool) -> Job:

@@ -11,9 +11,10 @@ from .._errors import StridewiseError
 from .._native.threads import MAX_THREADS, get_num_threads
 
 DEFAULT_FAMILIES = ["copy", "gather", "scatter", "aggregate", "small"]
-ON_REQUEST = ["scaling", "sweep", "indexing", "groups", "steps", "models"]
+ON_REQUEST = ["awkward", "scaling", "sweep", "indexing", "groups", "steps", "models"]
 # What a family cannot run without.
 NEEDS = {
+    "awkward": ["torch", "numpy_groupies", "numba", "numbagg"],
     "groups": ["numpy_groupies", "numba", "pandas"],
     "steps": ["torch"],
     "models": ["torch", "torch_geometric"],
@@ -61,6 +62,12 @@ def _thread_count(text: str) -> int:
     return int(text)
 
 
+def _seed(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"must be a whole number from 0, not {text!r}")
+    return int(text)
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
@@ -78,6 +85,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="for steps and models: an .npz whose 'edges', [E, 2], has each undirected edge once",
     )
+    add("--seed", type=_seed, default=0, metavar="N", help="for the sweep: draw other calls")
     add("--json", type=_output_file, metavar="FILE", help="save every timing")
     add("--plot", type=_chart_file, metavar="FILE", help="save a chart of the scores")
 
@@ -85,7 +93,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _run_levelled(args: argparse.Namespace) -> int:
     command = [sys.executable, "-m", "stridewise", "bench", "--levelled", *["--quick"] * args.quick]
     command += [f"--family={family}" for family in args.family or ()]
-    for option in ("threads", "graph", "json", "plot"):
+    for option in ("threads", "graph", "seed", "json", "plot"):
         if value := getattr(args, option):
             command.append(f"--{option}={value}")
     return subprocess.run(command, env=os.environ | LEVELLED, check=False).returncode
@@ -104,7 +112,7 @@ def run(args: argparse.Namespace) -> int:
     from .._bench import report, runner
 
     threads = args.threads or get_num_threads()
-    settings, outcomes = runner.run_families(families, threads, args.quick, args.graph)
+    settings, outcomes = runner.run_families(families, threads, args.quick, args.graph, args.seed)
     if args.json:
         report.write_json(args.json, settings | {"levelled": args.levelled}, outcomes)
     if args.plot:

@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -85,6 +86,9 @@ def _aggregate(job: Aggregate) -> Spellings:
     get_sorted, get_matrix = once_if_reused(sort), once_if_reused(matrix)
     yield "index_select, scatter", lambda: _reduced(terms(), groups, size, reduce)
     yield "embedding_bag", lambda: bag(*get_sorted())
+    if job.reused:
+        offsets, rows, weights = get_sorted()
+        yield "embedding_bag, int32", partial(bag, offsets.int(), rows.int(), weights)
     yield "CSR, reduce", lambda: torch.sparse.mm(get_matrix(), x, reduce)
     if reduce == "sum":
         yield "index_select, index_add", lambda: torch.zeros_like(x).index_add_(0, groups, terms())

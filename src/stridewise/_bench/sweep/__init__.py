@@ -18,8 +18,8 @@ CALLS, QUICK_CALLS = 360, 48
 QUICK_LARGEST = LARGEST // 25
 
 
-def sweep_cases(with_torch: bool, quick: bool) -> Cases:
-    recipes = [draw(number) for number in range(CALLS)]
+def sweep_cases(with_torch: bool, quick: bool, seed: int) -> Cases:
+    recipes = [draw(number) for number in range(seed * CALLS, (seed + 1) * CALLS)]
     if quick:
         recipes = [recipe for recipe in recipes if recipe.nbytes <= QUICK_LARGEST][:QUICK_CALLS]
     if not with_torch:
