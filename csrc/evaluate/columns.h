@@ -64,7 +64,7 @@ void load_rows(T* out, const Array& table, const Size* rows, Size count, Size kn
     using Stored = decltype(zero);
     if constexpr (std::is_same_v<Stored, T>) {
       with_length(width, [=](auto length) {
-        const Size bytes = std::min<Size>(length * size_of<T>, 8 * cache_line);
+        const Size bytes = std::min<Size>(length * size_of<T>, most_row_bytes_prefetched);
         for (Size k = 0; k < count; ++k) {
           if (bytes >= cache_line && k + count < known)
             prefetch_bytes(data, rows[k + count] * step, bytes);

@@ -12,6 +12,8 @@ constexpr int first_pointwise = int(Opcode::first_pointwise);
 constexpr Size tile_bytes = 16 << 10;
 // The indices are read and checked for this many rows at a time.
 constexpr Size block_rows = 512;
+// Shorter gathered rows cost less to pack than to take through a loop one by one.
+constexpr Size least_row_bytes_in_place = 2 * cache_line;
 
 // The Python layer builds the programs. This only keeps a mistake there inside the buffers.
 void check_instruction(const Program& program, std::size_t number) {
@@ -90,8 +92,26 @@ void check_program(const Program& program) {
           "evaluate: a reduction's target and offsets");
 }
 
+// Whether a load's rows can be read where they lie in their table, which spares copying them.
+bool stays_in_table(const Program& program, std::size_t number, Size element_bytes) {
+  const auto& instructions = program.instructions;
+  if (Opcode(instructions[number].opcode) != Opcode::load) return false;
+  const auto& [table, index] = program.inputs[instructions[number].sizes[0]];
+  const Size row_bytes = table.shape[1] * element_bytes;
+  const auto address_bits = reinterpret_cast<std::uintptr_t>(table.data) | table.strides[0];
+  if (table.dtype != program.dtype || address_bits % element_bytes != 0) return false;
+  if (!index) return table.strides[0] == row_bytes;
+  auto needs_it_packed = [=](const Instruction& user) {
+    return user.opcode < first_pointwise &&
+           std::count(user.operands.begin(), user.operands.end(), int(number));
+  };
+  return row_bytes >= least_row_bytes_in_place && number + 1 < instructions.size() &&
+         std::none_of(instructions.begin(), instructions.end(), needs_it_packed);
+}
+
 // Where in a thread's scratch space each instruction's values lie.
 struct Layout {
+  std::vector<bool> is_in_table;
   std::vector<bool> is_invariant;  // the same for every row, and so computed once
   std::vector<Size> places;        // in elements for one row
   Size row_elements = 0, tile_rows;
@@ -112,6 +132,11 @@ struct Layout {
         invariant = !input.index && input.table.strides[0] == 0;
       }
       is_invariant.push_back(invariant);
+      is_in_table.push_back(stays_in_table(program, k, element_bytes));
+      if (is_in_table.back()) {
+        places.push_back(0);
+        continue;
+      }
       auto free = std::find_if(holders.begin(), holders.end(), [&](std::size_t holder) {
         return !invariant && last_use[holder] < k &&
                instructions[holder].width == instruction.width;
@@ -150,19 +175,22 @@ class Evaluator {
   void for_each_tile(Size begin, Size end, Use sink) {
     for (Size block = begin; block < end; block += block_rows) {
       const Size length = std::min(block_rows, end - block);
-      const Size known = std::min(block_rows + layout_.tile_rows, end - block);
+      const Size known =
+          std::min(block_rows + std::max(layout_.tile_rows, rows_ahead), end - block);
       read_row_numbers(block, known);
       for (Size done = 0; done < length; done += layout_.tile_rows) {
         const Size rows = std::min(layout_.tile_rows, length - done);
         for (std::size_t k = 0; k < values_.size(); ++k) {
           if (!layout_.is_invariant[k]) run(k, done, rows, known - done);
         }
-        sink(block + done, values_.back(), rows);
+        sink(block + done, packed(values_.back()), rows);
       }
     }
   }
 
  private:
+  static const T* packed(const Operand& rows) { return reinterpret_cast<const T*>(rows.data); }
+
   Size* numbers_of(Size input) const { return numbers_.data() + input * 2 * block_rows; }
 
   void read_row_numbers(Size first, Size count) {
@@ -182,14 +210,24 @@ class Evaluator {
   void run(std::size_t number, Size first, Size rows, Size known) {
     const auto& [opcode, width, operands, sizes, scalar] = program_.instructions[number];
     T* out = space_.data() + layout_.places[number] * layout_.tile_rows;
-    const T* in[3] = {};
-    for (std::size_t k = 0; k < operands.size(); ++k) in[k] = values_[operands[k]];
-    values_[number] = out;
+    Operand given[3] = {};
+    bool gathers = false;
+    for (std::size_t k = 0; k < operands.size(); ++k) {
+      given[k] = values_[operands[k]];
+      gathers |= given[k].numbers != nullptr;
+    }
+    const T* in[] = {packed(given[0]), packed(given[1])};
+    values_[number] = {reinterpret_cast<char*>(out), width * size_of<T>};
     const Size count = rows * width;
     switch (Opcode(opcode)) {
-      case Opcode::load:
-        return load_rows(out, program_.inputs[sizes[0]].table, numbers_of(sizes[0]) + first, rows,
-                         known);
+      case Opcode::load: {
+        const auto& [table, index] = program_.inputs[sizes[0]];
+        const Size *numbers = numbers_of(sizes[0]) + first, step = table.strides[0];
+        if (!layout_.is_in_table[number]) return load_rows(out, table, numbers, rows, known);
+        values_[number] = index ? Operand{table.data, step, numbers}
+                                : Operand{table.data + numbers[0] * step, step};
+        return;
+      }
       case Opcode::constant:
         return void(std::fill_n(out, count, T(scalar)));
       case Opcode::broadcast:
@@ -208,7 +246,8 @@ class Evaluator {
         return multiply_rows(out, in[0], matrix.data, rows, matrix.shape[0], width);
       }
       default:
-        pointwise<T>[opcode - first_pointwise].run(out, in[0], in[1], in[2], T(scalar), count);
+        pointwise<T>[opcode - first_pointwise].run(out, given, T(scalar), gathers ? rows : 1,
+                                                   gathers ? width : count);
     }
   }
 
@@ -216,7 +255,7 @@ class Evaluator {
   const Layout& layout_;
   Scratch<T> space_;
   Scratch<Size> numbers_;  // for each input, the rows of its table that a block reads
-  std::vector<const T*> values_;
+  std::vector<Operand> values_;
 };
 
 // Reduces the groups that start within rows [begin, end), each to its own end.

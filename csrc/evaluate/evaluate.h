@@ -1,7 +1,8 @@
 // Runs a row-wise program, from its gathers to its reduction, a tile of rows at a time.
 //
 // Each instruction gives a value with `width` elements for each row. A tile's values are packed
-// side by side in the innermost cache, so most instructions are one flat loop.
+// side by side in the innermost cache, so most instructions are one flat loop. Wide gathered rows
+// are read where they lie.
 //
 //   functions.h   exp, log and their kin, written so that a loop over them vectorises
 //   pointwise.h   the table of the instructions that work element by element

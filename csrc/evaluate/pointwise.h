@@ -2,15 +2,43 @@
 // 0 or 1.
 #pragma once
 
+#include <algorithm>
+
+#include "bytes.h"
 #include "evaluate/functions.h"
 
 namespace stridewise {
+
+// Gathered rows are prefetched this many ahead, and at most this many bytes of each.
+constexpr Size rows_ahead = 16, most_row_bytes_prefetched = 8 * cache_line;
+
+// An instruction's rows. They follow one another, unless they have numbers: then they are gathered
+// rows that have been left in their table, and `rows_ahead` more numbers must be readable.
+struct Operand {
+  const char* data;
+  Size step;
+  const Size* numbers = nullptr;
+
+  STRIDEWISE_INLINE const char* fetch(Size row, Size bytes) const {
+    if (!numbers) return data + row * step;
+    if (numbers[row + rows_ahead] != numbers[row + rows_ahead - 1]) {
+      prefetch_bytes(data, std::uint64_t(numbers[row + rows_ahead]) * step,
+                     std::min(bytes, most_row_bytes_prefetched));
+    }
+    return data + numbers[row] * step;
+  }
+};
+
+template <class T>
+STRIDEWISE_INLINE T element(const char* row, Size k) {
+  return reinterpret_cast<const T*>(row)[k];
+}
 
 template <class T>
 struct Pointwise {
   const char* name;
   std::size_t operands;
-  void (*run)(T* out, const T* a, const T* b, const T* c, T s, Size count);
+  void (*run)(T* out, const Operand* operands, T s, Size rows, Size width);
 };
 
 // A NaN in either wins.
@@ -24,15 +52,19 @@ STRIDEWISE_INLINE T smaller(T a, T b) {
 }
 
 // An operand that the formula does not name is never read.
-#define STRIDEWISE_POINTWISE(name, operands, ...)                                     \
-  {name, operands,                                                                    \
-   [](T* __restrict out, const T* as, const T* bs, const T* cs, [[maybe_unused]] T s, \
-      Size count) {                                                                   \
-     _Pragma("GCC unroll 4") for (Size k = 0; k < count; ++k) {                       \
-       [[maybe_unused]] const T a = as[k], b = operands > 1 ? bs[k] : 0,              \
-                                c = operands > 2 ? cs[k] : 0;                         \
-       out[k] = __VA_ARGS__;                                                          \
-     }                                                                                \
+#define STRIDEWISE_POINTWISE(name, operands, ...)                                          \
+  {name, operands,                                                                         \
+   [](T* __restrict out, const Operand* in, [[maybe_unused]] T s, Size rows, Size width) { \
+     for (Size row = 0; row < rows; ++row, out += width) {                                 \
+       const char* from[3] = {};                                                           \
+       for (int n = 0; n < operands; ++n) from[n] = in[n].fetch(row, width * size_of<T>);  \
+       _Pragma("GCC unroll 4") for (Size k = 0; k < width; ++k) {                          \
+         [[maybe_unused]] const T a = element<T>(from[0], k),                              \
+                                  b = operands > 1 ? element<T>(from[1], k) : 0,           \
+                                  c = operands > 2 ? element<T>(from[2], k) : 0;           \
+         out[k] = __VA_ARGS__;                                                             \
+       }                                                                                   \
+     }                                                                                     \
    }}
 
 template <class T>
