@@ -46,6 +46,16 @@ inline void prefetch(const void* base, std::uint64_t offset = 0) {
   asm volatile("");  // or GCC drops a loop or function that only prefetches
 }
 
+// Only as far as the second-level cache, which lets more lines be on their way at once.
+inline void prefetch_far(const void* base, std::uint64_t offset) {
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(base) + offset),
+                     0, 2);
+  asm volatile("");
+}
+
+// Packed operands are prefetched this many bytes ahead.
+constexpr Size stream_lead = 2048;
+
 inline void prefetch_bytes(const void* base, std::uint64_t offset, Size bytes) {
   for (Size done = 0; done < bytes; done += cache_line) prefetch(base, offset + done);
   if (bytes > 0) prefetch(base, offset + bytes - 1);

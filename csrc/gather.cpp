@@ -43,87 +43,132 @@ struct Pointers {
   }
 };
 
-// Prefetches `ahead` entries in advance, for the first `foreseen` entries. The steps may be
-// constants.
+// What a run prefetches. The hardware follows a packed index and result by itself, but only to the
+// end of each small page.
+struct Leads {
+  Size index = stream_lead, out = stream_lead;  // in bytes
+  // The first `foreseen` entries each prefetch the row of the one that is `ahead` of them.
+  Size ahead = 0, foreseen = 0;
+  // Each block of entries prefetches `sweep_step` more bytes of the input, from `sweep` on.
+  std::uint64_t sweep = 0;
+  Size sweep_step = 0;
+};
+
+// Entries are taken in blocks of this many, which is a cache line of a 64-bit index.
+constexpr Size block = 8;
+
+// Wider elements are long enough for the hardware to prefetch their result.
+constexpr Size widest_with_leads = 16;
+
+// The steps may be constants.
 template <class P, class Move, class Steps>
 inline void gather_entries(P finder, Pointers at, Steps step, Size length, Size limit, Move move,
-                           Size ahead, Size foreseen) {
-  auto gather_one = [&](Size k) {
-    move(at.out + k * step.out,
-         finder.row(at.index + k * step.index, limit, at.in + k * step.in, step.row, finder.fill));
+                           const Leads& given) {
+  const Leads leads = given;
+  auto gather_one = [&]() __attribute__((always_inline)) {
+    move(at.out, finder.row(at.index, limit, at.in, step.row, finder.fill));
+    at = {at.out + step.out, at.in + step.in, at.index + step.index};
+  };
+  const Size index_ahead = leads.ahead * step.index, in_ahead = leads.ahead * step.in;
+  auto foresee = [&]() __attribute__((always_inline)) {
+    std::uint64_t later = load<typename P::Index>(at.index + index_ahead);
+    later = later * step.row + in_ahead;
+    if (word_width<Move> != 0) return prefetch_far(at.in, later);
+    if (move.width <= widest_with_leads) return prefetch(at.in, later);
+    prefetch_bytes(at.in, later, std::min<Size>(move.width, 512));
   };
   Size k = 0;
-  for (; k < foreseen; ++k) {
-    std::uint64_t later = load<typename P::Index>(at.index + (k + ahead) * step.index);
-    later = later * step.row + (k + ahead) * step.in;
-    move.width <= 8 ? prefetch(at.in, later)
-                    : prefetch_bytes(at.in, later, std::min<Size>(move.width, 512));
-    gather_one(k);
+  auto by_blocks = [&](Size end, auto before) __attribute__((always_inline)) {
+    for (std::uint64_t sweep = leads.sweep; k + block <= end; k += block) {
+      prefetch(at.index, leads.index);
+      prefetch(at.out, leads.out);
+      if (move.width > 8) prefetch(at.out, leads.out + cache_line);
+      for (Size done = 0; done < leads.sweep_step; done += cache_line)
+        prefetch_far(nullptr, sweep + done);
+      sweep += leads.sweep_step;
+#pragma GCC unroll 8
+      for (Size j = 0; j < block; ++j) before(), gather_one();
+    }
+  };
+  if constexpr (Move::widest <= widest_with_leads) {
+    by_blocks(leads.foreseen, foresee);
+    by_blocks(length, [] {});
   }
-#pragma GCC unroll 4
-  for (; k < length; ++k) gather_one(k);
+  for (; k < leads.foreseen; ++k) foresee(), gather_one();
+  for (; k < length; ++k) gather_one();
 }
 
 struct AnySteps {
   Size out, in, index, row;
 };
 
+// All entries read one packed table.
 template <class Index, Size Width>
 struct PackedSteps {
   static constexpr Size out = Width, in = 0, index = sizeof(Index), row = Width;
 };
 
+// Each entry reads its own column of a table with packed rows.
+template <class Index, Size Width>
+struct ColumnSteps {
+  static constexpr Size out = Width, in = Width, index = sizeof(Index);
+  Size row;
+};
+
 template <class P, class Move>
-inline void gather_run(P finder, Pointers at, const Offsets& step, Size length, Table table,
-                       Move move, Size ahead = 0, Size foreseen = 0) {
+[[gnu::noinline]] void gather_run(P finder, Pointers at, const Offsets& step, Size length,
+                                  Table table, Move move, const Leads& leads) {
   using Index = typename P::Index;
-  if constexpr (constexpr Size word = word_width<Move>; word != 0) {
-    if (step[to] == word && step[from] == 0 && step[by] == size_of<Index> && table.step == word) {
-      return gather_entries(finder, at, PackedSteps<Index, word>{}, length, table.size, move, ahead,
-                            foreseen);
+  auto with = [&](auto steps) {
+    gather_entries(finder, at, steps, length, table.size, move, leads);
+  };
+  if constexpr (constexpr Size width = Move::widest; std::is_same_v<Move, MoveExactly<width>>) {
+    if (step[to] == width && step[by] == size_of<Index>) {
+      if (step[from] == 0 && table.step == width) return with(PackedSteps<Index, width>{});
+      if (step[from] == width) return with(ColumnSteps<Index, width>{table.step});
     }
   }
   if (step[by] == 0 && move.width < cache_line) {  // one entry, of a row that is not packed
     const char* row = finder.row(at.index, table.size, at.in, table.step, finder.fill);
     return move_run(at.out, step[to], row, row == finder.fill ? 0 : step[from], length, move);
   }
-  AnySteps steps{step[to], step[from], step[by], table.step};
-  gather_entries(finder, at, steps, length, table.size, move, ahead, foreseen);
+  with(AnySteps{step[to], step[from], step[by], table.step});
 }
 
-// Shorter tables than this are followed well enough by the hardware.
-constexpr Size least_table_bytes_to_prefetch = 1024;
+// Short elements reach an uncached result by way of a buffer of this size.
+constexpr Size staged_bytes = 1024;
 
-// The next table is prefetched a little at a time, after every so many entries.
-constexpr Size entries_between_prefetches = 128;
-
-// Whether each run gathers from a packed table of its own, often enough to need most of its cache
-// lines, and the tables together overflow the cache.
-bool has_table_a_run(const Runs& runs, Table table) {
-  Size table_bytes = table.size * table.step;
-  return runs.along.step[from] == 0 && runs.longest >= runs.along.size && !runs.around.empty() &&
-         runs.around[0].step[from] != 0 && table.step <= cache_line &&
-         table_bytes >= least_table_bytes_to_prefetch &&
-         runs.along.size * cache_line >= table_bytes && is_far(runs.around.count() * table_bytes);
-}
-
-// Reads in random order would fetch each table slowly, so a run prefetches the next one in order.
+// As gather_run, for words that are packed in the result, which gets them by uncached stores.
 template <class P, class Move>
-void gather_from_many_tables(P finder, Pointers start, const Runs& runs, Table table, Move move,
-                             Size bytes) {
-  note(Event::next_table);
-  const Offsets& step = runs.along.step;
-  const Size parts = ceil_div(runs.along.size, entries_between_prefetches);
-  const Size part_bytes = ceil_div(table.size * table.step, parts);
-  runs.for_each(bytes, [&](const Size* offset, Size length) {
-    Pointers at = start.advanced(offset);
-    for (Size part = 0; part < parts; ++part) {
-      Size first = part * entries_between_prefetches;
-      prefetch_bytes(at.in, runs.around[0].step[from] + part * part_bytes, part_bytes);
-      gather_run(finder, {at.out + first * step[to], at.in, at.index + first * step[by]}, step,
-                 std::min(entries_between_prefetches, length - first), table, move);
-    }
-  });
+void gather_uncached(P finder, Pointers at, const Offsets& step, Size length, Table table,
+                     Move move, Leads leads) {
+  alignas(cache_line) char staged[staged_bytes];
+  leads.out = 0;
+  // The first part ends on a cache line, so that the others are made of whole ones.
+  Size most = (staged_bytes - reinterpret_cast<std::uintptr_t>(at.out) % cache_line) / move.width;
+  for (Size foreseen = leads.foreseen; length > 0; most = staged_bytes / move.width) {
+    const Size count = std::min(most, length);
+    leads.foreseen = std::min(foreseen, count);
+    gather_run(finder, {staged, at.in, at.index}, step, count, table, move, leads);
+    store_uncached(at.out, staged, count * move.width);
+    at = {at.out + count * step[to], at.in + count * step[from], at.index + count * step[by]};
+    leads.sweep += count * leads.sweep_step / block;
+    length -= count, foreseen -= count;
+  }
+}
+
+// If the input is a stack of small tables, each of which is read densely but in random order, the
+// next one is prefetched in order while the result advances. Returns the axis of the stack.
+const Axis* stack_of_tables(const Axes& axes, Table table, Size width) {
+  if (axes.size() < 2 || width > widest_with_leads) return nullptr;
+  const Axis& stack = axes[axes.size() - 1];
+  const Size table_bytes = stack.step[from], entries = axes.count() / stack.size;
+  const bool is_dense = table_bytes <= 2 * table.size * table.step &&
+                        table_bytes <= entries * cache_line && stack.step[to] == entries * width;
+  return is_dense && stack.step[from] >= table.size * table.step && table.step > 0 &&
+                 table_bytes <= settings.cache && is_far(stack.size * table_bytes)
+             ? &stack
+             : nullptr;
 }
 
 template <class P, class Move>
@@ -131,26 +176,46 @@ void gather_runs(P finder, Pointers start, const Axes& axes, Table table, Move m
   bool far = table.size * std::abs(table.step) > settings.cache;
   // Prefetching needs runs much longer than its lead.
   Runs runs(axes, move.width, -1, far && !axes.empty() && axes[0].step[by] != 0 ? 128 : 12);
+  const Offsets& step = runs.along.step;
   // A run that gathers from one small table, or sweeps through neighbouring ones, needs no help.
-  bool near = !far && std::abs(runs.along.step[from]) <= cache_line;
-  Size ahead = near ? 0 : std::clamp<Size>(4096 / move.width, 4, 64);
+  bool near = !far && std::abs(step[from]) <= cache_line;
+  Leads usual;
+  usual.ahead = near ? 0 : std::clamp<Size>(4096 / move.width, 4, 64);
+  double input_per_result = 0;
+  Size sweep_lead = 0;
+  if (const Axis* stack = stack_of_tables(axes, table, move.width);
+      stack && near && step[to] == move.width) {
+    note(Event::next_table);
+    input_per_result = double(stack->step[from]) / stack->step[to];
+    usual.sweep_step = ceil_div(stack->step[from] * block * move.width, stack->step[to]);
+    sweep_lead = stack->step[from] + stream_lead;
+  }
   Size bytes = axes.count() * (move.width + size_of<typename P::Index>);
-  auto gather_each_run = [&](auto mover) {
+  auto each_run = [&](auto gather, auto mover) {
     runs.for_each(bytes, [&](const Size* offset, Size length) {
+      Leads leads = usual;
       Size left = runs.along.size - offset[max_operands - 1];
-      gather_run(finder, start.advanced(offset), runs.along.step, length, table, mover, ahead,
-                 ahead ? std::min(length, left - ahead) : 0);
+      if (leads.ahead) leads.foreseen = std::min(length, left - leads.ahead);
+      leads.sweep = reinterpret_cast<std::uintptr_t>(start.in) + sweep_lead +
+                    Size(offset[to] * input_per_result);
+      gather(finder, start.advanced(offset), step, length, table, mover, leads);
     });
   };
-  if constexpr (word_width<Move> == 0) {
-    Size source_bytes = table.size * distinct_positions(axes, from) * move.width;
+  const Size source_bytes = table.size * distinct_positions(axes, from) * move.width;
+  if constexpr (word_width<Move> != 0) {
+    const Size index_bytes = distinct_positions(axes, by) * size_of<typename P::Index>;
+    runs.uncached = step[to] == move.width && runs.along.size * move.width >= staged_bytes &&
+                    bypass_pays(axes.count() * move.width, source_bytes, index_bytes);
+    if (runs.uncached) return each_run(gather_uncached<P, Move>, move);
+  } else if constexpr (Move::widest >= cache_line) {
     runs.uncached = moves_uncached(start.out, axes, runs.along, move.width, source_bytes);
-    if (runs.uncached) return gather_each_run(MoveUncached{move.width});
-  } else if (near && has_table_a_run(runs, table)) {
-    return gather_from_many_tables(finder, start, runs, table, move, bytes);
+    if (runs.uncached) return each_run(gather_run<P, MoveUncached>, MoveUncached{move.width});
   }
-  gather_each_run(move);
+  each_run(gather_run<P, Move>, move);
 }
+
+// The index and the result of a strip are prefetched this many rows ahead.
+constexpr Size strip_rows_ahead = 4;
 
 // How many columns to pack at a time, or 0 if packing does not pay.
 Size strip_columns(const Axes& axes, Table table, Size width) {
@@ -159,9 +224,10 @@ Size strip_columns(const Axes& axes, Table table, Size width) {
   for (const Axis& axis : axes) entries *= axis.step[from] == 0 ? axis.size : 1;
   bool leading = column_step != 0 && column_step < std::abs(table.step);
   bool large = table.size * axes[0].size * width > 2 * settings.cache;
-  if (!leading || !large || width > 16 || entries * 4 < table.size) return 0;
+  if (!leading || !large || width > widest_with_leads || entries * 4 < table.size) return 0;
   Size columns = std::max(settings.cache / (table.size * width), 2 * cache_line / width);
-  columns = std::min(columns / 8 * 8, axes[0].size);
+  const Size whole_lines = std::max(block, cache_line / width);
+  columns = std::min(columns / whole_lines * whole_lines, axes[0].size);
   return columns * table.size * width <= settings.shared_cache / 2 ? columns : 0;
 }
 
@@ -175,6 +241,7 @@ void gather_strips(P finder, const Array& out, Pointers start, Axes axes, Table 
   Axis down = entries.take(0);
   Table packed{table.size, columns * move.width};
   Offsets step{across.step[to], move.width, across.step[by]};
+  const Leads leads{strip_rows_ahead * down.step[by], strip_rows_ahead * down.step[to]};
 
   int threads = threads_for(bytes);
   PerThread<Scratch<char>> buffers(threads, packed.size * packed.step);
@@ -193,9 +260,7 @@ void gather_strips(P finder, const Array& out, Pointers start, Axes axes, Table 
       for (Size p = entries.count(); p > 0; --p, entry.next()) {
         Pointers at = corner.advanced(entry.offset.data());
         for (Size d = 0; d < down.size; ++d, at = at.advanced(down.step.data())) {
-          prefetch_bytes(at.index, 8 * down.step[by], length * size_of<typename P::Index>);
-          prefetch_bytes(at.out, 8 * down.step[to], length * move.width);
-          gather_run(finder, at, step, length, packed, move);
+          gather_run(finder, at, step, length, packed, move, leads);
         }
       }
     }
@@ -212,7 +277,9 @@ void gather_axes(const Array& out, Pointers start, Axes axes, Table table, Looku
   with_locator(lookup.index_type, lookup.ignored, [&](auto locator) {
     RowFinder<decltype(locator)> finder{locator, fill.data()};
     with_mover(width, [&](auto move) {
-      if (columns != 0) return gather_strips(finder, out, start, axes, table, move, columns);
+      if constexpr (decltype(move)::widest <= widest_with_leads) {
+        if (columns != 0) return gather_strips(finder, out, start, axes, table, move, columns);
+      }
       gather_runs(finder, start, axes, table, move);
     });
   });

@@ -2,19 +2,22 @@
 // range of widths has a mover that compiles to a few loads and stores.
 #pragma once
 
+#include <limits>
+
 #include "bytes.h"
 
 namespace stridewise {
 
 template <Size Width>
 struct MoveExactly {
-  static constexpr Size width = Width;
+  static constexpr Size width = Width, widest = Width;
   void operator()(char* to, const char* from) const { std::memcpy(to, from, Width); }
 };
 
 // Widths from Half to 2 * Half, as two moves that overlap in the middle.
 template <Size Half>
 struct MoveHalves {
+  static constexpr Size widest = 2 * Half;
   Size width;
   void operator()(char* to, const char* from) const {
     std::memcpy(to, from, Half);
@@ -23,6 +26,7 @@ struct MoveHalves {
 };
 
 struct MoveLong {
+  static constexpr Size widest = std::numeric_limits<Size>::max();
   Size width;
   void operator()(char* to, const char* from) const {
     using Bytes = Vector<char>;
@@ -64,6 +68,7 @@ void with_mover(Size width, Body&& body) {
   if (width == 2) return body(MoveExactly<2>{});
   if (width == 4) return body(MoveExactly<4>{});
   if (width == 8) return body(MoveExactly<8>{});
+  if (width == 12) return body(MoveExactly<12>{});  // a point or a colour
   if (width == 16) return body(MoveExactly<16>{});
   if (width < 4) return body(MoveHalves<2>{width});
   if (width < 8) return body(MoveHalves<4>{width});

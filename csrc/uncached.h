@@ -5,6 +5,7 @@
 #pragma once
 
 #include <algorithm>
+#include <limits>
 
 #ifdef __SSE2__
 #include <immintrin.h>
@@ -24,10 +25,13 @@ constexpr Size uncached_unit = 16;
 // runs than this have too few others.
 constexpr Size shortest_uncached_run = 8 * cache_line;
 
-// Whether a result is too large to be found in the cache afterwards, beside what it was made from.
-inline bool bypass_pays([[maybe_unused]] Size result_bytes, [[maybe_unused]] Size source_bytes) {
+// Whether a result is too large to be found in the cache afterwards, beside what it was made from:
+// a source, of which no more is read than is written, and perhaps other bytes.
+inline bool bypass_pays([[maybe_unused]] Size result_bytes, [[maybe_unused]] Size source_bytes,
+                        [[maybe_unused]] Size other_bytes = 0) {
 #ifdef __SSE2__
-  return result_bytes + std::min(source_bytes, result_bytes) >= 2 * settings.shared_cache;
+  return result_bytes + std::min(source_bytes, result_bytes) + other_bytes >=
+         2 * settings.shared_cache;
 #else
   return false;  // Arm cores notice by themselves when whole lines are overwritten
 #endif
@@ -73,6 +77,7 @@ class UncachedFence {
 
 // A mover for elements that follow one another in the target, and are whole, aligned units.
 struct MoveUncached {
+  static constexpr Size widest = std::numeric_limits<Size>::max();
   Size width;
   void operator()(char* to, const char* from) const { store_units_uncached(to, from, width); }
 };

@@ -22,9 +22,6 @@ using Constant = std::integral_constant<Size, N>;
 // A row up to this long is taken to lie in one cache line.
 constexpr Size word_bytes = 8;
 
-// A packed index and source are prefetched this many bytes ahead.
-constexpr Size stream_lead = 2048;
-
 // How many rows ahead to prefetch, and how many bytes of each.
 struct Lookahead {
   // Only the start of a long row is prefetched. The hardware follows on from there.
