@@ -16,8 +16,15 @@ void copy_bytes(char* target, const char* source, Size bytes) {
   bool uncached = bypass_pays(bytes, bytes);
   parallel_ranges(bytes, threads_for(bytes), [&](Size begin, Size end) {
     UncachedFence fence(uncached);
-    if (uncached) return store_uncached(target + begin, source + begin, end - begin);
-    std::memcpy(target + begin, source + begin, end - begin);
+    for (Size part; begin < end; begin += part) {
+      stop_if_interrupted();
+      part = std::min(end - begin, work_between_checks);
+      if (uncached) {
+        store_uncached(target + begin, source + begin, part);
+      } else {
+        std::memcpy(target + begin, source + begin, part);
+      }
+    }
   });
 }
 

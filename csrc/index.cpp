@@ -75,6 +75,7 @@ inline void scan(const Indices given, Size count, Use use) {
 void throw_bad_index() { throw std::out_of_range("an index is out of range"); }
 
 void Indices::read(Size first, Size count, Size* __restrict values) const {
+  stop_if_interrupted();
   scan(advanced(first * step), count, [=](Size k, auto x) { store(values + k, x); });
 }
 

@@ -39,6 +39,7 @@ struct Runs {
       UncachedFence fence(uncached);
       Cursor cursor(around, begin);
       for (Size run = begin; run < end; ++run, cursor.next()) {
+        stop_if_interrupted();
         body(cursor.offset.data(), std::min(longest, along.size - cursor.offset.back()));
       }
     });

@@ -60,19 +60,27 @@ class Job {
   void work(int seat) noexcept {
     if (!set_seat_mark(seat + 1) && seat != 0) return;  // unmarked, it would pass for seat 0
     std::fenv_t own_rounding;                           // a borrowed thread must go back as it came
+    const bool was_stoppable = is_stoppable();
     if (seat != 0) {
       std::fegetenv(&own_rounding);
       std::fesetenv(&rounding_);
+      set_stoppable(stoppable_);
     }
     try {
       for (int t = 0; t < threads(); ++t) {
         Share& share = shares_[(seat + t) % threads()];
-        for (Size piece; !failed_ && (piece = share.next++) < share.end;) run_(context_, piece);
+        for (Size piece; !failed_ && (piece = share.next++) < share.end;) {
+          stop_if_interrupted();
+          run_(context_, piece);
+        }
       }
     } catch (...) {
       if (!failed_.exchange(true)) error_ = std::current_exception();
     }
-    if (seat != 0) std::fesetenv(&own_rounding);
+    if (seat != 0) {
+      std::fesetenv(&own_rounding);
+      set_stoppable(was_stoppable);
+    }
     set_seat_mark(0);
   }
 
@@ -89,6 +97,7 @@ class Job {
   void (*run_)(const void*, Size);
   const void* context_;
   std::fenv_t rounding_;  // the caller may flush subnormals to zero, and workers must do as it does
+  const bool stoppable_ = is_stoppable();
   std::atomic<bool> failed_{false};
   std::exception_ptr error_;
 };
@@ -223,7 +232,10 @@ void run_pieces(Size count, int threads, void (*run)(const void*, Size), const v
     }
   }
   if (!job) {
-    for (Size piece = 0; piece < count; ++piece) run(context, piece);
+    for (Size piece = 0; piece < count; ++piece) {
+      stop_if_interrupted();
+      run(context, piece);
+    }
     return;
   }
   has_borrowed_threads() ? run_on_borrowed_threads(*job) : pool->run(*job);
@@ -234,8 +246,9 @@ void run_on_new_thread(void (*run)(const void*), const void* context) {
   // Another library would start a whole team for the new thread, and ours would compete with its.
   bool single = single_threaded || has_borrowed_threads();
   std::exception_ptr error;
-  auto body = [&] {
+  auto body = [&, stoppable = is_stoppable()] {
     single_threaded = single;
+    set_stoppable(stoppable);
     try {
       run(context);
     } catch (...) {

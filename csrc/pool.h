@@ -13,6 +13,7 @@
 #include <memory>
 #include <vector>
 
+#include "interrupt.h"
 #include "settings.h"
 
 namespace stridewise {

@@ -136,6 +136,7 @@ template <class Move>
     UncachedFence fence(uncached);
     Cursor cursor(tiles, begin);
     for (Size t = begin; t < end; ++t) {
+      stop_if_interrupted();
       Offsets tile = cursor.offset;
       cursor.next();
       Size height = std::min(tall, all_rows - tile[first_row]);

@@ -1,4 +1,4 @@
-// The settings of the thread pool.
+// The settings of the thread pool, and how its work is interrupted.
 #include "cpus.h"
 #include "pool.h"
 #include "python/bindings.h"
@@ -19,6 +19,17 @@ void define_threads(nb::module_& m) {
   });
   m.def("usable_cpus", [] { return Cpus::usable().count(); });
   m.def("set_single_threaded", set_single_threaded);
+  m.def("call_in_interrupt_scope", [](nb::handle function, bool stops) {
+    InterruptScope scope(stops);
+    return function();
+  });
+  nb::register_exception_translator([](const std::exception_ptr& error, void*) {
+    try {
+      std::rethrow_exception(error);
+    } catch (const Interrupted&) {
+      if (PyErr_CheckSignals() == 0) PyErr_SetNone(PyExc_KeyboardInterrupt);
+    }
+  });
 }
 
 }  // namespace stridewise

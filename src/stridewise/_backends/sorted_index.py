@@ -1,7 +1,7 @@
 """An index sorted once, for reuse."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypedDict
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from .. import _native as native
 from .._errors import IndexRangeError, ShapeError
+from .._native.interrupts import stoppable
 from .._primitives.primitive import Bounds
 from .._rules.dtypes import INT64, Array
 from .._rules.reducers import MOST_IN_SINGLE_PRECISION
@@ -165,7 +166,7 @@ def sort_index(given: Array, count: int, ignored: int | None = None) -> SortedIn
     owned = readable(given).astype(np.int64)
     offsets, order = np.empty(count + 1, np.int64), np.empty_like(owned)
     try:
-        native.module.sort_index(owned, offsets, order, ignored=ignored)
+        stoppable(partial(native.module.sort_index, owned, offsets, order, ignored=ignored))
     except IndexError:
         raise out_of_range([(Bounds("index", 0, count, ignored=ignored), given)]) from None
     return SortedIndex(owned, offsets, order, ignored)

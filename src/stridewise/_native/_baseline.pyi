@@ -5,9 +5,11 @@ equals `ignored` takes no part.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from .._rules.dtypes import Array, DType
+
+_T = TypeVar("_T")
 
 # The members of the C++ enums, by name.
 reducers: dict[str, int]
@@ -50,6 +52,7 @@ def reduce(
 ) -> bool:
     """Returns whether a mean met a large group."""
 
+def call_in_interrupt_scope(function: Callable[[], _T], stops: bool, /) -> _T: ...
 def summarise(
     outputs: list[tuple[int, Array]],
     dim: int,

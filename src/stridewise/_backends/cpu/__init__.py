@@ -1,9 +1,11 @@
 """The native kernels, on NumPy views of the operands' own memory."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from ..._frameworks import FRAMEWORKS, NUMPY, Framework
+from ..._native.interrupts import stoppable, unstoppable
 from ..._primitives.aggregate import Aggregate
 from ..._primitives.copy import Copy
 from ..._primitives.gather import Gather
@@ -22,6 +24,8 @@ from .results import Kernel, into_new_arrays, into_target
 
 # A call whose arrays hold fewer bytes is too short to gain from the choice of threads.
 _SURELY_SERIAL = 64 << 10
+# And one with fewer than this is over before Ctrl-C could matter.
+_SURELY_BRIEF = 512 << 10
 
 
 class CpuBackend(Backend):
@@ -43,8 +47,10 @@ class CpuBackend(Backend):
             execute = into_new_arrays(plan, framework, _KERNELS[kind](plan))
         else:
             execute = into_target(plan, framework, _KERNELS_FOR_TARGETS[kind](plan), target)
-        specs = [*plan.operands.values(), *plan.results]
-        if not framework.has_autograd or sum(spec.nbytes for spec in specs) < _SURELY_SERIAL:
+        nbytes = sum(spec.nbytes for spec in [*plan.operands.values(), *plan.results])
+        if nbytes >= _SURELY_BRIEF:
+            execute = partial(stoppable if target is None else unstoppable, execute)
+        if not framework.has_autograd or nbytes < _SURELY_SERIAL:
             return execute
 
         def on_frameworks_threads(arrays: Sequence[Any], target: Any) -> tuple[Any, ...]:
