@@ -162,20 +162,26 @@ void gather_uncached(P finder, Pointers at, const Offsets& step, Size length, Ta
 const Axis* stack_of_tables(const Axes& axes, Table table, Size width) {
   if (axes.size() < 2 || width > widest_with_leads) return nullptr;
   const Axis& stack = axes[axes.size() - 1];
-  const Size table_bytes = stack.step[from], entries = axes.count() / stack.size;
-  const bool is_dense = table_bytes <= 2 * table.size * table.step &&
-                        table_bytes <= entries * cache_line && stack.step[to] == entries * width;
-  return is_dense && stack.step[from] >= table.size * table.step && table.step > 0 &&
-                 table_bytes <= settings.cache && is_far(stack.size * table_bytes)
-             ? &stack
-             : nullptr;
+  const Size table_bytes = table.size * table.step, entries = axes.count() / stack.size;
+  const bool is_stack = 0 < table_bytes && table_bytes <= stack.step[from] &&
+                        stack.step[from] <= 4 * table_bytes && stack.step[to] == entries * width;
+  const bool pays = table_bytes <= settings.cache && stack.step[from] <= entries * cache_line &&
+                    is_far(stack.size * table_bytes);
+  return is_stack && pays ? &stack : nullptr;
 }
 
 template <class P, class Move>
 void gather_runs(P finder, Pointers start, const Axes& axes, Table table, Move move) {
   bool far = table.size * std::abs(table.step) > settings.cache;
+  // If the input's rows lie across the result's, a few rows at a time are read to their ends.
+  int partner = fastest_axis(axes, from);
+  if (partner >= 0 &&
+      (axes[partner].step[by] != 0 || !far ||
+       std::abs(axes[partner].step[from]) >= std::min(std::abs(table.step), cache_line))) {
+    partner = -1;
+  }
   // Prefetching needs runs much longer than its lead.
-  Runs runs(axes, move.width, -1, far && !axes.empty() && axes[0].step[by] != 0 ? 128 : 12);
+  Runs runs(axes, move.width, partner, far && !axes.empty() && axes[0].step[by] != 0 ? 128 : 12);
   const Offsets& step = runs.along.step;
   // A run that gathers from one small table, or sweeps through neighbouring ones, needs no help.
   bool near = !far && std::abs(step[from]) <= cache_line;
@@ -258,6 +264,7 @@ void gather_strips(P finder, const Array& out, Pointers start, Axes axes, Table 
       corner.in = buffer;
       Cursor entry(entries, 0);
       for (Size p = entries.count(); p > 0; --p, entry.next()) {
+        stop_if_interrupted();
         Pointers at = corner.advanced(entry.offset.data());
         for (Size d = 0; d < down.size; ++d, at = at.advanced(down.step.data())) {
           gather_run(finder, at, step, length, packed, move, leads);
@@ -332,6 +339,32 @@ bool try_packing_rows(const Array& out, Pointers start, const Axes& axes, Table 
   return true;
 }
 
+// A slice of this many bytes repays the planning of a copy.
+constexpr Size least_copied_slice = 64 << 10;
+
+// Large slices that lie in the input in another order than in the result are each a transposition,
+// which `copy` does best. Does nothing and returns false for any other gather.
+bool try_copying_slices(Pointers start, const Axes& axes, Table table, Lookup how, Size itemsize) {
+  Axes slice, entries;
+  for (const Axis& axis : axes) {
+    if (axis.step[by] != 0 && (axis.step[from] != 0 || std::abs(axis.step[to]) < 4 * cache_line))
+      return false;
+    (axis.step[by] == 0 ? slice : entries).push_back(axis);
+  }
+  if (entries.size() != 1 || slice.count() * itemsize < least_copied_slice || how.ignored ||
+      fastest_axis(slice, from) <= 0) {
+    return false;
+  }
+  const Axis along = entries[0];
+  // Slices that share their cache lines would fetch them once each.
+  if (along.size > 4 && std::abs(table.step) < cache_line) return false;
+  const Indices index{start.index, along.step[by], how.index_type, table.size};
+  for (Size k = 0; k < along.size; ++k) {
+    copy(start.out + k * along.step[to], start.in + index[k] * table.step, slice, itemsize);
+  }
+  return true;
+}
+
 }  // namespace
 
 void gather(const Array& out, const Array& input, int dim, const Array& index, Ignored ignored,
@@ -358,6 +391,7 @@ void gather(const Array& out, const Array& input, int dim, const Array& index, I
   simplify(axes);
   Pointers start{out.data, input.data, index.data};
   Lookup lookup{index.dtype, ignored, fill.data};
+  if (try_copying_slices(start, axes, table, lookup, out.itemsize)) return;
   if (try_packing_rows(out, start, axes, table, lookup)) return;
   gather_axes(out, start, axes, table, lookup);
 }

@@ -74,3 +74,29 @@ def test_a_table_for_each_run(rng, dtype, picks):
     tables = tables[:, : 4096 // tables.itemsize]
     index %= tables.shape[1]
     assert "next_table" in check(np.take_along_axis(tables, index, 1), sw.gather, tables, 1, index)
+
+
+@pytest.mark.parametrize("dtype", WORDS)
+def test_a_table_for_several_runs(rng, dtype):
+    tables = random_values(rng, (40, 13, 21), dtype)
+    index = rng.integers(13, size=(40, 17, 21))
+    assert "next_table" in check(np.take_along_axis(tables, index, 1), sw.gather, tables, 1, index)
+
+
+@needs_x86
+@pytest.mark.parametrize("dtype", WORDS)
+@pytest.mark.parametrize("size", [50, 9000])
+def test_many_single_elements_bypass_the_cache(rng, dtype, size):
+    table, index = random_values(rng, (size,), dtype), rng.integers(size, size=20_011)
+    assert "uncached" in check(table[index], sw.index_select, table, 0, index)
+
+
+@pytest.mark.parametrize("shape", [(5, 130, 131), (130, 5, 131), (40, 900)])
+def test_slices_that_lie_in_another_order(rng, shape):
+    table = np.asfortranarray(random_values(rng, shape, "i4"))
+    for dim, size in enumerate(shape):
+        for count in (3, 300):
+            index = rng.integers(size, size=count)
+            check(table.take(index, dim), sw.index_select, table, dim, index)
+            with pytest.raises(IndexError):
+                sw.index_select(table, dim, np.r_[index, size])
