@@ -11,6 +11,7 @@ namespace stridewise {
 enum class Event {
   // One for each reduction that takes the strategy.
   serial,
+  runs,
   buckets,
   sorted,
   sort_first,

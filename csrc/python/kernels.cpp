@@ -330,6 +330,7 @@ void define_kernels(nb::module_& m) {
       "offsets"_a = nb::none());
 
   m.attr("events") = codes<Event>({{"serial", Event::serial},
+                                   {"runs", Event::runs},
                                    {"buckets", Event::buckets},
                                    {"sorted", Event::sorted},
                                    {"sort_first", Event::sort_first},

@@ -17,6 +17,14 @@ struct Table {
   char* row(Size slot) const { return data + slot * slot_step; }
 };
 
+// The numbers 0, 1, 2, ..., for Rows that follow one another.
+constexpr Size most_consecutive = 2048;
+inline constexpr auto consecutive = [] {
+  std::array<Size, most_consecutive> numbers{};
+  for (Size k = 0; k < most_consecutive; ++k) numbers[k] = k;
+  return numbers;
+}();
+
 // Rows gathered by checked numbers. The first `count` are used; the first `known` may be
 // prefetched.
 struct Rows {
@@ -27,6 +35,9 @@ struct Rows {
   Size width;
 
   const char* at(Size k) const { return data + numbers[k] * step; }
+  bool is_in_order() const {
+    return numbers >= consecutive.data() && numbers < consecutive.data() + most_consecutive;
+  }
   Rows part(Size first, Size length) const {
     return {data, step, numbers + first, length, known - first, width};
   }
@@ -91,13 +102,5 @@ struct Arithmetic {
 
 // To assign, the dtype is ignored and itemsize is 1, 2, 4, 8 or 16.
 Arithmetic arithmetic_for(DType dtype, Size itemsize, Reducer reducer);
-
-// The numbers 0, 1, 2, ..., for Rows that follow one another.
-constexpr Size most_consecutive = 2048;
-inline constexpr auto consecutive = [] {
-  std::array<Size, most_consecutive> numbers{};
-  for (Size k = 0; k < most_consecutive; ++k) numbers[k] = k;
-  return numbers;
-}();
 
 }  // namespace stridewise

@@ -6,9 +6,10 @@
 namespace stridewise {
 namespace {
 
-// A chunk's index values fill the cache budget, unless that would leave each bucket a run of fewer
-// than this many entries, which costs more to find than to read.
-constexpr Size shortest_mean_run = 16;
+// A chunk's entries, at about this many bytes each before and after the partition, fill the cache
+// budget. It is larger if that would leave each bucket a run of fewer than this many entries, which
+// costs more to find than to read.
+constexpr Size partitioned_bytes = 32, shortest_mean_run = 16;
 
 // An entry's place in its chunk and its slot in its bucket share this many bits.
 constexpr int record_bits = 31;
@@ -48,7 +49,7 @@ Buckets::Buckets(const LineStack& stack, int threads)
     : stack_(stack),
       bits_(bucket_bits(stack, threads)),
       count_(((stack.slots - 1) >> bits_) + 1),
-      chunk_(std::min(std::max(settings.cache / index_bytes, shortest_mean_run * count_),
+      chunk_(std::min(std::max(settings.cache / partitioned_bytes, shortest_mean_run * count_),
                       Size(1) << (record_bits - bits_))),
       chunks_(ceil_div(stack.entries, chunk_)),
       row_width_(carried_row_width(stack)),
@@ -87,7 +88,11 @@ void Buckets::partition_chunk(const Line& line, Size chunk) {
   std::uint32_t* records = records_.data() + first;
 
   std::fill_n(starts, count_ + 1, 0);
-  for_each_block(indices, first, first + length, [=](Size, const Size* slots, Size count) {
+  for_each_block(indices, first, first + length, [=](Size entry, const Size* slots, Size count) {
+    // The second pass writes to these at too many places at once for the hardware to follow.
+    prefetch_bytes(records_.data(), entry * sizeof *records, count * sizeof *records);
+    prefetch_bytes(rows_.data(), entry * row_width_, count * row_width_);
+    prefetch_bytes(weights_.data(), entry * weight_width_, count * weight_width_);
 #pragma GCC unroll 4
     for (Size k = 0; k < count; ++k) ++starts[slots[k] >> bits];
   });

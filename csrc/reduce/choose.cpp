@@ -33,17 +33,32 @@ constexpr Size threads_per_sorter = 4;
 // Whether an index is sorted, or nearly, is judged from this many pairs of neighbouring values.
 constexpr Size sampled_pairs = 32;
 
-// Whether neighbouring entries go to neighbouring slots, so that the table is swept through once.
-bool sweeps_table(const LineStack& stack) {
+// Whether nearly all neighbouring entries go to slots that are at most this far apart.
+bool stays_within(const LineStack& stack, Size distance) {
   if (stack.entries <= sampled_pairs) return false;
   Indices index = stack.indices(stack.first);
-  Size near = Size(1) << stack.window_bits, jumps = 0;
+  Size jumps = 0;
   for (Size pair = 0; pair < sampled_pairs; ++pair) {
     Size entry = (stack.entries - 1) / sampled_pairs * pair;
     Size from = index[entry], to = index[entry + 1];
-    jumps += from >= 0 && to >= 0 && std::abs(to - from) > near / 2;
+    jumps += from >= 0 && to >= 0 && std::abs(to - from) > distance;
   }
   return jumps <= 1;
+}
+
+// Whether the table is swept through once.
+bool sweeps_table(const LineStack& stack) {
+  return stays_within(stack, (Size(1) << stack.window_bits) / 2);
+}
+
+// In a run of one index value, each entry would wait for the one before it to go through memory.
+// Longer rows than this are enough work to hide that wait.
+constexpr Size widest_run_bytes = 4 * cache_line;
+
+bool comes_in_runs(const LineStack& stack) {
+  return stack.entries * stack.lines.count() * stack.row_bytes() >= settings.grain / 8 &&
+         stack.entries >= short_line && stack.row_bytes() <= widest_run_bytes && !stack.ignores() &&
+         segments_for(stack, stack.widest) && stays_within(stack, 0);
 }
 
 // A sort pays if it lets rows of a cache line or more stay in registers for several entries. It
@@ -63,6 +78,7 @@ bool serial_is_best(const LineStack& stack, int threads) {
   if (stack.counted && stack.slots > most_counted_slots_per_entry * stack.entries &&
       table_bytes > settings.cache)
     return false;
+  if (stack.widens_table && stack.slots > stack.entries && is_far(table_bytes)) return false;
   if (!stack.counted && !r.start && stack.entries * row_bytes < settings.grain) return true;
   if (stack.entries * row_bytes < least_grains_to_share * settings.grain) threads = 1;
   Size room = settings.shared_cache / shares_of_shared_cache;
@@ -77,10 +93,11 @@ bool serial_is_best(const LineStack& stack, int threads) {
   if (r.take && threads > 1) return false;
   bool narrow = row_bytes <= narrow_row_bytes || std::abs(stack.row.step[of::source]) > cache_line;
   // Jumping through narrow rows takes about five times the work of reading them in order.
-  if (narrow && !is_far(table_bytes)) return true;
+  // And threads that share a small table by slots spend most of their time sorting.
+  if (!is_far(table_bytes)) return true;
   if (threads > serial_beats_threads) return false;
   if (narrow && stack.direct) room = settings.shared_cache;
-  return narrow || threads == 1 ? table_bytes <= room : !is_far(table_bytes);
+  return (narrow || threads == 1) && table_bytes <= room;
 }
 
 }  // namespace
@@ -89,7 +106,8 @@ Strategy choose_strategy(const LineStack& stack, int threads) {
   const Reduction& r = stack.reduction;
   // A sorted order spares the table's cache misses, but reading short rows by it costs as many.
   if (r.offsets && (r.take || !r.order || stack.row_bytes() >= cache_line)) return Strategy::sorted;
-  if (serial_is_best(stack, threads)) return Strategy::serial;
+  if (serial_is_best(stack, threads))
+    return comes_in_runs(stack) ? Strategy::runs : Strategy::serial;
   return sort_pays(stack, threads) ? Strategy::sort_first : Strategy::buckets;
 }
 

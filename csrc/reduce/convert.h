@@ -43,6 +43,15 @@ template <class T, class Acc, Size Lanes>
   }
 }
 
+// Rounds an accumulator to an element, in one instruction where the processor has one.
+template <class T, class Acc>
+[[gnu::always_inline]] inline T rounded(Acc value) {
+#ifdef __AVX2__
+  if constexpr (std::is_same_v<T, Float16>) return bit_cast<T>(_cvtss_sh(value, 0));
+#endif
+  return T(value);
+}
+
 // to[j] = function(from[j]), with a loop of its own for packed rows, which vectorises.
 template <class To, class From, class Function>
 inline void convert_row(char* to, Size to_step, const char* from, Size from_step, Size width,
@@ -92,21 +101,48 @@ void widen(char* packed, const Rows& given, Size column_step) {
   }
 }
 
+#ifdef __AVX2__
+template <class T>
+[[gnu::always_inline]] inline __m128i eight_rounded(__m256 values) {
+  if constexpr (std::is_same_v<T, Float16>) return _mm256_cvtps_ph(values, 0);
+  const auto wide = Vector<std::uint32_t>(values);
+  const auto bits =
+      __m256i((values != values ? wide | 0x400000 : wide + 0x7fff + (wide >> 16 & 1)) >> 16);
+  return _mm_packus_epi32(_mm256_castsi256_si128(bits), _mm256_extracti128_si256(bits, 1));
+}
+#endif
+
 // An element with no entry must keep its bits, but a NaN would lose its payload on the way back.
 template <class T>
 void narrow(char* __restrict elements, const char* __restrict accumulators, Size count) {
   const std::uint16_t infinity = T(std::numeric_limits<float>::infinity()).bits;
-  for (Size k = 0; k < count; ++k) {
+  Size k = 0;
+#ifdef __AVX2__
+  for (; k + 8 <= count; k += 8) {
+    using Bits = Vector<std::int16_t, 16>;
+    Bits before = load<Bits>(elements + k * size_of<T>);
+    Bits after = Bits(eight_rounded<T>(load<__m256>(accumulators + k * size_of<float>)));
+    const std::int16_t most = infinity;
+    Bits still_nan = ((before & 0x7fff) > most) & ((after & 0x7fff) > most);
+    store(elements + k * size_of<T>, still_nan ? before : after);
+  }
+#endif
+  for (; k < count; ++k) {
     auto before = load<std::uint16_t>(elements + k * size_of<T>);
     float value = load<float>(accumulators + k * size_of<float>);
     bool still_nan = ((before & 0x7fff) > infinity) & (value != value);
-    std::uint16_t rounded = T(value).bits;
-    store(elements + k * size_of<T>, still_nan ? before : rounded);
+    store(elements + k * size_of<T>, still_nan ? before : T(value).bits);
   }
 }
 
 template <class T, class Acc, class R>
 void begin(Table table, Table target, const Size* slots, Size count, Size width, bool self) {
+  if (self && width == 1) {
+    for (Size k = 0; k < count; ++k) {
+      store(table.row(slots[k]), load_widened<T, Acc, 1>(target.row(slots[k])));
+    }
+    return;
+  }
   for (Size k = 0; k < count; ++k) {
     char* held = table.row(slots[k]);
     if (self) {
@@ -121,14 +157,15 @@ void begin(Table table, Table target, const Size* slots, Size count, Size width,
 template <class T, class Acc>
 void finish(Table table, Table target, const Size* slots, Size count, Size width,
             const Size* divisors) {
-  auto write = [&](auto length, auto function_for) {
-    for (Size k = 0; k < count; ++k) {
-      convert_row<T, Acc>(target.row(slots[k]), target.column_step, table.row(slots[k]),
-                          size_of<Acc>, length, function_for(slots[k]));
-    }
-  };
   auto write_rows = [&](auto function_for) {
-    width == 1 ? write(Constant<1>{}, function_for) : write(width, function_for);
+    for (Size k = 0; width == 1 && k < count; ++k) {
+      const Size slot = slots[k];
+      store(target.row(slot), rounded<T>(function_for(slot)(load<Acc>(table.row(slot)))));
+    }
+    for (Size k = 0; width > 1 && k < count; ++k) {
+      convert_row<T, Acc>(target.row(slots[k]), target.column_step, table.row(slots[k]),
+                          size_of<Acc>, width, function_for(slots[k]));
+    }
   };
   if (!divisors) return write_rows([](Size) { return unchanged; });
   write_rows([divisors](Size slot) {

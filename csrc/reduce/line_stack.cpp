@@ -62,6 +62,68 @@ bool is_better_apart(const LineStack& stack, const Axis& row) {
          std::any_of(stack.lines.begin(), stack.lines.end(), many);
 }
 
+// Lines of single elements that share their index are taken this many bytes abreast, as one row, if
+// each slot has several entries to repay moving its row out and back.
+constexpr Size abreast_bytes = cache_line, least_abreast = 8, entries_per_abreast_slot = 4;
+
+// Wider elements cost more to transpose than that saves.
+constexpr Size widest_abreast_element = 4;
+
+// The axis of such lines, or -1.
+int abreast_axis(const LineStack& stack) {
+  const Reduction& r = stack.reduction;
+  if (r.take || r.arg || r.reducer == Reducer::assign || stack.itemsize > widest_abreast_element ||
+      stack.slots * abreast_bytes > settings.cache ||
+      stack.entries < std::max(short_line, entries_per_abreast_slot * stack.slots)) {
+    return -1;
+  }
+  for (int a = 0; a < stack.lines.size(); ++a) {
+    if (stack.lines[a].step[of::index] == 0 && stack.lines[a].size >= least_abreast) return a;
+  }
+  return -1;
+}
+
+// A thread's share of a row is at least this long, for the hardware to prefetch it well.
+constexpr Size least_shared_bytes = 1024;
+
+// Into how many lines each row is cut. Threads can share a small table by its columns, which takes
+// no sorting.
+Size parts_of_row(const LineStack& stack, Size longest) {
+  const Size fewest = ceil_div(stack.row.size, longest), lines = stack.lines.count();
+  const Size row_bytes = stack.row.size * stack.arithmetic.size;
+  const Size threads = ceil_div(threads_for(lines * stack.entries * row_bytes), lines);
+  const Size even = std::min(ceil_div(fewest, threads) * threads, row_bytes / least_shared_bytes);
+  const Reduction& r = stack.reduction;
+  bool shares = even > fewest && stack.span <= 1 && !r.take && !r.offsets &&
+                !is_far(stack.slots * row_bytes / even);
+  return shares ? even : fewest;
+}
+
+// Whether threads would keep taking cache lines of the target from each other, since the rows of
+// their lines lie side by side. Each then works on a copy of its own.
+bool is_contended(const LineStack& stack) {
+  auto adjoins = [&](const Axis& axis) {
+    return axis.size > 1 && std::abs(axis.step[of::target]) < std::abs(stack.along[of::target]);
+  };
+  const Reduction& r = stack.reduction;
+  return !r.take && !r.offsets && !is_far(stack.slots * stack.row_bytes()) &&
+         stack.entries > most_entries_per_contended_slot * stack.slots &&
+         std::any_of(stack.lines.begin(), stack.lines.end(), adjoins) &&
+         threads_for(stack.lines.count() * stack.entries * (stack.row_bytes() + index_bytes)) > 1;
+}
+
+// Half precision is widened a whole window at a time, unless that converts more than this many
+// elements needlessly for each entry.
+constexpr Size most_spare_conversions = 32;
+
+bool widens_whole_table(const LineStack& stack) {
+  const Size width = stack.row.size;
+  bool packed = (width == 1 || stack.row.step[of::target] == stack.itemsize) &&
+                stack.along[of::target] == width * stack.itemsize && stack.widest == width;
+  return stack.arithmetic.widens && packed && !stack.counts_matter() && width < cache_line &&
+         (stack.slots - stack.entries) * width <= most_spare_conversions * stack.entries;
+}
+
 // An axis that goes on where the row ends in every operand but the weight: [E, H] on [N, H, D].
 int heads_axis(const Axes& axes, const Axis& row) {
   for (int a = 0; a < axes.size() && row.size > 1 && row.step[of::weight] == 0; ++a) {
@@ -116,16 +178,22 @@ LineStack::LineStack(const Reduction& r)
   simplify(lines);
 
   int axis = row_axis(lines, along);
-  row = lines.take(axis >= 0 && is_better_apart(*this, lines[axis]) ? -1 : axis);
-  span = row.step[of::weight] == 0 ? 0 : 1;
   Size longest = std::max<Size>(1, settings.cache / least_rows_per_cache / arithmetic.size);
+  if (axis < 0 && (axis = abreast_axis(*this)) >= 0) {
+    longest = abreast_bytes / arithmetic.size;
+  } else if (axis >= 0 && is_better_apart(*this, lines[axis])) {
+    axis = -1;
+  }
+  row = lines.take(axis);
+  span = row.step[of::weight] == 0 ? 0 : 1;
   if (int a = heads_axis(lines, row); a >= 0 && lines[a].size * row.size <= longest) {
     Axis heads = lines.take(a);
     span = row.size;
     row.size *= heads.size;
     row.step[of::weight] = heads.step[of::weight];
   }
-  widest = std::min(row.size, longest);
+  const Size parts = parts_of_row(*this, longest), per_line = ceil_div(cache_line, arithmetic.size);
+  widest = std::min({row.size, longest, ceil_div(ceil_div(row.size, parts), per_line) * per_line});
   if (widest < row.size) lines.insert(0, stretches_of(row, widest));
 
   first = {r.target.data,
@@ -141,12 +209,14 @@ LineStack::LineStack(const Reduction& r)
   auto lies_packed = [&](int operand) {
     return !arithmetic.widens && (row.size == 1 || row.step[operand] == itemsize);
   };
-  direct = lies_packed(of::target);
-  counted = !direct || counts_matter();
+  direct = lies_packed(of::target) && !is_contended(*this);
+  widens_table = widens_whole_table(*this);
+  counted = (!direct && !widens_table) || counts_matter();
   packed = lies_packed(of::source) && (!r.weight || (arithmetic.scales && span != 1));
   Size source_rows = r.take ? first.take.limit : entries;
   far_source = !lines.empty() || is_far(source_rows * row_bytes());
   streamable = !counted && packed && unweighted_in_order();
+  entries_between_checks = ceil_div(work_between_checks, row_bytes());
   while (window_bits < most_window_bits && slot_bytes() << (window_bits + 1) <= settings.cache)
     ++window_bits;
 }
@@ -162,6 +232,18 @@ Line LineStack::line(const Offsets& offset) const {
   line.arg += offset[of::arg];
   line.width = std::min(widest, row.size - offset.back());
   return line;
+}
+
+void LineStack::stream_whole(Table table, const Line& line) const {
+  Stream part = stream(line);
+  for (Size left = entries;; left -= part.count) {
+    stop_if_interrupted();
+    part.count = std::min(left, entries_between_checks);
+    arithmetic.stream(table, part);
+    if (part.count == left) return;
+    part.index = part.index.advanced(part.count * part.index.step);
+    part.source += part.count * part.source_step;
+  }
 }
 
 void LineStack::start_in_place() {

@@ -25,6 +25,9 @@ constexpr int most_window_bits = 15;
 // along one axis.
 constexpr Size short_line = 128, many_lines = 32;
 
+// With more entries a slot than this, threads copy their parts of a small table out and back.
+constexpr Size most_entries_per_contended_slot = 8;
+
 // Where each operand begins. Null for one left out.
 struct Line {
   char* target;
@@ -60,7 +63,9 @@ struct LineStack {
             ignores() ? line.take.ignoring(reduction.ignored_take) : Indices{}};
   }
   bool ignores() const { return reduction.ignored || reduction.ignored_take; }
-  // A whole line, read straight from the operands. The stack must be streamable.
+  // Applies a whole line to a table. The stack must be streamable.
+  void stream_whole(Table table, const Line& line) const;
+  // A whole line, read straight from the operands.
   Stream stream(const Line& line) const {
     bool far = is_far(slots * row_bytes());
     return {indices(line), line.source, line.source_step, entries, line.width, line.weight, far};
@@ -91,13 +96,15 @@ struct LineStack {
   Size widest;    // longer rows are cut into several lines
   Axes lines;
   Line first;
-  int window_bits = 0;  // 2 to this power of slots fit in cache
+  int window_bits = 0;          // 2 to this power of slots fit in cache
+  Size entries_between_checks;  // for Ctrl-C
 
-  bool direct;      // the target's own rows can serve as accumulators
-  bool counted;     // a slot needs work before its first entry or after its last
-  bool packed;      // the source's rows can be combined as they lie
-  bool far_source;  // a line's source overflows the cache, so its rows are prefetched
-  bool streamable;  // Arithmetic::stream can do the whole job
+  bool direct;        // the target's own rows can serve as accumulators
+  bool widens_table;  // a window converts all of its slots, whether or not they have entries
+  bool counted;       // a slot needs work before its first entry or after its last
+  bool packed;        // the source's rows can be combined as they lie
+  bool far_source;    // a line's source overflows the cache, so its rows are prefetched
+  bool streamable;    // Arithmetic::stream can do the whole job
 };
 
 }  // namespace stridewise

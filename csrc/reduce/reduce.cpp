@@ -1,6 +1,7 @@
 // Shares a reduction's lines among threads, and runs each by the chosen strategy.
 #include <optional>
 
+#include "copy.h"
 #include "reduce/strategies.h"
 
 namespace stridewise {
@@ -17,10 +18,25 @@ constexpr Size sparsest_table = 4;
 // With this many lines a thread, whole lines share out evenly enough.
 constexpr Size lines_per_thread = 4;
 
+// A source is worth a copy that starts on a cache line if each row is gathered this many times.
+constexpr Size takes_per_aligned_row = 12;
+
+// Whether the source's rows would each lie in one cache line fewer if it started on one. NumPy
+// aligns its arrays only to 16 bytes.
+bool aligning_pays(const LineStack& stack) {
+  const Reduction& r = stack.reduction;
+  return r.take && r.source.is_contiguous() && stack.along[of::source] % cache_line == 0 &&
+         reinterpret_cast<std::uintptr_t>(r.source.data) % cache_line != 0 &&
+         r.source.size() * r.source.itemsize <= settings.shared_cache &&
+         stack.entries >= takes_per_aligned_row * stack.first.take.limit;
+}
+
 Event event_of(Strategy strategy) {
   switch (strategy) {
     case Strategy::serial:
       return Event::serial;
+    case Strategy::runs:
+      return Event::runs;
     case Strategy::buckets:
       return Event::buckets;
     case Strategy::sorted:
@@ -47,7 +63,7 @@ void stream_lines(const LineStack& stack, int threads) {
     Cursor cursor(stack.lines, begin);
     for (Size n = begin; n < end; ++n, cursor.next()) {
       Line line = stack.line(cursor.offset);
-      stack.arithmetic.stream({line.target, stack.along[of::target], 0}, stack.stream(line));
+      stack.stream_whole({line.target, stack.along[of::target], 0}, line);
     }
   });
 }
@@ -64,22 +80,30 @@ void reduce(const Reduction& r) {
   if (stack.entries == 0) return stack.start_in_place();
   if (try_strips(stack)) return;
 
+  const Size aligned_bytes = aligning_pays(stack) ? r.source.size() * r.source.itemsize : 0;
+  Scratch<char> aligned(aligned_bytes);
+  if (aligned_bytes != 0) {
+    copy(aligned.data(), r.source.data, {{aligned_bytes, {1, 1}}}, 1);
+    stack.first.source = aligned.data();
+  }
+
   Size lines = stack.lines.count(), table_bytes = stack.slots * stack.widest * stack.itemsize;
   bool start_early = starts_early(stack);
-  Size line_bytes = stack.entries * (stack.row_bytes() + index_bytes) +
-                    (r.start && !start_early ? table_bytes : 0);
+  Size entry_bytes = stack.row_bytes() + index_bytes + (stack.counted ? counting_bytes : 0);
+  bool passes_over_table = (r.start && !start_early) || stack.widens_table;
+  Size line_bytes = stack.entries * entry_bytes + (passes_over_table ? table_bytes : 0);
   int threads = threads_for(lines * line_bytes), within_line = threads_for(line_bytes);
   bool by_line = lines >= lines_per_thread * threads || lines % threads == 0 || within_line == 1 ||
-                 choose_strategy(stack, within_line) == Strategy::serial;
+                 is_serial(choose_strategy(stack, within_line));
   if (by_line && lines > 1) within_line = 1;
   Strategy strategy = choose_strategy(stack, within_line);
   note(event_of(strategy));
   note(Event::visit, lines * stack.entries);
 
   bool sorts = strategy == Strategy::sorted || strategy == Strategy::sort_first;
-  bool piecewise = strategy != Strategy::serial;
+  bool piecewise = !is_serial(strategy);
   int across_lines = by_line ? int(std::min<Size>(threads, lines)) : 1;
-  if (!piecewise && stack.streamable && (start_early || !r.start)) {
+  if (strategy == Strategy::serial && stack.streamable && (start_early || !r.start)) {
     stack.start_in_place();
     return stream_lines(stack, across_lines);
   }
@@ -102,7 +126,7 @@ void reduce(const Reduction& r) {
         reduce_by_buckets(stack, line, buckets.local(), windows, within_line);
       } else {
         window.open(line, 0, stack.slots);
-        window.offer_all();
+        strategy == Strategy::runs ? window.offer_runs() : window.offer_all();
         window.close();
       }
     }

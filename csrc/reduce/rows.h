@@ -34,9 +34,10 @@ struct Lookahead {
   Size bytes, rows;
 };
 
+// As it goes, it prefetches the bytes that lie `lead` beyond the row's.
 template <class R, bool Scaled, class Width>
 [[gnu::always_inline]] inline void combine_row(char* held, const char* row, Width width,
-                                               const char* scale) {
+                                               const char* scale, Size lead = 0) {
   using T = typename R::Value;
   Size at = 0, bytes = width * size_of<T>;
   T factor{};
@@ -59,6 +60,7 @@ template <class R, bool Scaled, class Width>
         at = 16;
       }
       for (; at + 4 * vector_bytes <= bytes; at += 4 * vector_bytes) {
+        if (lead) prefetch(row, at + lead), prefetch(row, at + lead + cache_line);
         for (int v = 0; v < 4; ++v) step(Vector<T>{}, at + v * vector_bytes);
       }
       if (at == bytes) return;
@@ -83,8 +85,8 @@ template <class R, bool Scaled, class Width>
 }
 
 template <class R, bool Scaled, Size N>
-[[gnu::always_inline]] inline void combine_short_row(char* held, const char* row,
-                                                     const char* scale) {
+[[gnu::always_inline]] inline void combine_short_row(char* held, const char* row, const char* scale,
+                                                     Size = 0) {
   using T = typename R::Value;
   T results[N];
   for (Size j = 0; j < N; ++j) {
@@ -110,9 +112,10 @@ inline void with_row_combiner(Size width, bool scaled, Body&& body) {
       if (width == 3) return short_row(Constant<3>{});
       if (width == 4) return short_row(Constant<4>{});
     }
-    auto any_row =
-        [width](char* held, const char* row, const char* scale)
-            __attribute__((always_inline)) { combine_row<R, Scaled>(held, row, width, scale); };
+    auto any_row = [width](char* held, const char* row, const char* scale, Size lead = 0)
+                       __attribute__((always_inline)) {
+                         combine_row<R, Scaled>(held, row, width, scale, lead);
+                       };
     body(any_row, width);
   };
   if constexpr (is_sum<R>) {

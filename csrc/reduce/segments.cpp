@@ -179,14 +179,16 @@ CombineSegments loop_for(Reducer reducer, Size width, Size heads) {
 
 }  // namespace
 
-CombineSegments segments_for(DType dtype, Reducer reducer, Size width, Size heads) {
-  if (dtype == DType::opaque) return nullptr;
-  return with_number_type(dtype, [&](auto zero) -> CombineSegments {
+CombineSegments segments_for(const LineStack& stack, Size width) {
+  const Reduction& r = stack.reduction;
+  const bool packed = width == 1 || stack.row.step[of::source] == stack.itemsize;
+  if (!packed || r.arg || r.target.dtype == DType::opaque) return nullptr;
+  return with_number_type(r.target.dtype, [&](auto zero) -> CombineSegments {
     using T = decltype(zero);
     if constexpr (is_complex<T>) {
       return nullptr;
     } else {
-      return loop_for<T>(reducer, width, heads);
+      return loop_for<T>(r.reducer, width, r.weight ? stack.heads(width) : 0);
     }
   });
 }

@@ -2,7 +2,7 @@
 // row stays in registers for the whole segment, rather than being loaded and stored for each entry.
 #pragma once
 
-#include "reduce/arithmetic.h"
+#include "reduce/line_stack.h"
 
 namespace stridewise {
 
@@ -31,7 +31,7 @@ struct Segments {
 
 using CombineSegments = void (*)(Table table, const Segments& segments);
 
-// The loop for rows of this width, or null if there is none. `heads` is 0 if there are no scales.
-CombineSegments segments_for(DType dtype, Reducer reducer, Size width, Size heads);
+// The loop for a stack's lines of this width, or null if there is none.
+CombineSegments segments_for(const LineStack& stack, Size width);
 
 }  // namespace stridewise

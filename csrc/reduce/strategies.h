@@ -10,10 +10,15 @@ namespace stridewise {
 
 enum class Strategy {
   serial,      // one thread applies a line's entries in their own order
+  runs,        // the same, with a slot kept in registers for as long as the index repeats it
   buckets,     // see reduce_by_buckets
   sorted,      // the caller has sorted the entries by slot
   sort_first,  // as sorted, after a sort of our own
 };
+
+inline bool is_serial(Strategy strategy) {
+  return strategy == Strategy::serial || strategy == Strategy::runs;
+}
 
 // The strategy for a line that this many threads could share.
 Strategy choose_strategy(const LineStack& stack, int threads);

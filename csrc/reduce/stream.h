@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "index_words.h"
+#include "interrupt.h"
 #include "reduce/rows.h"
 
 namespace stridewise {
@@ -12,9 +13,8 @@ namespace stridewise {
 // Below this, so many rows share a cache line that a prefetch for each costs more than it saves.
 constexpr Size least_row_bytes_to_prefetch = 16;
 
-// If a grid's inner loops lie apart in memory, the start of the one this many ahead is prefetched,
-// up to this many elements.
-constexpr Size grid_loops_ahead = 8, most_elements_prefetched = 128;
+// If a grid's inner loops lie apart in memory, each prefetches for the one this many ahead.
+constexpr Size grid_loops_ahead = 4;
 
 // A dummy row for ignored entries to combine into. For a short row, that costs less than a branch.
 struct Sink {
@@ -104,8 +104,12 @@ void stream(Table table, const Stream& entries) {
           }
         }
       }
+      // A short row is prefetched at once, and a long one while an earlier one is combined.
+      const bool is_long = row_bytes > Lookahead::most_row_bytes;
+      const Size lead = is_long ? ceil_div(stream_lead, row_bytes) * s.source_step : 0;
       for (; k < s.count; ++k) {
-        for (Size line = 0; row_bytes >= least_row_bytes_to_prefetch && line < ahead.bytes;
+        for (Size line = 0;
+             !is_long && row_bytes >= least_row_bytes_to_prefetch && line < row_bytes;
              line += cache_line) {
           prefetch(s.source, (k + 2 * ahead.rows) * s.source_step + line);
         }
@@ -113,7 +117,7 @@ void stream(Table table, const Stream& entries) {
         char* held =
             locator.row(s.index.data + k * s.index.step, s.index.limit, base, slot_step, sink.row);
         if (locator.ignores && row_bytes > Sink::bytes && held == sink.row) continue;
-        combine_one(held, s.source + k * s.source_step, s.scale);
+        combine_one(held, s.source + k * s.source_step, s.scale, lead);
       }
     });
   });
@@ -127,27 +131,31 @@ void stream_grid(Table table, const Grid& given) {
     auto loops = [&](auto table_step, auto source_step, auto index_step, auto slot_step) {
       const Grid grid = given;
       Sink sink;
-      const Size warm = std::min(grid.inner.size, most_elements_prefetched);
       bool apart = std::abs(grid.outer.index_step) > grid.inner.size * std::abs(index_step) &&
                    std::abs(index_step) <= size_of<Index>;
+      const Size index_lead = apart ? grid_loops_ahead * grid.outer.index_step : stream_lead;
+      const Size source_lead = apart ? grid_loops_ahead * grid.outer.source_step : stream_lead;
       for (Size o = 0; o < grid.outer.size; ++o) {
+        stop_if_interrupted();
         char* held = table.data + o * grid.outer.table_step;
         const char* source = grid.source + o * grid.outer.source_step;
         const char* index = grid.index + o * grid.outer.index_step;
-        if (apart) {
-          prefetch_bytes(index, grid_loops_ahead * grid.outer.index_step, warm * size_of<Index>);
-          prefetch_bytes(source, grid_loops_ahead * grid.outer.source_step, warm * size);
-        }
         auto apply = [&](Size k) __attribute__((always_inline)) {
           char* cell = locator.row(index + k * index_step, grid.slots, held + k * table_step,
                                    slot_step, sink.row);
           combine_short_row<R, false, 1>(cell, source + k * source_step, nullptr);
         };
         Size k = 0;
-        for (; k + 4 <= grid.inner.size; k += 4) {
-#pragma GCC unroll 4
-          for (Size j = 0; j < 4; ++j) apply(k + j);
+        auto warm = [&]() __attribute__((always_inline)) {
+          prefetch(index, k * index_step + index_lead);
+          prefetch(source, k * source_step + source_lead);
+        };
+        for (; k + 8 <= grid.inner.size; k += 8) {
+          warm();
+#pragma GCC unroll 8
+          for (Size j = 0; j < 8; ++j) apply(k + j);
         }
+        if (apart) warm();
         for (; k < grid.inner.size; ++k) apply(k);
       }
     };

@@ -40,7 +40,12 @@ struct Lanes {
 Lanes find_lanes(const LineStack& stack) {
   const Reduction& r = stack.reduction;
   if (stack.row.size > 1 || stack.lines.empty() || r.take || r.weight || r.arg) return {-1, false};
+  // A line whose slots stay in cache until its neighbours need them is best read in its own order.
+  const bool slots_stay = stack.entries >= short_line &&
+                          stack.along[of::source] == stack.itemsize &&
+                          stack.slots * cache_line <= settings.cache && !stack.counted;
   for (int operand : {of::index, of::target}) {
+    if (operand == of::target && slots_stay) return {-1, false};
     int a = fastest_axis(stack.lines, operand);
     bool faster = a >= 0 && std::abs(stack.lines[a].step[operand]) < std::abs(stack.along[operand]);
     if (faster && stack.lines[a].size >= lane_group) return {a, true};
@@ -49,7 +54,8 @@ Lanes find_lanes(const LineStack& stack) {
     if (stack.lines[a].size < many_lines) continue;
     bool source_adjoins =
         std::abs(stack.lines[a].step[of::source]) < std::abs(stack.along[of::source]);
-    return {a, stack.entries < shortest_inner_loop || source_adjoins};
+    return {a, stack.entries < shortest_inner_loop ||
+                   (source_adjoins && stack.lines[a].step[of::index] == 0)};
   }
   return {-1, false};
 }
@@ -77,8 +83,13 @@ class Strips {
     }
   }
 
-  void reduce_in_place(const Line& line, Size length) {
-    stream({line.target, stack_.along[of::target], lanes_.step[of::target]}, line, length);
+  void reduce_in_place(const Line& line, Size length, bool warms) {
+    const Table table{line.target, stack_.along[of::target], lanes_.step[of::target]};
+    if (line.start) fill(table, line, length);
+    for (Size at = 0; warms && !line.start && at < length * table.column_step; at += cache_line) {
+      prefetch_far(table.data, at);
+    }
+    stream(table, line, length);
   }
 
   void reduce_packed(const Line& line, Size length) {
@@ -225,15 +236,27 @@ bool try_strips(LineStack& stack) {
   bool helps_cache = lanes_inner && is_far(lanes.size * lane_bytes) &&
                      stack.entries >= least_entries_to_pack &&
                      stack.slots <= dense_slots_per_entry * stack.entries + spare_slots;
-  bool pack = must_pack || (affordable && helps_cache);
-  if (!pack) breadth = broadest;
+  // If each line's slots lie together, so does a whole strip, as it would in the buffer.
+  bool compact = std::abs(stack.along[of::target]) == stack.itemsize;
+  // Threads would keep taking from each other the cache lines in which their strips meet.
+  bool contended = threads > 1 && strips.count() < threads && !compact &&
+                   stack.entries > most_entries_per_contended_slot * stack.slots;
+  bool pack = must_pack || (affordable && !compact && (helps_cache || contended));
+  if (!pack && !helps_cache) breadth = broadest;
   note(Event::strips);
   note(Event::visit, stack.lines.count() * stack.entries);
   strips.insert(axis, stretches_of(lanes, breadth));  // keeps the order of the target in memory
   threads = int(std::min<Size>(threads, strips.count()));
   PerThread<Strips> workers(threads, stack, lanes, lanes_inner, breadth, pack);
-  if (!pack) stack.start_in_place();
-  if (stack.first.start) touch_pages(stack.reduction.target);
+  // A strip that is one block of memory is brought into cache in order, just before it is used.
+  auto is_one_block = [&](int operand) {
+    return stack.along[operand] == stack.itemsize &&
+           lanes.step[operand] == stack.slots * stack.itemsize &&
+           breadth * lane_bytes <= settings.cache;
+  };
+  const bool warms = helps_cache && is_one_block(of::target);
+  if (!pack && !(is_one_block(of::target) && is_one_block(of::start))) stack.start_in_place();
+  if (pack && stack.first.start) touch_pages(stack.reduction.target);
 
   parallel_ranges(strips.count(), threads, [&](Size begin, Size end) {
     Strips& worker = workers.local();
@@ -243,7 +266,7 @@ bool try_strips(LineStack& stack) {
       Size first_lane = std::exchange(offset.back(), 0);  // line() would take it for a column
       Size length = std::min(breadth, lanes.size - first_lane);
       Line line = stack.line(offset);
-      pack ? worker.reduce_packed(line, length) : worker.reduce_in_place(line, length);
+      pack ? worker.reduce_packed(line, length) : worker.reduce_in_place(line, length, warms);
     }
   });
   return true;

@@ -61,13 +61,17 @@ void Window::open(const Line& line, Size first_slot, Size end_slot) {
           {size_, {target_.slot_step, stack.along[of::start]}}},
          stack.itemsize);
   }
+  if (stack.widens_table) {
+    Rows all{target_.data, 0, consecutive.data(), 1, 0, size_ * line.width};
+    stack.arithmetic.widen(table_.data, all, stack.itemsize);
+  }
 }
 
 void Window::offer_all() {
   const LineStack& stack = stack_;
+  if (stack.streamable) return stack.stream_whole(table_, line_);
   Indices indices = stack.indices(line_).ignoring(stack.reduction.ignored, size_);
   Stream stream = stack.stream(line_);
-  if (stack.streamable) return stack.arithmetic.stream(table_, stream);
 
   // Rows that follow one another can be widened as one, and streamed from there.
   Size step = line_.width == 1 ? line_.source_step : stack.row.step[of::source];
@@ -92,6 +96,7 @@ void Window::offer_all() {
   Size most = stack.direct && line_.width == 1 ? elements_at_once : batch;
   if (streams) most = std::min(most, rows_at_once_);
   for (Size first = 0; first < stack.entries; first += most) {
+    stop_if_interrupted();
     // Once every slot has begun, only a mean has any use for more counting.
     if (touched_count_ == size_ && stack.reduction.reducer != Reducer::mean) counts = false;
     Size count = std::min(most, stack.entries - first);
@@ -205,6 +210,20 @@ const char* Window::load_weights(const Rows& weights) {
   return factors;
 }
 
+// Packs rows of the source as accumulators.
+void Window::pack(char* terms, const Rows& rows) const {
+  const Size size = stack_.itemsize, column_step = stack_.row.step[of::source];
+  if (stack_.arithmetic.widens || rows.step != size || rows.width == 1 || !rows.is_in_order()) {
+    return stack_.arithmetic.widen(terms, rows, column_step);
+  }
+  // Each column lies together in memory, so this is a transposition.
+  for (Size j = 0; j < rows.width && rows.count * size >= cache_line; ++j) {
+    prefetch_bytes(rows.at(0), j * column_step + rows.count * size, rows.count * size);
+  }
+  copy(terms, rows.at(0),
+       {{rows.width, {size, column_step}}, {rows.count, {rows.width * size, size}}}, size);
+}
+
 // Combines rows into the slots listed in slots_. If there is an arg, entries_ has their numbers.
 void Window::combine(Rows rows, Rows weights) {
   const Reduction& r = stack_.reduction;
@@ -216,7 +235,7 @@ void Window::combine(Rows rows, Rows weights) {
     // Rows that cannot be combined as they lie are first packed, a cacheful at a time.
     if (!stack_.packed) {
       char* terms = terms_.data();
-      arithmetic.widen(terms, part.rows, stack_.row.step[of::source]);
+      pack(terms, part.rows);
       if (factors) arithmetic.multiply(terms, factors, length * heads_, rows.width / heads_);
       part.rows = {terms, rows.width * arithmetic.size, consecutive.data(), length, 0, rows.width};
       part.scales = nullptr;
@@ -236,7 +255,9 @@ void Window::close() {
     if (counts_[touched[k]] > most_in_serial_mean) stack.reduction.met_large_group = true;
     counts_[touched[k]] += stack.reduction.include_self;
   }
-  if (mean || !stack.direct) {
+  if (stack.widens_table) {
+    stack.arithmetic.narrow(target_.data, table_.data, size_ * line_.width);
+  } else if (mean || !stack.direct) {
     stack.arithmetic.finish(table_, target_, touched, count, line_.width,
                             mean ? counts_.data() : nullptr);
   }

@@ -39,6 +39,9 @@ class Window {
   // Offers every entry of the line, to a window that has all of its slots.
   void offer_all();
 
+  // The same, for an index that comes in runs of one value. No entry may be ignored.
+  void offer_runs();
+
   // Offers the entries from `first` on, whose slots are counted from our first. Only for a
   // streamable stack.
   void offer_consecutive(const Indices& slots, Size first, Size count);
@@ -54,7 +57,9 @@ class Window {
   static constexpr Size batch = 512;
 
   void flush();
+  void count_segments(Size first, Size count);
   void offer_segments(const SortedPart& part, Size first, Size count);
+  void pack(char* terms, const Rows& rows) const;
   void combine(Rows rows, Rows weights);
   void begin_new_slots(Size count);
   void begin_slots_from(Size seen);

@@ -17,10 +17,7 @@ constexpr Size stretch_bytes = 128 << 10;
 void Window::open_sorted(const Line& line, Size first_slot, Size end_slot) {
   const Reduction& r = stack_.reduction;
   const Size width = line.width, size = stack_.itemsize;
-  bool packed = width == 1 || stack_.row.step[of::source] == size;
-  Size heads = r.weight ? stack_.heads(width) : 0;
-  in_registers_ =
-      packed && !r.arg ? segments_for(r.target.dtype, r.reducer, width, heads) : nullptr;
+  in_registers_ = segments_for(stack_, width);
 
   // The start need not be copied into the table only to be loaded again. Without that pass, the
   // table is written once, while rows are on their way from memory.
@@ -65,19 +62,46 @@ void Window::offer_sorted(const SortedPart& part) {
       std::memcpy(table_.row(done + s), start_.row(done + s), line_.width * stack_.itemsize);
     }
     if (count == 0) continue;
-    if (stack_.counted) {
-      Size *counts = counts_.data(), *touched = touched_.data(), seen = touched_count_, all = seen;
-      for (Size s = 0, start = offsets[0]; s < count; start = segment_ends_[s++]) {
-        Size slot = touched[all] = segment_slots_[s];
-        all += counts[slot] == 0;
-        counts[slot] += segment_ends_[s] - start;
-      }
-      touched_count_ = all;
-      if (!initial_.data) begin_slots_from(seen);
-    }
+    if (stack_.counted) count_segments(offsets[0], count);
     offer_segments(part, offsets[0], count);
   }
   start_ = initial_ = {};
+}
+
+void Window::offer_runs() {
+  in_registers_ = segments_for(stack_, line_.width);
+  start_ = initial_ = {};
+  const SortedPart in_order{0, stack_.entries, {}, {}, {}, nullptr};
+  const Indices index = stack_.indices(line_);
+  constexpr Size stride = 8;
+  for (Size first = 0; first < stack_.entries; first += batch) {
+    const Size length = std::min(batch, stack_.entries - first);
+    index.read(first, length, slots_);
+    Size count = 0;
+    for (Size k = 0; k < length; segment_ends_[count++] = first + k) {
+      const Size slot = segment_slots_[count] = slots_[k];
+      for (; k + stride <= length; k += stride) {
+        Size differs = 0;
+        for (Size j = 0; j < stride; ++j) differs |= slots_[k + j] ^ slot;
+        if (differs) break;
+      }
+      while (k < length && slots_[k] == slot) ++k;
+    }
+    if (stack_.counted) count_segments(first, count);
+    offer_segments(in_order, first, count);
+  }
+}
+
+// Counts the entries of the first `count` segments listed, and begins the slots that are new.
+void Window::count_segments(Size first, Size count) {
+  Size *counts = counts_.data(), *touched = touched_.data(), seen = touched_count_, all = seen;
+  for (Size s = 0; s < count; first = segment_ends_[s++]) {
+    Size slot = touched[all] = segment_slots_[s];
+    all += counts[slot] == 0;
+    counts[slot] += segment_ends_[s] - first;
+  }
+  touched_count_ = all;
+  if (!initial_.data) begin_slots_from(seen);
 }
 
 // Works off the first `segments` listed, whose entries begin at `first`, a stretch at a time.
@@ -98,6 +122,7 @@ void Window::offer_segments(const SortedPart& part, Size first, Size segments) {
   const Size most =
       std::clamp<Size>(stretch_bytes / stack_.row_bytes(), 1, std::min(batch, weights_at_once_));
   for (Size segment = 0; first < end; first += most) {
+    stop_if_interrupted();
     // The next few entries are read too, so that their rows can be prefetched.
     Size count = std::min(most, end - first);
     Size known = std::clamp(part.end - first, count, count + Segments::lead);

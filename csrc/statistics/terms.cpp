@@ -10,16 +10,11 @@ namespace {
 template <class T>
 constexpr int kind_of = is_complex<T> ? 2 : !std::is_integral_v<T>;
 
-// Whether the rows are consecutive. Such rows take their numbers from the shared `consecutive`.
-bool is_in_order(const Rows& rows) {
-  return rows.numbers >= consecutive.data() && rows.numbers < consecutive.data() + most_consecutive;
-}
-
 template <class From, class Term>
 void pack(char* packed, const Rows& given, Size column_step) {
   const Rows rows = given;
   auto as_term = [](From x) { return number_as<Term>(x); };
-  if (rows.width == 1 && is_in_order(rows)) {
+  if (rows.width == 1 && rows.is_in_order()) {
     return convert_row<Term, From>(packed, size_of<Term>, rows.at(0), rows.step, rows.count,
                                    as_term);
   }
@@ -89,7 +84,7 @@ Reader::Reader(DType from, DType to, Size column_step, bool swapped)
 }
 
 const char* Reader::read(const Rows& rows) {
-  bool side_by_side = rows.step == rows.width * term_size_ && is_in_order(rows) &&
+  bool side_by_side = rows.step == rows.width * term_size_ && rows.is_in_order() &&
                       (rows.width == 1 || column_step_ == term_size_);
   if (as_it_lies_ && side_by_side) return rows.at(0);
   char* packed = reinterpret_cast<char*>(packed_.data());

@@ -1,5 +1,7 @@
 """Which strategy a reduction takes, and how much work it does."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -19,6 +21,7 @@ def spread(limit, *shape):
 
 STRATEGIES = {
     "serial": lambda: sw.index_add(ones(10, 4), 0, spread(10, 50), ones(50, 4)),
+    "runs": lambda: sw.index_add(ones(10), 0, np.zeros(90_000, int), ones(90_000)),
     "buckets": lambda: sw.index_add(ones(30_000, 64), 0, spread(30_000, 9000), ones(9000, 64)),
     "sorted": lambda: sw.aggregate(ones(50, 64), sw.Groups(spread(10, 50))),
     "sort_first": lambda: sw.index_add(ones(9000, 64), 0, spread(9000, 60_000), ones(60_000, 64)),
@@ -104,3 +107,76 @@ def test_a_sorted_index_is_not_partitioned():
 def test_nothing_is_counted_unless_a_test_asks():
     STRATEGIES["serial"]()
     assert not any(sw._native.module.swap_tally(False))
+
+
+def by_numpy(table, dim, index, source, reduce, include_self):
+    """The serial loop, with half precision rounded once."""
+    wide = np.float32 if table.dtype == np.float16 else table.dtype
+    result, terms = (np.moveaxis(x, dim, 0).astype(wide) for x in (table, source))
+    if not include_self:
+        result[index] = -np.inf if reduce == "amax" else 0
+    (np.maximum if reduce == "amax" else np.add).at(result, index, terms)
+    if reduce == "mean":
+        counts = np.bincount(index, minlength=len(result)) + include_self
+        result.T[...] /= counts.clip(1).astype(wide)
+    return np.moveaxis(result, 0, dim).astype(table.dtype)
+
+
+def in_runs(limit, count):
+    return spread(limit, count // 100 + 1).repeat(100)[:count]
+
+
+# The table's shape, the dim, the entries and their pattern.
+KINDS = {
+    "runs of elements": ((9,), 0, 40_003, in_runs),
+    "runs of rows": ((9, 11), 0, 4003, in_runs),
+    "rows shared by columns": ((7, 1500), 0, 500, spread),
+    "lines abreast": ((203, 7), 1, 1301, spread),
+    "a whole table widened": ((3, 200_001), 1, 20_000, spread),
+    "the same, in buckets": ((600_001,), 0, 50_000, spread),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+@pytest.mark.parametrize("reduce", ["sum", "mean", "amax"])
+@pytest.mark.parametrize("include_self", [False, True])
+def test_each_kind_of_line_has_the_serial_loops_bits(kind, dtype, reduce, include_self):
+    shape, dim, entries, pattern = KINDS[kind]
+    rng, entries = np.random.default_rng(0), min(entries, 4000) if reduce == "mean" else entries
+    index = pattern(shape[dim], entries)
+    table = rng.normal(size=shape).astype(dtype)
+    source = rng.normal(size=(*shape[:dim], entries, *shape[dim + 1 :])).astype(dtype)
+    expected = by_numpy(table, dim, index, source, reduce, include_self)
+    for build, threads in product(BUILDS, (1, 3)):
+        with machine(build, threads), tally() as seen:
+            found = sw.index_reduce(table, dim, index, source, reduce, include_self=include_self)
+        assert_same(found, expected)
+        assert reduce == "mean" or ("runs" in seen) == kind.startswith("runs")
+
+
+@pytest.mark.parametrize("build", BUILDS)
+def test_a_widened_table_keeps_the_bits_of_slots_with_no_entries(build):
+    table = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    with machine(build, 1):
+        found = sw.index_add(table, 0, np.arange(8000), np.zeros(8000, np.float16))
+    assert found.tobytes() == table.tobytes()
+
+
+@pytest.mark.parametrize("width", [48, 700, 9000])
+def test_a_small_table_is_never_sorted_however_many_threads_there_are(width):
+    entries = 8_000_000 // width
+    with machine("baseline", 64), tally() as seen:
+        sw.index_add(ones(50, width), 0, spread(50, entries), ones(entries, width))
+    assert seen.keys() & STRATEGIES.keys() == {"serial"}
+
+
+@pytest.mark.parametrize("shift", [0, 1, 4])
+def test_a_source_that_is_gathered_often_may_lie_anywhere(shift):
+    memory = np.arange(2000, dtype=np.float32)
+    start = -memory.ctypes.data % 64 // 4 + shift
+    src, (groups, take) = memory[start : start + 1600].reshape(50, 32), spread(50, 2, 3000)
+    expected = np.zeros_like(src)
+    np.add.at(expected, groups, src[take])
+    for given in (groups, sw.Groups(groups)):
+        assert_same(sw.aggregate(src, given, take=take), expected)
