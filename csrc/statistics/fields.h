@@ -1,6 +1,5 @@
 // The running values that a slot may keep. A field holds one or two numbers, and says how a term
-// changes them. Those that can be merged without rounding say how, and then threads may share out
-// the entries.
+// changes them. Those that can be merged say how, and then threads may share out the entries.
 #pragma once
 
 #include <cmath>
@@ -30,7 +29,8 @@ struct Field {
   using Term = TermType;
   using State = Held<A, B>;
   static constexpr bool mergeable = false, needs_count = false, reads_terms = true;
-  static constexpr bool passes_nan = false;  // a NaN changes nothing, so it need not be diverted
+  static constexpr bool merge_rounds = false;  // the result depends on where the entries were cut
+  static constexpr bool passes_nan = false;    // a NaN changes nothing, so it need not be diverted
   static bool keeps_a(Arrival) { return false; }  // if true, `a` is unchanged and is not stored
 };
 
@@ -44,14 +44,17 @@ struct Counting : Field<double, Nothing> {
 // A running sum or product: R is Sum or Prod.
 template <class T, template <class> class R>
 struct Running : Field<T, T> {
-  static constexpr bool mergeable = std::is_integral_v<T>;
+  // Two products may overflow and underflow where the whole would do neither.
+  static constexpr bool mergeable = std::is_integral_v<T> || std::is_same_v<R<T>, Sum<T>>;
+  static constexpr bool merge_rounds = !std::is_integral_v<T>;
   static Held<T> add(Held<T> held, T x, Arrival) { return {R<T>::apply(held.a, x), {}}; }
   static Held<T> merge(Held<T> held, Held<T> later) { return add(held, later.a, {}); }
 };
 
 template <class T>
 struct SumOfNumbers : Field<T, T> {
-  static constexpr bool passes_nan = true;
+  static constexpr bool passes_nan = true, mergeable = true, merge_rounds = true;
+  static Held<T> merge(Held<T> held, Held<T> later) { return {held.a + later.a, {}}; }
   static Held<T> add(Held<T> held, T x, Arrival arrival) {
     if (!arrival.alone) return {held.a + (x == x ? x : 0), {}};
     Vector<T, 16> lanes{x};  // on a scalar, GCC would make the choice a branch
@@ -164,7 +167,7 @@ struct Moments {
 // first term, and now and then moves to the mean so far. So it stays near enough to the mean that
 // no large numbers cancel, and most terms need no division.
 struct Deviations : Field<double, double, Moments> {
-  static constexpr bool needs_count = true;
+  static constexpr bool needs_count = true, mergeable = true, merge_rounds = true;
   static constexpr Size terms_a_move = 256;
 
   static bool keeps_a(Arrival arrival) { return (arrival.count & (terms_a_move - 1)) != 1; }
@@ -173,9 +176,21 @@ struct Deviations : Field<double, double, Moments> {
     double squares = held.b.squares + distance * distance;
     if (keeps_a(arrival)) return {held.a, {sum, squares}};
     if (arrival.count == 1) return {x, {x - x, 0}};  // an infinity leaves a NaN
-    double mean = held.a + sum / arrival.count, shift = mean - held.a;
-    double rest = sum - arrival.count * shift;
-    return {mean, {rest, std::isinf(squares) ? squares : squares - shift * (sum + rest)}};
+    return about(held.a + sum / arrival.count, {held.a, {sum, squares}}, arrival.count);
+  }
+  // The same terms, about another centre.
+  static State about(double centre, State held, Size count) {
+    auto [sum, squares] = held.b;
+    double shift = centre - held.a, rest = sum - count * shift;
+    return {centre, {rest, std::isinf(squares) ? squares : squares - shift * (sum + rest)}};
+  }
+  static State merge(State held, Size count, State later, Size later_count) {
+    if (count == 0 || later_count == 0) return count == 0 ? later : held;
+    const double all = count + later_count;
+    const double mean =
+        held.a + (later.a - held.a) * (later_count / all) + (held.b.sum / all + later.b.sum / all);
+    const Moments x = about(mean, held, count).b, y = about(mean, later, later_count).b;
+    return {mean, {x.sum + y.sum, x.squares + y.squares}};
   }
   // The sum of the squared distances from the mean.
   static double squares(State held, Size count) {
@@ -213,7 +228,7 @@ struct Overview {
 // terms are Ts, though given as doubles.
 template <class T>
 struct Summary : Field<double, double, Overview> {
-  static constexpr bool needs_count = true;
+  static constexpr bool needs_count = true, mergeable = true, merge_rounds = true;
 
   static bool keeps_a(Arrival arrival) { return Deviations::keeps_a(arrival); }
   static Deviations::State deviations(const State& held) {
@@ -224,6 +239,14 @@ struct Summary : Field<double, double, Overview> {
     Pair both{x, -x}, least = both < held.b.extremes ? both : held.b.extremes;
     Pair sums = held.b.sums + x;
     if (!std::is_same_v<T, double>) sums[1] = T(held.b.sums[1]) + T(x);
+    return {centre, {Pair{moments.sum, moments.squares}, both != both ? both : least, sums}};
+  }
+  static State merge(const State& held, Size count, const State& later, Size later_count) {
+    auto [centre, moments] =
+        Deviations::merge(deviations(held), count, deviations(later), later_count);
+    Pair both = later.b.extremes, least = both < held.b.extremes ? both : held.b.extremes;
+    Pair sums = held.b.sums + later.b.sums;
+    sums[1] = T(held.b.sums[1]) + T(later.b.sums[1]);
     return {centre, {Pair{moments.sum, moments.squares}, both != both ? both : least, sums}};
   }
 };

@@ -176,10 +176,15 @@ template <class F>
 void merge(const Records& table, const Records& later, Size place, Size count) {
   using State = typename F::State;
   char *at = table.field(place), *from = later.field(place);
-  const Size lanes = table.lanes, step = table.step;
+  const Size lanes = table.lanes, step = table.step, offset = at - table.data;
   auto merge_lane = [&](Size width, Size j) __attribute__((always_inline)) {
-    State merged = F::merge(load_state<State>(at, width, j), load_state<State>(from, width, j));
-    store_state(at, width, j, merged);
+    const State held = load_state<State>(at, width, j), more = load_state<State>(from, width, j);
+    if constexpr (F::needs_count) {
+      store_state(at, width, j,
+                  F::merge(held, table.count(at - offset), more, table.count(from - offset)));
+    } else {
+      store_state(at, width, j, F::merge(held, more));
+    }
   };
   for (Size record = 0; record < count; ++record, at += step, from += step) {
     if (lanes == 1) merge_lane(1, 0);

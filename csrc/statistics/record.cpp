@@ -47,6 +47,7 @@ void RecordFormat::update(const Records& table, Arrivals arrivals,
 }
 
 void RecordFormat::merge(const Records& table, const Records& later, Size count) const {
+  for (const Part& part : parts_) part.merge(table, later, part.place, count);
   auto add_counts = [=, to = table.data, from = later.data, step = table.step](auto zero) {
     using Count = decltype(zero);
     for (Size at = 0; at < count * step; at += step) {
@@ -55,7 +56,6 @@ void RecordFormat::merge(const Records& table, const Records& later, Size count)
   };
   if (count_bytes_ == 4) add_counts(std::uint32_t{});
   if (count_bytes_ == 8) add_counts(Size{});
-  for (const Part& part : parts_) part.merge(table, later, part.place, count);
 }
 
 void RecordFormat::finish(const Records& table, const Patch& patch) const {

@@ -68,6 +68,8 @@ class RecordFormat {
   bool reads(Input input) const { return reads_[int(input)]; }
   // Whether the records of two runs of entries can be merged.
   bool mergeable() const { return mergeable_; }
+  // Whether the results would then depend on where the runs were cut.
+  bool merge_rounds() const { return merge_rounds_; }
   // Whether a NaN would leave the whole record as it is.
   bool passes_nan() const { return skips_nan_ || (passes_nan_ && count_bytes_ == 0); }
   bool has_fields() const { return !parts_.empty(); }
@@ -97,7 +99,7 @@ class RecordFormat {
   std::vector<Part> parts_;
   std::vector<Writer> writers_;
   Size bytes_ = 0, count_bytes_ = 0;
-  bool skips_nan_, mergeable_ = true, passes_nan_ = true;
+  bool skips_nan_, mergeable_ = true, merge_rounds_ = false, passes_nan_ = true;
   bool reads_[input_count]{};
 };
 
@@ -119,6 +121,7 @@ auto RecordFormat::keep(Input input, typename F::State start) {
   part.begin = [start](char* field, Size lanes) {
     for (Size j = 0; j < lanes; ++j) store_state(field, lanes, j, start);
   };
+  merge_rounds_ |= F::merge_rounds;
   passes_nan_ &= F::passes_nan;
   Size place = place_of(std::move(part), state_bytes<typename F::State>);
   return [place](const Cell& cell) {

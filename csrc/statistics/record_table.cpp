@@ -3,6 +3,7 @@
 #include <numeric>
 #include <tuple>
 
+#include "interrupt.h"
 #include "reduce/rows.h"
 #include "settings.h"
 
@@ -106,6 +107,7 @@ void RecordTable::enter(Size first, Size end) {
   const Size most_rows = most_terms / width_;
 
   for (; first < end; first += batch) {
+    stop_if_interrupted();
     Size count = std::min(batch, end - first);
     if (!as_it_lies) index.read(first, count, slots_);
     if (call.take) take.ignoring(call.ignored_take).read(first, count, taken_);

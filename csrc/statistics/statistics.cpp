@@ -15,6 +15,12 @@ constexpr Size most_owners_of_elements = 4, columns_an_owner = 2;
 // Threads share out entries only if each gets this many for every record that it must then merge.
 constexpr Size entries_a_merged_record = 2;
 
+// If merging rounds, a line's entries are cut into at most 64 blocks. Each has at least 2^17
+// entries, and 32 for each slot, so that one thread loses little by the merging. Results of more
+// than 2^15 elements are never cut, so that `reduce` gives the same bits for them.
+constexpr Size most_blocks = 64, least_block = 1 << 17, entries_a_slot_of_a_block = 32;
+constexpr Size most_elements_in_blocks = 1 << 15;
+
 void check_shapes(const Statistics& call) {
   const Array &source = call.source, &first = call.outputs[0].array;
   require(0 <= call.dim && call.dim < source.ndim, "statistics: no such dim");
@@ -78,11 +84,25 @@ Size owners_of_a_line(const RecordFormat& format, Size width, Size table_bytes, 
   return pays ? std::min(to_fill_threads, most_owners_of_elements) : 1;
 }
 
+// Into how many runs a line's entries are cut, for records that can be merged.
+Size runs_of_a_line(const LinePlan& plan, Size lines, Size owners, int threads) {
+  const Size entries = plan.along.size;
+  if (plan.format.merge_rounds()) {
+    if (lines > 1 || plan.slots * plan.row.size > most_elements_in_blocks) return 1;
+    const Size block = std::max(least_block, entries_a_slot_of_a_block * plan.slots);
+    Size blocks = 1;  // a power of two, which most counts of threads divide
+    while (blocks < most_blocks && 2 * blocks * block <= entries) blocks *= 2;
+    return blocks;
+  }
+  const Size runs = std::min<Size>(threads, entries / plan.slots / entries_a_merged_record);
+  return lines < threads && runs >= lines * owners ? runs : 1;
+}
+
 // Each table takes a run of entries for all slots, and the runs are merged in order.
 void share_entries(const LinePlan& plan, const Offsets& line, Size width, int threads,
                    const std::vector<std::unique_ptr<RecordTable>>& tables) {
   const Size entries = plan.along.size, runs = tables.size(), run = ceil_div(entries, runs);
-  parallel_each(runs, runs, [&](Size piece) {
+  parallel_each(runs, threads, [&](Size piece) {
     tables[piece]->open(line, width, 0, plan.slots);
     tables[piece]->enter(std::min(entries, piece * run), std::min(entries, (piece + 1) * run));
   });
@@ -126,10 +146,9 @@ void summarise(const Statistics& call) {
   const int threads = threads_for(lines * (line_bytes + table_bytes));
 
   const Size owners = owners_of_a_line(format, width, table_bytes, threads, lines);
-  // As many runs as there are entries enough for, if the records can be merged.
-  Size runs = std::min<Size>(threads, along.size / slots / entries_a_merged_record);
-  runs = format.mergeable() && !call.start ? std::max<Size>(runs, 1) : 1;
-  if (lines < threads && runs >= lines * owners) {
+  const bool merges = format.mergeable() && !call.start;
+  const Size runs = merges ? runs_of_a_line(plan, lines, owners, threads) : 1;
+  if (runs > 1 || (lines * owners == 1 && threads > 1)) {
     std::vector<std::unique_ptr<RecordTable>> tables;
     for (Size n = 0; n < runs; ++n) tables.push_back(std::make_unique<RecordTable>(plan, slots));
     Cursor cursor(across, 0);

@@ -10,7 +10,8 @@
 //   formulas.h  the fields that each statistic needs, and how it follows from them
 //   record_table.h one thread's records, and the entries on their way into them
 //
-// Whatever rounds takes a slot's entries in order, so no result depends on the thread count.
+// Whatever rounds takes a slot's entries in order, or in blocks whose length follows from the
+// shapes alone. So no result depends on the thread count.
 #pragma once
 
 #include <vector>

@@ -150,6 +150,12 @@ def test_at(name, rng):
     same_outcome(lambda np, a: getattr(np, name).at(a, key, values), rng, a)
 
 
+def test_a_long_weighted_bincount_has_numpys_bits():
+    rng = np.random.default_rng(0)
+    bins, weights = rng.integers(9, size=1 << 20), rng.normal(size=1 << 20)
+    assert ours.bincount(bins, weights).tobytes() == np.bincount(bins, weights).tobytes()
+
+
 @pytest.mark.filterwarnings("ignore")
 @settings(max_examples=200)
 @given(rngs)

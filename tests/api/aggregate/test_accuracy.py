@@ -1,5 +1,7 @@
 """Groups so large, or so far from zero, that a plain running sum goes wrong."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -7,7 +9,7 @@ import stridewise as sw
 from stridewise._rules.reducers import MOST_IN_SERIAL_MEAN
 from tests import reference
 from tests.arrays import assert_same
-from tests.machines import machine, small_machines, take_the_device_route
+from tests.machines import BUILDS, machine, small_machines, take_the_device_route
 
 
 def temperatures(count, spread=10.0):
@@ -196,3 +198,41 @@ def test_torch_scatters_means():
     assert ts.segment_csr(wide, torch.tensor([0, 4]), reduce="mean").item() == -(-total // 4)
     many, index = torch.full([4_000_000], 285.1), torch.zeros(4_000_000, dtype=int)
     assert ts.scatter_mean(many, index, out=torch.tensor([4e6])).item() == pytest.approx(286.1)
+
+
+IN_BLOCKS = ("sum", "mean", "var", "count", "first", ("var", "min", "max", "sum", "mean"))
+
+
+@pytest.mark.parametrize("reduce", IN_BLOCKS, ids=str)
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("skipna", [False, True])
+def test_blocks_of_entries_merge_alike_on_any_number_of_threads(reduce, dtype, skipna):
+    """Some groups lie in one block, or begin in a late one, and all drift away from 0."""
+    rng, count = np.random.default_rng(0), 600_001
+    groups = np.r_[5, rng.integers(3, size=count - 2001), rng.integers(5, size=2000)]
+    values = (1e4 + np.linspace(0, 50, count) + rng.normal(size=count)).astype(dtype)
+    values[1::7] = np.nan if skipna else 1e4
+    found = []
+    for build, threads in product(BUILDS, (1, 2, 5)):
+        with machine(build, threads):
+            found.append(np.array(sw.aggregate(values, groups, reduce, size=7, skipna=skipna)))
+        assert_same(found[-1], found[0])
+    formulas = {"count": len, "first": lambda x: x[0], "var": lambda x: x.var(ddof=1)}
+    names = [reduce] if isinstance(reduce, str) else reduce
+    for name, results in zip(names, np.atleast_2d(found[0]), strict=True):
+        for group in range(5):
+            terms = values[(groups == group) & ~np.isnan(values)].astype(np.longdouble)
+            expected = (formulas.get(name) or getattr(np, name))(terms)
+            assert results[group] == pytest.approx(expected, rel=1e-6 if dtype == "f4" else 1e-12)
+
+
+@pytest.mark.parametrize("place", [0, 5, 299_999])
+@pytest.mark.parametrize(
+    ("value", "variance"), [(np.inf, np.nan), (-np.inf, np.nan), (np.nan, np.nan), (1e200, np.inf)]
+)
+def test_one_block_with_a_term_that_is_not_tame(place, value, variance):
+    values, groups = np.ones(300_000), np.zeros(300_000, int)
+    values[place] = value
+    for reducers in [("var", "sum"), ("var", "sum", "min")]:
+        found = sw.aggregate(values, groups, reducers)
+        np.testing.assert_array_equal([found[0][0], found[1][0]], [variance, value])

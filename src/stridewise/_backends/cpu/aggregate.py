@@ -42,6 +42,8 @@ from .statistics import fill_for, statistics
 _MOST_OWNERS, _SMALL_RESULT = 4, 512 << 10
 # With fewer entries than this, the reduction wins by its lower cost per call.
 _FEWEST_FOR_RECORDS = 4096
+# From this many entries, and this many a group, the statistics kernel sums on several threads.
+_FEWEST_SHARED, _SHARED_ENTRIES_A_GROUP = 1 << 18, 128
 
 
 def aggregate(plan: Plan, compute: Compute, into_target: bool = False) -> Kernel:
@@ -89,8 +91,13 @@ def _is_one_unsorted_column(plan: Plan) -> bool:
 
 def _gains_from_records(plan: Plan) -> bool:
     """Whether the statistics kernel is faster: it counts as it goes, so it needs no second pass to
-    find the empty groups."""
+    find the empty groups, and its threads can share the entries of a few groups."""
     op, (count,) = plan.primitive, plan.shape("groups")
+    if op.reducer is SUM:
+        is_shared = count >= max(_FEWEST_SHARED, _SHARED_ENTRIES_A_GROUP * op.size)
+        is_small = plan.results[0].nbytes <= _SMALL_RESULT
+        is_real = plan.results[0].dtype.kind in "iuf"
+        return is_shared and is_small and is_real and _is_one_unsorted_column(plan)
     is_long = count > max(2 * op.size, _FEWEST_FOR_RECORDS)
     return (
         op.reducer in (MEAN, MAX, MIN)

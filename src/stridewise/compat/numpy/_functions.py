@@ -156,9 +156,11 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
         if type(terms) is ndarray and terms.shape == x.shape and np.can_cast(terms.dtype, float):
             terms = terms if weights is None else terms.astype(float, copy=False)
             with suppress(StridewiseError):
-                return _api.aggregate(
-                    terms, x, size=max(int(x.max()) + 1, minlength), dtype=terms.dtype
-                )
+                size = max(int(x.max()) + 1, minlength)
+                if weights is None:
+                    return _api.aggregate(terms, x, size=size, dtype=terms.dtype)
+                # A scatter adds in order, and so has NumPy's bits.
+                return _api.index_add(np.broadcast_to(0.0, size), 0, x, terms)
     return np.bincount(x, weights, minlength)
 
 
