@@ -27,6 +27,10 @@ constexpr Size most_unused_part = 4;
 // Reserved memory cannot be evicted from here, so it leaves this part of the limit to the blocks.
 constexpr Size blocks_own_part = 8;
 constexpr int most_idle_blocks = 256;
+// Marking a block idle, and writing to it again, would slow down a loop whose result stays in
+// cache. So the latest few of up to this size are not marked until others have taken their places.
+constexpr int most_unmarked = 2;
+constexpr Size largest_unmarked = 16 << 20;
 
 thread_local bool keeping_off = false;
 
@@ -47,12 +51,12 @@ Size to_next_huge_page(const char* address) {
 }
 
 // Small pages are left alone: each would cost as much to mark, and to write again, as a huge one.
-void mark_idle(char* data, Size bytes) {
+void mark_idle([[maybe_unused]] Block block) {
 #ifdef MADV_FREE
-  Size lead = to_next_huge_page(data), whole = (bytes - lead) / huge_page * huge_page;
-  if (whole > 0) madvise(data + lead, whole, MADV_FREE);
+  Size lead = to_next_huge_page(block.start);
+  Size whole = (block.capacity - lead) / huge_page * huge_page;
+  if (whole > 0) madvise(block.start + lead, whole, MADV_FREE);
 #endif
-  ASAN_POISON_MEMORY_REGION(data, bytes);
 }
 
 // It starts on a huge page, so that all but its end can be made of them.
@@ -99,12 +103,16 @@ class Shelf {
     shrink_to(limit - block.capacity);
     blocks_[count_++] = block;
     idle_ += block.capacity;
+    begin_idling(block);
   }
 
-  bool reserve(Size bytes) {
-    if (reserved_ + bytes > limit - limit / blocks_own_part) return false;
-    reserved_ += bytes;
+  bool reserve(Block block) {
+    if (reserved_ + block.capacity > limit - limit / blocks_own_part) return false;
+    reserved_ += block.capacity;
     shrink_to(limit);
+    // This memory is not ours, so it is marked now or never.
+    if (reserved_ > most_unmarked * largest_unmarked) mark_idle(block);
+    ASAN_POISON_MEMORY_REGION(block.start, block.capacity);
     return true;
   }
 
@@ -119,9 +127,26 @@ class Shelf {
     Block block = blocks_[k];
     std::copy(blocks_ + k + 1, blocks_ + count_--, blocks_ + k);
     idle_ -= block.capacity;
+    end_idling(block);
     return block;
   }
 
+  void begin_idling(Block block) {
+    ASAN_POISON_MEMORY_REGION(block.start, block.capacity);
+    for (int k = 0; block.start && block.capacity <= largest_unmarked && k < most_unmarked; ++k) {
+      std::swap(block, unmarked_[k]);
+    }
+    if (block.start) mark_idle(block);
+  }
+
+  // Memory that is in use again must never be marked, or the system could drop its contents.
+  void end_idling(Block block) {
+    for (Block& each : unmarked_) {
+      if (each.start == block.start) each = {};
+    }
+  }
+
+  Block unmarked_[most_unmarked] = {};  // the latest first
   Block blocks_[most_idle_blocks];
   int count_ = 0;
   Size idle_ = 0, reserved_ = 0;
@@ -175,7 +200,6 @@ char* acquire_block(Size bytes) noexcept {
 void release_block(char* data) noexcept {
   Block block{data - cache_line, header_of(data).capacity};
   if (block.capacity < smallest_kept_block) return unmap_block(block);
-  mark_idle(block.start, block.capacity);
   std::lock_guard lock(shelf->mutex);
   shelf->put(block);
 }
@@ -204,9 +228,7 @@ Size idle_bytes() {
 
 bool reserve(char* data, Size bytes) {
   std::lock_guard lock(shelf->mutex);
-  if (!shelf->reserve(bytes)) return false;
-  mark_idle(data, bytes);
-  return true;
+  return shelf->reserve({data, bytes});
 }
 
 void unreserve(char* data, Size bytes) {
