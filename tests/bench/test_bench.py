@@ -145,6 +145,22 @@ def test_statistics_agree_with_their_peers_on_every_case(tmp_path):
     assert f"groups: score {results['scores']['groups']:.2f}" in printed
 
 
+def test_awkward_cases_agree_with_their_peers_and_have_limits(tmp_path):
+    for peer in ("torch", "numpy_groupies", "numbagg"):
+        pytest.importorskip(peer)
+    hidden = "sys.modules.update(paddle=None, jax=None, onnx=None); "
+    printed = bench("--family=awkward", f"--json={tmp_path}/b.json", prelude=hidden)
+    results = json.loads((tmp_path / "b.json").read_text())
+    limited = [case for case in results["cases"] if case["limit"]]
+    assert len(limited) > 10 and "Memory bandwidth" in printed
+    assert all(case["limit"] == case["traffic"] / results["bandwidth"] for case in limited)
+
+
+def test_another_seed_draws_other_calls():
+    first, second = ({name for _, name, _ in sweep.sweep_cases(True, False, n)} for n in (0, 1))
+    assert len(first) == len(second) == sweep.CALLS and first.isdisjoint(second)
+
+
 def test_a_family_names_the_peers_that_it_lacks(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "numba", None)
     assert main(["bench", "--family=groups"]) != 0
@@ -172,6 +188,7 @@ def test_models_are_timed_by_family(tmp_path):
     results = json.loads((tmp_path / "b.json").read_text())
     families = ["Scaled rows", "Arithmetic on edges", "Layers on edges", "The rest"]
     assert list(results["models"]) == families and all(name in printed for name in families)
+    assert "a tenth of the edges" in results["cases"][-1]["peers"] and "10,000,000" in printed
     assert list(results["models"]["The rest"]) == ["PyG's time", "PyG's memory", "PyG's first step"]
     assert {"GCN, 128 wide, dense", "GCN, 128 wide, sparse"} <= {
         x["case"] for x in results["cases"]

@@ -1,6 +1,7 @@
 """`--family awkward`: the kinds of call on which a peer comes closest, or has been ahead."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from types import ModuleType
 from typing import Any
@@ -44,9 +45,8 @@ def _scatters(shrink: int) -> Iterator[Recipe]:
             longest = shape.index(max(shape))
             shape = replaced(shape, longest, shape[longest] // shrink)
         packed = Layout("packed", tuple(range(len(shape))))
-        options = {"source_layout": packed, "reduce": "sum" if "add" in op else None} | rest
-        layout = options.pop("layout", packed)
-        return Recipe(0, op, dtype, shape, layout, False, dim, entries, **options)
+        usual = Recipe(0, op, dtype, shape, packed, False, dim, entries, source_layout=packed)
+        return replace(replace(usual, reduce="sum" if "add" in op else None), **rest)
 
     yield recipe("index_add", "float16", (2, 185_319), 1, 9000)
     yield recipe("index_add", "float16", (2, 185_319), 1, 400_000)

@@ -13,7 +13,7 @@ from rich.text import Text
 
 from .cpu_time import CpuOutcome
 from .sweep.summary import MARGIN, SUBSTANTIAL, Summary, summarise
-from .timing import OURS, PLAIN_PYG, ModelOutcome, Outcome, TrainingOutcome
+from .timing import OURS, PLAIN_PYG, GrowthOutcome, ModelOutcome, Outcome, TrainingOutcome
 
 SCORED = ("copy", "gather", "scatter", "aggregate")
 
@@ -65,6 +65,12 @@ def _training_row(outcome: TrainingOutcome) -> dict[str, str]:
     return {"case": outcome.case, "ours": _time(outcome.seconds)} | first | peers
 
 
+def _growth_row(outcome: GrowthOutcome) -> dict[str, str]:
+    peak = {"peak memory": f"{outcome.peak / 1e9:.1f} GB"} if outcome.peak else {}
+    ratios = {name: f"{outcome.seconds / seconds:.1f}" for name, seconds in outcome.peers.items()}
+    return {"case": outcome.case, "ours": _time(outcome.seconds)} | peak | ratios
+
+
 def model_means(outcomes: list[Outcome]) -> dict[str, dict[str, float]]:
     """The geometric mean of each ratio, for each family of models."""
     found: dict[str, dict[str, list[float]]] = {}
@@ -87,6 +93,8 @@ def _model_tables(outcomes: list[Outcome]) -> Iterator[Table]:
     yield _table("models: a whole training step, and each peer's figure over ours", rows)
     means = [{"case": group} | cells(ratios) for group, ratios in model_means(outcomes).items()]
     yield _table("models: geometric means by family", means)
+    rows = [_growth_row(o) for o in outcomes if isinstance(o, GrowthOutcome)]
+    yield _table("models: a step on a large graph, and its time over that on smaller ones", rows)
 
 
 def tables(family: str, outcomes: list[Outcome]) -> Iterator[Table]:

@@ -60,6 +60,13 @@ class ModelOutcome(TrainingOutcome):
         return ratios
 
 
+@dataclass
+class GrowthOutcome(Outcome):
+    """Its peers are our own steps on smaller graphs."""
+
+    peak: int | None = None  # in bytes
+
+
 # Each case's family, its name, and a function that times it for so many rounds.
 Cases = Iterator[tuple[str, str, Callable[[int], Outcome]]]
 

@@ -1,17 +1,20 @@
 """`--family models`: a training step of unmodified models, beside plain PyG and inductor."""
 
-from functools import partial
+from functools import cache, partial
 
 import torch
 from torch_geometric.utils import to_undirected
 
+from ..._accelerate import accelerate
 from ..._rules.dtypes import Array
+from ..jobs import Call
 from ..memory import peak_growth
-from ..timing import Cases, ModelOutcome, Outcome
-from ..training import contestants, race
+from ..timing import OURS, Cases, GrowthOutcome, ModelOutcome, Outcome, medians
+from ..training import contestants, race, trainer
 from .zoo import FAMILIES, Graph, Model
 
 DIRECTED_EDGES, SPARSE_NODES = 200_000, 20_000
+LARGE_EDGES, LARGE_NODES, LARGE_WIDTH = 10_000_000, 200_000, 128
 # A step of plain PyG may take seconds, so these get fewer rounds than a kernel does.
 MOST_ROUNDS = 5
 # Our second step sorts the edges, and inductor's compiles again if the batch has a new shape.
@@ -46,6 +49,32 @@ def _time(
     return ModelOutcome(**vars(timed), group=family, peaks=peaks)
 
 
+def _on_a_large_graph(case: str, shrink: int, rounds: int) -> Outcome:
+    """Plain PyG would need tens of gigabytes here, so we are timed beside ourselves."""
+
+    def warm_step(nodes: int, edges: int) -> Call:
+        pairs = to_undirected(torch.randint(nodes // shrink**2, (2, edges // shrink**2 // 2)))
+        model = FAMILIES["Arithmetic on edges"]["GATv2"]
+        batch = model.batch(Graph(pairs, nodes // shrink**2), LARGE_WIDTH, 0)
+        network = model.build(LARGE_WIDTH)
+        step = trainer(network, accelerate(network), [batch])
+        for _ in range(WARM_STEPS):
+            step()
+        return step
+
+    def seconds(step: Call) -> float:
+        return medians({OURS: step}, min(rounds, WARM_STEPS))[OURS]
+
+    torch.manual_seed(0)
+    smaller = {
+        "a tenth of the edges": seconds(warm_step(LARGE_NODES, LARGE_EDGES // 10)),
+        "and of the nodes": seconds(warm_step(LARGE_NODES // 10, LARGE_EDGES // 10)),
+    }
+    step = cache(partial(warm_step, LARGE_NODES, LARGE_EDGES))
+    peak = peak_growth(step)
+    return GrowthOutcome("models", case, seconds(step()), smaller, peak=peak)
+
+
 def model_cases(edges: Array, shrink: int) -> Cases:
     """A quick run leaves inductor out, since it compiles for minutes."""
     graphs = _graphs(edges, shrink)
@@ -54,3 +83,5 @@ def model_cases(edges: Array, shrink: int) -> Cases:
             for kind in ["sparse"] if model.streams else graphs:
                 case = f"{name}, {model.width} wide" + ("" if model.streams else f", {kind}")
                 yield "models", case, partial(_time, case, family, model, graphs[kind], shrink == 1)
+    case = f"GATv2, {LARGE_WIDTH} wide, {LARGE_EDGES:,} edges, {LARGE_NODES:,} nodes"
+    yield "models", case, partial(_on_a_large_graph, case, shrink)
