@@ -16,6 +16,7 @@ enum class Event {
   sorted,
   sort_first,
   strips,
+  row_by_row,
   // At least one for each call that runs the loop.
   segments,      // sorted entries, combined in registers
   side_by_side,  // the same, of single elements that lie in order

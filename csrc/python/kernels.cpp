@@ -335,6 +335,7 @@ void define_kernels(nb::module_& m) {
                                    {"sorted", Event::sorted},
                                    {"sort_first", Event::sort_first},
                                    {"strips", Event::strips},
+                                   {"row_by_row", Event::row_by_row},
                                    {"segments", Event::segments},
                                    {"side_by_side", Event::side_by_side},
                                    {"fused_start", Event::fused_start},

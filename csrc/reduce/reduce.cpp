@@ -78,7 +78,7 @@ void reduce(const Reduction& r) {
   }
   LineStack stack(r);
   if (stack.entries == 0) return stack.start_in_place();
-  if (try_strips(stack)) return;
+  if (try_strips(stack) || try_row_by_row(stack)) return;
 
   const Size aligned_bytes = aligning_pays(stack) ? r.source.size() * r.source.itemsize : 0;
   Scratch<char> aligned(aligned_bytes);

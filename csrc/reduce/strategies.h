@@ -1,5 +1,5 @@
-// The ways to share a reduction among threads. Strips are tried first; choose.cpp picks among the
-// rest.
+// The ways to share a reduction among threads. Two have conditions of their own, and are tried
+// first; choose.cpp picks among the rest.
 #pragma once
 
 #include "reduce/buckets.h"
@@ -37,5 +37,8 @@ void reduce_sorted(const LineStack& stack, const Line& line, const SortedEntries
 // Lines of single elements that lie side by side in memory advance together, a strip at a time.
 // Does the whole reduction and returns true, or does nothing and returns false.
 bool try_strips(LineStack& stack);
+
+// The same, for a few wide rows that go into a copy of a large table.
+bool try_row_by_row(const LineStack& stack);
 
 }  // namespace stridewise

@@ -180,3 +180,20 @@ def test_a_source_that_is_gathered_often_may_lie_anywhere(shift):
     np.add.at(expected, groups, src[take])
     for given in (groups, sw.Groups(groups)):
         assert_same(sw.aggregate(src, given, take=take), expected)
+
+
+@pytest.mark.skipif("avx2" not in BUILDS, reason="only x86 has uncached stores")
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i1"])
+@pytest.mark.parametrize("reduce", ["sum", "amax"])
+@pytest.mark.parametrize("pattern", ["uniform", "constant"])
+def test_a_few_wide_rows_into_a_large_table(dtype, reduce, pattern):
+    rng, index = np.random.default_rng(0), PATTERNS[pattern](900, 200)
+    table, source = ((9 * rng.normal(size=(rows, 1101))).astype(dtype) for rows in (900, 200))
+    used = rng.random(200) < 0.9
+    expected = by_numpy(table, 0, index[used], source[used], reduce, True)
+    for build, threads in product(BUILDS, (1, 3)):
+        with machine(build, threads, grain=1 << 14, sharing=1), tally() as seen:
+            padded = np.where(used, index, -1)
+            found = sw.index_reduce(table, 0, padded, source, reduce, ignore_index=-1)
+        assert_same(found, expected)
+        assert "row_by_row" in seen
