@@ -24,8 +24,8 @@ from .results import Kernel, into_new_arrays, into_target
 
 # A call whose arrays hold fewer bytes is too short to gain from the choice of threads.
 _SURELY_SERIAL = 64 << 10
-# And one with fewer than this is over before Ctrl-C could matter.
-_SURELY_BRIEF = 512 << 10
+# One that moves fewer than this is over before Ctrl-C could matter.
+_SURELY_BRIEF = 16 << 20
 
 
 class CpuBackend(Backend):
@@ -48,8 +48,10 @@ class CpuBackend(Backend):
         else:
             execute = into_target(plan, framework, _KERNELS_FOR_TARGETS[kind](plan), target)
         nbytes = sum(spec.nbytes for spec in [*plan.operands.values(), *plan.results])
-        if nbytes >= _SURELY_BRIEF:
-            execute = partial(stoppable if target is None else unstoppable, execute)
+        if target is None and _traffic(plan) >= _SURELY_BRIEF:
+            execute = partial(stoppable, execute)
+        elif target is not None and not _writes_at_once(plan) and nbytes >= _SURELY_SERIAL:
+            execute = partial(unstoppable, execute)
         if not framework.has_autograd or nbytes < _SURELY_SERIAL:
             return execute
 
@@ -71,6 +73,26 @@ class CpuBackend(Backend):
         program = self.programs.get(key) or self.add_program(key, primitive, framework, arrays, out)
         results = program.execute(arrays, out)
         return results[0] if len(results) == 1 else results
+
+
+def _writes_at_once(plan: Plan) -> bool:
+    """Whether one native call writes the whole target. Ctrl-C then waits by itself."""
+    op = plan.primitive
+    return isinstance(op, Copy | Gather) or (isinstance(op, Scatter) and op.in_place)
+
+
+def _traffic(plan: Plan) -> int:
+    """About how many bytes a call moves. Of a table, only the rows that are named count."""
+    specs = [*(spec for name, spec in plan.operands.items() if name != "input"), *plan.results]
+    nbytes = sum(spec.nbytes for spec in specs)
+    if isinstance(plan.primitive, Gather | KeyedGather):
+        return nbytes
+    # An index may name the same large row many times over.
+    table = next(iter(plan.operands.values()))
+    return nbytes + sum(
+        max(plan.shape(each.name), default=1) * table.nbytes // max(each.size, 1)
+        for each in plan.bounds
+    )
 
 
 def _check_footprint(name: str, target: Any) -> None:
