@@ -163,23 +163,27 @@ const Axis* stack_of_tables(const Axes& axes, Table table, Size width) {
   if (axes.size() < 2 || width > widest_with_leads) return nullptr;
   const Axis& stack = axes[axes.size() - 1];
   const Size table_bytes = table.size * table.step, entries = axes.count() / stack.size;
-  const bool is_stack = 0 < table_bytes && table_bytes <= stack.step[from] &&
-                        stack.step[from] <= 4 * table_bytes && stack.step[to] == entries * width;
-  const bool pays = table_bytes <= settings.cache && stack.step[from] <= entries * cache_line &&
+  const bool is_stack =
+      0 < table_bytes && table_bytes <= stack.step[from] && stack.step[to] == entries * width;
+  const bool pays = table_bytes <= settings.cache && table_bytes <= entries * cache_line &&
                     is_far(stack.size * table_bytes);
   return is_stack && pays ? &stack : nullptr;
+}
+
+// If the input's rows lie across the result's, and a run names more of them than stay in cache, a
+// few at a time are read to their ends. Returns the axis along those rows, or -1.
+int axis_across(const Axes& axes, Table table) {
+  const int a = fastest_axis(axes, from);
+  return a > 0 && axes[a].step[by] == 0 && axes[0].size * cache_line > settings.cache / 8 &&
+                 std::abs(axes[a].step[from]) < std::min(std::abs(table.step), cache_line)
+             ? a
+             : -1;
 }
 
 template <class P, class Move>
 void gather_runs(P finder, Pointers start, const Axes& axes, Table table, Move move) {
   bool far = table.size * std::abs(table.step) > settings.cache;
-  // If the input's rows lie across the result's, a few rows at a time are read to their ends.
-  int partner = fastest_axis(axes, from);
-  if (partner >= 0 &&
-      (axes[partner].step[by] != 0 || !far ||
-       std::abs(axes[partner].step[from]) >= std::min(std::abs(table.step), cache_line))) {
-    partner = -1;
-  }
+  const int partner = far ? axis_across(axes, table) : -1;
   // Prefetching needs runs much longer than its lead.
   Runs runs(axes, move.width, partner, far && !axes.empty() && axes[0].step[by] != 0 ? 128 : 12);
   const Offsets& step = runs.along.step;
@@ -187,23 +191,27 @@ void gather_runs(P finder, Pointers start, const Axes& axes, Table table, Move m
   bool near = !far && std::abs(step[from]) <= cache_line;
   Leads usual;
   usual.ahead = near ? 0 : std::clamp<Size>(4096 / move.width, 4, 64);
-  double input_per_result = 0;
-  Size sweep_lead = 0;
-  if (const Axis* stack = stack_of_tables(axes, table, move.width);
-      stack && near && step[to] == move.width) {
+  const Axis* stack =
+      near && step[to] == move.width ? stack_of_tables(axes, table, move.width) : nullptr;
+  const Size table_bytes = table.size * table.step;
+  if (stack) {
     note(Event::next_table);
-    input_per_result = double(stack->step[from]) / stack->step[to];
-    usual.sweep_step = ceil_div(stack->step[from] * block * move.width, stack->step[to]);
-    sweep_lead = stack->step[from] + stream_lead;
+    usual.sweep_step = ceil_div(table_bytes * block * move.width, stack->step[to]);
   }
+  // As far into a later table as this offset is into the results of its own.
+  auto sweep_from = [&,
+                     tables_ahead = stack ? ceil_div(stream_lead, table_bytes) : 0](Size offset) {
+    const Size later = offset / stack->step[to] + tables_ahead;
+    return reinterpret_cast<std::uintptr_t>(start.in) + later * stack->step[from] +
+           Size(double(offset % stack->step[to]) / stack->step[to] * table_bytes);
+  };
   Size bytes = axes.count() * (move.width + size_of<typename P::Index>);
   auto each_run = [&](auto gather, auto mover) {
     runs.for_each(bytes, [&](const Size* offset, Size length) {
       Leads leads = usual;
       Size left = runs.along.size - offset[max_operands - 1];
       if (leads.ahead) leads.foreseen = std::min(length, left - leads.ahead);
-      leads.sweep = reinterpret_cast<std::uintptr_t>(start.in) + sweep_lead +
-                    Size(offset[to] * input_per_result);
+      if (stack) leads.sweep = sweep_from(offset[to]);
       gather(finder, start.advanced(offset), step, length, table, mover, leads);
     });
   };
@@ -357,7 +365,7 @@ bool try_copying_slices(Pointers start, const Axes& axes, Table table, Lookup ho
   }
   const Axis along = entries[0];
   // Slices that share their cache lines would fetch them once each.
-  if (along.size > 4 && std::abs(table.step) < cache_line) return false;
+  if (std::abs(table.step) < cache_line) return false;
   const Indices index{start.index, along.step[by], how.index_type, table.size};
   for (Size k = 0; k < along.size; ++k) {
     copy(start.out + k * along.step[to], start.in + index[k] * table.step, slice, itemsize);
@@ -391,8 +399,8 @@ void gather(const Array& out, const Array& input, int dim, const Array& index, I
   simplify(axes);
   Pointers start{out.data, input.data, index.data};
   Lookup lookup{index.dtype, ignored, fill.data};
-  if (try_copying_slices(start, axes, table, lookup, out.itemsize)) return;
   if (try_packing_rows(out, start, axes, table, lookup)) return;
+  if (try_copying_slices(start, axes, table, lookup, out.itemsize)) return;
   gather_axes(out, start, axes, table, lookup);
 }
 
