@@ -66,13 +66,16 @@ bool is_better_apart(const LineStack& stack, const Axis& row) {
 // each slot has several entries to repay moving its row out and back.
 constexpr Size abreast_bytes = cache_line, least_abreast = 8, entries_per_abreast_slot = 4;
 
-// Wider elements cost more to transpose than that saves.
-constexpr Size widest_abreast_element = 4;
+// That spares each line its own counting, and with few slots the wait of an entry for the last one
+// in its slot. Otherwise, and for wider elements, the transposition costs more than it saves.
+constexpr Size most_abreast_slots = 64, widest_abreast_element = 4;
 
 // The axis of such lines, or -1.
 int abreast_axis(const LineStack& stack) {
   const Reduction& r = stack.reduction;
-  if (r.take || r.arg || r.reducer == Reducer::assign || stack.itemsize > widest_abreast_element ||
+  const bool gains =
+      stack.counts_matter() || (stack.slots <= most_abreast_slots && r.reducer != Reducer::assign);
+  if (!gains || r.take || r.arg || stack.itemsize > widest_abreast_element ||
       stack.slots * abreast_bytes > settings.cache ||
       stack.entries < std::max(short_line, entries_per_abreast_slot * stack.slots)) {
     return -1;
@@ -185,6 +188,11 @@ LineStack::LineStack(const Reduction& r)
     axis = -1;
   }
   row = lines.take(axis);
+  // A source whose columns lie together is transposed, which takes several entries at a time.
+  if (along[of::source] == itemsize && std::abs(row.step[of::source]) > cache_line && !r.take &&
+      entries >= short_line && row.size * itemsize > 4 * abreast_bytes) {
+    longest = std::min(longest, 2 * abreast_bytes / arithmetic.size);
+  }
   span = row.step[of::weight] == 0 ? 0 : 1;
   if (int a = heads_axis(lines, row); a >= 0 && lines[a].size * row.size <= longest) {
     Axis heads = lines.take(a);

@@ -213,10 +213,11 @@ const char* Window::load_weights(const Rows& weights) {
 // Packs rows of the source as accumulators.
 void Window::pack(char* terms, const Rows& rows) const {
   const Size size = stack_.itemsize, column_step = stack_.row.step[of::source];
-  if (stack_.arithmetic.widens || rows.step != size || rows.width == 1 || !rows.is_in_order()) {
+  if (stack_.arithmetic.widens || size > 4 || rows.step != size || rows.width == 1 ||
+      !rows.is_in_order()) {
     return stack_.arithmetic.widen(terms, rows, column_step);
   }
-  // Each column lies together in memory, so this is a transposition.
+  // Each column lies together in memory, so this is a transposition. That pays for short elements.
   for (Size j = 0; j < rows.width && rows.count * size >= cache_line; ++j) {
     prefetch_bytes(rows.at(0), j * column_step + rows.count * size, rows.count * size);
   }

@@ -132,6 +132,7 @@ KINDS = {
     "runs of rows": ((9, 11), 0, 4003, in_runs),
     "rows shared by columns": ((7, 1500), 0, 500, spread),
     "lines abreast": ((203, 7), 1, 1301, spread),
+    "a few lines abreast": ((9, 70), 1, 3001, spread),
     "a whole table widened": ((3, 200_001), 1, 20_000, spread),
     "the same, in buckets": ((600_001,), 0, 50_000, spread),
 }
@@ -197,3 +198,14 @@ def test_a_few_wide_rows_into_a_large_table(dtype, reduce, pattern):
             found = sw.index_reduce(table, 0, padded, source, reduce, ignore_index=-1)
         assert_same(found, expected)
         assert "row_by_row" in seen
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+@pytest.mark.parametrize("slots", [5, 3000])
+def test_wide_rows_of_a_source_whose_columns_lie_together(dtype, slots):
+    table, index = np.ones((slots, 333), dtype), spread(slots, 700)
+    source = np.random.default_rng(0).normal(size=(333, 700)).astype(dtype).T
+    for build, threads in product(BUILDS, (1, 3)):
+        with machine(build, threads, grain=1 << 14, cache=1 << 15, sharing=2):
+            found = sw.index_add(table, 0, index, source)
+        assert_same(found, by_numpy(table, 0, index, source, "sum", True))

@@ -81,9 +81,11 @@ def test_a_programs_own_handler_is_called_and_the_call_goes_on():
         heard, gather = [], native.module.gather
         signal.signal(signal.SIGINT, lambda *_: heard.append(1))
         native.module.gather = lambda *a, **k: (press(), gather(*a, **k))
-        index, out = np.arange(10**6), np.zeros(10**6, int)
+        reduce = native.module.reduce
+        native.module.reduce = lambda *a, **k: (press(), reduce(*a, **k))
+        index, out = np.arange(4 * 10**6), np.zeros(4 * 10**6, int)
         assert (sw.index_select(index, 0, index) == index).all()
-        assert (sw.index_select(index, 0, index, out=out) == index).all()
+        assert (sw.at(out)[index].add_(index) == index).all()
         press()
         print(len(heard))
     """
