@@ -22,13 +22,6 @@ void check_values(const Size* values, Size count, Size limit) {
   if (bad >> 63) throw_bad_index();
 }
 
-template <class Body>
-void for_each_value(const Indices& indices, Size count, Body&& body) {
-  for_each_block(indices, 0, count, [&](Size first, const Size* values, Size length) {
-    for (Size k = 0; k < length; ++k) body(first + k, values[k]);
-  });
-}
-
 // Loads and checks packed values in one pass, a cache line at a time, and gives each to use(k, v).
 // Returns how many it took, which leaves less than a line.
 template <class Index, bool Ignores, class Use>
@@ -107,21 +100,50 @@ void sort_index(const Array& index, const Array& offsets, const Array& order, Ig
   }
   Size groups = offsets.size() - 1, entries = index.size();
   require(groups >= 0 && order.size() == entries, "offsets or order has the wrong length");
-  Indices indices = indices_of(index, groups).ignoring(ignored);
+  // Ignored entries are read as one more group, after the last.
+  const Indices indices = indices_of(index, groups).ignoring(ignored, groups);
   Size* sorted = reinterpret_cast<Size*>(order.data);
   Size* starts = reinterpret_cast<Size*>(offsets.data);
 
-  // next[g] goes from group g's count to its start to its end, which is the start of g + 1.
-  // Ignored entries are read as -1, and so borrow the first offset.
-  Size* next = starts + 1;
-  std::fill_n(starts, groups + 1, 0);
-  for_each_value(indices, entries, [&](Size, Size group) { ++next[group]; });
-  sum_before(next, groups);
-  starts[0] = entries - starts[0];
-  for_each_value(indices, entries, [&](Size entry, Size group) {
-    if (next[group] == entries) throw_bad_index();
-    sorted[next[group]++] = entry;
+  // Each thread sorts a stretch of the entries. Its next[g] goes from its count of group g to the
+  // place of its next entry in that group. The first thread uses `starts` for that.
+  const Size slots = groups + 1;
+  const int threads = threads_for(entries * 32);
+  const Size parts = std::clamp<Size>(entries / (2 * slots), 1, threads);
+  Scratch<Size> tables((parts - 1) * slots);
+  auto next_of = [&](Size part) { return part ? tables.data() + (part - 1) * slots : starts; };
+  auto for_each_stretch = [&](auto body) {
+    parallel_each(parts, threads, [&](Size part) {
+      for_each_block(indices, entries / parts * part,
+                     part + 1 < parts ? entries / parts * (part + 1) : entries,
+                     [=, next = next_of(part)](Size first, Size* group, Size count) {
+                       if (is_far(slots * size_of<Size>)) {
+                         for (Size k = 0; k < count; ++k) prefetch(next + group[k]);
+                       }
+                       body(next, first, group, count);
+                     });
+    });
+  };
+
+  parallel_each(parts, threads, [&](Size part) { std::fill_n(next_of(part), slots, 0); });
+  for_each_stretch([](Size* next, Size, const Size* group, Size count) {
+    for (Size k = 0; k < count; ++k) ++next[group[k]];
   });
+  for (Size group = 0, total = 0; group < slots; ++group) {
+    for (Size part = 0; part < parts; ++part) total += std::exchange(next_of(part)[group], total);
+  }
+  for_each_stretch([=](Size* next, Size first, Size* group, Size count) {
+    // The places are found first, so that all their cache lines can be on their way at once.
+    Size* places = group;
+    for (Size k = 0; k < count; ++k) {
+      places[k] = next[group[k]]++;
+      if (places[k] >= entries) throw_bad_index();  // the index has changed since it was counted
+      prefetch(sorted + places[k]);
+    }
+    for (Size k = 0; k < count; ++k) sorted[places[k]] = first + k;
+  });
+  // The last thread has reached the end of each group, which is the start of the next.
+  std::memmove(starts + 1, next_of(parts - 1), groups * sizeof(Size));
   starts[0] = 0;
 }
 

@@ -52,6 +52,10 @@ class PerThread {
     for (int t = 0; t < threads; ++t) items_.push_back(std::make_unique<T>(args...));
   }
   T& local() const { return *items_[items_.size() == 1 ? 0 : current_seat()]; }
+  template <class Body>
+  void for_each(const Body& body) const {
+    for (const auto& item : items_) body(*item);
+  }
 
  private:
   std::vector<std::unique_ptr<T>> items_;

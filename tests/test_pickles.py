@@ -30,7 +30,7 @@ def formats_in(*pickles):
 
 
 def test_what_is_written_today_has_a_stored_sample():
-    today = [sw.ones(2), sw.Groups([0]), sw.Groups([0], ignore_index=-1)]
+    today = [sw.ones(2), sw.Groups([0]), sw.Groups([0], ignore_index=-1), sw.groupby([0])]
     assert formats_in(pickle.dumps(today)) <= formats_in(*SAMPLES.values())
 
 
@@ -38,6 +38,7 @@ def test_no_version_lacks_a_sample_or_has_two_meanings():
     assert sorted(found[:2] for found in formats_in(*SAMPLES.values())) == [
         ("Groups", 1),
         ("Groups", 2),
+        ("Groups", 3),
         ("Storage", 1),
         ("Tensor", 1),
         ("UntypedStorage", 1),

@@ -28,6 +28,7 @@ inline PyArrayObject* as_numpy(nb::handle object) {
 nb::object view_of(const dlpack::Tensor& tensor, nb::handle dtypes, std::uint64_t end);
 
 void define_kernels(nb::module_& module);
+void define_groups(nb::module_& module);
 void define_borrowing(nb::module_& module);
 void define_dispatch(nb::module_& module);
 void define_reuse(nb::module_& module);

@@ -21,6 +21,7 @@ DEFINE_MODULE(STRIDEWISE_MODULE) {
   });
 
   stridewise::define_kernels(m);
+  stridewise::define_groups(m);
   stridewise::define_borrowing(m);
   stridewise::define_dispatch(m);
   stridewise::define_reuse(m);

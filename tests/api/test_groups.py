@@ -50,5 +50,5 @@ def test_a_pickle_names_nothing_private(protocol):
 
 
 def test_a_pickle_from_a_later_release_is_refused():
-    with pytest.raises(sw.StridewiseError, match="format 3"):
-        sw.Groups.__new__(sw.Groups).__setstate__({"version": 3})
+    with pytest.raises(sw.StridewiseError, match="format 4"):
+        sw.Groups.__new__(sw.Groups).__setstate__({"version": 4})

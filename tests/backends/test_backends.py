@@ -16,13 +16,18 @@ from stridewise._dispatch import run
 from stridewise._errors import ArgumentError, OutOfRange, UnsupportedError
 from stridewise._primitives.aggregate import AGGREGATE
 from stridewise._primitives.copy import COPY
+from stridewise._primitives.cumsum import GROUP_CUMSUM
 from stridewise._primitives.gather import GATHER
+from stridewise._primitives.grouped import OnGroups
 from stridewise._primitives.keyed import KEYED_GATHER, KEYED_SCATTER
 from stridewise._primitives.last_entry import LAST_ENTRY
+from stridewise._primitives.nunique import GROUP_NUNIQUE
 from stridewise._primitives.primitive import Primitive, Role
+from stridewise._primitives.quantile import GROUP_QUANTILE
 from stridewise._primitives.row_dot import ROW_DOT
 from stridewise._primitives.scatter import SCATTER
 from stridewise._primitives.softmax import GROUP_SOFTMAX
+from stridewise._primitives.topk import GROUP_TOPK
 from stridewise._primitives.winners import WINNERS
 from stridewise._rules.index_rule import BY_ELEMENT, BY_ROW
 from stridewise._rules.keys import Positions, read_key
@@ -38,6 +43,7 @@ from stridewise._rules.reducers import (
 )
 from tests import reference
 from tests.api.aggregate.loops import Call
+from tests.api.labels import loops
 from tests.keys import by_numpy
 from tests.machines import take_the_device_route
 from tests.padding import to_spare, with_spare
@@ -132,7 +138,34 @@ def cases(rows=4):
             (arg, take, *factors.values()),
             through_winners,
         )
+    yield from cases_within_groups(source, groups, rows)
     yield from cases_with_padding(table, source, weight, groups, take, cells)
+
+
+def cases_within_groups(source, groups, rows):
+    fill, with_nans = np.array(7.0), np.where(source == 2, np.nan, source)
+    for src, skipna in [(source, False), (with_nans, True)]:
+        options = {"size": rows, "skipna": skipna}
+        yield Case(
+            GROUP_QUANTILE.along(0, qs=(0.5, 0.25), stacked=True, **options),
+            (src, groups, fill, None),
+            lambda x, g, f, _, own=options: loops.quantile(x, g, q=(0.5, 0.25), fill=f, **own),
+        )
+        yield Case(
+            GROUP_NUNIQUE.along(0, **options),
+            (src, groups, None, None),
+            lambda x, g, *_, own=options: loops.nunique(x, g, **own),
+        )
+        yield Case(
+            GROUP_TOPK.along(0, k=3, largest=skipna, **options),
+            (src, groups, fill, None),
+            lambda x, g, f, _, s=skipna: loops.topk(x, g, rows, 3, s, s, fill=f),
+        )
+        yield Case(
+            GROUP_CUMSUM.along(0, **options),
+            (src, groups, fill, None),
+            lambda x, g, f, _, own=options: loops.cumsum(x, g, fill=f, **own),
+        )
 
 
 def cases_with_padding(table, source, weight, groups, take, cells):
@@ -209,7 +242,9 @@ LAZY = (
     type(KEYED_GATHER),
     type(KEYED_SCATTER),
     type(GROUP_SOFTMAX),
+    OnGroups,
 )
+WITH_GRADIENT_OF_FILL = type(AGGREGATE), type(GROUP_QUANTILE)  # the others' is a number
 
 
 def as_tuple(results):
@@ -314,7 +349,8 @@ def gradients(case, only=None, make=tensors, order=2):
         x.requires_grad_()
         for name, x in operands.items()
         if x is not None and x.is_floating_point() and only in (None, name)
-        if name != "fill" or isinstance(case.primitive, type(AGGREGATE))  # a gather's is a number
+        if name != "fill" or isinstance(case.primitive, WITH_GRADIENT_OF_FILL)
+        if not isinstance(case.primitive, type(GROUP_NUNIQUE))
     ]
     results = as_tuple(run(case.primitive, tuple(operands.values())))[:1]
     found = []
@@ -354,7 +390,7 @@ def test_plans_and_gradients_run_on_fake_tensors_in_a_fixed_number_of_ops(number
         traces.append(counting.ops)
     assert traces[0] == traces[1] == traces[2]
     assert result.numel() >= 50_000
-    assert len(found) == (0 if case.primitive.name == "last_entry" else 2)
+    assert len(found) == (2 if result.is_floating_point() else 0)
 
 
 def empty_like_each(operands):
@@ -376,13 +412,13 @@ SHAPES_ONLY = ShapesOnly()
 
 def test_an_unknown_reducer_raises_at_every_level(execute):
     x, index = np.ones(2), np.zeros(2, int)
-    median = replace(SUM, name="median", spellings=("median",))
+    mode = replace(SUM, name="mode", spellings=("mode",))
     for call in [
-        lambda: sw.index_reduce(x, 0, index, x, "median"),
+        lambda: sw.index_reduce(x, 0, index, x, "mode"),
         lambda: sw.aggregate(x, index, "assign"),
-        lambda: execute(SCATTER.along(0, reducer=median), (x, index, x, None)),
+        lambda: execute(SCATTER.along(0, reducer=mode), (x, index, x, None)),
         lambda: execute(
-            AGGREGATE.along(0, reducer=median, size=1), (x, index, None, None, x[:1], None)
+            AGGREGATE.along(0, reducer=mode, size=1), (x, index, None, None, x[:1], None)
         ),
         lambda: execute(
             AGGREGATE.along(0, reducer=ASSIGN, size=1), (x, index, None, None, x[:1], None)
@@ -402,7 +438,7 @@ def test_the_cache_of_plans_is_bounded_and_keeps_no_array():
         x, groups = np.zeros(length), sw.Groups(np.zeros(length, int), 1)
         assert sw.aggregate(x, groups).shape == (1,)
     assert 0 < len(CPU.programs) <= backends.MOST_PROGRAMS
-    alive = [weakref.ref(x), weakref.ref(groups._sorted)]
+    alive = [weakref.ref(x), weakref.ref(groups._data)]
     del x, groups
     assert [ref() for ref in alive] == [None, None]
 

@@ -116,8 +116,8 @@ def test_the_advice_for_a_missing_label_works(column, kind, op):
 
 def test_the_advice_for_strings_as_labels_works(column):
     labels = column(["a", None, "b", "a"])
-    fix = advice(lambda: sw.Groups(labels), "first, by (.+), which")
-    assert sw.aggregate([1, 2, 4, 8], eval(fix), ignore_index=-1).tolist() == [9, 4]
+    fix = advice(lambda: sw.Groups(labels), "by labels, pass (.+)")
+    assert sw.aggregate([1, 2, 4, 8], eval(fix)).tolist() == [9, 4]
 
 
 CHUNKED = pa.chunked_array([pa.array(x).dictionary_encode() for x in ([1, None], [0, 1])])

@@ -328,9 +328,9 @@ def test_large_floats_may_stand_beside_integers():
     [
         (
             pd.Series(["a", "b"]),
-            "not str. Number the labels first, by pd.Categorical(labels).codes",
+            "not str. To group by labels, pass sw.groupby(labels)",
         ),
-        (pd.Index(["a", "b"], dtype=object), "not object. Number the labels"),
+        (pd.Index(["a", "b"], dtype=object), "not object. To group by labels"),
         (pd.Categorical(["a", "b"]), "its codes or its labels. Pass its .codes"),
         (pd.Series(["a", None], dtype="category"), "its codes or its labels. Pass its .cat.codes"),
         (
@@ -338,8 +338,8 @@ def test_large_floats_may_stand_beside_integers():
             "not Int32 with missing values. Pass its .fillna(-1)",
         ),
         (pd.array([True, None]), "not boolean with missing values"),
-        (xr.DataArray(["a", "b"]), "not <U1. Number the labels"),
-        (["a", "b"], "not <U1. Number the labels"),
+        (xr.DataArray(["a", "b"]), "not <U1. To group by labels"),
+        (["a", "b"], "not <U1. To group by labels"),
     ],
 )
 @pytest.mark.parametrize(

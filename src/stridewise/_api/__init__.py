@@ -22,8 +22,10 @@ from .by_index import (
     scatter_reduce_,
 )
 from .by_key import at
+from .groupby import bins, groupby
 from .groups import Groups, introduce_to_torch
 from .memory import contiguous, shares_memory
+from .within_groups import group_cumsum, group_quantile, group_topk, group_transform
 
 introduce_to_torch()
 
@@ -31,11 +33,17 @@ __all__ = [
     "Groups",
     "aggregate",
     "at",
+    "bins",
     "contiguous",
     "empty_cache",
     "gather",
     "get_num_threads",
+    "group_cumsum",
+    "group_quantile",
     "group_softmax",
+    "group_topk",
+    "group_transform",
+    "groupby",
     "index_add",
     "index_add_",
     "index_copy",

@@ -14,10 +14,11 @@ from .._rules.dataframes import is_dataframe
 from .._rules.dtypes import Array
 from .._rules.literals import LITERALS, as_array
 from .._rules.options import as_flag, as_ignored
-from .._rules.reducers import COUNT, STATISTICS, Reducer, reducer_named
+from .._rules.reducers import COUNT, MEDIAN, NUNIQUE, STATISTICS, Reducer, reducer_named
+from .entries import check_paired, with_one_entry_dim
 from .entry_points import public_op
 from .groups import Groups, counted, unwrapped, with_cause_named
-from .masks import unmasked, with_mask
+from .masks import unmasked
 from .passes import (
     Terms,
     asked_dtype,
@@ -26,6 +27,7 @@ from .passes import (
     fills_by_reducer,
     run_one,
     run_several,
+    values_for,
 )
 from .types import ArrayLike, DTypeLike, SameKind
 
@@ -108,11 +110,12 @@ def aggregate(
     `e`, or -1 for an empty group. An entry whose group or take equals `ignore_index` takes no part.
 
     `reduce` is "sum", "prod", "mean", "max", "min", "count", "var", "std", "first", "last",
-    "logsumexp", "average", "any" or "all", or a tuple of these for a tuple of results. The operands
-    are read as `dtype`, or as that of `out`. Without either, integers have a 64-bit sum or product,
-    which raises if it does not fit, and a float mean. With `skipna`, a term that is NaN, NaT or
-    masked takes no part. "var" and "std" divide by the count less `correction`, and `weight`
-    weights their deviations. "average" divides by the sum of the weights.
+    "logsumexp", "average", "any", "all", "median" or "nunique", or a tuple of these for a tuple of
+    results. The operands are read as `dtype`, or as that of `out`. Without either, integers have a
+    64-bit sum or product, which raises if it does not fit, and a float mean. With `skipna`, a term
+    that is NaN, NaT or masked takes no part. "var" and "std" divide by the count less `correction`,
+    and `weight` weights their deviations. "average" divides by the sum of the weights. "median" and
+    "nunique" take no `weight`.
 
     An empty group gets `fill`: a scalar, an array, or a dict of those by reducer. By default its
     sum and count are 0, its product 1, its logsumexp `-inf`, "any" false, "all" true, and anything
@@ -133,15 +136,24 @@ def aggregate(
     return_arg, ignored = as_flag("return_arg", return_arg), as_ignored(ignore_index)
     _check_reducers(reducers, several, return_arg, out)
     fills, asked = fills_by_reducer(fill, reducers, several), asked_dtype(dtype, out, reducers[0])
+    skipna = as_flag("skipna", skipna)
+    if isinstance(groups, Groups):
+        size = groups.size if size is None else size
+        if groups._grouping and take is None:
+            src, dim, _ = with_one_entry_dim("src", src, groups._grouping, dim, skipna)
+        if groups._grouping and weight is not None:
+            weight, *_ = with_one_entry_dim("weight", weight, groups._grouping, 0, skipna)
+        if groups._grouping and take is not None:
+            check_paired("take", take, groups._grouping, 0)
     if FRAMEWORKS[type(src)] is NUMPY and type(src) is not np.ndarray:
         op = AGGREGATE.along(dim, reducer=reducers[0], others=tuple(reducers[1:]))
         for each in fills:
             check_labels(op, (src, groups, take, weight, each, None))
     mask, is_column = None, is_dataframe(src)
-    if skipna := as_flag("skipna", skipna):
+    if reducers[0] is COUNT or reducers[0] is NUNIQUE:
+        src = values_for(reducers, src, skipna)
+    if skipna:
         src, mask, groups, take, weight, ignored = unmasked(src, groups, take, weight, ignored, dim)
-    elif reducers == [COUNT] and is_column:  # missing values count too, in any dtype
-        src = np.ma.getdata(with_mask(src))
     # A list takes the dtype of `out`, if the result has that of `src`.
     is_fitted = isinstance(src, LITERALS) and out is not None and reducers[0].dtype is None
     if FRAMEWORKS[type(src)] is NUMPY and not is_fitted:
@@ -149,8 +161,8 @@ def aggregate(
         if is_column and src.dtype.kind == "U":  # a column's strings have no fixed width
             texts = (np.array(each) for each in fills if isinstance(each, str))
             src = src.astype(np.result_type(src, *texts), copy=False)
-    size = groups.size if size is None and isinstance(groups, Groups) else size
-    groups, ignored_group = unwrapped(groups, ignored)
+    sorts = MEDIAN in reducers or NUNIQUE in reducers
+    groups, ignored_group = unwrapped(groups, ignored, src if sorts else None)
     take, ignored_take = unwrapped(take, ignored)
     groups, count = counted("groups", groups, size, ignored_group)
     op = AGGREGATE.along(
@@ -220,11 +232,16 @@ def group_softmax(
     >>> sw.group_softmax([1000.0, 1000.0, -np.inf, 3.0], [0, 0, 0, 1])
     array([0.5, 0.5, 0. , 1. ])
     """
-    size = groups.size if size is None and isinstance(groups, Groups) else size
+    shape = None
+    if isinstance(groups, Groups):
+        size = groups.size if size is None else size
+        if groups._grouping:
+            src, dim, shape = with_one_entry_dim("src", src, groups._grouping, dim)
     groups, ignored = unwrapped(groups, as_ignored(ignore_index))
     groups, count = counted("groups", groups, size, ignored)
     primitive = GROUP_SOFTMAX.along(dim, size=count, log=as_flag("log", log), ignored=ignored)
     try:
-        return run(primitive, (src, groups))
+        result = run(primitive, (src, groups))
     except MemoryError as error:
         raise with_cause_named(error, "groups", size, count) from None
+    return result if shape is None else result.reshape(shape)

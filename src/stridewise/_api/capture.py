@@ -68,7 +68,7 @@ def _unpacked(value: Any) -> Any:
     tag = value[0] if isinstance(value, tuple) and value and isinstance(value[0], str) else None
     if tag == _SELECTION:
         return KeyedArray(*value[1:])
-    return from_tensor(value[1], value[2], _constant(value[3])) if tag == _GROUPS else value
+    return from_tensor(*value[1:3], *map(_constant, value[3:])) if tag == _GROUPS else value
 
 
 def _constant(value: Any) -> Any:

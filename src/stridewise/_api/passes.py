@@ -11,8 +11,23 @@ from .._errors import ArgumentError, DTypeError
 from .._frameworks import FRAMEWORKS, NUMPY, Framework
 from .._frameworks.framework import Operands
 from .._primitives.aggregate import Aggregate
+from .._rules.dataframes import is_dataframe, is_frame
 from .._rules.dtypes import FLOAT32, FLOAT64, INT64, DType, dtype_named, native_dtype
-from .._rules.reducers import MEAN, PROD, STATISTICS, SUM, Reducer, Vjp, reducer_named
+from .._rules.reducers import (
+    COUNT,
+    MEAN,
+    MEDIAN,
+    NUNIQUE,
+    PROD,
+    STATISTICS,
+    SUM,
+    Reducer,
+    Vjp,
+    reducer_named,
+)
+from .labels import read_labels
+from .masks import with_mask
+from .order_statistics import order_statistic
 from .weighted_variance import weighted_variance
 
 
@@ -34,6 +49,20 @@ def dtype_of(array: Any) -> DType:
     return framework.dtype_of(
         array if framework.has_autograd or framework.lazy else framework.borrow(array)
     )
+
+
+def values_for(reducers: Sequence[Reducer], src: Any, skipna: bool) -> Any:
+    """Counting does no arithmetic, so it takes columns of any dtype, with missing values too."""
+    is_column = is_dataframe(src) and not is_frame(src)
+    if NUNIQUE in reducers and set(reducers) <= {NUNIQUE, COUNT}:
+        dtype = getattr(src, "dtype", None)
+        is_plain = isinstance(dtype, np.dtype) and dtype.kind not in "OT"
+        if not is_plain and (is_column or isinstance(src, np.ndarray | list)):
+            codes = read_labels("src", src)[0].codes
+            return np.ma.masked_less(codes, 0, copy=False) if skipna else codes
+    if list(reducers) == [COUNT] and not skipna and is_dataframe(src):
+        return np.ma.getdata(with_mask(src))
+    return src
 
 
 def checked_correction(correction: Any) -> float:
@@ -63,7 +92,7 @@ def dtype_options(reducer: Reducer, src: Any, asked: DType | None) -> tuple[DTyp
     if kind in "biu" and reducer in (SUM, PROD):
         is_unsigned = kind == "u" and (framework is NUMPY or framework.lazy)
         return np.dtype(np.uint64) if is_unsigned else INT64, True
-    return default_float(framework) if kind in "biu" and reducer is MEAN else None, True
+    return default_float(framework) if kind in "biu" and reducer in (MEAN, MEDIAN) else None, True
 
 
 def fills_by_reducer(fill: Any, reducers: Sequence[Reducer], several: bool) -> list[Any]:
@@ -90,10 +119,12 @@ def run_one(
         op.along(op.dim, reducer=reducer, dtype=dtype, strict=strict),
         terms.operands(fill),
     )
-    if reducer.vjp is Vjp.SPREAD and terms.weight is not None:
-        return weighted_variance(op, operands, out)
     if reducer.vjp is Vjp.NONE:
         operands = tuple(x.detach() if FRAMEWORKS[type(x)].has_autograd else x for x in operands)
+    if not reducer.partials:
+        return order_statistic(op, operands, dtype, out)
+    if reducer.vjp is Vjp.SPREAD and terms.weight is not None:
+        return weighted_variance(op, operands, out)
     result = run(op, operands, out)
     # For its gradient, a max or min finds the winners whether or not they were asked for.
     return result[0] if isinstance(result, tuple) and not op.return_arg else result
@@ -112,7 +143,8 @@ def run_several(
     )
     passes: dict[Any, list[int]] = {}
     for place, (reducer, fill) in enumerate(zip(reducers, fills, strict=True)):
-        is_alone = is_watched or (reducer.vjp is Vjp.SPREAD and terms.weight is not None)
+        is_weighted_spread = reducer.vjp is Vjp.SPREAD and terms.weight is not None
+        is_alone = is_watched or is_weighted_spread or not reducer.partials
         key = place if is_alone else (dtype_options(reducer, terms.src, asked), id(fill))
         passes.setdefault(key, []).append(place)
 

@@ -9,9 +9,10 @@ import numpy as np
 
 from .. import _native as native
 from .._errors import IndexRangeError, ShapeError
+from .._native import reuse
 from .._native.interrupts import stoppable
 from .._primitives.primitive import Bounds
-from .._rules.dtypes import INT64, Array
+from .._rules.dtypes import INT64, Array, DType
 from .._rules.reducers import MOST_IN_SINGLE_PRECISION
 from .._rules.shapes import Shape, check_size
 from .index_values import out_of_range, readable
@@ -51,8 +52,9 @@ class _SortedWeights:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SortedIndex:
-    """Group g's entries, in order, are `order[offsets[g] : offsets[g + 1]]`. All are int64.
-    The entries whose index is the `ignored` value come last, in no group."""
+    """Group g's entries, in order, are `order[offsets[g] : offsets[g + 1]]`. The entries whose
+    index is the `ignored` value come last, in no group. All are int64, though `index` may be int32.
+    """
 
     index: Array
     offsets: Array
@@ -68,8 +70,6 @@ class SortedIndex:
     # A view of `index` for a tensor to share, as torch has no read-only tensors. Never write to it.
     writable_index: Array = field(init=False)
 
-    dtype = INT64
-
     def __post_init__(self) -> None:
         object.__setattr__(self, "size", len(self.offsets) - 1)
         object.__setattr__(self, "writable_index", self.index.view())
@@ -80,6 +80,10 @@ class SortedIndex:
     @property
     def shape(self) -> Shape:
         return self.index.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.index.dtype
 
     @cached_property
     def in_order(self) -> bool:
@@ -144,6 +148,20 @@ class SortedIndex:
         return SortedIndex, (self.index, self.offsets, self.order, self.ignored)
 
 
+@dataclass(frozen=True, eq=False)
+class UnsortedIndex:
+    """An index that is sorted only if an op needs that."""
+
+    index: Any  # codes that are in range, or a tensor while torch traces or transforms them
+    size: int
+    ignored: int | None
+
+    @cached_property
+    def sorted(self) -> SortedIndex:
+        offsets, order = sorted_order(self.index, self.size, self.ignored)
+        return SortedIndex(self.index.view(), offsets, order, self.ignored)
+
+
 _BY_ADDRESS: "WeakValueDictionary[int, SortedIndex]" = WeakValueDictionary()
 
 
@@ -162,11 +180,17 @@ def unsorted(index: Any) -> Any:
     return index.index if isinstance(index, SortedIndex) else index
 
 
+def sorted_order(index: Array, count: int, ignored: int | None) -> tuple[Array, Array]:
+    """The offsets and the order. A bad index raises a bare IndexError."""
+    offsets, order = np.empty(count + 1, INT64), reuse.empty(index.shape, INT64)
+    stoppable(partial(native.module.sort_index, index, offsets, order, ignored=ignored))
+    return offsets, order
+
+
 def sort_index(given: Array, count: int, ignored: int | None = None) -> SortedIndex:
     owned = readable(given).astype(np.int64)
-    offsets, order = np.empty(count + 1, np.int64), np.empty_like(owned)
     try:
-        stoppable(partial(native.module.sort_index, owned, offsets, order, ignored=ignored))
+        offsets, order = sorted_order(owned, count, ignored)
     except IndexError:
         raise out_of_range([(Bounds("index", 0, count, ignored=ignored), given)]) from None
     return SortedIndex(owned, offsets, order, ignored)

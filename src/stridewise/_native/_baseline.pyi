@@ -87,6 +87,33 @@ def evaluate(
     """An instruction is an opcode, a width, operands, sizes and a scalar. An input is a table and
     its index."""
 
+def quantiles(
+    out: Array,
+    grouped: object,
+    qs: Sequence[float],
+    *,
+    counts: Array | None = ...,
+    arg: Array | None = ...,
+    shares: Array | None = ...,
+) -> None:
+    """Here and in the next three, `grouped` is a `Grouped` of _backends/cpu/grouped.py."""
+
+def count_distinct(out: Array, grouped: object, /) -> None: ...
+def top_entries(out: Array, grouped: object, *, largest: bool) -> None: ...
+def cumulative_sums(
+    out: Array, grouped: object, *, totals: Array, fill: Array
+) -> tuple[bool, bool]:
+    """Returns whether a value was left out, and whether a sum overflowed."""
+
+def encode_numbers(
+    codes: Array, examples: Array, labels: Array, *, missing: int | None = ...
+) -> int:
+    """Like the next two, returns the number of distinct labels."""
+
+def encode_strings(codes: Array, examples: Array, labels: Array, /) -> int: ...
+def encode_arrow(codes: Array, examples: Array, stream: object, /) -> int: ...
+def find_bins(codes: Array, values: Array, edges: Array, /) -> None: ...
+def combine_codes(cells: Array, rows: Array, columns: Array, width: int, /) -> None: ...
 def row_dot(
     out: Array,
     dim: int,

@@ -31,10 +31,10 @@ from .._rules.reducers import (
     BY_NAME,
     COUNT,
     MEAN,
+    MERGEABLE,
     MOST_IN_SINGLE_PRECISION,
     PROD,
     REDUCERS,
-    STATISTICS,
     SUM,
     TOTAL,
     Reducer,
@@ -156,7 +156,7 @@ class Aggregate(Primitive):
         _check_converts("src", src, term)
         for reducer in self.reducers:
             if reducer is ASSIGN or reducer.name not in BY_NAME:
-                refuse_reducer(reducer, STATISTICS)
+                refuse_reducer(reducer, MERGEABLE)
             if term.kind not in reducer.on_times:
                 reducer.check(term)
             if reducer.gives_floats and self.dtype is not None and term.kind in "biu":

@@ -12,6 +12,8 @@ from .primitive import Plan, Primitive, Role
 from .scatter import SCATTER
 
 Getter: TypeAlias = Callable[[tuple[Value, ...]], tuple[Value, ...]]
+# What gradients call a primitive's results. Only the first has a gradient itself.
+_OUTPUTS = ["result", "arg", "shares"]
 
 
 class Derivative:
@@ -24,7 +26,7 @@ class Derivative:
     def __init__(self, plan: Plan, tracked: tuple[bool, ...], run: Callable[..., Any]) -> None:
         self.plan, self._primitives = plan, Primitives(run, GATHER, SCATTER, AGGREGATE)
         self.primitive: Primitive = plan.primitive
-        operands, outputs = list(self.primitive.roles), ["result", "arg"][: len(plan.results)]
+        operands, outputs = list(self.primitive.roles), _OUTPUTS[: len(plan.results)]
         self._wanted = frozenset(name for name, on in zip(operands, tracked, strict=True) if on)
         needs = self.primitive.needs(self._wanted) & {*plan.operands, *outputs}
         names = operands + outputs

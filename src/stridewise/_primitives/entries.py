@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from .._errors import ShapeError
-from .._rules.dtypes import check_integers
+from .._errors import ArgumentError, ShapeError
+from .._rules.dtypes import DType, check_integers
 from .._rules.options import as_integer
 from .._rules.shapes import Shape, check_size, check_vector, replaced, wrap_dim
 from .._rules.symbols import is_symbol, surely
@@ -29,6 +29,13 @@ def check_one_group_each(groups: int, src: Shape, dim: int) -> None:
         raise ShapeError(
             f"groups has {groups} entries but src of shape {src} has {src[dim]} along dim {dim}"
         )
+
+
+def left_out_needs_fill(dtype: DType) -> ArgumentError:
+    return ArgumentError(
+        f"an entry may be in no group or be skipped, and {dtype} has no NaN to say so. Pass fill= "
+        "with the value that such an entry should get"
+    )
 
 
 def lined_up(weight: Shape, entries: Shape, dim: int) -> Shape:

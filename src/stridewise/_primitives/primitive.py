@@ -114,11 +114,11 @@ class Primitive:
 
     @cached_property
     def recorded(self) -> Self:
-        """The primitive to run instead when a gradient is needed. It may give a second result."""
+        """The primitive to run instead when a gradient is needed. It may give more results."""
         return self
 
     def needs(self, wanted: Names) -> Names:
-        """What the gradients of the `wanted` operands read: operands, "result" and "arg"."""
+        """What the gradients of the `wanted` operands read: operands, "result", "arg", "shares"."""
         return frozenset()
 
     def gradients(

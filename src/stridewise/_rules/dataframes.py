@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from narwhals.stable.v2 import Series
 
 _FLOAT64_IS_EXACT_BELOW = 2**53
+GROUP_BY_LABELS = "To group by labels, pass sw.groupby(labels)"
 
 
 class _Advice(NamedTuple):
@@ -25,31 +26,26 @@ class _Advice(NamedTuple):
     fill: str
     to_signed: str
     codes: str  # gives a categorical's codes, with -1 for a missing label
-    numbered: str  # gives such codes for labels of any dtype
     to_utc: str
 
 
-_ARROW_CODES = ".indices.cast('int64').fill_null(-1)"
 _ADVICE = {
     "pandas": _Advice(
         ".fillna",
         ".astype('Int64')",
         ".factorize()[0]",
-        "pd.Categorical(labels).codes",
         ".tz_convert(None), or .dt.tz_convert(None)",
     ),
     "polars": _Advice(
         ".fill_null",
         ".cast(int)",
         ".to_physical().cast(int).fill_null(-1)",
-        "labels.rank('dense').cast(int).fill_null(0) - 1",
         ".dt.convert_time_zone('UTC').dt.replace_time_zone(None)",
     ),
     "pyarrow": _Advice(
         ".fill_null",
         ".cast('int64')",
-        _ARROW_CODES,
-        f"pa.chunked_array(labels).combine_chunks().dictionary_encode(){_ARROW_CODES}",
+        ".indices.cast('int64').fill_null(-1)",
         ".cast(pa.timestamp({unit!r}))",
     ),
 }
@@ -95,30 +91,30 @@ def _is_numpy_inside(value: Any) -> bool:
     return len(dtypes) <= 1 and all(isinstance(x, np.dtype) and not x.hasobject for x in dtypes)
 
 
-def _is_frame(value: Any) -> bool:
+def is_frame(value: Any) -> bool:
     return hasattr(type(value), "columns")
 
 
-def _columns(value: Any) -> list["Series[Any]"]:
+def columns_of(value: Any) -> list["Series[Any]"]:
     """Narwhals takes only one of each library's classes of column, and no repeated names."""
     import narwhals.stable.v2 as nw
 
     value = _unwrapped(value)
-    library, is_frame = library_of(value), _is_frame(value)
+    library, several = library_of(value), is_frame(value)
     if library == "pandas":
         series = sys.modules["pandas"].Series
         value = value.to_flat_index() if hasattr(type(value), "to_flat_index") else value
-        columns = [x for _, x in value.items()] if is_frame else [series(value, copy=False)]
+        columns = [x for _, x in value.items()] if several else [series(value, copy=False)]
     elif library == "pyarrow":
-        arrays = map(sys.modules["pyarrow"].chunked_array, value.columns if is_frame else [value])
+        arrays = map(sys.modules["pyarrow"].chunked_array, value.columns if several else [value])
         # Arrow cannot filter a view of strings.
         columns = [x.cast("large_string") if str(x.type) == "string_view" else x for x in arrays]
     else:
-        columns = value.get_columns() if is_frame else [value]
+        columns = value.get_columns() if several else [value]
     return [nw.from_native(column, series_only=True) for column in columns]
 
 
-def _kind(column: "Series[Any]") -> str:
+def kind_of(column: "Series[Any]") -> str:
     return type(column.dtype).__name__
 
 
@@ -128,11 +124,18 @@ def _dtype_name(column: "Series[Any]") -> str:
 
 
 def _described(name: str, value: Any) -> str:
-    dtypes = " and ".join(dict.fromkeys(map(_dtype_name, _columns(value))))
+    dtypes = " and ".join(dict.fromkeys(map(_dtype_name, columns_of(value))))
     return f"{name} is a {type(value).__name__} of dtype {dtypes}"
 
 
-def _read_column(name: str, value: Any, column: "Series[Any]") -> tuple[Array, Array | None]:
+def refuse_unit(name: str, column: Any) -> None:
+    if unit := getattr(getattr(column, "dtype", None), "units", None):
+        raise UnsupportedError(
+            f"{name} has a unit ({unit}), which would be lost; pass plain numbers"
+        )
+
+
+def read_column(name: str, value: Any, column: "Series[Any]") -> tuple[Array, Array | None]:
     """The values that are present, and where any are missing."""
     # Narwhals does not say what an Arrow dictionary holds.
     held = getattr(getattr(column.to_native(), "type", None), "value_type", None)
@@ -142,27 +145,24 @@ def _read_column(name: str, value: Any, column: "Series[Any]") -> tuple[Array, A
             f"{name} has a time zone ({zone}), which datetime64 cannot keep. Convert it to UTC "
             f"with no zone first, by a column's {_advice(value).to_utc.format(unit=unit)}"
         )
-    if unit := getattr(getattr(column.to_native(), "dtype", None), "units", None):
-        raise UnsupportedError(
-            f"{name} has a unit ({unit}), which would be lost; pass plain numbers"
-        )
+    refuse_unit(name, column.to_native())
     # An Arrow dictionary may hold a null of its own, which the count leaves out.
-    may_miss = column.null_count() or _kind(column) == "Categorical"
+    may_miss = column.null_count() or kind_of(column) == "Categorical"
     missing = column.is_null() if may_miss else None
     try:
         present = (column if missing is None else column.filter(~missing)).to_numpy()
     except Exception as error:  # each library has its own classes of error
         raise DTypeError(f"{_described(name, value)}, which NumPy cannot hold: {error}") from None
-    if _kind(column) == "Date":
+    if kind_of(column) == "Date":
         present = present.astype("M8[D]")
-    elif present.dtype == object and not len(present) and _kind(column) == "Unknown":
+    elif present.dtype == object and not len(present) and kind_of(column) == "Unknown":
         present = present.astype(float)  # Arrow's type for a column of only nulls
     elif present.dtype == object and set(map(type, present.flat)) <= {str}:
         present = present.astype(str)
     # Polars makes floats of the integers in a struct, or beside a null in an array.
     inner = getattr(column.dtype, "inner", None)
     is_converted = present.dtype.kind == "f" and inner is not None and not inner.is_float()
-    if _kind(column) == "Struct" or is_converted:
+    if kind_of(column) == "Struct" or is_converted:
         raise DTypeError(f"{_described(name, value)}. Pass its parts as the columns of a frame")
     if present.dtype.hasobject:
         raise DTypeError(
@@ -191,7 +191,7 @@ def read(name: str, value: Any, masked: bool = False) -> Array:
     it may be, and otherwise integers become floats."""
     if _is_numpy_inside(value):
         return np.asarray(value)
-    columns = [_read_column(name, value, column) for column in _columns(value)]
+    columns = [read_column(name, value, column) for column in columns_of(value)]
     if not columns:
         return np.empty((len(value), 0))
     kinds = {"number" if x.dtype.kind in "biufc" else x.dtype.kind for x, _ in columns}
@@ -199,7 +199,7 @@ def read(name: str, value: Any, masked: bool = False) -> Array:
         raise DTypeError(f"{_described(name, value)}. Pass columns of one kind")
     dtype = np.result_type(*{x.dtype for x, _ in columns})
     is_complete = all(missing is None for _, missing in columns)
-    if is_complete and not _is_frame(value):
+    if is_complete and not is_frame(value):
         return columns[0][0]
     if not (is_complete or masked or dtype.kind in "fcmM"):
         if dtype.kind not in "iu":
@@ -219,14 +219,14 @@ def read(name: str, value: Any, masked: bool = False) -> Array:
         elif missing is not None:
             masked_row[missing] = True
     result = np.ma.array(rows, mask=mask) if not is_complete and dtype.kind not in "fcmM" else rows
-    return result.swapaxes(0, 1) if _is_frame(value) else result[0]
+    return result.swapaxes(0, 1) if is_frame(value) else result[0]
 
 
 def refuse_categorical(name: str, value: Any, is_index: bool) -> None:
     """NumPy reads a categorical as its labels, and knows nothing of its codes or their order."""
     if not is_dataframe(value) or _is_numpy_inside(value):
         return
-    columns = [column for column in _columns(value) if _kind(column) in ("Categorical", "Enum")]
+    columns = [column for column in columns_of(value) if kind_of(column) in ("Categorical", "Enum")]
     if not columns:
         return
     codes = _advice(value).codes
@@ -244,14 +244,14 @@ def refuse_categorical(name: str, value: Any, is_index: bool) -> None:
         codes = ".data.codes"
     problem, fix = "so it could mean its codes or its labels", f"Pass its {codes}"
     if not is_index:
-        problem = "whose own order a max or min would ignore"
+        problem = "whose own order a comparison of its labels would ignore"
     if not any(column.is_null().any() for column in columns):
         fix += ", or its .to_numpy() for the labels themselves"
     elif is_index:
         fix += ", with ignore_index=-1"
     else:
         fix += ", masked where it is -1 by np.ma.masked_equal, with skipna=True"
-    raise DTypeError(f"{name} is categorical, {problem}. {fix}")
+    raise DTypeError(f"{name} is categorical, {problem}. {fix}" + f". {GROUP_BY_LABELS}" * is_index)
 
 
 def check_index(name: str, value: Any) -> None:
@@ -262,16 +262,13 @@ def check_index(name: str, value: Any) -> None:
         return
     refuse_categorical(name, value, is_index=True)
     advice = _advice(value)
-    for column in _columns(value):
+    for column in columns_of(value):
         problem = f"{name} must hold integers, not {_dtype_name(column)}"
-        if not column.dtype.is_numeric() and _kind(column) not in ("Boolean", "Unknown"):
-            raise DTypeError(
-                f"{problem}. Number the labels first, by {advice.numbered}, which gives -1 for a "
-                "missing one"
-            )
+        if not column.dtype.is_numeric() and kind_of(column) not in ("Boolean", "Unknown"):
+            raise DTypeError(f"{problem}. {GROUP_BY_LABELS}")
         if column.null_count():
             signed = "" if column.dtype.is_signed_integer() else advice.to_signed
             fix = f"Pass its {signed}{advice.fill}(-1), with ignore_index=-1"
-            if _kind(column) == "Boolean":
+            if kind_of(column) == "Boolean":
                 fix = f"For a mask, pass its {advice.fill}(False)"
             raise DTypeError(f"{problem} with missing values. {fix}")

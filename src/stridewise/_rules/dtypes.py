@@ -103,6 +103,15 @@ def differences(integers: Any, others: Any, to_float: Callable[[Any], Any]) -> A
     return 2 * to_float(halves - other_halves) + rest
 
 
+def missing_value(dtype: DType) -> Array | None:
+    """NaN or NaT, if the dtype has either."""
+    dtype = native_dtype(dtype)
+    if dtype.kind in "mM":
+        return np.array("NaT", dtype)
+    has_nan = dtype.kind in "fc" or dtype.name.startswith(("bfloat", "float8"))
+    return np.array(np.nan).astype(dtype) if has_nan else None
+
+
 def is_plain_zero(array: Array) -> bool:
     """Whether the array is one element with no bit set, which -0.0 is not."""
     return array.size == 1 and not any(array.tobytes())

@@ -21,6 +21,7 @@ from .dtypes import (
     check_movable,
     double,
     is_number,
+    missing_value,
     native_dtype,
     whole,
     widened,
@@ -121,6 +122,7 @@ class Vjp(Enum):
     WEIGHTED = auto()  # on each by its share of the weights
     SPREAD = auto()  # on each by its distance from the mean
     SOFTMAX = auto()  # on each by its share of the exponentials
+    MIDDLE = auto()  # on the one or two in the middle, once they are sorted
     NONE = auto()
 
 
@@ -166,13 +168,9 @@ class Reducer:
 
     def empty_value(self, dtype: DType) -> Array | None:
         """What a group with no values gets, or None if the dtype has nothing for it."""
-        dtype = native_dtype(dtype)
-        if self.identity is not None:
-            return np.array(self.identity).astype(dtype)
-        if dtype.kind in "mM":
-            return np.array("NaT", dtype)
-        has_nan = dtype.kind in "fc" or dtype.name.startswith(("bfloat", "float8"))
-        return np.array(np.nan).astype(dtype) if has_nan else None
+        if self.identity is None:
+            return missing_value(dtype)
+        return np.array(self.identity).astype(native_dtype(dtype))
 
     def no_empty_value(self, dtype: DType) -> ArgumentError:
         return ArgumentError(
@@ -237,6 +235,10 @@ ANY = Reducer("any", ("any",), Vjp.NONE, (Partial("max", "max", double, lambda x
               identity=False, ufunc=np.logical_or, dtype=BOOL)
 ALL = Reducer("all", ("all",), Vjp.NONE, (Partial("min", "min", double, lambda x: x != 0),),
               identity=True, ufunc=np.logical_and, dtype=BOOL)
+# These have no partials: each needs all of a group's values at once, and has its own primitive.
+MEDIAN = Reducer("median", ("median",), Vjp.MIDDLE, (),
+                 kinds=_REAL, on_times="mM", gives_floats=True)
+NUNIQUE = Reducer("nunique", ("nunique",), Vjp.NONE, (), identity=0, kinds=None, dtype=INT64)
 
 # The rest have no spelling, and are for our own use.
 ASSIGN = Reducer("assign", (), Vjp.LAST, (Partial("assign", "assign", native_dtype),), kinds=None)
@@ -251,9 +253,10 @@ _MEAN_TIME = Reducer("mean time", (), Vjp.NONE, (COUNTS, MINIMA, *_PARTS), _mean
 
 # Those that can combine entries into a target, as a scatter does, and those that `aggregate` takes.
 REDUCERS = (ASSIGN, SUM, PROD, MEAN, MAX, MIN)
-STATISTICS = (SUM, PROD, MEAN, MAX, MIN, COUNT, VAR, STD, FIRST, LAST, LOGSUMEXP, AVERAGE, ANY, ALL)
+MERGEABLE = (SUM, PROD, MEAN, MAX, MIN, COUNT, VAR, STD, FIRST, LAST, LOGSUMEXP, AVERAGE, ANY, ALL)
+STATISTICS = (*MERGEABLE, MEDIAN, NUNIQUE)
 # By the name that the kernels and exported programs know each by.
-BY_NAME = {reducer.name: reducer for reducer in (*STATISTICS, ASSIGN, TOTAL, CENTRE, OFFSET)}
+BY_NAME = {reducer.name: reducer for reducer in (*MERGEABLE, ASSIGN, TOTAL, CENTRE, OFFSET)}
 _BY_SPELLING = {spelling: reducer for reducer in STATISTICS for spelling in reducer.spellings}
 
 

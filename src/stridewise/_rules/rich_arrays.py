@@ -148,5 +148,5 @@ def described_index(value: Any, array: Array) -> str:
     if array.dtype == object and not array.ndim:
         return type(value).__name__
     if array.dtype.kind in "OSUTMm" and array.ndim:
-        return f"{array.dtype}. Number the labels first, by np.unique(labels, return_inverse=True)"
+        return f"{array.dtype}. {dataframes.GROUP_BY_LABELS}"
     return str(array.dtype)

@@ -8,19 +8,23 @@ from ..._frameworks import FRAMEWORKS, NUMPY, Framework
 from ..._native.interrupts import stoppable, unstoppable
 from ..._primitives.aggregate import Aggregate
 from ..._primitives.copy import Copy
+from ..._primitives.cumsum import GroupCumsum
 from ..._primitives.gather import Gather
 from ..._primitives.keyed import KeyedGather, KeyedScatter
 from ..._primitives.last_entry import LastEntry
+from ..._primitives.nunique import GroupNunique
 from ..._primitives.primitive import Plan, Primitive, Spec
+from ..._primitives.quantile import GroupQuantile
 from ..._primitives.row_dot import RowDot
 from ..._primitives.scatter import Scatter
 from ..._primitives.softmax import GroupSoftmax
+from ..._primitives.topk import GroupTopk
 from ..._primitives.winners import Winners
 from ..._rules.dtypes import Array
 from ..backend import Backend, Execute, signature
-from . import aggregate, composed, keyed_blocks, moves, reductions
+from . import aggregate, composed, grouped, keyed_blocks, moves, reductions
 from .overlap import check_target
-from .results import Kernel, into_new_arrays, into_target
+from .results import Kernel, into_new_arrays, into_target, written_last
 
 # A call whose arrays hold fewer bytes is too short to gain from the choice of threads.
 _SURELY_SERIAL = 64 << 10
@@ -113,12 +117,18 @@ _KERNELS: dict[type[Primitive], Callable[[Plan], Kernel]] = {
     Aggregate: lambda plan: aggregate.aggregate(plan, CPU.compute),
     RowDot: reductions.row_dot,
     GroupSoftmax: lambda plan: composed.group_softmax(plan, CPU.compute),
+    GroupQuantile: grouped.quantile,
+    GroupNunique: grouped.nunique,
+    GroupTopk: grouped.topk,
+    GroupCumsum: grouped.cumsum,
     Winners: lambda plan: composed.winners(plan, CPU.compute),
     LastEntry: moves.last_entry,
 }
-# The usual aggregate kernel may allocate or raise after its first write.
+# These kernels may allocate or raise after their first write, or need a contiguous result.
 _KERNELS_FOR_TARGETS = _KERNELS | {
     Aggregate: lambda plan: aggregate.aggregate(plan, CPU.compute, into_target=True),
+    GroupQuantile: lambda plan: written_last(grouped.quantile(plan)),
+    GroupNunique: lambda plan: written_last(grouped.nunique(plan)),
 }
 
 

@@ -9,6 +9,8 @@ the chunks that own the slots. A gather routes its requests the same way, and th
     keyed_graph                   restates a key as an index, for a gather or a scatter
     softmax_graph                 builds a softmax from aggregates and gathers
     gather_graph, scatter_graph   lay out the tasks of each column
+    collecting                    brings each group together, for a median or a top k
+    cumsum_graph                  passes running sums from chunk to chunk
     routing                       the all-to-all exchange, in stages
     index_tasks                   the tasks that read an index
     graph, chunks                 task names, and where the arrays are cut

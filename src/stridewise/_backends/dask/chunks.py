@@ -24,6 +24,11 @@ def is_lazy(value: Any) -> bool:
     return isinstance(value, da.Array)
 
 
+def cut_like(index: Any, array: Any, dim: int) -> Any:
+    """An index in memory as a Dask array, with the chunks that `array` has along `dim`."""
+    return da.from_array(index, (array.chunks[dim],))
+
+
 class Unmeasured(da.Array):  # type: ignore[misc]
     """A Dask array that declares a length of 1 for each chunk along a dim where it knows none."""
 

@@ -11,15 +11,19 @@ from ..._errors import UnsupportedError
 from ..._frameworks import Framework, borrow
 from ..._frameworks.framework import Operands
 from ..._primitives.aggregate import Aggregate
+from ..._primitives.cumsum import GroupCumsum
 from ..._primitives.gather import Gather
 from ..._primitives.keyed import KeyedGather, KeyedScatter
+from ..._primitives.nunique import GroupNunique
 from ..._primitives.primitive import Plan, Primitive, Spec
+from ..._primitives.quantile import GroupQuantile
 from ..._primitives.scatter import Scatter
 from ..._primitives.softmax import GroupSoftmax
+from ..._primitives.topk import GroupTopk
 from ..._rules.rich_arrays import is_masked_array, lost_mask
 from ..backend import Backend, Execute
 from ..sorted_index import unsorted
-from . import gather_graph, keyed_graph, scatter_graph, softmax_graph
+from . import collecting, cumsum_graph, gather_graph, keyed_graph, scatter_graph, softmax_graph
 from .chunks import is_lazy
 from .unknown_sizes import with_placeholder_lengths
 
@@ -30,6 +34,10 @@ _LAZY_FORMS: dict[type[Primitive], Callable[..., list[Any]]] = {
     KeyedScatter: keyed_graph.scatter,
     Aggregate: scatter_graph.aggregate,
     GroupSoftmax: softmax_graph.group_softmax,
+    GroupQuantile: collecting.collected,
+    GroupNunique: collecting.collected,
+    GroupTopk: collecting.collected,
+    GroupCumsum: cumsum_graph.group_cumsum,
 }
 
 

@@ -10,7 +10,7 @@ neighbouring owners, and would otherwise all pile into one partition.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -21,12 +21,18 @@ from ..._rules.shapes import replaced
 from ..cpu import CPU
 from ..sorted_index import sort_index
 from .graph import Graph, Node, inline
-from .reduction import Reduction
 from .slots import locate, overwritten, select, within
 
 MOST_PARTITIONS = 16
 # Messages that are merged without being split grow, so fewer of them fit in one task.
 TREE_WIDTH = 4
+
+
+class Routed(Protocol):
+    """The tasks that cut one kind of message by owner, and join those of consecutive entries."""
+
+    def split(self, part: Any, runs: Array) -> Any: ...
+    def merge(self, *parts: Any) -> Any: ...
 
 
 def _partition_count(owners: int) -> int:
@@ -41,21 +47,21 @@ def _batches(nodes: Sequence[Node], size: int) -> list[Sequence[Node]]:
     return [nodes[start : start + size] for start in range(0, len(nodes), size)]
 
 
-def _merged(graph: Graph, how: Reduction, parts: Sequence[Node], width: int) -> list[Node]:
+def _merged(graph: Graph, how: Routed, parts: Sequence[Node], width: int) -> list[Node]:
     return [
         graph.add("merge", how.merge, *batch) if len(batch) > 1 else batch[0]
         for batch in _batches(parts, width)
     ]
 
 
-def combine(graph: Graph, how: Reduction, parts: Sequence[Node]) -> Node:
+def combine(graph: Graph, how: Routed, parts: Sequence[Node]) -> Node:
     """Merge partial results in a tree."""
     while len(parts) > 1:
         parts = _merged(graph, how, parts, TREE_WIDTH)
     return parts[0]
 
 
-def deliver(graph: Graph, how: Reduction, parts: Sequence[Node], runs: Array) -> list[Node]:
+def deliver(graph: Graph, how: Routed, parts: Sequence[Node], runs: Array) -> list[Node]:
     """For each owner's run of slots, the merger of all that the partial results hold for it."""
     if len(runs) == 1:
         return [combine(graph, how, parts)]

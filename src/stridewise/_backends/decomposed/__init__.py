@@ -17,19 +17,23 @@ from ..._frameworks.torch import private
 from ..._frameworks.torch.tensors import numpy_dtype, torch_dtype
 from ..._primitives.aggregate import Aggregate
 from ..._primitives.copy import Copy
+from ..._primitives.cumsum import GroupCumsum
 from ..._primitives.gather import Gather
 from ..._primitives.keyed import KeyedGather, KeyedScatter
 from ..._primitives.last_entry import LastEntry
+from ..._primitives.nunique import GroupNunique
 from ..._primitives.primitive import Plan, Primitive, Role, Spec
+from ..._primitives.quantile import GroupQuantile
 from ..._primitives.row_dot import RowDot
 from ..._primitives.scatter import Scatter
 from ..._primitives.softmax import GroupSoftmax
+from ..._primitives.topk import GroupTopk
 from ..._primitives.winners import Winners
 from ..._rules.dtypes import Array, DType, native_order
 from ..._rules.shapes import MAX_DIMS, too_many_dims
 from ..backend import Backend, Execute
 from ..sorted_index import SortedIndex
-from . import by_group, by_index, by_key, statistics
+from . import by_group, by_index, by_key, grouped, statistics
 
 
 class DecomposedBackend(Backend):
@@ -104,7 +108,7 @@ def _as_int64(index: Tensor | SortedIndex, device: torch.device) -> Tensor:
     if not isinstance(index, SortedIndex):
         return index.long()
     if (upload := index.uploads.get(device)) is None:
-        upload = _uploaded(index.index, device)
+        upload = _uploaded(index.index, device).long()
         if type(upload) is Tensor:  # a fake one is no use outside its own mode
             index.uploads[device] = upload
     return upload
@@ -118,6 +122,10 @@ _SPELLINGS: dict[type[Primitive], Callable[..., list[Tensor]]] = {
     KeyedScatter: by_key.scatter,
     Aggregate: statistics.statistics,
     GroupSoftmax: by_group.group_softmax,
+    GroupQuantile: grouped.quantile,
+    GroupNunique: grouped.nunique,
+    GroupTopk: grouped.topk,
+    GroupCumsum: grouped.cumsum,
     RowDot: by_group.row_dot,
     Winners: by_group.winners,
     LastEntry: by_index.last_entry,

@@ -162,7 +162,7 @@ def _found(slots: _Slots, wanted: Partial) -> Tensor:
     return slots.reduced(terms, "prod") if wanted.by == "prod" else _chosen(slots, terms, wanted.by)
 
 
-def _refuse_if(wrong: Tensor, error: StridewiseError) -> None:
+def refuse_if(wrong: Tensor, error: StridewiseError) -> None:
     if wrong.is_meta or private.hides_values(wrong):
         private.assert_in_graph(~wrong.any(), str(error))
     elif wrong.any():
@@ -185,14 +185,14 @@ def statistics(
         result = trimmed(table).to(torch_dtype(spec.dtype))
         if may_overflow(plan, reducer):
             errors = trimmed(found(reducer.estimate) - table).abs()
-            _refuse_if(errors >= MOST_ESTIMATE_ERROR, reducer.overflow(spec.dtype))
+            refuse_if(errors >= MOST_ESTIMATE_ERROR, reducer.overflow(spec.dtype))
         is_empty, own = trimmed(slots.counts) == 0, reducer.empty_value(spec.dtype)
         if fill is not None and reducer is not COUNT:
             result = result.where(~is_empty, fill.to(result.dtype))
         elif own is not None:
             result = result.where(~is_empty, result.new_full((), own.item()))
         else:
-            _refuse_if(is_empty, reducer.no_empty_value(spec.dtype))
+            refuse_if(is_empty, reducer.no_empty_value(spec.dtype))
         results.append(result.clone(memory_format=torch.contiguous_format))
     if op.return_arg:
         results.append(trimmed(slots.chosen).to(torch_dtype(plan.results[-1].dtype)).contiguous())

@@ -10,13 +10,17 @@ from typing import Any, NamedTuple
 from ..._frameworks.framework import Operands
 from ..._primitives.aggregate import AGGREGATE, Aggregate
 from ..._primitives.copy import COPY
+from ..._primitives.cumsum import GROUP_CUMSUM
 from ..._primitives.gather import GATHER
 from ..._primitives.keyed import KEYED_GATHER, KEYED_SCATTER, Keyed
 from ..._primitives.last_entry import LAST_ENTRY
+from ..._primitives.nunique import GROUP_NUNIQUE
 from ..._primitives.primitive import Primitive
+from ..._primitives.quantile import GROUP_QUANTILE, GroupQuantile
 from ..._primitives.row_dot import ROW_DOT
 from ..._primitives.scatter import SCATTER
 from ..._primitives.softmax import GROUP_SOFTMAX
+from ..._primitives.topk import GROUP_TOPK
 from ..._primitives.winners import WINNERS
 from ..._rules.dtypes import FLOAT32, dtype_named
 from ..._rules.index_rule import IndexRule
@@ -98,6 +102,11 @@ _AGGREGATE = (
     "str reducer, int? ignored_group, int? ignored_take"
 )
 _STATISTICS = f"{_AGGREGATE}, str? dtype, bool skipna, float correction, bool strict=False"
+_ON_GROUPS = (
+    "Tensor src, Tensor groups, Tensor? fill, Tensor? mask, int dim, SymInt size, int? ignored, "
+    "bool skipna"
+)
+_QUANTILE = f"{_ON_GROUPS}, float[] qs, bool stacked, str? dtype, str name"
 
 SCHEMAS = [
     Schema("copy", COPY, "Tensor input"),
@@ -133,6 +142,16 @@ SCHEMAS = [
         GROUP_SOFTMAX,
         "Tensor src, Tensor groups, int dim, SymInt size, bool log, int? ignored",
     ),
+    Schema("group_quantile", GROUP_QUANTILE, _QUANTILE),
+    Schema(
+        "group_quantile_with_arg",
+        replace(GROUP_QUANTILE, return_arg=True),
+        _QUANTILE,
+        "(Tensor, Tensor, Tensor)",
+    ),
+    Schema("group_nunique", GROUP_NUNIQUE, _ON_GROUPS),
+    Schema("group_topk", GROUP_TOPK, f"{_ON_GROUPS}, int k, bool largest", "(Tensor, Tensor)"),
+    Schema("group_cumsum", GROUP_CUMSUM, f"{_ON_GROUPS}, bool backwards"),
     Schema(
         "row_dot",
         ROW_DOT,
@@ -154,6 +173,8 @@ _BY_NAME = {schema.name: schema for schema in SCHEMAS}
 
 
 def schema_of(primitive: Primitive) -> Schema:
+    if isinstance(primitive, GroupQuantile):
+        return _BY_NAME["group_quantile" + "_with_arg" * primitive.return_arg]
     if not isinstance(primitive, Aggregate):
         return _BY_KIND[type(primitive)]
     # An op has a fixed number of results. The shorter schemas serve the usual calls.

@@ -204,5 +204,9 @@ def _derivatives(
         case Vjp.SOFTMAX:
             log = np.logaddexp.reduce(values)
             return [0 if value == -np.inf else float(np.exp(value - log)) for value in values]
+        case Vjp.MIDDLE:
+            ranked = np.argsort(values, kind="stable")
+            middle = [ranked[(len(values) - 1) // 2], ranked[len(values) // 2]]
+            return [middle.count(place) / 2 for place in places]
         case Vjp.NONE:
             return [0 for _ in places]

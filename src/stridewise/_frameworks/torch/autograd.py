@@ -100,8 +100,8 @@ class Node(private.SingleLevelFunction):  # type: ignore[misc]
             ctx.mark_dirty(results[0])
         if len(results) == 1:
             return results[0]
-        ctx.mark_non_differentiable(results[1])
-        ctx.set_materialize_grads(False)  # else backward gets a whole array of zeros for results[1]
+        ctx.mark_non_differentiable(*results[1:])
+        ctx.set_materialize_grads(False)  # else backward gets whole arrays of zeros for those
         return results
 
     @staticmethod
