@@ -13,7 +13,7 @@ CXX_FILES := $(shell find csrc tests -name '*.cpp' -o -name '*.h')
 SANITIZED = PYTHONPATH=$(CURDIR)/build/asan/site PYTHONMALLOC=malloc \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	LD_PRELOAD="$(shell g++ -print-file-name=libasan.so) $(shell g++ -print-file-name=libstdc++.so)"
-OP_TESTS := $(wildcard tests/api/test_*.py)
+OP_TESTS := $(wildcard tests/api/test_*.py) tests/api/labels
 KERNEL_TESTS := tests/native $(OP_TESTS) tests/api/aggregate/test_against_loops.py tests/api/aggregate/test_accuracy.py
 # All that run with no framework.
 CORE_TESTS := tests/native tests/api tests/tensor tests/backends/dask tests/compat tests/explain tests/cli

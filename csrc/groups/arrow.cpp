@@ -36,7 +36,8 @@ void read_by_offsets(const char* const* buffers, Size first, Size count, Size st
     const char* at = offsets + (first + k) * size_of<Offset>;
     const Size begin = load<Offset>(at), end = load<Offset>(at + size_of<Offset>);
     require(0 <= begin && begin <= end && end <= bytes, damaged);
-    texts[k] = Text::at(data + begin, end - begin, data + bytes);
+    prefetch(at, stream_lead), prefetch(data + begin, stream_lead);
+    texts[k].point_at(data + begin, end - begin, data + bytes);
   }
 }
 
@@ -100,13 +101,13 @@ void ArrowStrings::read_chunk(const Chunk& chunk, Size first, Size count, Text* 
       const char* at = views + (first + k) * size_of<View>;
       const auto view = load<View>(at);
       if (std::uint32_t(view.length) <= View::most_inside) {
-        texts[k] = Text::at(at + sizeof view.length, view.length, views + stop * size_of<View>);
+        texts[k].point_at(at + sizeof view.length, view.length, views + stop * size_of<View>);
       } else if (!validity || !is_null(validity, first + k)) {  // a null's view may be anything
         require(0 <= view.buffer && view.buffer < chunk.buffer_count - 3, damaged);
         const char* data = buffers[2 + view.buffer];
         const Size bytes = load<Size>(sizes + view.buffer * size_of<Size>);
         require(view.length > 0 && 0 <= view.offset && view.offset <= bytes - view.length, damaged);
-        texts[k] = Text::at(data + view.offset, view.length, data + bytes);
+        texts[k].point_at(data + view.offset, view.length, data + bytes);
       }
     }
   }

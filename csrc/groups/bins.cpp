@@ -26,10 +26,14 @@ void find_bins_as(Code* codes, const Array& values, const Array& given) {
   const Edge *edges = packed.data(), lowest = edges[0], highest = edges[bins];
 
   // If the bins are about equally wide, a multiplication nearly always finds the right one.
-  const double scale = bins / (double(highest) - double(lowest)), last = double(bins - 1);
+  const double scale = bins / (double(highest) - double(lowest));
   auto position = [=](Edge value) { return (double(value) - double(lowest)) * scale; };
   bool is_even = true;
-  for (Size k = 0; k <= bins; ++k) is_even &= std::abs(position(edges[k]) - k) < 0.125;
+  double reach = 0.5;  // no edge's position is this near to the middle of a bin
+  for (Size k = 0; k <= bins; ++k) {
+    is_even &= std::abs(position(edges[k]) - k) < 0.125;
+    reach = std::min(reach, 0.5 - 1e-9 - std::abs(position(edges[k]) - k));
+  }
 
   auto find_block = [=](const char* data, Size length, Code* __restrict found) {
     stop_if_interrupted();
@@ -40,23 +44,25 @@ void find_bins_as(Code* codes, const Array& values, const Array& given) {
     } else {
       for (Size k = 0; k < length; ++k) own[k] = load<Value>(data + k * step);
     }
-    if (is_even) {
-      // Values outside are given the lowest edge, so that they need no search.
-      Edge inside[block];
-      for (Size k = 0; k < length; ++k) {
-        inside[k] = (lowest <= own[k]) & (own[k] <= highest) ? own[k] : lowest;
-        const double guess = position(inside[k]);
-        found[k] = Code(guess < last ? guess : last);
-      }
-      for (Size k = 0; k < length; ++k) {
-        if (inside[k] < edges[found[k]] || inside[k] >= edges[found[k] + 1])
-          found[k] = search(edges, bins, inside[k]);
-      }
-    } else {
-      for (Size k = 0; k < length; ++k) found[k] = search(edges, bins, own[k]);
+    auto is_inside = [=](Edge value) { return (lowest <= value) & (value <= highest); };
+    if (!is_even) {
+      for (Size k = 0; k < length; ++k)
+        found[k] = is_inside(own[k]) ? search(edges, bins, own[k]) : -1;
+      return;
     }
-    for (Size k = 0; k < length; ++k)
-      found[k] = (lowest <= own[k]) & (own[k] <= highest) ? found[k] : -1;
+    // Positions are in the order of their values, so only one near an edge's can be in doubt.
+    std::uint64_t in_doubt = 0;
+    for (Size k = 0; k < length; ++k) {
+      const double at = position(own[k]), guess = is_inside(own[k]) ? at : -1.5;
+      found[k] = Code(guess);
+      const double from_middle = std::abs(std::abs(guess - found[k]) - 0.5);
+      in_doubt |= bit_cast<std::uint64_t>(reach - from_middle) >> 63;
+    }
+    for (Size k = 0; in_doubt && k < length; ++k) {
+      if (found[k] < 0) continue;
+      if (found[k] == bins || own[k] < edges[found[k]] || own[k] >= edges[found[k] + 1])
+        found[k] = search(edges, bins, own[k]);
+    }
   };
   parallel_ranges(count, threads_for(count * 16), [&](Size begin, Size end) {
     for (Size first = begin; first < end; first += block)

@@ -38,7 +38,7 @@ struct TextReader {
     const char* end = fixed->data + fixed->shape[0] * width;
     for (Size k = 0; k < count; ++k) {
       const char* at = fixed->data + (first + k) * step;
-      keys[k] = Text::at(at, width, step == width ? end : at + width);
+      keys[k].point_at(at, width, step == width ? end : at + width);
     }
   }
   bool is_missing(const Key& key) const { return key.length < 0; }
@@ -87,6 +87,7 @@ Size list_labels(const Reader reader, Size first, Size end, Code* table, int mos
     bits = std::min(new_bits, most_bits);
     std::fill_n(table, Size(1) << bits, -1);
     for (Size id = first; id < next; ++id) {
+      if (id + 16 < next) prefetch(table + (hash_of(list[id + 16].key) >> (64 - bits)));
       Size at = hash_of(list[id].key) >> (64 - bits);
       while (table[at] >= 0) at = (at + 1) & ((Size(1) << bits) - 1);
       table[at] = Code(id);
@@ -111,18 +112,32 @@ Size list_labels(const Reader reader, Size first, Size end, Code* table, int mos
 
     const Size last = (Size(1) << bits) - 1;
     for (Size k = 0; k < count; ++k) homes[k] = std::uint32_t(hash_of(keys[k]) >> (64 - bits));
-    if (is_far(last * size_of<Code> + (next - first) * size_of<Listed<Key>>)) {
-      for (Size k = 0; k < count; ++k) prefetch(table + homes[k]);
-      for (Size k = 0; k < count; ++k) prefetch(list, Size(table[homes[k]]) * size_of<Listed<Key>>);
+    // Most labels have been seen, and lie in their home slot. Those are found with no branch, so
+    // that many loads overlap, and the others are put aside.
+    Size others[block], other_count = 0;
+    Code* own = codes + start;
+    if (next == first) list[first].key = keys[0];  // so that an empty slot has a key to compare
+    for (Size k = 0; k < count; ++k) own[k] = table[homes[k]];
+    if (is_far((next - first) * size_of<Listed<Key>>)) {
+      for (Size k = 0; k < count; ++k) prefetch(list, Size(own[k]) * size_of<Listed<Key>>);
     }
     for (Size k = 0; k < count; ++k) {
+      others[other_count] = k;
+      other_count += (own[k] < 0) | !(list[std::max<Size>(own[k], first)].key == keys[k]);
+    }
+    for (Size other = 0; other < other_count; ++other) {
+      const Code id = table[(homes[others[other]] + 1) & last];
+      prefetch(list, Size(id) * size_of<Listed<Key>>);
+    }
+    for (Size other = 0; other < other_count; ++other) {
+      const Size k = others[other];
       Code id = -1;
       if (!reader.is_missing(keys[k])) {
         Size at = homes[k];
         while ((id = table[at]) >= 0 && !(list[id].key == keys[k])) at = (at + 1) & last;
         if (id < 0) id = table[at] = add(k);
       }
-      codes[start + k] = id;
+      own[k] = id;
     }
   }
   return next - first;
@@ -215,7 +230,7 @@ KeyRange range_of(const NumberReader& reader, Size count, int threads, Size widt
   return whole;
 }
 
-Size encode_by_table(const NumberReader& reader, Size count, int threads, KeyRange range,
+Size encode_by_table(const NumberReader& reader, Size count, int threads, const KeyRange& range,
                      Code* codes, Code* examples) {
   const Size width = range.high < range.low ? 0 : range.high - range.low + 1;
   Scratch<Code> space(width + 1);

@@ -15,20 +15,21 @@ struct Text {
   const char* data;
   Size length;  // in bytes, or -1 for a missing string
 
-  // Memory may be read as far as `end`.
-  static Text at(const char* data, Size length, const char* end) {
-    Text text{{0, 0}, data, length};
-    if (end - data >= head_bytes) {
+  // Memory may be read as far as `end`. Building a Text apart and copying it here would stall.
+  void point_at(const char* start, Size bytes, const char* end) {
+    data = start, length = bytes;
+    if (end - start >= head_bytes) {
       // Lengths come in no order that a processor can predict, so a mask does the padding.
       static constexpr std::uint64_t ones_then_zeros[4] = {missing_key, missing_key, 0, 0};
-      const char* mask = reinterpret_cast<const char*>(ones_then_zeros) + head_bytes -
-                         std::min(length, head_bytes);
-      for (int k = 0; k < 2; ++k)
-        text.head[k] = load<std::uint64_t>(data + 8 * k) & load<std::uint64_t>(mask + 8 * k);
-    } else if (length > 0) {
-      std::memcpy(text.head, data, std::min(length, head_bytes));
+      const char* mask =
+          reinterpret_cast<const char*>(ones_then_zeros) + head_bytes - std::min(bytes, head_bytes);
+      const std::uint64_t first = load<std::uint64_t>(start) & load<std::uint64_t>(mask);
+      const std::uint64_t second = load<std::uint64_t>(start + 8) & load<std::uint64_t>(mask + 8);
+      head[0] = first, head[1] = second;
+    } else {
+      head[0] = head[1] = 0;
+      if (bytes > 0) std::memcpy(head, start, std::min(bytes, head_bytes));
     }
-    return text;
   }
   static Text missing() { return {{0, 0}, nullptr, -1}; }
 
@@ -43,7 +44,7 @@ struct Text {
   bool operator==(const Text& other) const {
     std::uint64_t differs =
         (head[0] ^ other.head[0]) | (head[1] ^ other.head[1]) | (length ^ other.length);
-    if (differs || length <= head_bytes) return !differs;
+    if (length <= head_bytes || differs) return !differs;
     for (Size at = head_bytes; at + 8 < length; at += 8)
       differs |= load<std::uint64_t>(data + at) ^ load<std::uint64_t>(other.data + at);
     return !differs &&
@@ -57,13 +58,13 @@ inline std::uint64_t hash_of(const Text& text) {
     hash *= odd;
     return (hash ^ hash >> 32) + word;
   };
-  std::uint64_t hash = mixed(text.head[1] + text.length, text.head[0]);
+  std::uint64_t hash = mixed(mixed(text.head[0] + text.length, text.head[1]), 0);
   if (text.length > Text::head_bytes) {
     for (Size at = Text::head_bytes; at + 8 < text.length; at += 8)
       hash = mixed(hash, load<std::uint64_t>(text.data + at));
-    hash = mixed(hash, load<std::uint64_t>(text.data + text.length - 8));
+    hash = mixed(mixed(hash, load<std::uint64_t>(text.data + text.length - 8)), 0);
   }
-  return hash_of(hash);
+  return hash * odd;
 }
 
 }  // namespace stridewise

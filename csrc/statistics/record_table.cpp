@@ -15,6 +15,12 @@ constexpr Size closing_bytes = 32 << 10;
 
 const char* bytes_at(const Size* numbers) { return reinterpret_cast<const char*>(numbers); }
 
+bool any_ignored(const Size* values, Size count) {
+  Size bits = 0;
+  for (Size k = 0; k < count; ++k) bits |= values[k];
+  return bits < 0;
+}
+
 template <class T>
 inline bool is_missing(T x) {
   if constexpr (is_complex<T>) {
@@ -99,10 +105,10 @@ void RecordTable::enter(Size first, Size end) {
                       call.index.dtype, plan_.slots, call.ignored};
   Indices take{};
   if (call.take) take = indices_of(call.take, call.source.shape[call.dim]);
-  const bool sifts = size_ < plan_.slots || call.ignored || (call.take && call.ignored_take);
+  const bool may_sift = size_ < plan_.slots || call.ignored || (call.take && call.ignored_take);
   // The loops can check a plain index as they go, which spares a pass that only waits for memory.
-  const bool as_it_lies =
-      !sifts && !plan_.has_missing() && index.dtype == DType::int64 && index.step == size_of<Size>;
+  const bool as_it_lies = !may_sift && !plan_.has_missing() && index.dtype == DType::int64 &&
+                          index.step == size_of<Size>;
   const bool far = is_far(record_count_ * table_.step);
   const Size most_rows = most_terms / width_;
 
@@ -111,6 +117,8 @@ void RecordTable::enter(Size first, Size end) {
     Size count = std::min(batch, end - first);
     if (!as_it_lies) index.read(first, count, slots_);
     if (call.take) take.ignoring(call.ignored_take).read(first, count, taken_);
+    const bool sifts = may_sift && (size_ < plan_.slots || any_ignored(slots_, count) ||
+                                    (call.take && any_ignored(taken_, count)));
     if (sifts) count = keep_ours(count);
     const Size* entries = sifts ? entries_ : consecutive.data();
     const char* slots =

@@ -17,9 +17,9 @@ constexpr Size entries_a_merged_record = 2;
 
 // If merging rounds, a line's entries are cut into at most 64 blocks. Each has at least 2^17
 // entries, and 32 for each slot, so that one thread loses little by the merging. Results of more
-// than 2^15 elements are never cut, so that `reduce` gives the same bits for them.
+// than 512 KB are never cut, so that `reduce` gives the same bits for them.
 constexpr Size most_blocks = 64, least_block = 1 << 17, entries_a_slot_of_a_block = 32;
-constexpr Size most_elements_in_blocks = 1 << 15;
+constexpr Size most_bytes_in_blocks = 512 << 10;
 
 void check_shapes(const Statistics& call) {
   const Array &source = call.source, &first = call.outputs[0].array;
@@ -88,7 +88,9 @@ Size owners_of_a_line(const RecordFormat& format, Size width, Size table_bytes, 
 Size runs_of_a_line(const LinePlan& plan, Size lines, Size owners, int threads) {
   const Size entries = plan.along.size;
   if (plan.format.merge_rounds()) {
-    if (lines > 1 || plan.slots * plan.row.size > most_elements_in_blocks) return 1;
+    const Array& result = plan.call.outputs[0].array;
+    if (lines > 1 || result.size() * std::max<Size>(result.itemsize, 8) > most_bytes_in_blocks)
+      return 1;
     const Size block = std::max(least_block, entries_a_slot_of_a_block * plan.slots);
     Size blocks = 1;  // a power of two, which most counts of threads divide
     while (blocks < most_blocks && 2 * blocks * block <= entries) blocks *= 2;

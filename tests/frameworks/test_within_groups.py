@@ -1,5 +1,7 @@
 """The ops within groups on torch, Paddle, `Tensor` and Dask, with their gradients."""
 
+import io
+
 import numpy as np
 import pytest
 
@@ -148,3 +150,21 @@ def test_groupby_inside_compiled_code_runs_outside_the_graph():
 def test_integers_have_the_frameworks_own_float():
     assert sw.aggregate(torch.tensor([1, 2]), [0, 0], "median").dtype == torch.float32
     assert sw.group_cumsum(torch.ones(2, dtype=torch.uint8), [0, 0]).dtype == torch.int64
+
+
+def test_a_checkpoint_with_keys_loads_as_weights_only():
+    torch.save(sw.groupby(["b", "a"], [1.5, 2.5]), stored := io.BytesIO())
+    groups = torch.load(io.BytesIO(stored.getvalue()), weights_only=True)
+    assert [keys.tolist() for keys in groups.keys] == [["a", "b"], [2.5, 1.5]]
+
+
+def test_tensors_as_labels():
+    paddle = pytest.importorskip("paddle")
+    for labels in [
+        torch.tensor([7.0, -3.0, 7.0], requires_grad=True),
+        torch.tensor([7.0, -3.0, 7.0], dtype=torch.bfloat16),
+        paddle.to_tensor([7, -3, 7]),
+    ]:
+        groups = sw.groupby(labels)
+        assert (groups.keys.tolist(), groups.index.tolist()) == ([-3, 7], [1, 0, 1])
+        assert sw.bins(labels, [-5, 0, 9]).index.tolist() == [1, 0, 1]

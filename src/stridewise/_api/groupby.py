@@ -92,7 +92,10 @@ def _observed(labels: list[Label]) -> tuple[Array, tuple[Array, ...]]:
             codes, examples = encode_codes(codes)
             count = len(examples)
         codes, count = combine_codes(codes, count, own, len(label.keys)), count * len(label.keys)
-    codes, examples = encode_codes(codes)
+    # If every combination is among the first entries, there is no gap in the codes to close.
+    _, examples = encode_codes(codes[: 16 * count if 64 * count < len(codes) else 0])
+    if len(examples) < count:
+        codes, examples = encode_codes(codes)
     return codes, tuple(x.keys[own[examples]] for x, own in zip(labels, flat, strict=True))
 
 

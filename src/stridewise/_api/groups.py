@@ -268,7 +268,7 @@ class Groups:
 
 def _of_codes(codes: Array, size: int) -> UnsortedIndex:
     introduce_to_torch()
-    return UnsortedIndex(codes, size, NOWHERE if codes.min(initial=0) < 0 else None)
+    return UnsortedIndex(codes, size, NOWHERE)
 
 
 def _made_of(data: SortedIndex | UnsortedIndex, grouping: Grouping | None) -> Groups:

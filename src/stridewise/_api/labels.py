@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from .._backends.cpu.encoding import check_entry_count, encode_array, encode_arrow
+from .._dispatch import run
 from .._errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
 from .._frameworks import NUMPY, framework_of
+from .._primitives.gather import GATHER
 from .._rules import dataframes
 from .._rules.dtypes import INT32, Array, is_float, native_order
-from .._rules.index_rule import NOWHERE
+from .._rules.index_rule import BY_ROW, NOWHERE
 from .._rules.literals import converted, refuse_endless
 from .._rules.rich_arrays import is_masked_array
 from .grouping import object_array
@@ -102,7 +104,7 @@ def _of_array(name: str, labels: Array) -> Label:
             f"{name} must hold real numbers, bools, strings or times, not {dtype}{hint}"
         )
     codes, examples = encode_array(labels)
-    keys = native_order(labels[examples])
+    keys = native_order(run(GATHER.along(0, rule=BY_ROW), (labels, examples)))
     if keys.dtype.kind == "f":
         keys[keys == 0] = 0  # -0.0 is in the group of 0.0
     return Label(codes, keys)

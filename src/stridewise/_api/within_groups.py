@@ -273,10 +273,7 @@ def group_transform(
 
 def _for_each_entry(table: Any, call: _Call, fill: Any) -> Any:
     index, ignored = unsorted(call.groups), call.ignored
-    if FRAMEWORKS[type(call.src)].lazy and not FRAMEWORKS[type(index)].lazy:
-        from .._backends.dask.chunks import cut_like
-
-        index = cut_like(borrow(index), call.src, call.dim)
+    chunks = call.src.chunks[call.dim] if FRAMEWORKS[type(call.src)].lazy else ()
     fill = missing_value(dtype_of(table)) if fill is None else fill
     if ignored is not None and fill is None:
         owner = FRAMEWORKS[type(call.groups)]
@@ -284,5 +281,7 @@ def _for_each_entry(table: Any, call: _Call, fill: Any) -> Any:
         if is_unknown or (borrow(unsorted(call.groups)) == ignored).any():
             raise left_out_needs_fill(dtype_of(table))
         ignored = None
-    gather = GATHER.along(call.dim, name="group_transform", rule=BY_ROW.ignoring(ignored))
+    gather = GATHER.along(
+        call.dim, name="group_transform", rule=BY_ROW.ignoring(ignored), chunks=chunks
+    )
     return run(gather, (table, index) if ignored is None else (table, index, fill))

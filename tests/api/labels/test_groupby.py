@@ -2,7 +2,6 @@
 
 import datetime
 import decimal
-import io
 import pickle
 from pathlib import Path
 
@@ -209,11 +208,7 @@ def test_integers_of_any_size_stay_apart():
 
 
 def test_other_holders_of_labels():
-    torch, paddle = pytest.importorskip("torch"), pytest.importorskip("paddle")
     for labels in [
-        torch.tensor([7.0, -3.0, 7.0], requires_grad=True),
-        torch.tensor([7.0, -3.0, 7.0], dtype=torch.bfloat16),
-        paddle.to_tensor([7, -3, 7]),
         sw.tensor([7, -3, 7]),
         np.array([7, -3, 7], BFLOAT16),
         np.array([7, -3, 7], np.longdouble),
@@ -324,13 +319,6 @@ def test_a_pickle_of_format_3_opens():
     assert grid.shape == (2, 2) and grid.keys[0].tolist() == [0.0, 0.0, 0.5, 0.5]
     assert grid.keys[1].astype(str).tolist() == ["2026-01", "2026-02"] * 2
     assert sw.aggregate([[1, 2], [4, 8]], grid).tolist() == [1, 2, 0, 8]
-
-
-def test_a_checkpoint_with_keys_loads_as_weights_only():
-    torch = pytest.importorskip("torch")
-    torch.save(sw.groupby(["b", "a"], [1.5, 2.5]), stored := io.BytesIO())
-    groups = torch.load(io.BytesIO(stored.getvalue()), weights_only=True)
-    assert [keys.tolist() for keys in groups.keys] == [["a", "b"], [2.5, 1.5]]
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,8 @@ CALLS = {
     "halves": "sw.index_copy(np.zeros(3, 'e'), 0, zeros_for(endless()), endless(dtype='e'))",
     "strips": "sw.scatter_add(np.zeros((3, 64), 'f'), 0, endless(64, dtype=int), endless(64))",
     "statistics": "sw.aggregate(endless(), zeros_for(endless()), 'var', size=1)",
+    "median": "sw.aggregate(np.broadcast_to(1.0, (10**7, 10**6)), many, 'median')",
+    "top k": "sw.group_topk(endless(), zeros_for(endless()), 2, size=1)",
     "take": "sw.aggregate(np.ones((2, 10**6)), many, size=1, take=many)",
     "Groups": "sw.aggregate(np.ones((2, 10**6)), sw.Groups(many), 'max', take=many)",
 }

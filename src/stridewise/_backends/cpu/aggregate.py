@@ -43,7 +43,7 @@ _MOST_OWNERS, _SMALL_RESULT = 4, 512 << 10
 # With fewer entries than this, the reduction wins by its lower cost per call.
 _FEWEST_FOR_RECORDS = 4096
 # From this many entries, and this many a group, the statistics kernel sums on several threads.
-_FEWEST_SHARED, _SHARED_ENTRIES_A_GROUP = 1 << 18, 128
+_FEWEST_SHARED, _SHARED_ENTRIES_A_GROUP = 1 << 18, 64
 
 
 def aggregate(plan: Plan, compute: Compute, into_target: bool = False) -> Kernel:
