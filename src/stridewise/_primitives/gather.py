@@ -16,6 +16,7 @@ from .primitive import Bounds, Names, Plan, Primitive, Role, Spec, Values
 @dataclass(frozen=True, eq=False)
 class Gather(Primitive):
     rule: IndexRule = BY_ELEMENT
+    chunks: tuple[int, ...] = ()  # on Dask, the lengths that the result is cut into along `dim`
 
     @cached_property
     def roles(self) -> dict[str, Role]:  # type: ignore[override]

@@ -90,6 +90,15 @@ def test_statistics_match_memory(client):
         np.testing.assert_allclose(result, expected, rtol=1e-5, strict=True)
 
 
+def test_a_median_by_group_is_exact(client):
+    groups = sw.groupby(INDEX[:, 0] % 37 * 1000)
+    with dask.config.set({"array.chunk-size": "2KiB"}):  # so that several chunks own groups
+        medians = sw.aggregate(da.from_array(FLOATS.astype("f8"), (70, 3)), groups, "median")
+    expected = [np.median(FLOATS[groups.index == g].astype("f8"), 0) for g in range(37)]
+    assert medians.numblocks[0] > 4
+    assert_same(medians.compute(), np.array(expected))
+
+
 def test_float_sums_have_the_same_bits_on_any_scheduler(client):
     floats = da.from_array(FLOATS, (150, 4))
     for result in (

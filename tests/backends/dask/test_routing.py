@@ -87,6 +87,16 @@ def test_a_small_result_is_reduced_where_the_chunks_lie():
     assert cost.made < index.nbytes + values.nbytes / 20  # each chunk's index is renumbered
 
 
+def test_an_index_in_memory_links_only_the_chunks_that_it_pairs():
+    values, _, lazy_values, _ = data(120, 5)
+    days = sw.groupby(np.arange(len(values)) % 100)
+    with dask.config.set({"array.chunk-size": "2KiB"}):
+        means = sw.aggregate(lazy_values, days, "mean")
+        result = sw.group_transform(lazy_values, days, "mean")
+    assert means.numblocks[0] > 8 and len(result.dask) < 10 * 120
+    np.testing.assert_allclose(result.compute(), sw.group_transform(values, days, "mean"))
+
+
 def test_crossed_chunkings_are_split_and_never_joined():
     square, index = np.arange(1600).reshape(40, 40), np.arange(40)[::-1]
     by_rows, by_columns = da.from_array(square, (5, -1)), da.from_array(square, (-1, 5))

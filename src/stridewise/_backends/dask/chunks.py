@@ -24,11 +24,6 @@ def is_lazy(value: Any) -> bool:
     return isinstance(value, da.Array)
 
 
-def cut_like(index: Any, array: Any, dim: int) -> Any:
-    """An index in memory as a Dask array, with the chunks that `array` has along `dim`."""
-    return da.from_array(index, (array.chunks[dim],))
-
-
 class Unmeasured(da.Array):  # type: ignore[misc]
     """A Dask array that declares a length of 1 for each chunk along a dim where it knows none."""
 
@@ -67,6 +62,11 @@ def spans(size: int, dim: int, operands: Iterable[Operand], also: int = 0) -> li
     of each. Chunks are only ever split, since joining them could add up to a whole array."""
     cuts = {also}.union(*(operand.edges[dim][:-1] for operand in operands))
     return list(pairwise([0, *sorted(cut for cut in cuts if 0 < cut < size), size]))
+
+
+def cut_also_into(parts: Sequence[Span], lengths: Sequence[int]) -> list[Span]:
+    cuts = {0, *(stop for _, stop in parts), *accumulate(lengths)}
+    return list(pairwise(sorted(cuts))) or list(parts)
 
 
 def shortened(parts: Sequence[Span], longest: int) -> list[Span]:

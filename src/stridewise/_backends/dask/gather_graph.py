@@ -11,11 +11,15 @@ from ..._primitives.primitive import Plan
 from ..._rules.dtypes import Array
 from ..._rules.shapes import Shape
 from ..cpu import CPU
-from .chunks import Box, Columns, Operand, Span, is_lazy, shape_of, shortened, spans
+from .chunks import Box, Columns, Operand, Span, cut_also_into, is_lazy, shape_of, shortened, spans
 from .graph import Graph, Node, inline
 from .index_tasks import Index
-from .routing import MOST_PARTITIONS, fetch, fetch_rows
+from .routing import fetch, fetch_rows, rows_from
 from .slots import Addressing, select
+
+# Owners' chunks travel whole, which spares tasks, if they hold at most this many times the rows
+# that are wanted.
+_MOST_SENT_WHOLE = 3
 
 
 def fetch_named(
@@ -58,21 +62,20 @@ def gather(plan: Plan, input: Any, index: Any, *fill: Array) -> list[Any]:
     rank = input.ndim or 1
     table, indices = Operand("input", input, rank), Operand("index", index, rank, dim * by_row)
     into = Addressing(op, plan.bounds[0], rule)
-    graph = Graph(op, (into, [x.tobytes() for x in fill]), [table, indices])
+    graph = Graph(op, (into, plan.primitive.chunks, [x.tobytes() for x in fill]), [table, indices])
     lookup = Index(graph, indices, into)
 
     shape = plan.results[0].shape or (1,)
     columns = Columns(dim, [spans(size, d, [table, indices]) for d, size in enumerate(shape)])
     longest = graph.slices_per_chunk(columns.width, input.itemsize)
-    entries = shortened(spans(shape[dim], dim, [indices]), longest)
+    entries = spans(shape[dim], dim, [indices])
+    if plan.primitive.chunks:
+        entries = cut_also_into(entries, plan.primitive.chunks)
+    entries = shortened(entries, longest)
     owners = spans(into.size, dim, [table])
-    named = lookup.named(owners) if len(owners) > 1 else owners
-    # Rows go straight from owner to entry, unless a task for each pair of them would be too many.
-    direct = (
-        by_row
-        and not is_lazy(index)
-        and len(entries) * len(named) <= MOST_PARTITIONS * (len(entries) + len(named))
-    )
+    # Rows go straight from owner to entry, if those pairs are known and few.
+    direct = lookup.named_by_each(entries, owners) if len(owners) > 1 else None
+    named = lookup.named(owners) if len(owners) > 1 and not direct else owners
 
     blocks: dict[Box, Node] = {}
     for column in columns:
@@ -84,10 +87,14 @@ def gather(plan: Plan, input: Any, index: Any, *fill: Array) -> list[Any]:
             }
             continue
         if direct:
-            chunks = [graph.read(table, columns.box(column, span)) for span in named]
-            runs = lookup.runs(column, named)
-            for box in boxes:
-                blocks[box] = fetch_rows(graph, lookup.checked(box), chunks, dim, runs, *fill)
+            for box, numbers in zip(boxes, direct, strict=True):
+                own = [owners[k] for k in numbers]
+                chunks = [graph.read(table, columns.box(column, span)) for span in own]
+                rows, runs = lookup.checked(box), lookup.runs(column, own)
+                if sum(shape_of(tuple(own))) <= _MOST_SENT_WHOLE * shape_of(box)[dim]:
+                    blocks[box] = inline(rows_from, rows, dim, runs, fill, *chunks)
+                else:
+                    blocks[box] = fetch_rows(graph, rows, chunks, dim, runs, *fill)
             continue
         fetched = fetch_named(lookup, table, columns, column, entries, named)
         for box, (values, places) in zip(boxes, fetched, strict=True):

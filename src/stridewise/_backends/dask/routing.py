@@ -75,6 +75,21 @@ def deliver(graph: Graph, how: Routed, parts: Sequence[Node], runs: Array) -> li
     return delivered
 
 
+def deliver_directly(
+    graph: Graph, how: Routed, parts: Sequence[Node], runs: Array, named: Sequence[Sequence[int]]
+) -> list[Node]:
+    """Like `deliver`, in one stage, if it is known which owners each partial result is for."""
+    received: list[list[Node]] = [[] for _ in runs]
+    for part, owners in zip(parts, named, strict=True):
+        for k in owners:
+            is_whole = len(owners) == 1
+            received[k].append(part if is_whole else graph.add("split", how.split, part, runs[[k]]))
+    return [
+        combine(graph, how, pieces or [graph.add("split", how.split, parts[0], runs[[k]])])
+        for k, pieces in enumerate(received)
+    ]
+
+
 def _ask(slots: Array, runs: Array) -> Array:
     return select(slots, 0, within(slots, runs))
 
@@ -166,6 +181,18 @@ def _put_in_order(orders: _Orders, axis: int, fill: tuple[Array, ...], *replies:
     if fill:
         result.swapaxes(0, axis)[ignored] = fill[0]
     return result
+
+
+def rows_from(
+    index: Array, axis: int, runs: Array, fill: tuple[Array, ...], *chunks: Array
+) -> Array:
+    """What `fetch_rows` gives, within one task that is sent the owners' chunks whole."""
+    orders = _sort_by_owner(index, runs)
+    replies = [
+        select(chunk, axis, _order_for(orders, k, int(runs[k, 0])))
+        for k, chunk in enumerate(chunks)
+    ]
+    return _put_in_order(orders, axis, fill, *replies)
 
 
 def fetch_rows(

@@ -16,7 +16,7 @@ from .graph import Graph, Node, inline
 from .index_tasks import Index
 from .partials import Formulas
 from .reduction import Reduction
-from .routing import MOST_PARTITIONS, TREE_WIDTH, combine, deliver
+from .routing import MOST_PARTITIONS, TREE_WIDTH, combine, deliver, deliver_directly
 from .slots import Addressing
 
 # Per entry, finding the groups that a chunk names costs about as much as processing this many
@@ -39,7 +39,13 @@ def _to_owners(
     if how.target.size <= longest_of(entries):  # a small result: combine it all, and split it last
         parts = [combine(index.graph, how, parts)]
     runs = index.runs(column, owners)
-    for span, part, run in zip(owners, deliver(index.graph, how, parts, runs), runs, strict=True):
+    # Entries are numbered by adding up the chunks' lengths, so for that no chunk may be skipped.
+    may_skip = len(parts) > 1 and len(owners) > 1 and not how.formulas.with_arg
+    if may_skip and (named := index.named_by_each(entries, owners)):
+        delivered = deliver_directly(index.graph, how, parts, runs, named)
+    else:
+        delivered = deliver(index.graph, how, parts, runs)
+    for span, part, run in zip(owners, delivered, runs, strict=True):
         yield columns.box(column, span), part, int(run[0])
 
 
