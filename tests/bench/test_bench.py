@@ -16,6 +16,7 @@ from stridewise._bench import cpu_time, graphs, report, sweep, timing
 from stridewise._bench.sweep import contest, numpy_calls, recipes, summary
 from stridewise._bench.workloads import Data
 from stridewise._cli import main
+from stridewise._cli.bench import NEEDS
 
 
 def bench(*arguments, prelude=""):
@@ -136,13 +137,16 @@ def test_indexing_agrees_with_numpy_on_every_case():
 
 
 def test_statistics_agree_with_their_peers_on_every_case(tmp_path):
-    for peer in ("numpy_groupies", "numba", "pandas", "dask"):
+    for peer in NEEDS["groups"]:
         pytest.importorskip(peer)
     printed = bench("--family=groups", f"--json={tmp_path}/b.json")
     results = json.loads((tmp_path / "b.json").read_text())
     peers = {name for case in results["cases"] for name in case["peers"]}
-    assert peers == {"numpy_groupies", "pandas", "a call each", "da.bincount", "x[p]"}
-    assert f"groups: score {results['scores']['groups']:.2f}" in printed
+    assert peers >= {"numpy_groupies", "pandas", "a call each", "da.bincount", "x[p]"}
+    assert peers >= {"Polars streaming", "DuckDB", "flox numpy", "SciPy", "a tenth of the rows"}
+    for family in ("groups", "groups, from labels"):
+        assert f"{family}: score {results['scores'][family]:.2f}" in printed
+    assert all(peak > 0 for peak in results["cases"][-1]["peaks"].values())
 
 
 def test_awkward_cases_agree_with_their_peers_and_have_limits(tmp_path):

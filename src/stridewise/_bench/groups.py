@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from importlib.util import find_spec
 from itertools import product
 
 import numpy as np
@@ -118,9 +117,8 @@ def group_cases(shrink: int) -> Cases:
             yield "groups", case, partial(_one, case, shrink, size, missing, reduce)
         case = f"{', '.join(TOGETHER)}, {setting}"
         yield "groups", case, partial(_several, case, shrink, size, missing)
-    if find_spec("dask"):
-        for size in LAZY_GROUP_COUNTS:
-            case = f"sum, 16M into {size:,}"
-            yield "groups", case, partial(_lazy_sum, case, shrink, size)
-        case = f"shuffle of the rows of {list(SHUFFLED)}"
-        yield "groups", case, partial(_lazy_shuffle, case, shrink)
+    for size in LAZY_GROUP_COUNTS:
+        case = f"sum, 16M into {size:,}"
+        yield "groups", case, partial(_lazy_sum, case, shrink, size)
+    case = f"shuffle of the rows of {list(SHUFFLED)}"
+    yield "groups", case, partial(_lazy_shuffle, case, shrink)

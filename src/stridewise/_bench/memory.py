@@ -15,8 +15,8 @@ def _status(field: str) -> int:
     return int(re.findall(rf"{field}:\s+(\d+)", status)[0]) * 1024
 
 
-def peak_growth(call: Callable[[], object]) -> int | None:
-    """The bytes that a call adds at its peak, with nothing kept from earlier calls to hide them.
+def reset_peak() -> int | None:
+    """Give back what earlier calls kept, and start measuring anew. Returns the bytes in use, or
     None if the system cannot say."""
     empty_cache()
     try:
@@ -24,6 +24,16 @@ def peak_growth(call: Callable[[], object]) -> int | None:
         _RESET_PEAK.write_text("5", encoding="utf-8")
     except (AttributeError, OSError):
         return None
-    before = _status("VmRSS")
+    return _status("VmRSS")
+
+
+def peak_resident() -> int:
+    return _status("VmHWM")
+
+
+def peak_growth(call: Callable[[], object]) -> int | None:
+    """The bytes that a call adds at its peak."""
+    if (before := reset_peak()) is None:
+        return None
     call()
-    return _status("VmHWM") - before
+    return peak_resident() - before

@@ -12,14 +12,24 @@ from rich.table import Table
 from rich.text import Text
 
 from .cpu_time import CpuOutcome
+from .labels import FAMILY as FROM_LABELS
 from .sweep.summary import MARGIN, SUBSTANTIAL, Summary, summarise
-from .timing import OURS, PLAIN_PYG, GrowthOutcome, ModelOutcome, Outcome, TrainingOutcome
+from .timing import (
+    OURS,
+    PLAIN_PYG,
+    ClusterOutcome,
+    GrowthOutcome,
+    ModelOutcome,
+    Outcome,
+    TrainingOutcome,
+)
 
 SCORED = ("copy", "gather", "scatter", "aggregate")
 
 
 def family_scores(outcomes: list[Outcome]) -> dict[str, float]:
-    scores = {name: [o.score for o in outcomes if o.family == name] for name in (*SCORED, "groups")}
+    names = (*SCORED, "groups", FROM_LABELS)
+    scores = {name: [o.score for o in outcomes if o.family == name] for name in names}
     return {name: statistics.geometric_mean(values) for name, values in scores.items() if values}
 
 
@@ -71,6 +81,11 @@ def _growth_row(outcome: GrowthOutcome) -> dict[str, str]:
     return {"case": outcome.case, "ours": _time(outcome.seconds)} | peak | ratios
 
 
+def _cluster_row(outcome: ClusterOutcome) -> dict[str, str]:
+    peaks = {f"{name}, MB": f"{peak / 1e6:.0f}" for name, peak in outcome.peaks.items() if peak}
+    return _row(outcome) | peaks
+
+
 def model_means(outcomes: list[Outcome]) -> dict[str, dict[str, float]]:
     """The geometric mean of each ratio, for each family of models."""
     found: dict[str, dict[str, list[float]]] = {}
@@ -104,7 +119,12 @@ def tables(family: str, outcomes: list[Outcome]) -> Iterator[Table]:
     score = family_scores(outcomes).get(family)
     title = family if score is None else f"{family}: score {score:.2f}"
     members = [o for o in outcomes if o.family == family]
-    yield _table(title, [_row(o) for o in members if type(o) is Outcome])
+    if rows := [_row(o) for o in members if type(o) is Outcome]:
+        yield _table(title, rows)
+    if rows := [_growth_row(o) for o in members if isinstance(o, GrowthOutcome)]:
+        yield _table(f"{family}: the time over that on less data", rows)
+    if rows := [_cluster_row(o) for o in members if isinstance(o, ClusterOutcome)]:
+        yield _table(f"{family}: time, and the workers' peak memory", rows)
     if rows := [_training_row(o) for o in members if isinstance(o, TrainingOutcome)]:
         yield _table(f"{family}: a whole training step, and each peer's time over ours", rows)
     if rows := [_cpu_row(o) for o in members if isinstance(o, CpuOutcome)]:
@@ -147,7 +167,7 @@ def write_chart(path: Path, title: str, outcomes: list[Outcome]) -> None:
     shown = [o for o in outcomes if o.family in scores] or outcomes
     figure = Figure(figsize=(8, 1 + 0.2 * len(shown)), layout="constrained")
     axes = figure.subplots()
-    colours = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9"]
+    colours = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00"]
     for family, colour in zip(dict.fromkeys(o.family for o in shown), colours, strict=False):
         rows = [row for row, o in enumerate(shown) if o.family == family]
         label = f"{family}: {scores[family]:.1f}" if family in scores else family

@@ -17,11 +17,14 @@ from rich.progress import Progress
 from .._native.threads import set_num_threads
 from . import peers
 from .awkward import awkward_cases
+from .climatology import climatology_cases
 from .cpu_time import cpu_time_cases
 from .graphs import generated_edges, read_edges
 from .groups import PEERS as GROUP_PEERS
 from .groups import group_cases
 from .indexing import indexing_cases
+from .labels import PEERS as LABEL_PEERS
+from .labels import label_cases
 from .limits import bandwidth
 from .overheads import scaling_cases, small_cases
 from .report import SCORED, loss, sweep_findings, tables
@@ -37,6 +40,7 @@ LIMITED = (*SCORED, "awkward", "groups")
 def _give_everyone(threads: int) -> None:
     set_num_threads(threads)
     os.environ["OMP_NUM_THREADS"] = str(threads)  # Paddle would set it to 1
+    os.environ["POLARS_MAX_THREADS"] = str(threads)
     if hasattr(os, "sched_setaffinity"):  # JAX has no setting of its own
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
 
@@ -62,6 +66,8 @@ def _cases(
         yield from indexing_cases(shrink)
     if "groups" in families:
         yield from group_cases(shrink)
+        yield from label_cases(shrink)
+        yield from climatology_cases(shrink)
     if not {"steps", "models"}.isdisjoint(families):
         edges = read_edges(graph) if graph else generated_edges(shrink)
     if "models" in families:
@@ -107,7 +113,7 @@ def run_families(
     present = peers.installed(wanted)
     versions = {name: sys.modules[name].__version__ for name in present}
     if "groups" in families:
-        versions |= {name: version(name) for name in GROUP_PEERS}
+        versions |= {name: version(name) for name in (*GROUP_PEERS, *LABEL_PEERS)}
     console.print(f"{threads} threads;", ", ".join(f"{n} {v}" for n, v in versions.items()))
     missing = [name for name in wanted if name not in present]
     if "steps" in families and not find_spec("torch_geometric"):

@@ -62,9 +62,14 @@ class ModelOutcome(TrainingOutcome):
 
 @dataclass
 class GrowthOutcome(Outcome):
-    """Its peers are our own steps on smaller graphs."""
+    """Its peers are our own calls on less data."""
 
     peak: int | None = None  # in bytes
+
+
+@dataclass
+class ClusterOutcome(Outcome):
+    peaks: dict[str, int | None] = field(default_factory=dict)  # in bytes, by contestant
 
 
 # Each case's family, its name, and a function that times it for so many rounds.

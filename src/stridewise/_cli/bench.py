@@ -15,7 +15,10 @@ ON_REQUEST = ["awkward", "scaling", "sweep", "indexing", "groups", "steps", "mod
 # What a family cannot run without.
 NEEDS = {
     "awkward": ["torch", "numpy_groupies", "numba", "numbagg"],
-    "groups": ["numpy_groupies", "numba", "pandas"],
+    "groups": [
+        *("numpy_groupies", "numba", "numbagg", "pandas", "polars", "pyarrow", "duckdb", "flox"),
+        *("scipy", "distributed"),
+    ],
     "steps": ["torch"],
     "models": ["torch", "torch_geometric"],
 }
