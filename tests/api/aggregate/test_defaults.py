@@ -249,5 +249,5 @@ def test_the_defaults_agree_with_pandas(seed):
 
 @pytest.mark.parametrize("op", [sw.aggregate, sw.group_softmax, lambda _, ids: sw.Groups(ids)])
 def test_an_id_in_place_of_a_group_number_is_named(op):
-    with pytest.raises(sw.ShapeError, match=r"20,000,000,000,001 groups.*np\.unique"):
+    with pytest.raises(sw.ShapeError, match=r"20,000,000,000,001 groups.*sw\.groupby"):
         op([1.0], [2 * 10**13])
