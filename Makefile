@@ -54,7 +54,7 @@ asan: $(DEV)/.ready
 tsan:
 	mkdir -p build
 	g++ -std=c++17 -O1 -g -fsanitize=thread -Icsrc tests/native/process/pool_stress.cpp csrc/pool.cpp csrc/cpus.cpp csrc/stack.cpp \
-		csrc/interrupt.cpp -o build/pool_stress
+		csrc/interrupt.cpp csrc/system.cpp -o build/pool_stress
 	setarch -R build/pool_stress
 
 sanitize: asan tsan

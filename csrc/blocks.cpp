@@ -1,15 +1,12 @@
 #include "blocks.h"
 
-#include <pthread.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
 #include <mutex>
 #include <utility>
 
 #include "bytes.h"
+#include "system.h"
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
@@ -46,36 +43,25 @@ struct Block {
 
 Size rounded_up(Size bytes, Size unit) { return ceil_div(bytes, unit) * unit; }
 
-Size to_next_huge_page(const char* address) {
-  return -reinterpret_cast<std::uintptr_t>(address) % huge_page;
-}
-
 // Small pages are left alone: each would cost as much to mark, and to write again, as a huge one.
-void mark_idle([[maybe_unused]] Block block) {
-#ifdef MADV_FREE
-  Size lead = to_next_huge_page(block.start);
+void mark_idle(Block block) {
+  Size lead = -reinterpret_cast<std::uintptr_t>(block.start) % huge_page;
   Size whole = (block.capacity - lead) / huge_page * huge_page;
-  if (whole > 0) madvise(block.start + lead, whole, MADV_FREE);
-#endif
+  if (whole > 0) os::mark_pages_idle(block.start + lead, whole);
 }
 
 // It starts on a huge page, so that all but its end can be made of them.
 Block map_block(Size bytes) {
-  Size capacity = rounded_up(bytes, sysconf(_SC_PAGESIZE));
-  void* mapped = mmap(nullptr, capacity + huge_page, PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapped == MAP_FAILED) return {nullptr, 0};
-  char* first = static_cast<char*>(mapped);
-  Size lead = to_next_huge_page(first);
-  if (lead != 0) munmap(first, lead);
-  munmap(first + lead + capacity, huge_page - lead);
-  advise_huge_pages(first + lead, capacity);
-  return {first + lead, capacity};
+  Size capacity = rounded_up(bytes, os::page_size());
+  char* start = os::map_pages(capacity, huge_page);
+  if (!start) return {nullptr, 0};
+  advise_huge_pages(start, capacity);
+  return {start, capacity};
 }
 
 void unmap_block(Block block) {
   ASAN_UNPOISON_MEMORY_REGION(block.start, block.capacity);
-  munmap(block.start, block.capacity);
+  os::unmap_pages(block.start, block.capacity);
 }
 
 // The idle blocks, oldest first. It allocates nothing, so that freeing cannot fail.
@@ -155,11 +141,11 @@ class Shelf {
 // Never destroyed, since arrays may be freed during the exit. The lock is held across a fork, so
 // that the child's list is whole. Its idle pages are the parent's too, so it lets them go.
 Shelf* const shelf = [] {
-  pthread_atfork([] { shelf->mutex.lock(); }, [] { shelf->mutex.unlock(); },
-                 [] {
-                   shelf->shrink_to(0);
-                   shelf->mutex.unlock();
-                 });
+  os::at_fork([] { shelf->mutex.lock(); }, [] { shelf->mutex.unlock(); },
+              [] {
+                shelf->shrink_to(0);
+                shelf->mutex.unlock();
+              });
   return new Shelf;
 }();
 

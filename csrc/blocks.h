@@ -1,7 +1,7 @@
 // Large blocks of memory, kept for reuse once they are freed.
 //
 // The first write to fresh memory makes the system find and clear each page, which takes longer
-// than most kernels do. An idle block is marked MADV_FREE: the system may take its pages back if
+// than most kernels do. An idle block is marked as such: the system may take its pages back if
 // it runs short, and otherwise they stay in place.
 #pragma once
 

@@ -1,70 +1,50 @@
 #include "cpus.h"
 
-#include <dlfcn.h>
-
 namespace stridewise {
-
-#ifdef __linux__
 namespace {
+
+constexpr int most_cpus = int(os::CpuSet().size());
 
 // A function of the OpenMP that another library has loaded, or null.
 template <class Function>
 Function* openmp(const char* name) {
-  return reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name));
+  return reinterpret_cast<Function*>(os::find_function(name));
+}
+
+os::CpuSet with_other_places(const os::CpuSet& own) {
+  auto binds = openmp<int()>("omp_get_proc_bind"), places = openmp<int()>("omp_get_num_places");
+  auto size_of_place = openmp<int(int)>("omp_get_place_num_procs");
+  auto list_place = openmp<void(int, int*)>("omp_get_place_proc_ids");
+  if (!binds || !places || !size_of_place || !list_place || !binds()) return own;
+  os::CpuSet all;
+  bool bound = false;
+  for (int p = 0; p < places(); ++p) {
+    int numbers[most_cpus], size = size_of_place(p);
+    if (size > most_cpus) return own;
+    list_place(p, numbers);
+    os::CpuSet place;
+    for (int k = 0; k < size; ++k) {
+      if (numbers[k] < most_cpus) place[numbers[k]] = true;
+    }
+    all |= place;
+    if (p == 0) bound = place == own;
+  }
+  return bound ? all : own;
 }
 
 }  // namespace
 
-Cpus Cpus::usable() {
-  thread_local Cpus last_own, last_usable;
-  Cpus own;
-  if (sched_getaffinity(0, sizeof own.set_, &own.set_) != 0) return {};
-  if (own == last_own) return last_usable;
-  last_own = own;
-  return last_usable = own.with_other_places();
+os::CpuSet usable_cpus() {
+  thread_local os::CpuSet last_own, last_usable;
+  const os::CpuSet own = os::allowed_cpus();
+  if (own != last_own) last_usable = with_other_places(last_own = own);
+  return last_usable;
 }
 
-Cpus Cpus::with_other_places() const {
-  auto binds = openmp<int()>("omp_get_proc_bind"), places = openmp<int()>("omp_get_num_places");
-  auto size_of_place = openmp<int(int)>("omp_get_place_num_procs");
-  auto list_place = openmp<void(int, int*)>("omp_get_place_proc_ids");
-  if (!binds || !places || !size_of_place || !list_place || !binds()) return *this;
-  Cpus all;
-  bool bound = false;
-  for (int p = 0; p < places(); ++p) {
-    int numbers[CPU_SETSIZE], size = size_of_place(p);
-    if (size > CPU_SETSIZE) return *this;
-    list_place(p, numbers);
-    Cpus place;
-    for (int k = 0; k < size; ++k) CPU_SET(numbers[k], &place.set_);
-    CPU_OR(&all.set_, &all.set_, &place.set_);
-    if (p == 0) bound = place == *this;
-  }
-  return bound ? all : *this;
+os::CpuSet without_current(os::CpuSet cpus) {
+  const int current = os::current_cpu();
+  if (cpus.count() > 1 && 0 <= current && current < most_cpus) cpus[current] = false;
+  return cpus;
 }
-
-int Cpus::count() const { return CPU_COUNT(&set_); }
-
-Cpus Cpus::without_current() const {
-  Cpus others = *this;
-  if (count() > 1) CPU_CLR(sched_getcpu(), &others.set_);
-  return others;
-}
-
-void Cpus::confine(pthread_t thread) const {
-  if (count() > 0) pthread_setaffinity_np(thread, sizeof set_, &set_);
-}
-
-bool Cpus::operator==(const Cpus& other) const { return CPU_EQUAL(&set_, &other.set_); }
-
-#else
-
-Cpus Cpus::usable() { return {}; }
-int Cpus::count() const { return 0; }
-Cpus Cpus::without_current() const { return {}; }
-void Cpus::confine(pthread_t) const {}
-bool Cpus::operator==(const Cpus&) const { return true; }
-
-#endif
 
 }  // namespace stridewise

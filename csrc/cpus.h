@@ -1,33 +1,16 @@
-// The CPUs that a call may use. Only Linux says which those are.
+// The CPUs that a call may use.
 #pragma once
 
-#include <pthread.h>
-#include <sched.h>
+#include "system.h"
 
 namespace stridewise {
 
-class Cpus {
- public:
-  // Those that the calling thread may run on now. If OpenMP has bound it to the first of its
-  // places, as OMP_PROC_BIND does to the thread that imports torch, those of all the places.
-  static Cpus usable();
+// Those that the calling thread may run on now, or none if they are not known. If OpenMP has bound
+// it to the first of its places, as OMP_PROC_BIND does to the thread that imports torch, those of
+// all the places.
+os::CpuSet usable_cpus();
 
-  // 0 if they are not known.
-  int count() const;
-
-  // All but the one that the calling thread is on, unless that would leave none.
-  Cpus without_current() const;
-
-  void confine(pthread_t thread) const;
-
-  bool operator==(const Cpus& other) const;
-
-#ifdef __linux__
- private:
-  Cpus with_other_places() const;
-
-  cpu_set_t set_{};
-#endif
-};
+// All but the one that the calling thread is on, unless that would leave none.
+os::CpuSet without_current(os::CpuSet cpus);
 
 }  // namespace stridewise

@@ -1,7 +1,5 @@
 #include "pool.h"
 
-#include <pthread.h>
-
 #include <cfenv>
 #include <chrono>
 #include <condition_variable>
@@ -20,20 +18,9 @@ namespace {
 thread_local bool single_threaded = false;
 thread_local BorrowedThreads borrowed{};
 bool forked = false;  // then other libraries' threads are gone, though they do not know it
-const int cpus_at_start = Cpus::usable().count();
+const int cpus_at_start = int(usable_cpus().count());
 
-// Inside a piece, the thread's seat plus 1. A thread_local would be allocated by malloc.
-const pthread_key_t seat_key = [] {
-  pthread_key_t key;
-  if (pthread_key_create(&key, nullptr) != 0) std::terminate();
-  return key;
-}();
-
-std::intptr_t seat_mark() { return reinterpret_cast<std::intptr_t>(pthread_getspecific(seat_key)); }
-
-bool set_seat_mark(std::intptr_t mark) {
-  return pthread_setspecific(seat_key, reinterpret_cast<void*>(mark)) == 0;
-}
+const os::ThreadLocal seat_mark;  // inside a piece, the thread's seat plus 1
 
 // Sleeping and waking costs more than the gap between two phases of one kernel usually lasts.
 template <class Condition>
@@ -58,7 +45,7 @@ class Job {
   int threads() const { return int(shares_.size()); }
 
   void work(int seat) noexcept {
-    if (!set_seat_mark(seat + 1) && seat != 0) return;  // unmarked, it would pass for seat 0
+    if (!seat_mark.set(seat + 1) && seat != 0) return;  // unmarked, it would pass for seat 0
     std::fenv_t own_rounding;                           // a borrowed thread must go back as it came
     const bool was_stoppable = is_stoppable();
     if (seat != 0) {
@@ -81,7 +68,7 @@ class Job {
       std::fesetenv(&own_rounding);
       set_stoppable(was_stoppable);
     }
-    set_seat_mark(0);
+    seat_mark.set(0);
   }
 
   void rethrow() const {
@@ -135,9 +122,8 @@ class Pool {
 
   // If threads or memory run out, those that exist take over the missing ones' shares.
   void grow(int wanted) noexcept {
-    auto serve = [](void* pool) -> void* { static_cast<Pool*>(pool)->serve(); };
     while (started_ < std::min(wanted, most_workers)) {
-      std::optional<pthread_t> worker = start_thread(serve, this);
+      std::optional<os::Thread> worker = os::start_thread(serving_, thread_stack);
       if (!worker) return;
       workers_[started_++] = *worker;
       workers_cpus_ = {};
@@ -147,10 +133,10 @@ class Pool {
   // Linux often wakes a worker on the caller's CPU, above all in a virtual machine, and takes
   // milliseconds to move it. Workers may use every other CPU that the caller may.
   void keep_workers_off_this_cpu() {
-    Cpus others = Cpus::usable().without_current();
-    if (others == workers_cpus_) return;
+    const os::CpuSet others = without_current(usable_cpus());
+    if (others == workers_cpus_ || others.none()) return;
     workers_cpus_ = others;
-    for (int w = 0; w < started_; ++w) others.confine(workers_[w]);
+    for (int w = 0; w < started_; ++w) os::confine(workers_[w], others);
   }
 
   [[noreturn]] void serve() {
@@ -170,9 +156,10 @@ class Pool {
 
   std::atomic<bool> busy_{false};
   static constexpr int most_workers = 1023;
-  pthread_t workers_[most_workers];
+  os::Routine serving_{[](void* pool) { static_cast<Pool*>(pool)->serve(); }, this};
+  os::Thread workers_[most_workers];
   int started_ = 0;
-  Cpus workers_cpus_;
+  os::CpuSet workers_cpus_;
   std::mutex mutex_;
   std::condition_variable job_posted_, workers_left_;
   Job* job_ = nullptr;
@@ -184,7 +171,7 @@ class Pool {
 // Never destroyed: workers may outlive main(). A forked child has none of them, and a lock may have
 // been held at the fork, so it builds a new pool over the old one.
 Pool* const pool = [] {
-  pthread_atfork(nullptr, nullptr, [] {
+  os::at_fork(nullptr, nullptr, [] {
     new (pool) Pool;
     forked = true;
   });
@@ -207,9 +194,9 @@ BorrowedThreads borrow_threads(BorrowedThreads threads) { return std::exchange(b
 
 bool set_single_threaded(bool single) { return std::exchange(single_threaded, single); }
 
-bool is_inside_piece() { return seat_mark() != 0; }
+bool is_inside_piece() { return seat_mark.get() != 0; }
 
-int current_seat() { return int(std::max<std::intptr_t>(seat_mark() - 1, 0)); }
+int current_seat() { return int(std::max<std::intptr_t>(seat_mark.get() - 1, 0)); }
 
 int threads_for(Size bytes) {
   Size worthwhile = bytes / settings.grain;
@@ -218,7 +205,7 @@ int threads_for(Size bytes) {
   if (has_borrowed_threads()) worthwhile = std::min<Size>(worthwhile, borrowed.count);
   if (worthwhile < 2) return 1;
   // The count was chosen for the CPUs at the start, so it yields if some have been taken away.
-  int cpus = Cpus::usable().count();
+  int cpus = int(usable_cpus().count());
   return int(0 < cpus && cpus < cpus_at_start ? std::min<Size>(worthwhile, cpus) : worthwhile);
 }
 
@@ -255,13 +242,10 @@ void run_on_new_thread(void (*run)(const void*), const void* context) {
       error = std::current_exception();
     }
   };
-  auto start = [](void* function) -> void* {
-    (*static_cast<decltype(body)*>(function))();
-    return nullptr;
-  };
-  std::optional<pthread_t> thread = start_thread(start, &body);
+  os::Routine routine{[](void* function) { (*static_cast<decltype(body)*>(function))(); }, &body};
+  std::optional<os::Thread> thread = os::start_thread(routine, thread_stack);
   if (!thread) throw std::bad_alloc();
-  pthread_join(*thread, nullptr);
+  os::join_thread(*thread);
   if (error) std::rethrow_exception(error);
 }
 

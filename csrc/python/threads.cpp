@@ -4,7 +4,7 @@
 #include "python/bindings.h"
 
 // threadpoolctl tells a library by its file's name and a symbol that it exports.
-extern "C" [[gnu::visibility("default")]] void stridewise_thread_pool() {}
+extern "C" NB_EXPORT void stridewise_thread_pool() {}
 
 namespace stridewise {
 
@@ -17,7 +17,7 @@ void define_threads(nb::module_& m) {
         borrow_threads({reinterpret_cast<Function>(parallel_for), std::max(count, 1)});
     return nb::make_tuple(reinterpret_cast<std::uintptr_t>(earlier.parallel_for), earlier.count);
   });
-  m.def("usable_cpus", [] { return Cpus::usable().count(); });
+  m.def("usable_cpus", [] { return usable_cpus().count(); });
   m.def("set_single_threaded", set_single_threaded);
   m.def("call_in_interrupt_scope", [](nb::handle function, bool stops) {
     InterruptScope scope(stops);

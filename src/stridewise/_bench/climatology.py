@@ -10,8 +10,9 @@ from .. import _api as ops
 from .._errors import StridewiseError
 from .._native.threads import get_num_threads
 from .._rules.dtypes import Array
+from .._system import peak_resident
 from .jobs import Call
-from .memory import peak_resident, reset_peak
+from .memory import reset_peak
 from .timing import OURS, Cases, ClusterOutcome, Outcome, medians
 
 FAMILY = "groups, on a Dask cluster"
@@ -73,7 +74,7 @@ def _contest(case: str, anomalies: bool, shrink: int, rounds: int) -> Outcome:
         for name, call in calls.items():
             if not np.allclose(call(), expected, atol=1e-4):
                 raise StridewiseError(f"{case}: {name} and stridewise give different results")
-        times = medians(calls, min(rounds, 5))
+        times = medians(calls, min(rounds, 3))
         peaks = {name: _peak(client, call) for name, call in calls.items()}
     return ClusterOutcome(FAMILY, case, times.pop(OURS), times, peaks=peaks)
 

@@ -15,6 +15,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from .._native.threads import set_num_threads
+from .._system import keep_to_cpus
 from . import peers
 from .awkward import awkward_cases
 from .climatology import climatology_cases
@@ -41,8 +42,7 @@ def _give_everyone(threads: int) -> None:
     set_num_threads(threads)
     os.environ["OMP_NUM_THREADS"] = str(threads)  # Paddle would set it to 1
     os.environ["POLARS_MAX_THREADS"] = str(threads)
-    if hasattr(os, "sched_setaffinity"):  # JAX has no setting of its own
-        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
+    keep_to_cpus(threads)  # JAX has no setting of its own
 
 
 def _shrink(quick: bool) -> int:

@@ -2,7 +2,6 @@
 
 import math
 import os
-import resource
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,7 +13,7 @@ from .. import _native as native
 from .._errors import ArgumentError
 from .._rules.dtypes import Array, DType
 from .._rules.shapes import Shape
-from .cgroups import memory_limits
+from .._system import after_fork, usable_memory
 
 T = TypeVar("T")
 
@@ -82,17 +81,10 @@ def _default_limit() -> int:
         if not setting.isdecimal():
             raise ArgumentError(f"STRIDEWISE_CACHE_MB must be a whole number, not {setting!r}")
         return min(int(setting) << 20, sys.maxsize)
-    caps = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
-    usable = min(
-        os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
-        *(cap for cap in caps if cap != resource.RLIM_INFINITY),
-        *memory_limits(),
-        sys.maxsize,
-    )
-    return min(MOST_KEPT, usable // PART_OF_MEMORY)
+    return min(MOST_KEPT, usable_memory() // PART_OF_MEMORY)
 
 
 LIMIT = _default_limit()
 native.module.set_keep_limit(LIMIT)
 # A child's idle pages are its parent's too, and writing to them would copy each.
-os.register_at_fork(after_in_child=empty_cache)
+after_fork(empty_cache)

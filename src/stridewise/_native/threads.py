@@ -8,7 +8,7 @@ from .. import _native as native
 from .._errors import ArgumentError
 from .._listening import named
 from .._rules.options import as_integer
-from .cgroups import cpu_limits
+from .._system import cpu_limits
 
 MAX_THREADS = 1024
 

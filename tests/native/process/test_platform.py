@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from stridewise import _native as native
-from stridewise._native import cgroups, threads
+from stridewise import _system
+from stridewise._native import threads
 from tests.machines import BUILDS
 from tests.native.process.test_process import PRELUDE, needs_plain_malloc, run
 
@@ -77,11 +78,11 @@ def test_a_cgroups_cpu_quota_caps_the_default_count(files, limits, tmp_path, mon
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{text}\n")
     (tmp_path / "cgroup").write_text("3:cpu,cpuacct:/old\n2:cpuset:/\n0::/pod/mine\n")
-    monkeypatch.setattr(cgroups, "ROOT", tmp_path)
-    monkeypatch.setattr(cgroups, "MEMBERSHIP", tmp_path / "cgroup")
+    monkeypatch.setattr(_system, "ROOT", tmp_path)
+    monkeypatch.setattr(_system, "MEMBERSHIP", tmp_path / "cgroup")
     for variable in ("STRIDEWISE_NUM_THREADS", "OMP_NUM_THREADS"):
         monkeypatch.delenv(variable, raising=False)
-    assert cgroups.cpu_limits() == limits
+    assert _system.cpu_limits() == limits
     assert threads._default_count() == min([len(CPUS) or os.cpu_count(), *limits])
 
 

@@ -6,6 +6,7 @@ import io
 import multiprocessing
 import os
 import pickle
+import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,7 +15,8 @@ import pytest
 
 import stridewise as sw
 from stridewise import _native as native
-from stridewise._native import cgroups, reuse
+from stridewise import _system
+from stridewise._native import reuse
 from tests.native.process.test_process import needs_plain_malloc, run, sanitized
 
 MB = 1 << 20
@@ -272,12 +274,13 @@ def test_the_limit_follows_the_memory_that_the_process_may_use(tmp_path, monkeyp
         (tmp_path / folder / name).write_text(f"{limit}\n")
     (tmp_path / "cgroup").write_text("5:cpu:/jobs\n4:memory:/old\n0::/jobs/mine\n")
     with monkeypatch.context() as container:
-        container.setattr(cgroups, "ROOT", tmp_path)
-        container.setattr(cgroups, "MEMBERSHIP", tmp_path / "cgroup")
-        assert cgroups.memory_limits() == [3000, 4000]
+        container.setattr(_system, "ROOT", tmp_path)
+        container.setattr(_system, "MEMBERSHIP", tmp_path / "cgroup")
+        assert _system.memory_limits() == [3000, 4000]
+        assert _system.usable_memory() == 3000 or sys.platform == "win32"
     monkeypatch.delenv("STRIDEWISE_CACHE_MB", raising=False)
     assert 0 < reuse._default_limit() <= 1 << 30
-    monkeypatch.setattr(reuse, "memory_limits", lambda: [160 * MB])
+    monkeypatch.setattr(reuse, "usable_memory", lambda: 160 * MB)
     assert reuse._default_limit() == 10 * MB
     monkeypatch.setenv("STRIDEWISE_CACHE_MB", "1GB")
     with pytest.raises(ValueError, match="STRIDEWISE_CACHE_MB must be a whole number"):

@@ -5,22 +5,9 @@ for the same cores. Its `parallel_for` is part of its stable C interface, and is
 """
 
 import ctypes
-from contextlib import suppress
-from pathlib import Path
 
+from ..._system import was_forked
 from . import private
-
-# In the flags of /proc/self/stat: the process was forked, and has not run a new program since.
-_FORKED_WITHOUT_EXEC = 0x40
-_FLAGS_AFTER_NAME = 6
-
-
-def _was_forked() -> bool:
-    """OpenMP hangs in a child whose parent has used it. A later fork is seen by the pool itself."""
-    with suppress(OSError):
-        fields = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()
-        return bool(int(fields[_FLAGS_AFTER_NAME]) & _FORKED_WITHOUT_EXEC)
-    return False
 
 
 def _address_of_parallel_for() -> int:
@@ -28,5 +15,6 @@ def _address_of_parallel_for() -> int:
     return 0 if function is None else ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
-# 0 leaves the work to our own pool.
-PARALLEL_FOR = 0 if _was_forked() else _address_of_parallel_for()
+# 0 leaves the work to our own pool. OpenMP hangs in a child whose parent has used it, and a later
+# fork is seen by the pool itself.
+PARALLEL_FOR = 0 if was_forked() else _address_of_parallel_for()
