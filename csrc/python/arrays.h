@@ -11,12 +11,17 @@
 
 namespace stridewise {
 
+inline bool is_bfloat16(PyTypeObject* type) {
+  static PyTypeObject* known = nullptr;  // NumPy keeps a registered type alive for good
+  if (!known && std::strcmp(nb::type_name(type).c_str(), "ml_dtypes.bfloat16") == 0) known = type;
+  return type == known;
+}
+
 inline DType dtype_of(PyArrayObject* array) {
   PyArray_Descr* descr = PyArray_DESCR(array);
   if (!PyArray_ISNOTSWAPPED(array)) return DType::opaque;
   if (PyTypeNum_ISUSERDEF(descr->type_num)) {
-    bool bfloat16 = std::strcmp(descr->typeobj->tp_name, "ml_dtypes.bfloat16") == 0;
-    return bfloat16 ? DType::bfloat16 : DType::opaque;
+    return is_bfloat16(descr->typeobj) ? DType::bfloat16 : DType::opaque;
   }
   auto of_size = [&](DType narrowest, int bytes) {
     return DType(int(narrowest) + __builtin_ctzll(PyArray_ITEMSIZE(array) / bytes));

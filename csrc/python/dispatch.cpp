@@ -50,17 +50,21 @@ void add_array(Key& key, nb::handle array) {
   for (nb::handle size : shape) key.add(nb::cast<Size>(nb::int_(size)));
 }
 
-// A list or a tuple, whose items are read with no calls.
+// A list or a tuple, whose items are read with no change to their reference counts.
 class Items {
  public:
-  explicit Items(nb::handle sequence) : sequence_(sequence.ptr()) {
-    require(PyTuple_Check(sequence_) || PyList_Check(sequence_), "expected a list or a tuple");
+  explicit Items(nb::handle sequence)
+      : sequence_(sequence.ptr()), is_tuple_(PyTuple_Check(sequence_)) {
+    require(is_tuple_ || PyList_Check(sequence_), "expected a list or a tuple");
   }
-  Size size() const { return PySequence_Fast_GET_SIZE(sequence_); }
-  nb::handle operator[](Size k) const { return PySequence_Fast_GET_ITEM(sequence_, k); }
+  Size size() const { return Py_SIZE(sequence_); }
+  nb::handle operator[](Size k) const {
+    return is_tuple_ ? PyTuple_GetItem(sequence_, k) : PyList_GetItem(sequence_, k);
+  }
 
  private:
   PyObject* sequence_;
+  bool is_tuple_;
 };
 
 // Bytes that are equal for two calls if these objects are the same, and each array has the same

@@ -5,13 +5,6 @@
 namespace stridewise {
 namespace {
 
-// Calls a method that was looked up on its class once, rather than on the object each time.
-nb::object call(nb::handle method, nb::handle object) {
-  nb::object result = nb::steal(PyObject_CallOneArg(method.ptr(), object.ptr()));
-  if (!result) throw nb::python_error();
-  return result;
-}
-
 struct Torch {
   nb::tuple plain_types;  // the first is the base of all tensors
   nb::object storage_type;
@@ -21,6 +14,7 @@ struct Torch {
   nb::object dtypes;
   dlpack::Exchange* exchange;  // null if this torch has none
 
+  // Each method is looked up once on its class, rather than on the object each time.
   nb::object is_neg = plain_types[0].attr("is_neg"), is_conj = plain_types[0].attr("is_conj");
   nb::object untyped_storage = plain_types[0].attr("untyped_storage");
   nb::object data_ptr = storage_type.attr("data_ptr"), nbytes = storage_type.attr("nbytes");
@@ -49,15 +43,15 @@ struct Torch {
   // Null if the values are not those in memory: DLPack knows nothing of lazy negation and
   // conjugation. A storage can also be shrunk from under its tensors, hence its end.
   nb::object borrow(nb::handle tensor) const {
-    if (call(is_neg, tensor).ptr() == Py_True) return {};
-    nb::object storage = call(untyped_storage, tensor);
-    auto end = nb::cast<std::uint64_t>(call(data_ptr, storage)) +
-               nb::cast<std::uint64_t>(call(nbytes, storage));
+    if (is_neg(tensor).ptr() == Py_True) return {};
+    nb::object storage = untyped_storage(tensor);
+    auto end =
+        nb::cast<std::uint64_t>(data_ptr(storage)) + nb::cast<std::uint64_t>(nbytes(storage));
     dlpack::Tensor description = described(tensor);
     if (description.device.kind != dlpack::cpu) return {};
     bool complex = description.type.code == dlpack::complex;
     nb::object array = view(description, storage, end);
-    return complex && call(is_conj, tensor).ptr() == Py_True ? nb::object() : array;
+    return complex && is_conj(tensor).ptr() == Py_True ? nb::object() : array;
   }
 
   // A view of each operand, with None for None. If any is not plain CPU memory, just None.
@@ -72,10 +66,10 @@ struct Torch {
     nb::object views = new_tuple(operands.size());
     try {
       for (std::size_t k = 0; k < operands.size(); ++k) {
-        nb::handle operand = PyTuple_GET_ITEM(operands.ptr(), k);
+        nb::handle operand = PyTuple_GetItem(operands.ptr(), k);
         nb::object array = operand.is_none() ? nb::none() : borrow(operand);
         if (!array) return nb::none();
-        PyTuple_SET_ITEM(views.ptr(), k, array.release().ptr());
+        PyTuple_SetItem(views.ptr(), k, array.release().ptr());
       }
     } catch (const std::invalid_argument&) {
       return nb::none();
@@ -88,14 +82,14 @@ struct Torch {
 
   // Whether a result now needs a gradient for each operand. Empty if it needs none.
   nb::object tracked(nb::tuple operands) const {
-    auto* base = reinterpret_cast<PyTypeObject*>(PyTuple_GET_ITEM(plain_types.ptr(), 0));
+    auto* base = reinterpret_cast<PyTypeObject*>(PyTuple_GetItem(plain_types.ptr(), 0));
     nb::object flags = new_tuple(operands.size());
     bool any = false;
     for (std::size_t k = 0; k < operands.size(); ++k) {
-      PyObject* operand = PyTuple_GET_ITEM(operands.ptr(), k);
+      PyObject* operand = PyTuple_GetItem(operands.ptr(), k);
       bool flag =
           PyObject_TypeCheck(operand, base) && nb::getattr(operand, requires_grad).ptr() == Py_True;
-      PyTuple_SET_ITEM(flags.ptr(), k, PyBool_FromLong(flag));
+      PyTuple_SetItem(flags.ptr(), k, PyBool_FromLong(flag));
       any |= flag;
     }
     return any && grad_enabled().ptr() == Py_True ? flags : new_tuple(0);
