@@ -27,12 +27,6 @@ struct Lookup {
   const char* fill;
 };
 
-// The same inside the loops, where the fill is as wide as what they move.
-template <class L>
-struct RowFinder : L {
-  const char* fill;
-};
-
 struct Pointers {
   char* out;
   const char* in;
@@ -61,17 +55,17 @@ constexpr Size block = 8;
 constexpr Size widest_with_leads = 16;
 
 // The steps may be constants.
-template <class P, class Move, class Steps>
-inline void gather_entries(P finder, Pointers at, Steps step, Size length, Size limit, Move move,
-                           const Leads& given) {
+template <class L, class Move, class Steps>
+inline void gather_entries(L locator, const char* fill, Pointers at, Steps step, Size length,
+                           Size limit, Move move, const Leads& given) {
   const Leads leads = given;
   auto gather_one = [&]() __attribute__((always_inline)) {
-    move(at.out, finder.row(at.index, limit, at.in, step.row, finder.fill));
+    move(at.out, locator.row(at.index, limit, at.in, step.row, fill));
     at = {at.out + step.out, at.in + step.in, at.index + step.index};
   };
   const Size index_ahead = leads.ahead * step.index, in_ahead = leads.ahead * step.in;
   auto foresee = [&]() __attribute__((always_inline)) {
-    std::uint64_t later = load<typename P::Index>(at.index + index_ahead);
+    std::uint64_t later = load<typename L::Index>(at.index + index_ahead);
     later = later * step.row + in_ahead;
     if (word_width<Move> != 0) return prefetch_far(at.in, later);
     if (move.width <= widest_with_leads) return prefetch(at.in, later);
@@ -90,7 +84,7 @@ inline void gather_entries(P finder, Pointers at, Steps step, Size length, Size 
       for (Size j = 0; j < block; ++j) before(), gather_one();
     }
   };
-  if constexpr (Move::widest <= widest_with_leads) {
+  if constexpr (Move::widest <= widest_with_leads && (std::is_empty_v<Move> || !L::ignores)) {
     by_blocks(leads.foreseen, foresee);
     by_blocks(length, [] {});
   }
@@ -115,22 +109,39 @@ struct ColumnSteps {
   Size row;
 };
 
-template <class P, class Move>
-[[gnu::noinline]] void gather_run(P finder, Pointers at, const Offsets& step, Size length,
-                                  Table table, Move move, const Leads& leads) {
-  using Index = typename P::Index;
+// Gathers one run of entries. Only this loop is compiled for each kind of index and each mover.
+struct Gatherer {
+  using Loop = void (*)(const Gatherer&, Pointers at, const Offsets& step, Size length, Table,
+                        const Leads&);
+  Loop loop, uncached_loop;  // the second is for long elements
+  Size width, index_size;
+  Size ignored;
+  const char* fill;  // as wide as an element
+};
+
+template <class L, class Move>
+void gather_run(const Gatherer& gatherer, Pointers at, const Offsets& step, Size length,
+                Table table, const Leads& leads) {
+  using Index = typename L::Index;
+  const L locator{gatherer.ignored};
+  const Move move = mover<Move>(gatherer.width);
+  const char* fill = gatherer.fill;
   auto with = [&](auto steps) {
-    gather_entries(finder, at, steps, length, table.size, move, leads);
+    gather_entries(locator, fill, at, steps, length, table.size, move, leads);
   };
   if constexpr (constexpr Size width = Move::widest; std::is_same_v<Move, MoveExactly<width>>) {
     if (step[to] == width && step[by] == size_of<Index>) {
       if (step[from] == 0 && table.step == width) return with(PackedSteps<Index, width>{});
-      if (step[from] == width) return with(ColumnSteps<Index, width>{table.step});
+      if constexpr (word_width<Move> != 0) {
+        if (step[from] == width) return with(ColumnSteps<Index, width>{table.step});
+      }
     }
   }
-  if (step[by] == 0 && move.width < cache_line) {  // one entry, of a row that is not packed
-    const char* row = finder.row(at.index, table.size, at.in, table.step, finder.fill);
-    return move_run(at.out, step[to], row, row == finder.fill ? 0 : step[from], length, move);
+  if constexpr (Move::widest <= cache_line) {
+    if (step[by] == 0 && move.width < cache_line) {  // one entry, of a row that is not packed
+      const char* row = locator.row(at.index, table.size, at.in, table.step, fill);
+      return move_run(at.out, step[to], row, row == fill ? 0 : step[from], length, move);
+    }
   }
   with(AnySteps{step[to], step[from], step[by], table.step});
 }
@@ -139,18 +150,19 @@ template <class P, class Move>
 constexpr Size staged_bytes = 1024;
 
 // As gather_run, for words that are packed in the result, which gets them by uncached stores.
-template <class P, class Move>
-void gather_uncached(P finder, Pointers at, const Offsets& step, Size length, Table table,
-                     Move move, Leads leads) {
+void gather_uncached(const Gatherer& gatherer, Pointers at, const Offsets& step, Size length,
+                     Table table, const Leads& given) {
+  const Size width = gatherer.width;
+  Leads leads = given;
   alignas(cache_line) char staged[staged_bytes];
   leads.out = 0;
   // The first part ends on a cache line, so that the others are made of whole ones.
-  Size most = (staged_bytes - reinterpret_cast<std::uintptr_t>(at.out) % cache_line) / move.width;
-  for (Size foreseen = leads.foreseen; length > 0; most = staged_bytes / move.width) {
+  Size most = (staged_bytes - reinterpret_cast<std::uintptr_t>(at.out) % cache_line) / width;
+  for (Size foreseen = leads.foreseen; length > 0; most = staged_bytes / width) {
     const Size count = std::min(most, length);
     leads.foreseen = std::min(foreseen, count);
-    gather_run(finder, {staged, at.in, at.index}, step, count, table, move, leads);
-    store_uncached(at.out, staged, count * move.width);
+    gatherer.loop(gatherer, {staged, at.in, at.index}, step, count, table, leads);
+    store_uncached(at.out, staged, count * width);
     at = {at.out + count * step[to], at.in + count * step[from], at.index + count * step[by]};
     leads.sweep += count * leads.sweep_step / block;
     length -= count, foreseen -= count;
@@ -180,23 +192,22 @@ int axis_across(const Axes& axes, Table table) {
              : -1;
 }
 
-template <class P, class Move>
-void gather_runs(P finder, Pointers start, const Axes& axes, Table table, Move move) {
+void gather_runs(const Gatherer& gatherer, Pointers start, const Axes& axes, Table table) {
+  const Size width = gatherer.width;
   bool far = table.size * std::abs(table.step) > settings.cache;
   const int partner = far ? axis_across(axes, table) : -1;
   // Prefetching needs runs much longer than its lead.
-  Runs runs(axes, move.width, partner, far && !axes.empty() && axes[0].step[by] != 0 ? 128 : 12);
+  Runs runs(axes, width, partner, far && !axes.empty() && axes[0].step[by] != 0 ? 128 : 12);
   const Offsets& step = runs.along.step;
   // A run that gathers from one small table, or sweeps through neighbouring ones, needs no help.
   bool near = !far && std::abs(step[from]) <= cache_line;
   Leads usual;
-  usual.ahead = near ? 0 : std::clamp<Size>(4096 / move.width, 4, 64);
-  const Axis* stack =
-      near && step[to] == move.width ? stack_of_tables(axes, table, move.width) : nullptr;
+  usual.ahead = near ? 0 : std::clamp<Size>(4096 / width, 4, 64);
+  const Axis* stack = near && step[to] == width ? stack_of_tables(axes, table, width) : nullptr;
   const Size table_bytes = table.size * table.step;
   if (stack) {
     note(Event::next_table);
-    usual.sweep_step = ceil_div(table_bytes * block * move.width, stack->step[to]);
+    usual.sweep_step = ceil_div(table_bytes * block * width, stack->step[to]);
   }
   // As far into a later table as this offset is into the results of its own.
   auto sweep_from = [&,
@@ -205,27 +216,24 @@ void gather_runs(P finder, Pointers start, const Axes& axes, Table table, Move m
     return reinterpret_cast<std::uintptr_t>(start.in) + later * stack->step[from] +
            Size(double(offset % stack->step[to]) / stack->step[to] * table_bytes);
   };
-  Size bytes = axes.count() * (move.width + size_of<typename P::Index>);
-  auto each_run = [&](auto gather, auto mover) {
-    runs.for_each(bytes, [&](const Size* offset, Size length) {
-      Leads leads = usual;
-      Size left = runs.along.size - offset[max_operands - 1];
-      if (leads.ahead) leads.foreseen = std::min(length, left - leads.ahead);
-      if (stack) leads.sweep = sweep_from(offset[to]);
-      gather(finder, start.advanced(offset), step, length, table, mover, leads);
-    });
-  };
-  const Size source_bytes = table.size * distinct_positions(axes, from) * move.width;
-  if constexpr (word_width<Move> != 0) {
-    const Size index_bytes = distinct_positions(axes, by) * size_of<typename P::Index>;
-    runs.uncached = step[to] == move.width && runs.along.size * move.width >= staged_bytes &&
-                    bypass_pays(axes.count() * move.width, source_bytes, index_bytes);
-    if (runs.uncached) return each_run(gather_uncached<P, Move>, move);
-  } else if constexpr (Move::widest >= cache_line) {
-    runs.uncached = moves_uncached(start.out, axes, runs.along, move.width, source_bytes);
-    if (runs.uncached) return each_run(gather_run<P, MoveUncached>, MoveUncached{move.width});
+  const Size source_bytes = table.size * distinct_positions(axes, from) * width;
+  Gatherer::Loop loop = gatherer.loop;
+  if (width == 1 || width == 2 || width == 4 || width == 8) {
+    const Size index_bytes = distinct_positions(axes, by) * gatherer.index_size;
+    runs.uncached = step[to] == width && runs.along.size * width >= staged_bytes &&
+                    bypass_pays(axes.count() * width, source_bytes, index_bytes);
+    if (runs.uncached) loop = gather_uncached;
+  } else if (width > cache_line / 2) {
+    runs.uncached = moves_uncached(start.out, axes, runs.along, width, source_bytes);
+    if (runs.uncached) loop = gatherer.uncached_loop;
   }
-  each_run(gather_run<P, Move>, move);
+  runs.for_each(axes.count() * (width + gatherer.index_size), [&](const Size* offset, Size length) {
+    Leads leads = usual;
+    Size left = runs.along.size - offset[max_operands - 1];
+    if (leads.ahead) leads.foreseen = std::min(length, left - leads.ahead);
+    if (stack) leads.sweep = sweep_from(offset[to]);
+    loop(gatherer, start.advanced(offset), step, length, table, leads);
+  });
 }
 
 // The index and the result of a strip are prefetched this many rows ahead.
@@ -245,16 +253,15 @@ Size strip_columns(const Axes& axes, Table table, Size width) {
   return columns * table.size * width <= settings.shared_cache / 2 ? columns : 0;
 }
 
-template <class P, class Move>
-void gather_strips(P finder, const Array& out, Pointers start, Axes axes, Table table, Move move,
-                   Size columns) {
-  Size bytes = axes.count() * (move.width + size_of<typename P::Index>);
+void gather_strips(const Gatherer& gatherer, const Array& out, Pointers start, Axes axes,
+                   Table table, Size columns) {
+  const Size width = gatherer.width, bytes = axes.count() * (width + gatherer.index_size);
   Axis across = axes.take(0);
   Axes entries, strips{stretches_of(across, columns)};
   for (const Axis& axis : axes) (axis.step[from] == 0 ? entries : strips).push_back(axis);
   Axis down = entries.take(0);
-  Table packed{table.size, columns * move.width};
-  Offsets step{across.step[to], move.width, across.step[by]};
+  Table packed{table.size, columns * width};
+  Offsets step{across.step[to], width, across.step[by]};
   const Leads leads{strip_rows_ahead * down.step[by], strip_rows_ahead * down.step[to]};
 
   int threads = threads_for(bytes);
@@ -267,15 +274,14 @@ void gather_strips(P finder, const Array& out, Pointers start, Axes axes, Table 
       Pointers corner = start.advanced(strip.offset.data());
       Size length = std::min(columns, across.size - strip.offset.back());
       copy(buffer, corner.in,
-           {{length, {move.width, across.step[from]}}, {table.size, {packed.step, table.step}}},
-           move.width);
+           {{length, {width, across.step[from]}}, {table.size, {packed.step, table.step}}}, width);
       corner.in = buffer;
       Cursor entry(entries, 0);
       for (Size p = entries.count(); p > 0; --p, entry.next()) {
         stop_if_interrupted();
         Pointers at = corner.advanced(entry.offset.data());
         for (Size d = 0; d < down.size; ++d, at = at.advanced(down.step.data())) {
-          gather_run(finder, at, step, length, packed, move, leads);
+          gatherer.loop(gatherer, at, step, length, packed, leads);
         }
       }
     }
@@ -289,15 +295,15 @@ void gather_axes(const Array& out, Pointers start, Axes axes, Table table, Looku
   if (lookup.ignored) {
     copy(fill.data(), lookup.fill, {{width / out.itemsize, {out.itemsize, 0}}}, out.itemsize);
   }
+  Gatherer gatherer{nullptr, nullptr, width, 0, lookup.ignored.value_or(0), fill.data()};
   with_locator(lookup.index_type, lookup.ignored, [&](auto locator) {
-    RowFinder<decltype(locator)> finder{locator, fill.data()};
-    with_mover(width, [&](auto move) {
-      if constexpr (decltype(move)::widest <= widest_with_leads) {
-        if (columns != 0) return gather_strips(finder, out, start, axes, table, move, columns);
-      }
-      gather_runs(finder, start, axes, table, move);
-    });
+    using L = decltype(locator);
+    gatherer.index_size = size_of<typename L::Index>;
+    gatherer.uncached_loop = gather_run<L, MoveUncached>;
+    with_mover(width, [&](auto move) { gatherer.loop = gather_run<L, decltype(move)>; });
   });
+  if (columns != 0) return gather_strips(gatherer, out, start, axes, table, columns);
+  gather_runs(gatherer, start, axes, table);
 }
 
 // Packing a table costs less than gathering one in this many of its rows, a cache line an element.

@@ -68,6 +68,27 @@ void with_locator(DType dtype, Ignored ignored, Body&& body) {
   });
 }
 
+// A Locator for any index, at the cost of two predictable branches. It is for loops in which an
+// entry is much work, or which are rare.
+struct AnyLocator {
+  bool is_int32;
+  Ignored ignored;
+
+  AnyLocator(DType dtype, Ignored value) : is_int32(dtype == DType::int32), ignored(value) {
+    require(is_int32 || dtype == DType::int64, "an index must be int32 or int64");
+  }
+  [[gnu::always_inline]] Size unchecked(const char* at) const {
+    return is_int32 ? load<std::int32_t>(at) : load<Size>(at);
+  }
+  [[gnu::always_inline]] char* row(const char* at, Size limit, char* table, Size step,
+                                   char* otherwise) const {
+    const Size value = unchecked(at);
+    const char* copy = reinterpret_cast<const char*>(&value);
+    return ignored ? Locator<Size, true>{*ignored}.row(copy, limit, table, step, otherwise)
+                   : table + checked<Size>(copy, limit) * step;
+  }
+};
+
 // A 1-D run of indices, each of which must lie in [0, limit) or be the ignored value.
 struct Indices {
   const char* data;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <limits>
+#include <type_traits>
 
 #include "bytes.h"
 
@@ -40,6 +41,16 @@ struct MoveLong {
     move_line(last);
   }
 };
+
+// Lets a loop that is compiled for each mover be called through a pointer, with only the width.
+template <class Move>
+Move mover([[maybe_unused]] Size width) {
+  if constexpr (std::is_empty_v<Move>) {
+    return {};
+  } else {
+    return {width};
+  }
+}
 
 // The width of a mover of single machine words, or 0.
 template <class Move>

@@ -40,7 +40,8 @@ inline void transpose_square(char* out, Size pitch, const char* const* rows, Siz
 // may overhang a ragged edge: the buffer has room, and nothing is read from `source_end` on.
 template <class Move>
 void transpose_tile(char* buffer, Size pitch, const char* const* rows, Size height, Size breadth,
-                    const char* source_end, Move move) {
+                    const char* source_end, Size width) {
+  const Move move = mover<Move>(width);
   Size row_bytes = breadth * move.width;
   auto one_by_one = [&](Size r) {
     const char* row = rows[r];
@@ -68,6 +69,8 @@ void transpose_tile(char* buffer, Size pitch, const char* const* rows, Size heig
   }
 }
 
+using TransposeTile = decltype(&transpose_tile<MoveLong>);
+
 // Moves into `chain` the axis that keeps it packed in an operand, if there is one.
 bool extend(Axes& chain, Axes& axes, Operand operand, Size width) {
   for (int a = 0; a < axes.size(); ++a) {
@@ -87,10 +90,11 @@ Size tile_side(Size size, Size bytes, Size width) {
 }
 
 // `down` runs down a column, packed in the target; `across` runs along a row, packed in the source.
-template <class Move>
 [[gnu::noinline]] void transpose_tiles(char* target, const char* source, const Axes& down,
-                                       const Axes& across, const Axes& stack, Move move) {
-  Size width = move.width, all_rows = down.count(), all_columns = across.count();
+                                       const Axes& across, const Axes& stack, Size width) {
+  TransposeTile transpose = nullptr;
+  with_mover(width, [&](auto move) { transpose = transpose_tile<decltype(move)>; });
+  Size all_rows = down.count(), all_columns = across.count();
   Size tall = tile_side(all_rows, 2 * long_column, width);
   // The lower a tile, the broader, so that the buffer stays within the core's own cache.
   Size row_bytes = 2 * settings.cache / (tall * std::max<Size>(width, 4));
@@ -143,7 +147,7 @@ template <class Move>
       Size breadth = std::min(broad, all_columns - tile[first_column]);
       list_rows(tile, rows, height);
       list_rows(cursor.offset, rows + height, rows_ahead);
-      transpose_tile(buffer, pitch, rows, height, breadth, source_end, move);
+      transpose(buffer, pitch, rows, height, breadth, source_end, width);
       auto write_lines = [&, corner = target + tile[to]](auto move_line) {
         walk(across, to, tile[first_column], breadth,
              [=](Size c, Size offset) { move_line(corner + offset, buffer + c * pitch); });
@@ -164,27 +168,24 @@ template <class Move>
 
 bool try_transpose(char* target, const char* source, Axes axes, Size width) {
   if (width >= cache_line || axes.size() < 2) return false;
-  bool done = false;
-  with_mover(width, [&](auto move) {
-    Axes down, across;
-    if (!extend(down, axes, to, width) || !extend(across, axes, from, width)) return;
-    auto grow_down = [&] {
-      return down.count() * width < long_column && extend(down, axes, to, width);
-    };
-    auto grow_across = [&] {
-      return across.count() * width < long_row && extend(across, axes, from, width);
-    };
-    while (down.count() <= across.count() ? grow_down() || grow_across()
-                                          : grow_across() || grow_down()) {
-    }
-    done = down.count() >= 5 && across.count() >= 8 && down.count() * across.count() >= 256;
-    try {
-      if (done) transpose_tiles(target, source, down, across, axes, move);
-    } catch (const std::bad_alloc&) {
-      done = false;  // a copy must not fail: its kernel may have written to the target already
-    }
-  });
-  return done;
+  Axes down, across;
+  if (!extend(down, axes, to, width) || !extend(across, axes, from, width)) return false;
+  auto grow_down = [&] {
+    return down.count() * width < long_column && extend(down, axes, to, width);
+  };
+  auto grow_across = [&] {
+    return across.count() * width < long_row && extend(across, axes, from, width);
+  };
+  while (down.count() <= across.count() ? grow_down() || grow_across()
+                                        : grow_across() || grow_down()) {
+  }
+  if (down.count() < 5 || across.count() < 8 || down.count() * across.count() < 256) return false;
+  try {
+    transpose_tiles(target, source, down, across, axes, width);
+    return true;
+  } catch (const std::bad_alloc&) {
+    return false;  // a copy must not fail: its kernel may have written to the target already
+  }
 }
 
 }  // namespace stridewise

@@ -1,10 +1,59 @@
-// The arithmetic of assignments and products, and the choice among all reducers.
+// Fills in an Arithmetic for each dtype and reducer.
 #include "reduce/arithmetic.h"
 
-#include "reduce/tables.h"
+#include "reduce/combine.h"
+#include "reduce/convert.h"
+#include "reduce/stream.h"
 
 namespace stridewise {
 namespace {
+
+// For elements of type T, accumulators of type Acc, and the reducer R.
+template <class T, class Acc, class R>
+Arithmetic table_of() {
+  Arithmetic arithmetic{};
+  arithmetic.size = size_of<Acc>;
+  arithmetic.widens = !std::is_same_v<T, Acc>;
+  arithmetic.scales = is_sum<R>;
+  arithmetic.combine = combine<R>;
+  arithmetic.stream = stream<R>;
+  arithmetic.stream_grid = stream_grid<R>;
+  arithmetic.widen = widen<T, Acc>;
+  if constexpr (is_half<T>) arithmetic.narrow = narrow<T>;
+  arithmetic.multiply = multiply<Wrapping<Acc>>;
+  arithmetic.begin = begin<T, Acc, R>;
+  arithmetic.finish = finish<T, Acc>;
+  return arithmetic;
+}
+
+template <class T, template <class> class R>
+Arithmetic wrapping() {
+  using Acc = Wrapping<Accumulator<T>>;
+  return table_of<Wrapping<T>, Acc, R<Acc>>();
+}
+
+// An integer mean sums in 64 bits.
+template <class T>
+Arithmetic averaging() {
+  if constexpr (std::is_integral_v<T>) {
+    using Wide = std::conditional_t<std::is_signed_v<T>, std::int64_t, std::uint64_t>;
+    return table_of<T, Wide, Sum<std::uint64_t>>();
+  } else {
+    return wrapping<T, Sum>();
+  }
+}
+
+template <class T, bool Largest>
+Arithmetic extreme() {
+  using Acc = Accumulator<T>;
+  if constexpr (is_complex<T>) {
+    throw std::invalid_argument("complex numbers have no order");
+  } else {
+    Arithmetic arithmetic = table_of<T, Acc, Extreme<Acc, Largest>>();
+    arithmetic.compete = compete<Extreme<Acc, Largest>>;
+    return arithmetic;
+  }
+}
 
 Arithmetic assigning(Size itemsize) {
   auto as = [](auto zero) {
@@ -26,15 +75,15 @@ Arithmetic arithmetic_for(DType dtype, Size itemsize, Reducer reducer) {
     case Reducer::assign:
       return assigning(itemsize);
     case Reducer::sum:
-      return sum_arithmetic(dtype);
+      return with_number_type(dtype, [](auto zero) { return wrapping<decltype(zero), Sum>(); });
     case Reducer::prod:
       return with_number_type(dtype, [](auto zero) { return wrapping<decltype(zero), Prod>(); });
     case Reducer::mean:
-      return mean_arithmetic(dtype);
+      return with_number_type(dtype, [](auto zero) { return averaging<decltype(zero)>(); });
     case Reducer::max:
-      return max_arithmetic(dtype);
+      return with_number_type(dtype, [](auto zero) { return extreme<decltype(zero), true>(); });
     case Reducer::min:
-      return min_arithmetic(dtype);
+      return with_number_type(dtype, [](auto zero) { return extreme<decltype(zero), false>(); });
   }
   throw std::invalid_argument("reduce: unknown reducer");
 }

@@ -6,18 +6,20 @@
 namespace stridewise {
 
 // Calls body(k, table row, source row) for each entry, prefetching the rows of later ones.
-template <class Body>
-[[gnu::always_inline]] inline void for_each_entry(Table table, Batch batch, Size row_bytes,
+template <class Bytes, class Body>
+[[gnu::always_inline]] inline void for_each_entry(Table table, Batch batch, Bytes row_bytes,
                                                   Body body) {
   Lookahead ahead(row_bytes);
   auto warm = [&](const char* row) __attribute__((always_inline)) {
     row_bytes <= word_bytes ? prefetch(row) : prefetch_bytes(row, 0, ahead.bytes);
   };
   const Rows rows = batch.rows;
-  if (row_bytes < cache_line && rows.known <= 0 && !batch.far_table) {
+  if constexpr (std::is_class_v<Bytes>) {  // a constant, and so a short row
+    if (rows.known <= 0 && !batch.far_table) {
 #pragma GCC unroll 2
-    for (Size k = 0; k < rows.count; ++k) body(k, table.row(batch.slots[k]), rows.at(k));
-    return;
+      for (Size k = 0; k < rows.count; ++k) body(k, table.row(batch.slots[k]), rows.at(k));
+      return;
+    }
   }
   for (Size k = 0; k < std::min(ahead.rows, rows.known); ++k) warm(rows.at(k));
   for (Size k = 0; k < rows.count; ++k) {
@@ -27,6 +29,15 @@ template <class Body>
     }
     body(k, table.row(batch.slots[k]), rows.at(k));
   }
+}
+
+template <class R>
+Size bytes_of_row(Size width) {
+  return width * size_of<typename R::Value>;
+}
+template <class R, Size Width>
+Constant<Width * size_of<typename R::Value>> bytes_of_row(Constant<Width>) {
+  return {};
 }
 
 template <class R>
@@ -45,7 +56,7 @@ void combine(Table table, const Batch& batch) {
   }
   Size scale_step = scales ? size : 0;
   with_row_combiner<R>(batch.rows.width, scales, [&](auto combine_one, auto width) {
-    for_each_entry(table, batch, width * size,
+    for_each_entry(table, batch, bytes_of_row<R>(width),
                    [=](Size k, char* held, const char* row) __attribute__((always_inline)) {
                      combine_one(held, row, scales + k * scale_step);
                    });
@@ -53,16 +64,28 @@ void combine(Table table, const Batch& batch) {
 }
 
 template <class R, class Index>
-void compete_row(char* __restrict held, char* __restrict args, Size arg_step,
-                 const char* __restrict row, Size width, Index entry) {
+[[gnu::always_inline]] inline void compete_element(char* held, char* arg, const char* element,
+                                                   Index entry) {
   using T = typename R::Value;
-  for (Size j = 0; j < width; ++j) {
-    T x = load<T>(row + j * size_of<T>), best = load<T>(held + j * size_of<T>);
-    Index winner = load<Index>(args + j * arg_step);
-    bool wins = (winner < 0) | R::beats(x, best);
-    store(held + j * size_of<T>, wins ? x : best);
-    store(args + j * arg_step, wins ? entry : winner);
+  T x = load<T>(element), best = load<T>(held);
+  Index winner = load<Index>(arg);
+  bool wins = (winner < 0) | R::beats(x, best);
+  store(held, wins ? x : best);
+  store(arg, wins ? entry : winner);
+}
+
+template <class R, class Index>
+[[gnu::noinline]] void compete_row(char* __restrict held, char* __restrict args, Size arg_step,
+                                   const char* __restrict row, Size width, Index entry) {
+  constexpr Size size = size_of<typename R::Value>;
+  auto loop = [&](auto step) __attribute__((always_inline)) {
+    for (Size j = 0; j < width; ++j)
+      compete_element<R>(held + j * size, args + j * step, row + j * size, entry);
+  };
+  if constexpr (is_common<R>) {
+    if (arg_step == size_of<Index>) return loop(Constant<size_of<Index>>{});
   }
+  loop(arg_step);
 }
 
 template <class R>
@@ -70,14 +93,13 @@ void compete(Table table, Table args, DType arg_type, const Batch& batch, const 
   Size width = batch.rows.width;
   with_index_type(arg_type, [&](auto type) {
     using Index = decltype(type);
-    for_each_entry(
-        table, batch, width * size_of<typename R::Value>, [&](Size k, char* held, const char* row) {
-          auto with_step = [&](auto step) {
-            compete_row<R>(held, args.row(batch.slots[k]), step, row, width, Index(entries[k]));
-          };
-          args.column_step == size_of<Index> ? with_step(Constant<size_of<Index>>{})
-                                             : with_step(args.column_step);
-        });
+    for_each_entry(table, batch, width * size_of<typename R::Value>,
+                   [&](Size k, char* held, const char* row) {
+                     char* arg = args.row(batch.slots[k]);
+                     if (is_common<R> && width == 1)
+                       return compete_element<R>(held, arg, row, Index(entries[k]));
+                     compete_row<R>(held, arg, args.column_step, row, width, Index(entries[k]));
+                   });
   });
 }
 

@@ -14,7 +14,15 @@ constexpr bool is_sum = std::is_same_v<R, Sum<typename R::Value>>;
 // Whether rows of 2 to 4 get loops of their own: points and colours, summed or assigned.
 template <class R, class T = typename R::Value>
 constexpr bool has_short_rows =
-    (is_sum<R> && std::is_floating_point_v<T>) || std::is_same_v<R, Assign<T>>;
+    (is_sum<R> && std::is_floating_point_v<T>) || (std::is_same_v<R, Assign<T>> && !is_complex<T>);
+
+// Whether single elements get unrolled loops, one for each layout. Those take long to compile, and
+// so are kept for the reductions that are common.
+template <class R, class T = typename R::Value>
+constexpr bool is_common =
+    !is_complex<T> && !std::is_same_v<R, Prod<T>> &&
+    (is_sum<R> || std::is_same_v<R, Assign<T>> || std::is_same_v<T, std::uint8_t> ||
+     (std::is_signed_v<T> && size_of<T> >= 4));
 
 template <Size N>
 using Constant = std::integral_constant<Size, N>;

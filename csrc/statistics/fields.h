@@ -31,11 +31,15 @@ struct Field {
   static constexpr bool mergeable = false, needs_count = false, reads_terms = true;
   static constexpr bool merge_rounds = false;  // the result depends on where the entries were cut
   static constexpr bool passes_nan = false;    // a NaN changes nothing, so it need not be diverted
+  // Whether a record of only this field, or of it and a count, is common enough for an unrolled
+  // loop. Those take long to compile.
+  static constexpr bool common_alone = false, common_with_count = false;
   static bool keeps_a(Arrival) { return false; }  // if true, `a` is unchanged and is not stored
 };
 
 // For a record that has only its count.
 struct Counting : Field<double, Nothing> {
+  static constexpr bool common_with_count = true;
   static constexpr bool mergeable = true, reads_terms = false;
   static State add(State held, double, Arrival) { return held; }
   static State merge(State held, State) { return held; }
@@ -44,6 +48,8 @@ struct Counting : Field<double, Nothing> {
 // A running sum or product: R is Sum or Prod.
 template <class T, template <class> class R>
 struct Running : Field<T, T> {
+  static constexpr bool common_alone = !is_complex<T> && std::is_same_v<R<T>, Sum<T>>,
+                        common_with_count = common_alone;
   // Two products may overflow and underflow where the whole would do neither.
   static constexpr bool mergeable = std::is_integral_v<T> || std::is_same_v<R<T>, Sum<T>>;
   static constexpr bool merge_rounds = !std::is_integral_v<T>;
@@ -53,6 +59,7 @@ struct Running : Field<T, T> {
 
 template <class T>
 struct SumOfNumbers : Field<T, T> {
+  static constexpr bool common_alone = true;
   static constexpr bool passes_nan = true, mergeable = true, merge_rounds = true;
   static Held<T> merge(Held<T> held, Held<T> later) { return {held.a + later.a, {}}; }
   static Held<T> add(Held<T> held, T x, Arrival arrival) {
@@ -65,6 +72,7 @@ struct SumOfNumbers : Field<T, T> {
 // A sum of single-precision terms, and beside it the same in double precision.
 template <class T, class Wide>
 struct TwoSums : Field<T, T, Wide> {
+  static constexpr bool common_with_count = !is_complex<T>;
   static Held<T, Wide> add(Held<T, Wide> held, T x, Arrival) {
     if constexpr (is_complex<T>) {
       return {held.a + x, held.b + Wide(x.real, x.imag)};
@@ -85,6 +93,7 @@ struct LongSum : Field<T, std::conditional_t<std::is_signed_v<T>, __int128, unsi
 
 template <class T, bool Largest, bool MeetsNaN>
 struct Best : Field<T, T> {
+  static constexpr bool common_with_count = std::is_integral_v<T>;
   static constexpr bool mergeable = true;
   static Held<T> add(Held<T> held, T x, Arrival arrival) {
     if (MeetsNaN && arrival.alone) return {Extreme<T, Largest>::apply(held.a, x), {}};
@@ -98,6 +107,7 @@ struct Best : Field<T, T> {
 // empty slot holds a signalling NaN, and any NaN that arrives is made quiet.
 template <class T, bool Largest, bool MeetsNaN>
 struct BestOrEmpty : Field<T, T> {
+  static constexpr bool common_alone = true;
   using Bits = std::conditional_t<size_of<T> == 4, std::int32_t, std::int64_t>;
   static constexpr bool mergeable = true, passes_nan = !MeetsNaN;
   static constexpr Bits empty = size_of<T> == 4 ? 0x7f800001 : 0x7ff0000000000001;
@@ -150,6 +160,7 @@ struct Truths : Field<T, Size> {
 // The number of the first or last entry, or -1.
 template <bool First>
 struct End : Field<double, Size> {
+  static constexpr bool common_alone = true;
   static constexpr bool mergeable = true, reads_terms = false;
   static State add(State held, double, Arrival arrival) {
     return {First ? Size(std::min<std::uint64_t>(held.a, arrival.entry)) : arrival.entry, {}};
@@ -167,6 +178,7 @@ struct Moments {
 // first term, and now and then moves to the mean so far. So it stays near enough to the mean that
 // no large numbers cancel, and most terms need no division.
 struct Deviations : Field<double, double, Moments> {
+  static constexpr bool common_with_count = true;
   static constexpr bool needs_count = true, mergeable = true, merge_rounds = true;
   static constexpr Size terms_a_move = 256;
 
@@ -228,6 +240,7 @@ struct Overview {
 // terms are Ts, though given as doubles.
 template <class T>
 struct Summary : Field<double, double, Overview> {
+  static constexpr bool common_with_count = true;
   static constexpr bool needs_count = true, mergeable = true, merge_rounds = true;
 
   static bool keeps_a(Arrival arrival) { return Deviations::keeps_a(arrival); }

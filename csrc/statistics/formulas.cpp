@@ -32,6 +32,31 @@ T mean_of_either(T sum, Wide<T> wide_sum, Size count, Size most) {
   return count > most ? number_as<T>(mean_of(wide_sum, count)) : mean_of(sum, count);
 }
 
+// Stores results as an output's dtype. The usual dtypes need no call.
+template <class Result>
+class Storer {
+ public:
+  explicit Storer(DType dtype) : as_float32_(dtype == DType::float32) {
+    with_number_type(dtype, [&](auto zero) {
+      using Out = decltype(zero);
+      require(is_same_kind<Result, Out>, "statistics: an output is of the wrong kind");
+      if constexpr (is_same_kind<Result, Out> && !std::is_same_v<Result, Out>) {
+        convert_ = [](char* to, Result x) { store(to, number_as<Out>(x)); };
+      }
+    });
+  }
+  [[gnu::always_inline]] void operator()(char* to, Result x) const {
+    if constexpr (std::is_same_v<Result, double>) {
+      if (as_float32_) return store(to, float(x));
+    }
+    convert_ ? convert_(to, x) : store(to, x);
+  }
+
+ private:
+  bool as_float32_;
+  void (*convert_)(char* to, Result x) = nullptr;
+};
+
 // Adds one output, and the fields that it needs, to a record.
 class Formula {
  public:
@@ -302,21 +327,16 @@ class Formula {
   void write_where(Wanted wanted, Value value) {
     using Result = std::invoke_result_t<Value, Cell>;
     const bool zeroes = call_.fills_with_zero;
-    with_number_type(output_.array.dtype, [&](auto zero) {
-      using Out = decltype(zero);
-      require(is_same_kind<Result, Out>, "statistics: an output is of the wrong kind");
-      if constexpr (is_same_kind<Result, Out>) {
-        format_.add([=, out = output_.array.data](const Records& table, const Patch& patch) {
+    const Array& array = output_.array;
+    const Storer<Result> storer(array.dtype);
+    format_.add(
+        [=, out = array.data, itemsize = array.itemsize](const Records& table, const Patch& patch) {
           for_each_cell(table, patch, [=](const Cell& cell, Size element) {
-            if (!wanted(cell)) {
-              if (zeroes) std::memset(out + element * size_of<Out>, 0, size_of<Out>);
-              return;
-            }
-            store(out + element * size_of<Out>, number_as<Out>(value(cell)));
+            const bool is_wanted = wanted(cell);
+            if (is_wanted || zeroes)
+              storer(out + element * itemsize, is_wanted ? value(cell) : Result(0));
           });
         });
-      }
-    });
   }
 
   const Statistics& call_;

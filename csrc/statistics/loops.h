@@ -91,15 +91,16 @@ template <class A, class B>
   store_lane(at + lanes * bytes_of<A>, lane, state.b);
 }
 
-// Applies arrivals to one field, and also to the count unless `Count` is Nothing. With `Skips`,
-// which is for one lane, a NaN goes to a spare record.
-template <class F, class Count, bool Skips>
-void update(const Records& given, Size place, const Arrivals& arriving, const char* terms) {
+// Applies arrivals to one field, and also to a count of `count_bytes` unless that is 0. With
+// `Skips`, which is for one lane, a NaN goes to a spare record.
+template <class F, bool Skips>
+void update(const Records& given, Size place, Size count_bytes, const Arrivals& arriving,
+            const char* terms) {
   using Term = typename F::Term;
   using State = typename F::State;
   const Records table = given;
   const Arrivals arrivals = arriving;
-  auto apply = [=](Size k, auto step, auto offset, auto lanes,
+  auto apply = [=](Size k, auto counts, auto step, auto offset, auto lanes,
                    Size spare = 0) __attribute__((always_inline)) {
     Size number = checked<Size>(arrivals.records + k * size_of<Size>, arrivals.limit);
     if constexpr (Skips) {
@@ -110,9 +111,10 @@ void update(const Records& given, Size place, const Arrivals& arriving, const ch
     }
     char *record = table.data + number * step, *at = record + offset;
     Arrival arrival{arrivals.first + arrivals.entries[k], 0, std::is_class_v<decltype(lanes)>};
-    if constexpr (bytes_of<Count> != 0) {
-      arrival.count = load<Count>(record) + 1;
-      store<Count>(record, arrival.count);
+    if (counts == 4) {
+      store<std::uint32_t>(record, arrival.count = load<std::uint32_t>(record) + 1);
+    } else if (F::needs_count || counts == 8) {
+      store<Size>(record, arrival.count = load<Size>(record) + 1);
     }
     const Size width = lanes;
     auto each_lane = [&](auto keep) __attribute__((always_inline)) {
@@ -140,36 +142,53 @@ void update(const Records& given, Size place, const Arrivals& arriving, const ch
       if (k + ahead.rows < arrivals.foreseen) {
         prefetch_bytes(table.data, ahead_of(k + ahead.rows), ahead.bytes);
       }
-      apply(k, table.step, offset, table.lanes);
+      apply(k, count_bytes, table.step, offset, table.lanes);
     }
     return;
   }
-  auto by_eights = [&](Size end, auto body) __attribute__((always_inline)) {
-    for (; k + 8 <= end; k += 8) {
-      prefetch(arrivals.records + k * size_of<Size>, stream_lead);
-      if (F::reads_terms || Skips) prefetch(terms + k * size_of<Term>, stream_lead);
-#pragma GCC unroll 8
-      for (Size next = 0; next < 8; ++next) body(k + next, next);
-    }
+  auto warm_operands = [&]() __attribute__((always_inline)) {
+    prefetch(arrivals.records + k * size_of<Size>, stream_lead);
+    if (F::reads_terms || Skips) prefetch(terms + k * size_of<Term>, stream_lead);
   };
   constexpr Constant<1> one;
+  const Size foreseeing = std::min(arrivals.count, arrivals.foreseen - records_ahead);
   for (Size first = 0; first < std::min(records_ahead, arrivals.foreseen); ++first) {
     prefetch_bytes(table.data, ahead_of(first), table.step);
   }
-  by_eights(std::min(arrivals.count, arrivals.foreseen - records_ahead),
-            [=](Size at, Size spare) __attribute__((always_inline)) {
-              prefetch(table.data, ahead_of(at + records_ahead));
-              if (table.step > 16 && table.step != cache_line)
-                prefetch(table.data, ahead_of(at + records_ahead) + table.step - 1);
-              apply(at, table.step, offset, one, spare);
-            });
+  auto warm_record = [=](Size at, auto step) __attribute__((always_inline)) {
+    const auto later = load<std::uint64_t>(arrivals.records + (at + records_ahead) * size_of<Size>);
+    prefetch(table.data, later * step);
+    if (step > 16 && step != cache_line) prefetch(table.data, (later + 1) * step - 1);
+  };
   // If the record has no other field, its layout is a constant.
-  if (constexpr Size least = bytes_of<Count> + state_bytes<State>; table.step == least) {
-    by_eights(arrivals.count, [=](Size at, Size spare) __attribute__((always_inline)) {
-      apply(at, Constant<least>{}, Constant<bytes_of<Count>>{}, one, spare);
-    });
+  auto with_count = [&](auto counts) __attribute__((always_inline)) {
+    constexpr Constant<decltype(counts)::value + state_bytes<State>> step;
+    if (count_bytes != counts || table.step != step) return;
+    for (; k + 8 <= foreseeing; k += 8) {
+      warm_operands();
+#pragma GCC unroll 2
+      for (Size next = 0; next < 8; ++next) {
+        warm_record(k + next, step);
+        apply(k + next, counts, step, counts, one, next);
+      }
+    }
+    for (; k + 8 <= arrivals.count; k += 8) {
+      warm_operands();
+#pragma GCC unroll 8
+      for (Size next = 0; next < 8; ++next) apply(k + next, counts, step, counts, one, next);
+    }
+  };
+  if constexpr (F::common_alone) with_count(Constant<0>{});
+  if constexpr (F::common_with_count) {
+    with_count(Constant<4>{});
+    with_count(Constant<8>{});
   }
-  for (; k < arrivals.count; ++k) apply(k, table.step, offset, one, k & 7);
+  for (; k < foreseeing; ++k) {
+    if (k % 8 == 0) warm_operands();
+    warm_record(k, table.step);
+    apply(k, count_bytes, table.step, offset, one, k & 7);
+  }
+  for (; k < arrivals.count; ++k) apply(k, count_bytes, table.step, offset, one, k & 7);
 }
 
 template <class F>

@@ -17,7 +17,7 @@ Size RecordFormat::place_of(Part part, Size bytes) {
   mergeable_ &= part.merge != nullptr;
   reads_[int(part.input)] = true;
   // The first field does the counting, so one that needs the count must be it.
-  auto at = part.update ? parts_.end() : parts_.begin();
+  auto at = part.needs_count ? parts_.begin() : parts_.end();
   bytes_ += bytes;
   return parts_.insert(at, std::move(part))->place;
 }
@@ -37,11 +37,8 @@ void RecordFormat::update(const Records& table, Arrivals arrivals,
                           const char* const* inputs) const {
   Size count_bytes = count_bytes_;
   for (const Part& part : parts_) {
-    Size counts = std::exchange(count_bytes, 0);
-    Update update = counts == 0   ? part.update
-                    : counts == 4 ? part.with_short_count
-                                  : part.with_long_count;
-    update(table, part.place, arrivals, inputs[int(part.input)]);
+    part.update(table, part.place, std::exchange(count_bytes, 0), arrivals,
+                inputs[int(part.input)]);
     arrivals.foreseen = 0;  // all is in cache now
   }
 }

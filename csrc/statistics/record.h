@@ -85,12 +85,13 @@ class RecordFormat {
   void finish(const Records& table, const Patch& patch) const;
 
  private:
-  using Update = void (*)(const Records&, Size place, const Arrivals&, const char* terms);
   struct Part {
     Input input;
     Size place;
     const char* kind;  // the same address for the same type of field
-    Update update, with_short_count, with_long_count;
+    bool needs_count;
+    void (*update)(const Records&, Size place, Size count_bytes, const Arrivals&,
+                   const char* terms);
     void (*merge)(const Records&, const Records& later, Size place, Size count);
     std::function<void(char* field, Size lanes)> begin;
   };
@@ -106,15 +107,9 @@ class RecordFormat {
 template <class F>
 auto RecordFormat::keep(Input input, typename F::State start) {
   static char kind;
-  Part part{input, bytes_, &kind, nullptr, nullptr, nullptr, nullptr, {}};
-  auto choose = [&](auto skips) {
-    part.with_short_count = stridewise::update<F, std::uint32_t, skips>;
-    part.with_long_count = stridewise::update<F, Size, skips>;
-    if constexpr (!F::needs_count) part.update = stridewise::update<F, Nothing, skips>;
-  };
-  choose(std::false_type{});
+  Part part{input, bytes_, &kind, F::needs_count, stridewise::update<F, false>, nullptr, {}};
   if constexpr (std::is_floating_point_v<typename F::Term> && !F::passes_nan) {
-    if (skips_nan_) choose(std::true_type{});
+    if (skips_nan_) part.update = stridewise::update<F, true>;
     if (skips_nan_ && input == Input::nothing) part.input = Input::wide_terms;
   }
   if constexpr (F::mergeable) part.merge = stridewise::merge<F>;
