@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import stridewise as sw
+from stridewise._explain.ops.signatures import COMMON
 from stridewise._explain.render import svg
-from stridewise._explain.steps.signatures import COMMON
 
 FOLDS = {
     "sum": sum,

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import stridewise as sw
-from stridewise._explain.scene.model import Look
+from stridewise._explain.render.scene import Look
 from tests.api.aggregate.loops import NAMES, assert_close, random_call
 
 X, WITH_NANS, GROUPS = (

@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from .._explain.explanation import Explanation, check_focus
+    from .._explain.api import Explanation, check_focus
     from .._explain.record.recorder import Recorder
 
     output = None if args.output is None else checked_output(args.output)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from .._errors import ArgumentError
 
 if TYPE_CHECKING:
-    from .._explain.scene.selection import Filter
+    from .._explain.report import Filter
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -50,7 +50,7 @@ def _line(text: str) -> int:
 
 
 def filter_from(args: argparse.Namespace) -> "Filter":
-    from .._explain.scene.selection import Filter
+    from .._explain.report import Filter
 
     only = args.only and frozenset(",".join(args.only).split(","))
     return Filter(only, args.line, args.everything, args.summary, args.focus)
@@ -58,7 +58,7 @@ def filter_from(args: argparse.Namespace) -> "Filter":
 
 def checked_output(path: Path) -> Path:
     """Refuse a bad name before the script runs, which may take long, and may change directory."""
-    from .._explain.explanation import renderer_for
+    from .._explain.api import renderer_for
 
     renderer_for(path)
     if not path.parent.is_dir():

@@ -12,13 +12,12 @@ from IPython.core.error import UsageError
 from IPython.display import display
 
 from .._errors import ArgumentError
-from .._explain.explanation import Explanation, check_focus
+from .._explain.api import Explanation, check_focus
 from .._explain.record import proxies
+from .._explain.record.callers import parsed
 from .._explain.record.instrumenting import HOOKS, compiled, instrument, obstacle_in, unseen_note
-from .._explain.record.reach import Reach, names_in
 from .._explain.record.recorder import Recorder
-from .._explain.record.source_text import parsed
-from .._explain.record.user_functions import instrumented
+from .._explain.record.user_functions import Reach, instrumented, names_in
 from .explain_options import add_options, checked_output, filter_from
 from .programs import compile_text
 

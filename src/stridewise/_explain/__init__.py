@@ -1,10 +1,9 @@
-"""Draws what each layout and index op in a user's code did.
+"""Draws what each op in a user's code did.
 
-record -> steps -> scene -> render
+`record` watches the code run, `ops` traces and draws each call, and `render` writes the picture.
 """
 
-from .api import explain
-from .explanation import Explanation
-from .steps.step import Step
+from .api import Explanation, explain
+from .step import Step
 
 __all__ = ["Explanation", "Step", "explain"]

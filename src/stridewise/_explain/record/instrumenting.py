@@ -6,14 +6,19 @@ the order of evaluation, the line numbers and the carets in a traceback all stay
 
 import ast
 import builtins
+import sys
+import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from importlib.machinery import ModuleSpec, SourceFileLoader
 from os.path import basename
-from types import CodeType
+from types import CodeType, ModuleType
+from typing import Any
 
 from . import proxies
+from .callers import is_users, parsed
 from .proxies import WATCHED_ATTRIBUTES, WATCHED_CALLS, library_of_module
-from .source_text import parsed
 
 # The global under which instrumented code finds `proxies`.
 HOOKS = "__explain__"
@@ -112,3 +117,74 @@ def instrumented_module(plain: CodeType, source: str, note: Callable[[str], None
     except RecursionError:
         note(unseen_note(where, "an expression in it is too deeply nested"))
         return plain
+
+
+class _Finder:
+    def __init__(self, wants: Callable[[str], bool], adjust: Callable[[ModuleSpec], None]) -> None:
+        self._wants, self._adjust, self._thread = wants, adjust, threading.get_ident()
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if threading.get_ident() != self._thread or not self._wants(name):
+            return None
+        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        found = (one.find_spec(name, path, target) for one in later if hasattr(one, "find_spec"))
+        if spec := next(filter(None, found), None):
+            self._adjust(spec)
+        return spec
+
+
+@contextmanager
+def _finding(finder: _Finder) -> Iterator[None]:
+    sys.meta_path.insert(0, finder)
+    try:
+        yield
+    finally:
+        if finder in sys.meta_path:
+            sys.meta_path.remove(finder)
+
+
+def once_imported(name: str, then: Callable[[Any], None]) -> AbstractContextManager[None]:
+    """Give the module to `then`: now if it is loaded, or else when this thread imports it."""
+    if (loaded := sys.modules.get(name)) is not None:
+        then(loaded)
+        return nullcontext()
+
+    def adjust(spec: ModuleSpec) -> None:
+        loader: Any = spec.loader
+
+        def exec_module(module: ModuleType) -> None:
+            del loader.exec_module
+            loader.exec_module(module)
+            if finder in sys.meta_path:
+                then(module)
+
+        if loader is not None:
+            loader.exec_module = exec_module
+
+    finder = _Finder(name.__eq__, adjust)
+    return _finding(finder)
+
+
+def instrumenting_imports(note: Callable[[str], None]) -> AbstractContextManager[None]:
+    """Instrument each module of the user's that this thread imports. No such code is cached."""
+
+    def adjust(spec: ModuleSpec) -> None:
+        if type(spec.loader) is SourceFileLoader and is_users(spec.loader.path):
+            spec.loader = _Loader(spec.name, spec.loader.path, note)
+
+    return _finding(_Finder(bool, adjust))
+
+
+class _Loader(SourceFileLoader):
+    def __init__(self, name: str, path: str, note: Callable[[str], None]) -> None:
+        super().__init__(name, path)
+        self._note: Callable[[str], None] | None = note
+
+    def get_code(self, fullname: str) -> CodeType | None:
+        # The module keeps its loader, which must not keep the recorder.
+        plain, note, self._note = super().get_code(fullname), self._note, None
+        if plain is None or note is None:
+            return plain
+        return instrumented_module(plain, self.get_source(fullname) or "", note)

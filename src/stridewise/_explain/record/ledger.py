@@ -1,16 +1,18 @@
-"""Counts every step and copy, and decides which steps are kept."""
+"""Counts every step and copy, decides which steps are kept, and remembers what made a layout."""
 
 from collections import Counter
+from collections.abc import Iterable
+from typing import Any
 
-from ..steps.site import Spot
-from ..steps.step import Step
-from .callers import Caller, Span, running_span
-from .naming import line_text
-from .tally import LineTotal, Tally
+from ..arrays import Placement, is_array, is_contiguous, placement_of
+from ..step import LineTotal, Origin, Spot, Step, Tally
+from .callers import Caller, Span, line_text, running_span
 
 # The user's own steps and the libraries' each have both budgets to themselves.
 MOST_STEPS = 100  # Up to here all are kept.
 MOST_SPOTS = 1000  # Up to here, the first of each spot is.
+REMEMBERED_LAYOUTS = 4096
+LONGEST_CHAIN = 3
 
 
 class Ledger:
@@ -74,3 +76,35 @@ class Ledger:
         total.calls += 1
         total.bytes_copied += size
         total.ops[op] = None
+
+
+def strided_placements(values: Iterable[Any]) -> list[Placement]:
+    """The placements of those that are non-contiguous arrays."""
+    found = []
+    for value in filter(is_array, values):
+        try:
+            if not is_contiguous(value) and (placement := placement_of(value)):
+                found.append(placement)
+        except RuntimeError:  # Some sparse tensors refuse the question.
+            continue
+    return found
+
+
+class History:
+    def __init__(self) -> None:
+        self._origins: dict[Placement, tuple[Origin, ...]] = {}
+
+    def origins(self, placement: Placement | None) -> tuple[Origin, ...]:
+        return () if placement is None else self._origins.get(placement, ())
+
+    def note_layouts(self, origin: Origin, given: list[Placement], made: list[Placement]) -> None:
+        inherited = next(filter(None, map(self.origins, given)), ())
+        chain = (*inherited, origin)
+        if len(chain) > LONGEST_CHAIN:
+            chain = chain[:1] + chain[1 - LONGEST_CHAIN :]
+        for placement in made:
+            if placement not in given:
+                self._origins.pop(placement, None)
+                self._origins[placement] = chain
+        while len(self._origins) > REMEMBERED_LAYOUTS:
+            del self._origins[next(iter(self._origins))]

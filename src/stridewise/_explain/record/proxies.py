@@ -10,16 +10,19 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from operator import attrgetter, getitem, setitem
 from threading import get_ident
-from types import BuiltinFunctionType, FunctionType, MethodType
+from types import BuiltinFunctionType, FrameType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..steps.call import names_one_cell
-from ..steps.signatures import SIGNATURES, Library
-from .copied_bytes import COPYING_OPS
-from .observer import Observer
-from .tracebacks import drop_recorder_frames
+from ..ops.call import names_one_cell
+from ..ops.signatures import SIGNATURES, Library
+from .copies import COPYING_OPS
+
+# Stands in for a call that a frame makes: it must run the function and return the result.
+Observer = Callable[
+    [Library, str, Callable[..., Any], tuple[Any, ...], dict[str, Any], FrameType], Any
+]
 
 # These are no steps and copy nothing, but they write, cause a layout, or belong in the summary.
 _NOTED = (
@@ -188,3 +191,11 @@ class _Array:
                 pass  # It is made again below, to be drawn.
         frame = sys._getframe(2)
         return self._watcher.observe(self._library, op, operation, (array, *args), {}, frame)
+
+
+def drop_recorder_frames(error: BaseException) -> None:
+    """For an `except` block that ends in a bare `raise`, which adds no frame of its own."""
+    entry = error.__traceback__
+    while entry and entry.tb_frame.f_globals.get("__package__") == __package__:
+        entry = entry.tb_next
+    error.__traceback__ = entry

@@ -3,33 +3,34 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import FrameType
 from typing import Any
 
 from ..._frameworks import framework_of
 from ..._listening import listening
-from ..steps.call import Call
-from ..steps.inspection import is_array, is_contiguous, shape_of
-from ..steps.positions import Position
-from ..steps.signatures import LAYOUT_FAMILIES, SIGNATURES, Family, Library
-from ..steps.site import Origin, Spot
-from ..steps.step import Record, Step, trouble_of
+from ..arrays import is_array, is_contiguous, shape_of
+from ..ops.call import Call
+from ..ops.signatures import LAYOUT_FAMILIES, SIGNATURES, Family, Library
+from ..snapshot import Position
+from ..step import Origin, Record, Spot, Step, trouble_of
 from . import proxies
-from .backward import Edge, await_gradients, tracked_operands
-from .callers import Caller, running_span
-from .compat_steps import is_bookkeeping, sequel_of
-from .copied_bytes import COPYING_OPS, bytes_assigned, bytes_in_copy
-from .hidden_copies import COMPOSITES, copy_counter, may_hide_copies
-from .history import History, strided_placements
-from .imports import instrumenting_imports, once_imported
-from .ledger import Ledger
-from .lost_writes import LostWrites, writes_in_place
-from .naming import line_text, site_of
-from .probing import probing
-from .torch_calls import watching_torch
-from .tracebacks import drop_recorder_frames
-from .watch import Watch
+from .callers import Caller, line_text, running_span, site_of
+from .copies import (
+    COMPOSITES,
+    COPYING_OPS,
+    LostWrites,
+    bytes_assigned,
+    bytes_in_copy,
+    copy_counter,
+    may_hide_copies,
+    writes_in_place,
+)
+from .instrumenting import instrumenting_imports, once_imported
+from .ledger import History, Ledger, strided_placements
+from .proxies import drop_recorder_frames
+from .torch_calls import probing, watching_torch
+from .watch import Edge, Watch, await_gradients, tracked_operands
 
 _MAYBE_COPIES = ("reshape", "reshape_as", "flatten", "ravel")
 
@@ -231,8 +232,8 @@ class Recorder:
         elif effect != "failed" and watch.call.several and "out" in site.names:
             site.names["out"] += "[0]"
         notes = (*watch.notes, *(sequel_of(seen.name) if effect != "failed" else ()))
-        origins = self._history.origins(watch.placement)
-        return Record(site, facts, effect, shape, origins, via, seen.spot, notes)
+        site = replace(site, origins=self._history.origins(watch.placement))
+        return Record(site, facts, effect, shape, via, seen.spot, notes)
 
     def _passed(
         self,
@@ -283,3 +284,22 @@ class Recorder:
                 "object on each call, so two ids can be equal for a copy and differ for a view, "
                 "and explain can change which. Compare untyped_storage().data_ptr() instead."
             )
+
+
+# The reducer that is drawn, and what the function then does with its result.
+_MAIN_STEPS = {
+    "scatter_std": ("var", "scale this var by the counts, and take the root"),
+    "scatter_logsumexp": ("logsumexp", "add in its eps, and its own out if it has one"),
+}
+
+
+def is_bookkeeping(function: str, call: Call) -> bool:
+    """Such as a count of an array of ones, which would pass for the user's own src."""
+    reduce = call.arguments.get("reduce")
+    if function in _MAIN_STEPS:
+        return bool(reduce != _MAIN_STEPS[function][0])
+    return bool(reduce == "count")
+
+
+def sequel_of(function: str) -> list[str]:
+    return [f"{function} goes on to {_MAIN_STEPS[function][1]}."] if function in _MAIN_STEPS else []

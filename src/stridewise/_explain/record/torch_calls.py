@@ -1,16 +1,16 @@
 """Routes this thread's PyTorch calls to a listener, from the moment that torch is imported."""
 
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import Any
 
-from ..steps.signatures import Library
-from .fused_modules import off_in_fused_modules
-from .imports import once_imported
-from .observer import Observer
-from .proxies import hide_from_torchs_compiler
-from .tracebacks import drop_recorder_frames
+from ..ops.signatures import Library
+from .copies import copy_counter
+from .instrumenting import once_imported
+from .proxies import Observer, drop_recorder_frames, hide_from_torchs_compiler
 
 
 @contextmanager
@@ -53,3 +53,78 @@ def _name_of(function: Any) -> str:
     name: str = getattr(function, "__name__", "")
     # PyTorch reports a property, such as T, as its descriptor's __get__.
     return getattr(function.__self__, "__name__", name) if name == "__get__" else name
+
+
+@contextmanager
+def off_in_fused_modules(
+    torch: Any, mode: Any, count_module: Callable[[str, int], None]
+) -> Iterator[None]:
+    """For inference, PyTorch's attention modules take a fused path, unless any function mode is
+    on. The ordinary path rounds differently, and does not zero the padded positions."""
+    from ..._frameworks.torch import private  # which imports torch
+
+    nn, thread = torch.nn, threading.get_ident()
+    fused = (nn.MultiheadAttention, nn.TransformerEncoder, nn.TransformerEncoderLayer)
+    forwards = [kind.forward for kind in fused]
+    running: list[Any] = []  # The module for which the mode is off, and its copy counter.
+
+    def before(module: Any, args: Any) -> None:
+        if torch.compiler.is_compiling() or not isinstance(module, fused):
+            return
+        if module.training or type(module).forward not in forwards:
+            return
+        if private.current_function_mode() is not mode:
+            return
+        if not torch.is_grad_enabled() or not any(p.requires_grad for p in module.parameters()):
+            mode.__exit__(None, None, None)
+            running.extend([module, copy_counter()().__enter__()])
+
+    def resume() -> None:
+        module, counter = running
+        running.clear()
+        counter.__exit__(None, None, None)
+        mode.__enter__()
+        count_module(type(module).__name__, counter.bytes_copied)
+
+    def after(module: Any, args: Any, output: Any) -> None:
+        if torch.compiler.is_compiling():
+            return
+        if running and running[0] is module and threading.get_ident() == thread:
+            resume()
+
+    hooks = nn.modules.module
+    try:
+        with (
+            hooks.register_module_forward_pre_hook(before),
+            hooks.register_module_forward_hook(after, always_call=True),
+        ):
+            yield
+    finally:
+        if running:  # An interrupt skips the hook.
+            resume()
+
+
+@cache
+def _disabler() -> Any:
+    from ..._frameworks.torch.private import without_torch_function
+
+    return without_torch_function or (lambda: None)
+
+
+class probing:
+    """Look at the user's arrays unseen by their subclasses and modes, and never raise at them.
+
+    It is a class because it runs around every op, and `contextmanager` costs three times as much.
+    """
+
+    __slots__ = ("_guard",)
+
+    def __enter__(self) -> None:
+        self._guard = _disabler()() if sys.modules.get("torch") else None
+        if self._guard:
+            self._guard.__enter__()
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> bool:
+        if self._guard:
+            self._guard.__exit__(None, None, None)
+        return kind is not None and issubclass(kind, Exception)

@@ -1,27 +1,28 @@
-"""Follows one drawn op from just before it runs to its outcome."""
+"""Follows one drawn op from just before it runs to its outcome, and into the backward pass."""
 
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from ..._errors import UnsupportedError
 from ..._rules.literals import LITERALS
-from ..steps.bad_index import BadIndex, find_bad_index
-from ..steps.call import Call, Disagreement, is_basic
-from ..steps.diagnosis import BadCall, Failure, diagnose
-from ..steps.gather_trace import Gathered
-from ..steps.inspection import is_array, nbytes_of, placement_of
-from ..steps.lookup_reading import key_arrays, key_items
-from ..steps.mistakes import advice_for, misfit_in
-from ..steps.placement import Placement
-from ..steps.positions import Position
-from ..steps.scatter_reading import operands_of
-from ..steps.scatter_trace import Scattered
-from ..steps.signatures import LAYOUT_FAMILIES, Family
-from ..steps.softmax_trace import Normalised
-from ..steps.step import Traced, Undrawn
-from ..steps.suspicions import index_warnings, pairing_notes, reshape_warnings, resize_warnings
-from ..steps.view_trace import Laid, Resized, Viewed
-from .copied_bytes import bytes_assigned
+from ..arrays import Placement, is_array, is_paddle, nbytes_of, placement_of, values_of
+from ..ops.advice import BadCall
+from ..ops.aggregate import Normalised
+from ..ops.call import Call, is_basic
+from ..ops.families import Failure, advice_for, diagnose, index_warnings, misfit_in, operands_of
+from ..ops.gather import Gathered, pairing_notes
+from ..ops.gradients import gradient_of
+from ..ops.indices import BadIndex, find_bad_index
+from ..ops.lookup import key_arrays, key_items
+from ..ops.resize import Resized, resize_warnings
+from ..ops.scatter import Scattered
+from ..ops.signatures import LAYOUT_FAMILIES, Family
+from ..ops.views import Laid, Viewed, reshape_warnings
+from ..snapshot import Position
+from ..step import Disagreement, Facts, Record, Undrawn
+from .copies import bytes_assigned
+from .torch_calls import probing
 
 _Before = Gathered | Scattered | Normalised | Laid | BadIndex | Undrawn | None
 
@@ -124,13 +125,13 @@ class Watch:
         target, key = call.arguments["input"], call.arguments["key"]
         return bytes_assigned(target[key], value) if is_basic(key, call.library) else 0
 
-    def facts(self, returned: Any) -> Traced | Undrawn:
+    def facts(self, returned: Any) -> Facts:
         try:
             return self._look_after(returned)
         except Exception as error:
             return undrawn(error)
 
-    def _look_after(self, returned: Any) -> Traced | Undrawn:
+    def _look_after(self, returned: Any) -> Facts:
         call, before, result = self.call, self._before, self.result_among(returned)
         if isinstance(before, Undrawn):
             return before
@@ -183,3 +184,73 @@ def undrawn(error: Exception) -> Undrawn:
     if isinstance(error, UnsupportedError):
         return Undrawn("its values are not in a dense array on the CPU")
     return Undrawn(f"its arguments could not be read ({type(error).__name__}: {error})")
+
+
+# The operand's place in torch's graph. None where there is no such thing to ask for.
+Edge = Any
+
+
+def tracked_operands(call: Call) -> dict[str, Edge]:
+    """Those that need a gradient. Asked before the op, which may move its input in the graph."""
+    # One result's part of the gradient would pass for that of the whole call.
+    if len(call.several) > 1:
+        return {}
+    reads = call.family in (Family.GATHER, Family.RANK)
+    roles = [call.table_role] if reads else [call.source_role, "input", "weight"]
+    tracked: dict[str, Edge] = {}
+    for role in roles:
+        operand: Any = call.arguments.get(role)
+        if is_paddle(operand) and not operand.stop_gradient:
+            tracked[role] = None
+        elif getattr(operand, "requires_grad", False):
+            tracked[role] = (operand.grad_fn, operand.output_nr) if operand.grad_fn else id(operand)
+    return tracked
+
+
+def await_gradients(record: Record, result: Any, edges: dict[str, Edge], hooks: ExitStack) -> None:
+    """The first gradient to arrive goes into `record`. `hooks` takes the hook off again."""
+    if not edges or not isinstance(record.facts, Gathered | Scattered):
+        return
+    if is_paddle(result):
+        if not result.stop_gradient:
+            hook = _hook(record, dict.fromkeys(edges))
+            hooks.callback(result.register_hook(lambda grad: hook((), (grad,))).remove)
+    elif (node := result.grad_fn) is not None:
+        inputs = [
+            id(function.variable) if hasattr(function, "variable") else (function, number)
+            for function, number in node.next_functions
+        ]
+        # An op that is made of several leads to its operand through further nodes.
+        places = {
+            role: inputs.index(edge) if inputs.count(edge) == 1 else None
+            for role, edge in edges.items()
+        }
+        hooks.callback(node.register_hook(_hook(record, places)).remove)
+
+
+def _hook(record: Record, places: dict[str, int | None]) -> Callable[[Any, Any], None]:
+    def arrived(operand_grads: Any, result_grads: Any) -> None:
+        if record.gradients or result_grads[0] is None:
+            return
+        for role, place in places.items():
+            with probing():
+                real = None if place is None else operand_grads[place]
+                if found := _traced(record, role, result_grads[0], real):
+                    record.gradients[role] = found
+
+    return arrived
+
+
+def _traced(record: Record, role: str, upstream: Any, real: Any) -> Any:
+    facts = record.facts
+    assert isinstance(facts, Gathered | Scattered)
+    # After a write through a view, the node stands for the whole base.
+    if tuple(upstream.shape) != record.shape or (grad := values_of(upstream)) is None:
+        return None
+    try:
+        found = gradient_of(
+            facts, role, grad.reshape(facts.out.shape), None if real is None else values_of(real)
+        )
+    except Exception as error:
+        return undrawn(error)
+    return found or Undrawn("the step kept too little of its large operands")

@@ -1,1 +1,1 @@
-"""Draws a scene: as text for a terminal, as SVG, or as HTML."""
+"""Describes a picture as a scene, and draws that as text for a terminal, as SVG, or as HTML."""

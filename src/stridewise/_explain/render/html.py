@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from html import escape
 from math import ceil
 
-from ..scene.model import ALERTS_TITLE, Keyed, Note, Panel, Scene, Summary
-from .figure import MONO, SANS, Canvas, draw_figure, styles
+from .scene import ALERTS_TITLE, Keyed, Note, Panel, Scene, Summary
+from .svg import MONO, SANS, Canvas, draw_figure, styles
 from .typeset import TONES
 
 _LAYOUT = f"""\

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import groupby, zip_longest
 from typing import TYPE_CHECKING
 
-from ..scene.model import (
+from .scene import (
     ALERTS_TITLE,
     Cell,
     Drawing,

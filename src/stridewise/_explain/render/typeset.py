@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
-from ..scene.model import Cell, Grid, Look, Paint
+from .scene import Cell, Grid, Look, Paint
 
 T = TypeVar("T")
 

@@ -1,0 +1,205 @@
+"""Looks into any kind of array without copying or changing it, and finds where its elements lie.
+
+What these return may borrow the user's memory, so it must be dropped before their code goes on.
+"""
+
+import sys
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import accumulate, pairwise
+from math import gcd, prod
+from operator import mul
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+from numpy.lib.stride_tricks import as_strided
+
+from .._errors import StridewiseError
+from .._frameworks import NUMPY, borrow
+from .._rules.dtypes import Array
+from .._rules.layout import Layout
+from .._rules.shapes import Shape, replaced
+from .snapshot import Position
+
+
+class Placement(NamedTuple):
+    """A layout, and the storage that it lies on. The storage's size counts elements."""
+
+    layout: Layout
+    itemsize: int
+    storage_size: int
+    storage_id: int
+
+    @property
+    def nbytes(self) -> int:
+        return self.layout.numel() * self.itemsize
+
+
+def position_at(layout: Layout, address: int) -> Position | None:
+    """A position that lies at `address`, if the array has one."""
+    if not layout.numel():
+        return None
+    dims, distance = _dims_by_stride(layout), address - layout.offset
+    return _divide(layout, distance, dims) or _search(layout, distance, dims)
+
+
+def seam_against(layout: Layout, shape: Shape) -> tuple[int, int] | None:
+    """Two neighbouring dims that a view as `shape` would have to merge, and cannot."""
+    if not layout.numel() or prod(shape) != layout.numel():
+        return None
+    cuts = set(accumulate(shape, mul))
+    for outer, inner in pairwise(_long_dims(layout)):
+        merges = layout.strides[outer] == layout.shape[inner] * layout.strides[inner]
+        if not merges and prod(layout.shape[:inner]) not in cuts:
+            return outer, inner
+    return None
+
+
+def _long_dims(layout: Layout) -> list[int]:
+    return [dim for dim, size in enumerate(layout.shape) if size != 1]
+
+
+@lru_cache(maxsize=64)
+def _dims_by_stride(layout: Layout) -> tuple[int, ...]:
+    """Those that move in the storage, the longest stride first."""
+    moving = (dim for dim in _long_dims(layout) if layout.strides[dim])
+    return tuple(sorted(moving, key=lambda dim: -abs(layout.strides[dim])))
+
+
+def _divide(layout: Layout, distance: int, dims: Sequence[int]) -> Position | None:
+    """Quick, and enough unless strides are negative or dims overlap, as they do after unfold."""
+    position = [0] * len(layout.shape)
+    for dim in dims:
+        position[dim], distance = divmod(distance, layout.strides[dim])
+        if not 0 <= position[dim] < layout.shape[dim]:
+            return None
+    return None if distance else tuple(position)
+
+
+def _search(layout: Layout, distance: int, dims: Sequence[int]) -> Position | None:
+    if not dims:
+        return None if distance else (0,) * len(layout.shape)
+    if distance % gcd(*(layout.strides[dim] for dim in dims)):
+        return None
+    dim, *rest = dims
+    reaches = [(layout.shape[other] - 1) * layout.strides[other] for other in rest]
+    low = distance - sum(reach for reach in reaches if reach > 0)
+    high = distance - sum(reach for reach in reaches if reach < 0)
+    stride = layout.strides[dim]
+    first, last = sorted((low // stride, high // stride))
+    for coordinate in range(max(first, 0), min(last + 1, layout.shape[dim])):
+        found = _search(layout, distance - coordinate * stride, rest)
+        if found is not None:
+            return replaced(found, dim, coordinate)
+    return None
+
+
+def has_storage(array: Any) -> bool:
+    """Whether this is a torch tensor or one of ours, which both know their storage."""
+    return hasattr(type(array), "untyped_storage")
+
+
+def is_paddle(array: Any) -> bool:
+    return isinstance(array, getattr(sys.modules.get("paddle"), "Tensor", ()))
+
+
+def is_array(value: Any) -> bool:
+    return isinstance(value, np.ndarray) or has_storage(value) or is_paddle(value)
+
+
+def is_contiguous(array: Any) -> bool:
+    if isinstance(array, np.ndarray):
+        return array.flags.c_contiguous
+    return bool(array.is_contiguous())
+
+
+def storage_holder(array: Any) -> Any:
+    """An object that lives as long as the array's memory does. For Paddle, as the array does."""
+    if isinstance(array, np.ndarray):
+        return _owner(array)
+    return array.untyped_storage() if has_storage(array) else array
+
+
+def shape_of(array: Any) -> Shape:
+    if type(array) is np.ndarray:
+        return tuple(array.shape)
+    return tuple(map(int, array.shape if hasattr(array, "shape") else np.shape(array)))
+
+
+def dtype_name(array: Any) -> str:
+    """The same for every library's spelling."""
+    dtype = array.dtype if hasattr(array, "dtype") else borrow(array).dtype
+    return str(dtype).rpartition(".")[2]
+
+
+def nbytes_of(array: Any) -> int:
+    if hasattr(array, "element_size"):
+        return int(prod(shape_of(array)) * array.element_size())
+    return int(array.nbytes)
+
+
+def numbers_of(array: Any) -> Array:
+    """`borrow`, but an array with a unit is read too: a picture only shows where its numbers go."""
+    return NUMPY.footprint(array) if isinstance(array, np.ndarray) else borrow(array)
+
+
+def values_of(array: Any) -> Array | None:
+    """None where they cannot be read: on another device, sparse, or not yet computed."""
+    try:
+        return numbers_of(array)
+    except StridewiseError:
+        return None
+
+
+def placement_of(array: Any) -> Placement | None:
+    """None for what has no strides, or strides that are not whole elements."""
+    if has_storage(array):
+        try:
+            storage, strides = array.untyped_storage(), tuple(array.stride())
+        except RuntimeError:  # Sparse, nested, or wrapped by vmap.
+            return None
+        itemsize = array.element_size()
+        size = storage.nbytes() // itemsize
+        layout = Layout(shape_of(array), strides, array.storage_offset())
+        return Placement(layout, itemsize, size, id(storage))
+    values = values_of(array)
+    if values is None or not values.itemsize:
+        return None
+    itemsize = values.itemsize
+    if any(stride % itemsize for stride in values.strides):
+        return None
+    first = values.ctypes.data
+    if is_paddle(array):
+        start = first - array.offset
+        stop = start + array._holder_size()
+    else:
+        start, stop = byte_bounds(_owner(values))
+    offset = (first - start) // itemsize
+    size = offset + (stop - first) // itemsize
+    strides = tuple(stride // itemsize for stride in values.strides)
+    return Placement(Layout(values.shape, strides, offset), itemsize, size, start)
+
+
+def storage_of(array: Any, placement: Placement) -> Array | None:
+    """All of the storage under `array`, as one row."""
+    if has_storage(array):
+        plain = array.detach() if hasattr(array, "detach") else array
+        if values_of(plain) is None:
+            return None
+        return values_of(plain.as_strided((placement.storage_size,), (1,), 0))
+    values = numbers_of(array)
+    if not values.size:
+        return None
+    backwards = as_strided(values, (placement.layout.offset + 1,), (-placement.itemsize,))
+    return as_strided(backwards[-1:], (placement.storage_size,), (placement.itemsize,))
+
+
+def _owner(values: Array) -> Array:
+    """The array at the bottom of a chain of NumPy views."""
+    owner, base = values, values.base
+    while base is not None:
+        if isinstance(base, np.ndarray):
+            owner = base
+        base = getattr(base, "base", None)
+    return owner

@@ -1,0 +1,253 @@
+"""One call as the recorder saw it, in terms that every library's ops share."""
+
+from collections.abc import Callable
+from operator import index as as_integer
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._api.groups import Groups, unwrapped
+from ..._api.keys import KeyedArray
+from ..._api.masks import with_mask
+from ..._api.registry import OPERATIONS
+from ..._rules.dtypes import Array
+from ..._rules.reducers import ASSIGN, PROD, STATISTICS, SUM, Reducer, reducer_named
+from ..._rules.rich_arrays import is_masked_array
+from ..._rules.shapes import Shape
+from ..arrays import numbers_of, shape_of
+from .signatures import (
+    COMMON,
+    FUNCTIONAL_EMBEDDING,
+    GATHER_BRACKETS,
+    SIGNATURES,
+    Family,
+    Library,
+    Signature,
+)
+
+_VALUES = ("src", "source", "value")
+# For each keyword of another library's, the parameters of ours that it may stand for.
+_SYNONYMS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("self", "a", "arr", "array", "m", "x", "input", "src"), ("input", "index")),
+    **dict.fromkeys(("value", "values", "updates", "source"), _VALUES),
+    "indices": ("index", "key"),
+    "axis": ("dim",),
+}
+_INTEGERS = frozenset([int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])])
+_OTHER_REDUCERS = {"multiply": PROD, "assign": ASSIGN}
+
+
+class Call(NamedTuple):
+    op: str
+    like: str  # The op whose meaning it has: most often itself.
+    library: Library
+    family: Family
+    arguments: dict[str, Any]
+    rest: tuple[Any, ...]  # The positional arguments that have no name above, such as a shape.
+
+    @classmethod
+    def bind(
+        cls, library: Library, op: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> "Call":
+        if args and isinstance(args[0], KeyedArray):
+            args = args[0]._x, args[0]._key, *args[1:]
+        family, parameters, like, defaults = _overload(library, op, args, kwargs)
+        given = dict(zip(parameters, args, strict=False))
+        for name, value in kwargs.items():
+            candidates = (name, *_SYNONYMS.get(name, ()))
+            given[next((one for one in candidates if one in parameters), name)] = value
+        arguments = {**defaults, **given}
+        if library is Library.PADDLE and arguments.get("dim") is None and "dim" in defaults:
+            arguments["dim"] = defaults["dim"]
+        if not arguments.get("overwrite", True):  # Paddle's scatter then clears what it adds to.
+            arguments |= {"reducer": SUM, "include_self": False}
+        for role in ("groups", "take"):
+            # If a Groups ignores one value and the call another, the two are made one.
+            if isinstance(arguments.get(role), Groups) and "ignore_index" in arguments:
+                merged, _ = unwrapped(arguments[role], arguments["ignore_index"])
+                arguments[role] = merged if isinstance(merged, np.ndarray) else arguments[role]
+        return cls(op, like or op, library, family, arguments, args[len(parameters) :])
+
+    def as_gather(self) -> "Call":
+        """Plain brackets, read as a gather through their key."""
+        arguments = {**self.arguments, "key": self.rest[0]}
+        return self._replace(like="key", family=Family.GATHER, arguments=arguments, rest=())
+
+    @property
+    def primitive(self) -> Any:
+        """Of an op that has the meaning of one of ours: with the options that its name fixes."""
+        return OPERATIONS[self.like].primitive
+
+    @property
+    def by_element(self) -> bool:
+        """Whether its index has the input's rank, and is not broadcast."""
+        if self.family is Family.SCATTER:
+            return not self.primitive.rule.by_row
+        return self.like == "gather"
+
+    @property
+    def in_place(self) -> bool:
+        if self.family is Family.SCATTER:
+            return bool(self.primitive.in_place)
+        return bool(self.arguments.get("in_place"))
+
+    @property
+    def table_role(self) -> str:
+        """The parameter that holds what the index points into."""
+        if self.family in (Family.AGGREGATE, Family.SEGMENT, Family.SOFTMAX):
+            return "src"
+        return "weight" if self.like == "embedding" else "input"
+
+    @property
+    def table_shape(self) -> Shape:
+        return shape_of(self.arguments[self.table_role])
+
+    @property
+    def source_role(self) -> str:
+        """The parameter that holds what a scatter or an aggregate reduces."""
+        if self.family is Family.SCATTER:
+            return str(self.primitive.name_of("source"))
+        return "value" if self.family is Family.PUT else "src"
+
+    @property
+    def several(self) -> tuple[Any, ...]:
+        """What an aggregate's `reduce` holds, if that is a tuple or a list."""
+        names = self.arguments.get("reduce")
+        is_several = self.family is Family.AGGREGATE and isinstance(names, tuple | list)
+        return tuple(names or ()) if is_several else ()
+
+    @property
+    def reducers(self) -> tuple[Reducer, ...]:
+        return tuple(reducer_named(name, STATISTICS) for name in self.several) or (self.reducer,)
+
+    @property
+    def reducer(self) -> Reducer:
+        """Of several, the first."""
+        arguments = self.arguments
+        if self.several:
+            return self.reducers[0]
+        if "reduce" in arguments:
+            name = arguments["reduce"]
+            return _OTHER_REDUCERS.get(name) or reducer_named(name, STATISTICS)
+        if self.family is Family.PUT and "reducer" not in arguments:
+            return SUM if arguments.get("accumulate") else ASSIGN
+        reducer: Reducer = arguments.get("reducer") or self.primitive.reducer
+        return reducer
+
+    @property
+    def skipna(self) -> bool:
+        return self.family is Family.AGGREGATE and bool(self.arguments.get("skipna"))
+
+    @property
+    def wraps(self) -> bool:
+        """Whether a negative index counts from the end."""
+        if self.like in ("key", "take", "take_along_axis") or self.library is Library.PADDLE:
+            return True
+        return self.library is Library.TORCH and self.like.startswith("index_fill")
+
+    def ignored(self, role: str = "index") -> int | None:
+        """The value of this index that takes no part."""
+        _, ignored = unwrapped(self.arguments.get(role), self.arguments.get("ignore_index"))
+        return None if ignored is None else int(ignored)
+
+
+def _overload(
+    library: Library, op: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Signature:
+    """Some names stand for several ops, which the arguments tell apart."""
+    if op == "__getitem__":
+        copies = library is Library.NUMPY and names_one_cell(args[1], args[0].ndim)
+        if copies or not is_basic(args[1], library):
+            return GATHER_BRACKETS
+    if op == "embedding" and library is Library.TORCH and "max_norm" in kwargs:
+        return FUNCTIONAL_EMBEDDING  # It passes on all of its options by keyword.
+    if library is Library.PADDLE and op in ("gather", "index_select", "index_add", "scatter"):
+        in_torchs_order = isinstance(args[1], int) if len(args) > 1 else "dim" in kwargs
+        if in_torchs_order:
+            return COMMON[op]
+    return SIGNATURES[library][op]
+
+
+def names_one_cell(key: Any, rank: int) -> bool:
+    items = key if type(key) is tuple else (key,)
+    return len(items) == rank and _INTEGERS.issuperset(map(type, items))
+
+
+def is_basic(key: Any, library: Library) -> bool:
+    """Whether brackets with this key give a view."""
+    for item in key if type(key) is tuple else (key,):
+        if item is None or item is ... or type(item) in (int, slice):
+            continue
+        if isinstance(item, np.integer):
+            continue
+        # Only NumPy copies for an array that holds one integer and has no dims.
+        lone = library is not Library.NUMPY and getattr(item, "ndim", None) == 0
+        if not lone or "int" not in str(item.dtype):
+            return False
+    return True
+
+
+# In an index that `landing_index` returns: an entry that lands nowhere.
+NOWHERE = -1
+
+
+def borrow_row(array: Any) -> Array:
+    """PyTorch treats a 0-d operand of these ops as one of shape (1,)."""
+    return np.atleast_1d(numbers_of(array))
+
+
+def borrow_index(index: Any) -> Array:
+    values = borrow_row(index.index if isinstance(index, Groups) else index)
+    # An empty list has no integer type of its own.
+    return values if values.size else values.astype(np.int64)
+
+
+def borrow_with_mask(call: Call, role: str, borrow: Callable[[Any], Array] = borrow_index) -> Array:
+    """An operand, which stays a masked array if the call skips what is masked."""
+    given: Array = call.arguments[role]
+    given = with_mask(given) if call.skipna and role in ("src", "weight") else given
+    return given if call.skipna and is_masked_array(given) else borrow(given)
+
+
+def landing_index(call: Call, role: str, size: int | None = None) -> Array:
+    """The index with `NOWHERE` for what is ignored. Given the dim's `size`, negatives wrap."""
+    given = index = borrow_with_mask(call, role)
+    if is_masked_array(given):
+        given = index = np.where(np.ma.getmaskarray(given), NOWHERE, np.asarray(given, np.int64))
+    if size and call.wraps and given.size and given.min() < 0:
+        index = given.astype(np.int64) % size
+    if (ignored := call.ignored(role)) is not None:
+        index = np.where(given == ignored, NOWHERE, index.astype(np.int64))
+    return index
+
+
+def dim_of(call: Call, rank: int) -> int:
+    return range(rank)[as_integer(call.arguments.get("dim", 0))]
+
+
+def group_count(call: Call) -> int:
+    size, given = call.arguments.get("size"), call.arguments["groups"]
+    if size is None and isinstance(given, Groups):
+        size = given.size
+    if size is None:
+        groups = landing_index(call, "groups")
+        size = max(int(groups.max()) + 1, 0) if groups.size else 0
+    return as_integer(size)
+
+
+def segment_of_each(indptr: Array, length: int) -> Array:
+    """For each row of offsets, the segment of each of `length` entries, or `NOWHERE`."""
+    after = np.apply_along_axis(np.searchsorted, -1, indptr, np.arange(length), side="right")
+    return np.where(after < indptr.shape[-1], after - 1, NOWHERE)
+
+
+def scalar_roles(call: Call) -> frozenset[str]:
+    """The operands that are 0-d, and so have only the position ()."""
+    roles = ("input", "src", "source", "value")
+    return frozenset(r for r in roles if r in call.arguments and not shape_of(call.arguments[r]))
+
+
+def short_dims(index: Shape, other: Shape, dim: int) -> list[int]:
+    """The dims besides `dim` in which an element-wise index covers only part of `other`."""
+    pairs = enumerate(zip(index, other, strict=False))
+    return [axis for axis, (covered, size) in pairs if axis != dim and covered < size]

@@ -1,0 +1,416 @@
+"""Which cell of a table each cell of `table[key]` is. Every gather and put is read as a key."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._api.keys import read_in_memory
+from ..._frameworks import borrow
+from ..._rules.dtypes import Array
+from ..._rules.keys import Key, Mask, Positions, read_key
+from ..._rules.shapes import Shape, lying_along, replaced
+from ..arrays import is_array
+from ..render.words import listed, ref, slice_noun
+from ..snapshot import KEPT_INDEX, Position, Source, broadcast_position, ravel, unravel
+from .call import Call, borrow_index, dim_of, segment_of_each
+from .signatures import Library
+
+# PyTorch reads a shorter list as a tuple, if it holds more than numbers.
+_LONGEST_TUPLE_AS_LIST = 31
+
+
+class Axis(NamedTuple):
+    """What a key does with one dim of the table. With neither of the last two, it is an integer."""
+
+    positions: range
+    result_dim: int | None = None  # A slice: the dim of the result that runs along it.
+    array: int | None = None  # An index array: which one.
+
+
+class Chooser(NamedTuple):
+    """An array of the user's that chooses cells."""
+
+    role: str
+    shape: Shape
+    arrays: tuple[int, ...]  # The key's index arrays that it stands for.
+    # A mask or counts: it has a cell for each place in the table, where an index has one an entry.
+    by_place: bool = False
+
+    @property
+    def is_mask(self) -> bool:
+        return self.role.startswith("mask")
+
+
+@dataclass(frozen=True)
+class Addressing:
+    """All of a lookup but the values of its arrays."""
+
+    table: Shape
+    key: Key
+    entries: Shape  # What the index arrays broadcast to.
+    choosers: tuple[Chooser, ...]
+    flat: bool = False  # The key is for the table as one row.
+
+    @cached_property
+    def shape(self) -> Shape:
+        return self.key.around(self.entries)
+
+    @cached_property
+    def entry_dims(self) -> slice:
+        return slice(self.key.place, self.key.place + len(self.entries))
+
+    @cached_property
+    def axes(self) -> tuple[Axis, ...]:
+        key, axes = self.key, []
+        arrays = {array.dim: number for number, array in enumerate(key.indexed)}
+        others = [dim for dim in key.order if dim not in arrays]
+        view_dim = 0
+        for kept in key.view:
+            if isinstance(kept, int):
+                axes.append(Axis(range(kept, kept + 1)))
+                continue
+            if kept is not None and view_dim in arrays:
+                axes.append(Axis(kept, array=arrays[view_dim]))
+            elif kept is not None:
+                rank = others.index(view_dim)
+                axes.append(Axis(kept, rank if rank < key.place else rank + len(self.entries)))
+            view_dim += 1
+        return tuple(axes)
+
+    @cached_property
+    def sizes(self) -> Shape:
+        """Of the dims that the index arrays point into."""
+        return self.key.indexed_sizes
+
+    @cached_property
+    def chosen_dims(self) -> tuple[int, ...]:
+        """The table's dims along which the user's arrays choose."""
+        if self.flat:
+            return tuple(range(len(self.table)))
+        chosen = {array for chooser in self.choosers for array in chooser.arrays}
+        return tuple(dim for dim, axis in enumerate(self.axes) if axis.array in chosen)
+
+    def cell(self, at: Position, held: Position) -> Position:
+        """The table's cell for the result's `at`, where the index arrays hold `held`."""
+        found = tuple(
+            positions[0 if dim is None else at[dim]] if array is None else held[array]
+            for positions, dim, array in self.axes
+        )
+        return unravel(found[0], self.table) if self.flat else found
+
+    def locate(self, cell: Position) -> tuple[Position, Position] | None:
+        """The reverse: `at` for the first entry, and `held`. None if the key leaves it out."""
+        at, held = [0] * len(self.shape), [0] * len(self.sizes)
+        coordinates = (ravel(cell, self.table),) if self.flat else cell
+        for coordinate, (positions, dim, array) in zip(coordinates, self.axes, strict=True):
+            if coordinate not in positions:
+                return None
+            if array is not None:
+                held[array] = coordinate
+            elif dim is not None:
+                at[dim] = positions.index(coordinate)
+        return tuple(at), tuple(held)
+
+    def result_position(self, cell: Position, entry: Any) -> Position:
+        """Where an entry that names `cell` puts it. `entry` is its number, or an array of such."""
+        located = self.locate(cell)
+        assert located is not None
+        position = list(located[0])
+        position[self.entry_dims] = unravel(entry, self.entries)
+        return tuple(position)
+
+    def choosing(self, entry: Position, held: Position) -> tuple[Source, ...]:
+        """The cells of the user's arrays that make one entry's choice."""
+        found = []
+        for role, shape, arrays, by_place in self.choosers:
+            place = tuple(held[array] for array in arrays) if by_place else entry
+            found.append((role, broadcast_position(place, shape)))
+        return tuple(found)
+
+
+@dataclass(frozen=True)
+class Lookup:
+    addressing: Addressing
+    indices: tuple[Array, ...]  # The key's index arrays. A negative counts from the end.
+    given: dict[str, Array]  # The choosers' values, by role.
+    ignored: int | None = None
+
+    @cached_property
+    def _ignoring(self) -> list[Array]:
+        choosers = () if self.ignored is None else self.addressing.choosers
+        return [self.indices[one.arrays[-1]] for one in choosers if not one.is_mask]
+
+    def held(self, entry: Position) -> Position | None:
+        """What the index arrays hold for an entry. None if it is ignored."""
+        for index in self._ignoring:
+            if _value_for(entry, index) == self.ignored:
+                return None
+        pairs = zip(self.indices, self.addressing.sizes, strict=True)
+        return tuple([_value_for(entry, index) % size for index, size in pairs])
+
+    def cell(self, at: Position) -> Position | None:
+        held = self.held(at[self.addressing.entry_dims])
+        return None if held is None else self.addressing.cell(at, held)
+
+    @cached_property
+    def slots(self) -> Array:
+        """For each entry in order, `held` as one number, or -1 if it is ignored."""
+        slots = np.zeros(self.addressing.entries, np.int64)
+        for index, size in zip(self.indices, self.addressing.sizes, strict=True):
+            slots *= size
+            slots += index.astype(np.int64) % max(size, 1)
+        for index in self._ignoring:
+            slots[np.broadcast_to(index == self.ignored, slots.shape)] = -1
+        return slots.reshape(-1)
+
+    def kept(self) -> "Lookup | None":
+        """A copy that owns its memory, if that is small."""
+        if prod(self.addressing.entries) > KEPT_INDEX:
+            return None
+        given = {role: one.copy() for role, one in self.given.items() if one.size <= KEPT_INDEX}
+        return replace(self, indices=tuple(index.copy() for index in self.indices), given=given)
+
+
+def _value_for(entry: Position, index: Array) -> int:
+    return int(index.item(broadcast_position(entry, index.shape)))
+
+
+_WHOLE = slice(None)
+
+
+def lookup_of(call: Call, table: Shape) -> Lookup:
+    return _READERS[call.like](call, table)
+
+
+def key_items(call: Call) -> tuple[Any, ...]:
+    key = call.arguments["key"]
+    if isinstance(key, list) and call.op.startswith("index_put"):
+        return tuple(key)
+    short_list = isinstance(key, list) and len(key) <= _LONGEST_TUPLE_AS_LIST
+    if call.library is Library.TORCH and short_list and not all(map(np.isscalar, key)):
+        return tuple(key)
+    return key if isinstance(key, tuple) else (key,)
+
+
+def key_arrays(call: Call) -> dict[int, tuple[str, Array]]:
+    """The role and the values of each index array or mask in a key, by its place there."""
+    arrays = {
+        place: _key_array(item, call.library)
+        for place, item in enumerate(key_items(call))
+        if isinstance(item, list | tuple | range) or getattr(item, "ndim", 0) > 0
+    }
+    return {
+        place: (("mask" if array.dtype == bool else "index") + str(n) * (len(arrays) > 1), array)
+        for n, (place, array) in enumerate(arrays.items())
+    }
+
+
+def _key_array(item: Any, library: Library) -> Array:
+    array: Array = borrow(item)
+    if not array.size and not is_array(item):  # An empty list has no integer type of its own.
+        return array.astype(np.int64)
+    old_style_mask = library is Library.TORCH and array.dtype == np.uint8
+    return array.astype(bool) if old_style_mask else array
+
+
+def _by_key(call: Call, table: Shape) -> Lookup:
+    arrays, items = key_arrays(call), list(key_items(call))
+    choosers, taken = [], 0
+    for place, item in enumerate(items):
+        if place in arrays:
+            role, array = arrays[place]
+            items[place] = read_in_memory(array)
+            count = array.ndim if array.dtype == bool else 1
+            supplied = tuple(range(taken, taken + count))
+            choosers.append(Chooser(role, array.shape, supplied, array.dtype == bool))
+            taken += count
+        elif not (item is None or item is ... or isinstance(item, slice)):
+            items[place] = read_in_memory(borrow(item))
+            taken += isinstance(items[place], bool)
+    # Paddle applies integers first, as PyTorch does, but also has negative steps.
+    backwards = any(isinstance(item, slice) and (item.step or 1) < 0 for item in items)
+    as_numpy = call.library is Library.NUMPY or call.op.startswith("at.") or backwards
+    given = dict(arrays.values())
+    return _lookup(table, items, choosers, given, call.ignored(), torch_rules=not as_numpy)
+
+
+def _lookup(
+    table: Shape,
+    items: Sequence[Any],
+    choosers: Sequence[Chooser],
+    given: dict[str, Array],
+    ignored: int | None = None,
+    *,
+    flat: bool = False,
+    torch_rules: bool = False,
+) -> Lookup:
+    keyed = (prod(table),) if flat else table
+    key, indices = read_key(tuple(items), keyed, lambda item: item, torch_rules=torch_rules)
+    entries = key.index_shape([index.shape for index in indices])
+    addressing = Addressing(table, key, entries, tuple(choosers), flat)
+    return Lookup(addressing, tuple(indices), given, ignored)
+
+
+def _slices(call: Call, table: Shape, index: Array, chooser: Chooser, given: Array) -> Lookup:
+    """Whole slices along `dim`, or without a `dim` the cells of the table as one row."""
+    flat = call.arguments.get("dim") is None
+    items = [*[_WHOLE] * (0 if flat else dim_of(call, len(table))), Positions(index)]
+    flat = flat and len(table) != 1
+    return _lookup(table, items, [chooser], {chooser.role: given}, call.ignored(), flat=flat)
+
+
+def _index_select(call: Call, table: Shape) -> Lookup:
+    index = borrow_index(call.arguments["index"])
+    return _slices(call, table, index, Chooser("index", index.shape, (0,)), index)
+
+
+def _take(call: Call, table: Shape) -> Lookup:
+    index = given = _key_array(call.arguments["index"], Library.NUMPY)
+    dim = call.arguments.get("dim")
+    size = prod(table) if dim is None else table[dim]
+    if call.arguments.get("mode") == "clip":
+        index = index.astype(np.int64).clip(0, size - 1)
+    elif call.arguments.get("mode") == "wrap":
+        index = index.astype(np.int64) % size
+    return _slices(call, table, index, Chooser("index", index.shape, (0,)), given)
+
+
+def _repeat(call: Call, table: Shape) -> Lookup:
+    repeats, dim = borrow(call.arguments["repeats"]), call.arguments.get("dim")
+    index = np.arange(prod(table) if dim is None else table[dim]).repeat(repeats)
+    return _slices(call, table, index, Chooser("repeats", repeats.shape, (0,), True), repeats)
+
+
+def _gather_csr(call: Call, table: Shape) -> Lookup:
+    indptr, out = borrow(call.arguments["indptr"]), call.arguments.get("out")
+    dim = indptr.ndim - 1
+    index = segment_of_each(indptr, int(indptr.max()) if out is None else out.shape[dim])
+    lines = _lines(table)[:dim]
+    items = [*(Positions(line.reshape(line.shape[: dim + 1])) for line in lines), Positions(index)]
+    chooser = Chooser("indptr", indptr.shape, tuple(range(dim + 1)), by_place=True)
+    # Entries outside the offsets have the index -1, and read nothing.
+    return _lookup(table, items, [chooser], {"indptr": indptr}, ignored=-1)
+
+
+def _lines(shape: Shape) -> list[Array]:
+    """For each dim, its coordinates lying along it."""
+    rank = len(shape)
+    return [np.arange(size).reshape(lying_along(d, rank, size)) for d, size in enumerate(shape)]
+
+
+def elementwise(
+    table: Shape, dim: int, role: str, index: Array, covered: Shape, ignored: int | None = None
+) -> Lookup:
+    """The index gives the coordinate along `dim`. The others run over `covered`."""
+    items = [Positions(line) for line in replaced(_lines(covered), dim, index)]
+    return _lookup(table, items, [Chooser(role, index.shape, (dim,))], {role: index}, ignored)
+
+
+def flat_lookup(table: Shape, role: str, index: Array) -> Lookup:
+    """The index counts through the table as one row."""
+    chooser = Chooser(role, index.shape, (0,))
+    return _lookup(table, [Positions(index)], [chooser], {role: index}, flat=len(table) != 1)
+
+
+def _gather(call: Call, table: Shape) -> Lookup:
+    index, dim = borrow_index(call.arguments["index"]), dim_of(call, len(table))
+    return elementwise(table, dim, "index", index, index.shape, call.ignored())
+
+
+def _take_along_axis(call: Call, table: Shape) -> Lookup:
+    index = borrow_index(call.arguments["index"])
+    if call.arguments.get("dim") is None:
+        return flat_lookup(table, "index", index.ravel())
+    covered = table if call.arguments.get("broadcast", True) else index.shape
+    return elementwise(table, dim_of(call, len(table)), "index", index, covered)
+
+
+def _masked_select(call: Call, table: Shape) -> Lookup:
+    mask = borrow(call.arguments["mask"])
+    spread = np.broadcast_to(mask, table)
+    chooser = Chooser("mask", mask.shape, tuple(range(len(table))), by_place=True)
+    return _lookup(table, [Mask(table, spread.nonzero())], [chooser], {"mask": mask})
+
+
+_READERS: dict[str, Callable[[Call, Shape], Lookup]] = {
+    "key": _by_key,
+    "gather": _gather,
+    "index_select": _index_select,
+    "take": _take,
+    "embedding": _take,
+    "take_along_axis": _take_along_axis,
+    "masked_select": _masked_select,
+    "repeat": _repeat,
+    "gather_csr": _gather_csr,
+}
+
+Coordinates = Sequence[int | str]
+
+
+def lookup_text(addressing: Addressing, role: str, out: Coordinates) -> str:
+    """The table's cell for the result's cell `out`, such as `input[index[i,j], j]`.
+
+    Empty where a mask or counts choose, since those have no such formula.
+    """
+    if any(chooser.by_place for chooser in addressing.choosers):
+        return ""
+    choosers = {chooser.arrays[0]: chooser for chooser in addressing.choosers}
+    parts: list[int | str] = []
+    for dim, axis in enumerate(addressing.axes):
+        if axis.array is None:
+            parts.append(_sliced(axis, out))
+        elif axis.array in choosers:
+            parts.append(_chosen(choosers[axis.array], addressing, out))
+        else:  # As in gather, where the other coordinates stay.
+            parts.append(0 if len(axis.positions) < addressing.shape[dim] else out[dim])
+    return ref(f"{role}.flat" if addressing.flat else role, parts, ", ")
+
+
+def _sliced(axis: Axis, out: Coordinates) -> int | str:
+    positions, coordinate = axis.positions, 0 if axis.result_dim is None else out[axis.result_dim]
+    if isinstance(coordinate, int):
+        return positions[coordinate]
+    steps = coordinate if abs(positions.step) == 1 else f"{abs(positions.step)}*{coordinate}"
+    if positions.step < 0:
+        return f"{positions.start}-{steps}"
+    return f"{positions.start}+{steps}" if positions.start else steps
+
+
+def _chosen(chooser: Chooser, addressing: Addressing, out: Coordinates) -> str:
+    skipped = len(addressing.entries) - len(chooser.shape)
+    entry, sizes = out[addressing.entry_dims][skipped:], addressing.entries[skipped:]
+    lined_up = zip(entry, chooser.shape, sizes, strict=True)
+    return ref(chooser.role, [c if own == size else 0 for c, own, size in lined_up])
+
+
+def choice_sentence(addressing: Addressing, verb: str) -> str:
+    """`verb` is what the key does with its cells: "reads", "writes" or "updates"."""
+    choosers, dims, rank = addressing.choosers, addressing.chosen_dims, len(addressing.table)
+    if not choosers:
+        return f"The key holds no index array, so it {verb} one regular block of cells."
+    role, noun = choosers[0].role, slice_noun(dims, rank)
+    if all(chooser.is_mask for chooser in choosers):
+        return f"The mask {verb} each {noun} where it is True, in order."
+    if role in ("repeats", "indptr"):
+        return f"Each {noun} is repeated as often as {role} says."
+    if addressing.flat:
+        return "The index counts through the input row by row, as if that were flat."
+    if len(choosers) > 1:
+        roles = listed([chooser.role for chooser in choosers])
+        return f"{roles} pair up cell by cell, and each pair {verb} one {noun}."
+    if len(addressing.sizes) > 1 or rank == 1:
+        subject = "Each value of indices" if role == "indices" else "The index"
+        return element_sentence(subject, dims[0], rank, "picks")
+    return f"Each index value {verb} a whole {noun}."
+
+
+def element_sentence(subject: str, dim: int, rank: int, verb: str) -> str:
+    if rank == 1:
+        return f"{subject} {verb} the cell."
+    if rank == 2:
+        return f"{subject} {verb} the {slice_noun([dim], 2)}; the {slice_noun([1 - dim], 2)} stays."
+    return f"{subject} {verb} the position along dim {dim}; the other coordinates stay."

@@ -1,0 +1,174 @@
+"""Counts the bytes that a call copied where no step says so, and notices writes into a copy."""
+
+import re
+import weakref
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any, NamedTuple
+
+from ..arrays import has_storage, is_array, nbytes_of, placement_of, storage_holder
+from ..step import SourceLine, Step
+from .callers import Span
+
+# In PyTorch, NumPy or Paddle. Each copies its first argument, unless the result lies on that.
+_JOINING = "cat concat concatenate stack vstack hstack dstack column_stack append block_diag"
+_SPREADING = "repeat tile pad roll flip fliplr flipud rot90 expand expand_as broadcast_to"
+_DROPPING = "delete insert compress extract"
+_CONVERTING = (
+    "to type type_as astype cast float double half bfloat16 long int short char byte bool cpu "
+    "cuda tensor as_tensor to_tensor array asarray"
+)
+COPYING_OPS = frozenset(f"{_JOINING} {_SPREADING} {_DROPPING} {_CONVERTING}".split())
+
+
+def bytes_in_copy(args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> int:
+    """Of an op whose result is either a copy of its first argument, or a view of it."""
+    given = args[0] if args else next(iter(kwargs.values()), None)
+    if not is_array(result) or result is given:
+        return 0
+    if isinstance(given, list | tuple):
+        return nbytes_of(result) if any(map(is_array, given[:1])) else 0
+    old, new = (placement_of(given), placement_of(result)) if is_array(given) else (None, None)
+    if old is None or new is None or new.storage_id == old.storage_id:
+        return 0
+    # One library's array may wrap another's memory.
+    return 0 if _address(result) == _address(given) != 0 else nbytes_of(result)
+
+
+def _address(array: Any) -> int:
+    return int(array.data_ptr() if hasattr(array, "data_ptr") else array.ctypes.data)
+
+
+def bytes_assigned(target: Any, value: Any) -> int:
+    """Of `copy_`, or an assignment to a slice. `x[1:] += v` ends by assigning a view to itself."""
+    if not is_array(value) or storage_holder(value) is storage_holder(target):
+        return 0
+    return nbytes_of(target)
+
+
+_PRODUCTS = frozenset(["matmul", "__rmatmul__", "linear"])
+COMPOSITES = _PRODUCTS | {
+    "einsum",
+    "tensordot",
+    "bilinear",
+    "cross_entropy",
+    "scaled_dot_product_attention",
+    "multi_head_attention_forward",
+}
+_COPYING = frozenset(
+    ["clone", "_to_copy", "copy_", "cat", "stack", "repeat", "index", "index_select", "gather"]
+)
+
+
+def may_hide_copies(torch: Any, op: str, args: tuple[Any, ...]) -> bool:
+    """A `matmul` of transposed heads, say, first makes them contiguous. Only a dispatch mode sees
+    that. It is slow, and changes how some ops run, so it is on for the `COMPOSITES` alone, and not
+    for their commonest calls, which are known to copy nothing."""
+    tensors = [*filter(has_storage, args)]
+    if op not in _PRODUCTS or not tensors or torch.is_autocast_enabled(tensors[0].device.type):
+        return True
+    batched = [x for x in tensors if x.ndim > 2]
+    return len({x.shape[:-2] for x in batched}) > 1 or not all(x.is_contiguous() for x in batched)
+
+
+class _NoCounter(AbstractContextManager["_NoCounter"]):
+    bytes_copied = 0
+
+    def __exit__(self, *error: object) -> None:
+        pass
+
+
+@cache
+def copy_counter() -> Any:
+    """A class of dispatch modes that add up `bytes_copied`."""
+    from ..._frameworks.torch import private  # which imports torch
+
+    base: Any = private.DispatchMode
+    if base is None:  # then such copies go uncounted
+        return _NoCounter
+
+    class CopyCounter(base):  # type: ignore[misc]
+        bytes_copied = 0
+
+        @classmethod
+        def _should_skip_dynamo(cls) -> bool:
+            return False  # Or the first call would import the compiler, which takes seconds.
+
+        def __torch_dispatch__(
+            self, function: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+        ) -> Any:
+            result = function(*args, **(kwargs or {}))
+            # Under a tracer, a size may be a symbol.
+            if function.overloadpacket.__name__ in _COPYING and type(result.numel()) is int:
+                self.bytes_copied += result.numel() * result.element_size()
+            return result
+
+    return CopyCounter
+
+
+_WRITING_OPERATOR = re.compile(
+    "__(setitem|i(add|sub|mul|div|truediv|floordiv|mod|pow|and|or|xor|lshift|rshift))__"
+)
+# These end in an underscore and leave the elements alone.
+_NOT_A_WRITE = re.compile(
+    "(requires_grad|detach|share_memory|t|transpose|swapaxes|swapdims|squeeze|unsqueeze"
+    "|as_strided|resize|resize_as|rename|set)_"
+)
+
+
+@cache
+def writes_in_place(op: str) -> bool:
+    if op.endswith("__"):
+        return bool(_WRITING_OPERATOR.fullmatch(op))
+    by_numpy = op in ("fill", "put", "put_along_axis") or op.endswith(".at")
+    return by_numpy or (op.endswith("_") and not _NOT_A_WRITE.fullmatch(op))
+
+
+class _Copy(NamedTuple):
+    memory: weakref.ref[Any]
+    original: weakref.ref[Any]
+    step: Step
+    gathered_at: Span | None  # Set for a gather, which is known to copy. A reshape may surprise.
+
+
+class LostWrites:
+    """It keeps no array alive."""
+
+    def __init__(self) -> None:
+        self.copies: dict[int, _Copy] = {}  # By the id of what holds their memory.
+        self.just_copied = False  # The op before made a copy, so the next write matters.
+        self._suspect: tuple[_Copy, str] | None = None
+
+    def note_copy(self, original: Any, result: Any, step: Step, gathered_at: Span | None) -> None:
+        holder, copies = storage_holder(result), self.copies
+        key, self.just_copied = id(holder), True
+        memory = weakref.ref(holder, lambda _: copies.pop(key, None))
+        copies[key] = _Copy(memory, weakref.ref(storage_holder(original)), step, gathered_at)
+
+    def note_write(self, target: Any, op: str, line: SourceLine, span: Span) -> None:
+        copy = self.copies.get(id(storage_holder(target))) if is_array(target) else None
+        if copy is None or copy.original() is None:
+            return
+        writer = f"{'The assignment' if op.endswith('__') else op} at {line} writes into the copy"
+        if copy.gathered_at is None:
+            del self.copies[id(copy.memory())]
+            made = f"that this {copy.step.op} made, so the original does not change"
+            self._warn(copy.step, f"{writer} {made}. view() never copies: it would have raised.")
+        elif span.holds(copy.gathered_at):
+            self._suspect = (
+                copy,
+                f"{writer} that this step made, and the copy is then dropped, so the original "
+                "does not change. Write through one pair of brackets: x[key] = value.",
+            )
+
+    def settle(self) -> None:
+        """Called before each op. A write into a gather's result is lost if nothing can read it."""
+        self.just_copied = False
+        if self._suspect is not None:
+            (copy, warning), self._suspect = self._suspect, None
+            if copy.memory() is None:
+                self._warn(copy.step, warning)
+
+    def _warn(self, step: Step, warning: str) -> None:
+        if warning not in step.warnings:
+            step.warnings.append(warning)

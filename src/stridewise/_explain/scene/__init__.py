@@ -1,1 +1,0 @@
-"""Turns steps into one description of the picture, which every renderer draws."""

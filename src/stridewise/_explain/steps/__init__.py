@@ -1,1 +1,0 @@
-"""What each kind of op did, as small records that hold on to none of the user's arrays."""

@@ -1,8 +1,0 @@
-"""What is said of a call that failed."""
-
-from typing import NamedTuple
-
-
-class Advice(NamedTuple):
-    why: str
-    fix: str
