@@ -24,6 +24,16 @@ def output_of(script, *arguments):
     return done.stdout
 
 
+def run_notebook(notebook, folder):
+    """Each code cell's outputs, among which are its errors."""
+    options = {"resources": {"metadata": {"path": folder}}, "allow_errors": True}
+    # The kernel is reached through files in this folder, and opens no port.
+    config = pytest.importorskip("traitlets.config").Config()
+    config.KernelManager.update(transport="ipc", ip=str(folder / "k"))
+    pytest.importorskip("nbclient").NotebookClient(notebook, config=config, **options).execute()
+    return [cell.outputs for cell in notebook.cells if cell.cell_type == "code"]
+
+
 def save_graph(path, **changes):
     """Two classes of nodes, each a chain. The last two nodes have no edges."""
     labels = np.arange(NODES) % 2

@@ -10,7 +10,7 @@ import pytest
 
 import stridewise as sw
 from stridewise._cli import main
-from tests.test_examples import EXAMPLES, save_graph
+from tests.test_examples import EXAMPLES, run_notebook, save_graph
 
 GATHER = "import stridewise as sw\nout = sw.gather([4, 5], 0, [1])"
 FORMULA = "out[0] = input[index[0]] = input[1] = 5"
@@ -174,7 +174,7 @@ print(np.take_along_axis(b, np.array([[1], [0]]), 1))
 @pytest.mark.parametrize(
     ("options", "shown", "hidden"),
     [
-        ((), ["assignment with +=", "take_along_axis along dim 1"], ["reshape: view"]),
+        ((), ["assignment with +=", "take_along_axis along dim 1"], ["1. reshape: view"]),
         (("--everything",), ["1. reshape: view", "indexing: copy"], []),
         (("--only", "T", "--only", "assignment"), ["T: view", "assignment with"], ["reshape: "]),
         (("--line", "4"), ["T: view", "reshape: copy", "a repeat is lost"], ["assignment with"]),
@@ -256,8 +256,13 @@ def test_the_source_and_the_names_at_the_prompt():
         assert words in shown
 
 
+def outputs_of(cells, folder):
+    notebooks = pytest.importorskip("nbformat.v4")
+    notebook = notebooks.new_notebook(cells=[notebooks.new_code_cell(cell) for cell in cells])
+    return run_notebook(notebook, folder)
+
+
 def test_a_notebook_with_the_magic(tmp_path):
-    nbclient, notebooks = pytest.importorskip("nbclient"), pytest.importorskip("nbformat.v4")
     cells = [
         "%load_ext stridewise\nimport numpy as np\ndef rows(a):\n    return np.take(a, [2, 0], 0)",
         "%%explain\n\na = np.zeros(3)\na[[0, 0, 2]] += 1\nrows(a).sum()",
@@ -265,20 +270,37 @@ def test_a_notebook_with_the_magic(tmp_path):
         "%%explain\nb[[5]]",
         "%%explain --nonsense\nb",
     ]
-    notebook = notebooks.new_notebook(cells=[notebooks.new_code_cell(cell) for cell in cells])
-    options = {"resources": {"metadata": {"path": tmp_path}}, "allow_errors": True}
-    # The kernel is reached through files in this folder, and opens no port.
-    config = pytest.importorskip("traitlets.config").Config()
-    config.KernelManager.update(transport="ipc", ip=str(tmp_path / "k"))
-    nbclient.NotebookClient(notebook, config=config, **options).execute()
-    _, (picture, value), saved, (failure, error), (usage,) = (c.outputs for c in notebook.cells)
-    assert "<cell 1>:4  a[[0, 0, 2]] += 1" in picture.data["text/plain"]
+    _, (picture, value), saved, (failure, error), (usage,) = outputs_of(cells, tmp_path)
+    assert "In[2]:4  a[[0, 0, 2]] += 1" in picture.data["text/plain"]
+    assert "In[1]:4  return np.take(a, [2, 0], 0)" in picture.data["text/plain"]
     assert all(words in picture.data["text/html"] for words in ["repeat is lost", "take along"])
     assert value.data["text/plain"] == "np.float64(2.0)"
     assert saved == []
     assert "-- take along dim 0" in (tmp_path / "my steps.txt").read_text()
     assert ("indexing: failed" in failure.data["text/plain"], error.ename) == (True, "IndexError")
     assert "unrecognized arguments: --nonsense" in usage.text
+
+
+def test_a_cell_with_the_magic_is_a_plain_cell(tmp_path):
+    pytest.importorskip("numba")
+    failing = "def pick(a):\n    return a[[5]]\npick(np.ones(2))"
+    cells = [
+        "%load_ext stridewise\nimport asyncio, numba, numpy as np",
+        "%%explain\ndef second(a):\n    return a[1]\nawait asyncio.sleep(0, second(np.arange(3)))",
+        "numba.njit(second)(np.array([4, 5]))",
+        f"%%explain\n{failing}",
+        f"# plain\n{failing}",
+    ]
+    _, (picture, awaited), (compiled,), (_, error), (plain,) = outputs_of(cells, tmp_path)
+    assert "indexing" in picture.data["text/plain"]
+    assert (awaited.data["text/plain"], compiled.data["text/plain"]) == ("np.int64(1)", "5")
+
+    def frames(failure):
+        text = re.sub(r"\x1b\[[\d;]*m", "", "\n".join(failure.traceback))
+        return re.findall(r"^(Cell|File).*?(line \d+.*|$)", text, re.M)
+
+    assert frames(error) == frames(plain) != []
+    assert (error.ename, error.evalue) == (plain.ename, plain.evalue)
 
 
 def test_output_goes_where_it_was_asked_for(explain, tmp_path):

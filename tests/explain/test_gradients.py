@@ -4,13 +4,10 @@ import numpy as np
 import pytest
 
 import stridewise as sw
+from tests.explain.programs import said
 
 torch = pytest.importorskip("torch")
 INDEX, CELLS = torch.tensor([2, 0, 2]), torch.tensor([[2, 0], [2, 1], [0, 0]])
-
-
-def said(explanation):
-    return " ".join(str(explanation).split())
 
 
 def test_why_a_gradient_is_two():

@@ -13,14 +13,11 @@ import pytest
 from numpy import take as pick
 
 import stridewise as sw
+from tests.explain.programs import said
 
 
 def ops(explanation):
     return [step.op for step in explanation.steps]
-
-
-def said(explanation):
-    return " ".join(str(explanation).split())
 
 
 @pytest.fixture
@@ -57,12 +54,13 @@ def test_numpy_code():
         ("__setitem__", 0),
         ("take", 8),
         ("__getitem__", 0),
+        ("concatenate", 40),
     ]
     assert explanation.result.tolist() == [2, 1, 2, 3, 4]
     for words in [
         "Its strides come from T at",
         "-> out (flat)",
-        "use np.add.at",
+        "np.add.at(a, [0, 0, 2], 1), which adds them all",
         "copied 264 bytes",
     ]:
         assert words in said(explanation)
@@ -246,7 +244,6 @@ def test_a_file_that_uses_numba_is_left_alone(module):
     assert "it imports Numba" in said(sw.explain(mine.program, np.arange(2)))
 
 
-@pytest.mark.filterwarnings("ignore:.*global hooks on modules")
 def test_a_compiled_function_keeps_its_one_graph():
     torch = pytest.importorskip("torch")
     graphs = []

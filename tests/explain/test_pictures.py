@@ -6,16 +6,12 @@ import numpy as np
 import pytest
 
 import stridewise as sw
+from tests.explain.programs import said
 
 
 @pytest.fixture(params=["stridewise", "torch"])
 def lib(request):
     return pytest.importorskip(request.param)
-
-
-def said(explanation):
-    """The text, whatever its line breaks."""
-    return " ".join(str(explanation).split())
 
 
 def cells(explanation):
@@ -132,14 +128,14 @@ def test_a_failed_view_names_the_dims_the_cause_and_the_fix(lib):
     assert (
         f"permute at test_pictures.py:{first + 1}, then mul at test_pictures.py:{first + 2}" in text
     )
-    assert "Use reshape(2, 6), which copies 96 bytes" in text
+    assert "Did you mean doubled.reshape(2, 6), which copies 96 bytes" in text
 
 
 def test_an_op_that_is_not_drawn_is_still_a_cause():
     torch = pytest.importorskip("torch")
-    explanation = sw.explain(lambda x: x.chunk(2, dim=1)[0].view(-1), torch.ones(2, 4))
+    explanation = sw.explain(lambda x: x.split_with_sizes([2, 2], 1)[0].view(-1), torch.ones(2, 4))
     assert [step.op for step in explanation.steps] == ["view"]
-    assert "Its strides come from chunk at" in said(explanation)
+    assert "Its strides come from split_with_sizes at" in said(explanation)
 
 
 def test_a_bad_index_marks_the_cell(lib):

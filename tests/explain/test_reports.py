@@ -7,19 +7,12 @@ import pytest
 
 import stridewise as sw
 from stridewise._explain.record.ledger import MOST_STEPS
+from tests.explain.programs import explained, pictures, said
 
 torch = pytest.importorskip("torch")
 models = pytest.importorskip("tests.explain.models")
 
 COPYING = "clone _to_copy copy_ cat stack repeat index index_select gather embedding"
-
-
-def said(explanation):
-    return " ".join(str(explanation).split())
-
-
-def pictures(explanation):
-    return [panel.title for panel in explanation._scene().panels if not panel.brief]
 
 
 def wrong_gather():
@@ -95,7 +88,9 @@ def test_a_trivial_step_has_one_line_unless_it_is_all_there_is():
 
     explanation = sw.explain(program, torch.arange(6))
     assert pictures(explanation) == ["4. permute"]
-    assert re.search(r"3\. test_reports.py:\d+  unsqueeze \(1, 2, 3\): view\n", str(explanation))
+    assert re.search(
+        r"3\. test_reports.py:\d+  unsqueeze: view, shape \(1, 2, 3\)\n", str(explanation)
+    )
     assert pictures(sw.explain(torch.arange(6).unsqueeze, 0)) == ["unsqueeze"]
     assert pictures(sw.explain(lambda x: (x[x < 0], x.t()), torch.ones(2, 3))) == ["2. t"]
 
@@ -170,12 +165,10 @@ def test_the_summary_has_warnings_failures_and_copies_and_no_pictures():
 @pytest.mark.parametrize(
     ("copy", "size"),
     [
-        (lambda x: torch.cat([x, x]), 48),
-        (lambda x: torch.stack((x, x, x)), 72),
-        (lambda x: x.repeat(2, 1), 48),
+        (lambda x: torch.nn.functional.pad(x, (3, 0)), 48),
         (lambda x: x.to(torch.float64).to(torch.float64), 48),
         (lambda x: torch.empty(2, 3).copy_(x), 24),
-        (lambda x: np.tile(x.numpy(), 2).astype("f4", copy=False), 48),
+        (lambda x: np.append(x.numpy(), x.numpy()).astype("f4", copy=False), 48),
         (lambda x: sw.ones(3).to(sw.float64), 24),
     ],
 )
@@ -197,8 +190,17 @@ def test_a_generator_function():
 
 
 @pytest.mark.filterwarnings("ignore:TypedStorage")
-def test_the_ids_of_storages():
-    text = said(sw.explain(lambda a: id(a.storage()) == id(a.t().storage()), torch.ones(2, 2)))
-    assert "the id() of a storage means nothing" in text
+def test_the_ids_of_storages_get_one_note():
+    text = said(explained("id(a.storage()) == id(a.t().storage())\n" * 8, a=torch.ones(2, 2)))
+    assert text.count("the id() of a storage means nothing") == 1
+    assert re.search(r"At (program\d+.py:\d, ){6}program\d+.py:8 and program\d+.py:9, the", text)
     assert "untyped_storage().data_ptr()" in text
     assert "id()" not in said(sw.explain(lambda a: a.storage().size(), torch.ones(2)))
+
+
+def test_a_transformers_pictures_go_to_its_head_split():
+    model, prompts = models.Language(models.Block), torch.randint(models.WORDS, (2, 5))
+    explanation = sw.explain(models.beam_search, model, prompts)
+    drawn = [panel for panel in explanation._scene().panels if not panel.brief]
+    split = [panel.title.split()[1] for panel in drawn if "q.view(batch" in panel.code[0]]
+    assert split == ["view", "transpose"]

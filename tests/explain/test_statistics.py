@@ -8,6 +8,7 @@ import pytest
 import stridewise as sw
 from stridewise._explain.render.scene import Look
 from tests.api.aggregate.loops import NAMES, assert_close, random_call
+from tests.explain.programs import said
 
 X, WITH_NANS, GROUPS = (
     np.array([1.0, 3.0, 8.0, 5.0]),
@@ -15,10 +16,6 @@ X, WITH_NANS, GROUPS = (
     [0, 0, 0, 2],
 )
 DAYS = np.array(["2024-01-01", "NaT", "2024-01-05", "2024-03-01"], "M8[D]")
-
-
-def said(explanation):
-    return " ".join(str(explanation).split())
 
 
 def explained(*args, **options):
@@ -141,17 +138,17 @@ def test_times_are_shown_as_times():
 @pytest.mark.parametrize(
     ("src", "reduce", "options", "text"),
     [
-        (X, "varr", {}, "Did you mean 'var'?"),
+        (X, "varr", {}, "Did you mean reduce='var'?"),
         (X, ("sum", "median"), {}, "aggregate has no reducer 'median'"),
-        (X, (), {}, "Name at least one"),
-        (X, ("sum", "max"), {"out": np.zeros(3)}, "one call for each reducer"),
-        (X, "first", {"return_arg": True}, "Leave return_arg out"),
-        (np.ma.array(X, mask=[0, 1, 0, 0]), "sum", {}, "Pass skipna=True"),
+        (X, (), {}, "must name at least one"),
+        (X, ("sum", "max"), {"out": np.zeros(3)}, "out and return_arg serve only one"),
+        (X, "first", {"return_arg": True}, "Did you mean return_arg=False?"),
+        (np.ma.array(X, mask=[0, 1, 0, 0]), "sum", {}, "Did you mean skipna=True?"),
         (X, "sum", {"dtype": "i8"}, "src holds float64, which is not read as dtype=int64"),
         (np.arange(4), "var", {"dtype": "i8"}, "The var is a float"),
         (DAYS, ("min", "sum"), {}, "datetime64[D] have no sum"),
-        (np.ma.array(X), "var", {"skipna": True, "size": 2}, "Keep groups from 0 to 1"),
-        (X, "sum", {"skipna": True, "take": np.ma.array([9, 0, 7, 1], mask=X < 2)}, "Keep take"),
+        (np.ma.array(X), "var", {"skipna": True, "size": 2}, "Dim 0 of out has size 2"),
+        (X, "sum", {"skipna": True, "take": np.ma.array([9, 8, 7, 1], mask=X < 2)}, "2 values in"),
     ],
 )
 def test_a_failure_is_explained(src, reduce, options, text):
@@ -161,7 +158,7 @@ def test_a_failure_is_explained(src, reduce, options, text):
 
 
 def test_a_scatter_is_sent_to_aggregate_for_a_statistic():
-    assert "Use sw.aggregate" in said(sw.explain(sw.index_reduce, X, 0, GROUPS, X, "var"))
+    assert "sw.aggregate has" in said(sw.explain(sw.index_reduce, X, 0, GROUPS, X, "var"))
 
 
 @pytest.mark.parametrize("framework", ["torch", "paddle"])

@@ -26,7 +26,7 @@ def test_a_forgotten_expand(lib):
 
 
 def test_repeated_targets(lib):
-    x, source = lib.zeros(2, 3), lib.ones(2, 3)
+    x, source = lib.zeros(2, 3), lib.arange(6.0).view(2, 3)
     repeats, distinct = lib.tensor([[0, 1, 2], [2, 0, 2]]), lib.tensor([[0, 1, 2], [0, 1, 2]])
     (warning,) = warnings(x.scatter, 1, repeats, source)
     assert "repeated targets, such as 2" in warning
@@ -35,6 +35,7 @@ def test_repeated_targets(lib):
     assert warnings(x.scatter, 1, distinct, source) == []
     assert warnings(x.scatter_add, 1, repeats, source) == []
     assert warnings(x.scatter, 1, repeats, 1.0) == []
+    assert warnings(x.scatter, 1, repeats, lib.ones(2, 3)) == []
 
 
 @pytest.mark.parametrize("op", ["scatter_reduce", "index_reduce_"])
@@ -89,10 +90,11 @@ def add_through(x, key):
 def test_a_repeat_is_lost_in_an_augmented_assignment(lib):
     (warning,) = warnings(add_through, lib.zeros(3), lib.tensor([2, 0, -1]))
     assert "repeats 2, and a repeat is lost" in warning
-    assert "index_add_" in warning
+    x, fix = lib.zeros(3), warning.partition("Did you mean ")[2].partition(", which")[0]
+    eval(fix, {"sw": sw, "x": x, "key": lib.tensor([2, 0, -1])})
+    assert x.tolist() == [1, 0, 2]
     (warning,) = warnings(add_through, lib.zeros(2, 2), ([0, 0], [1, 1]))
     assert "repeats (0, 1)" in warning
-    assert "index_add_" not in warning
     assert warnings(add_through, lib.zeros(2, 2), ([0, 0], [0, 1])) == []
     assert warnings(add_through, lib.zeros(2), lib.tensor([True, True])) == []
     assert warnings(lib.zeros(2, 3).__setitem__, [0, 0], lib.ones(3)) == []

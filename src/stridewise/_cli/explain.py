@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
     output = None if args.output is None else checked_output(args.output)
     recorder, ending, process = Recorder(args.focus), None, os.getpid()
     try:
-        program = _program(args, recorder.note)
+        program = _program(args, recorder.instrumenter.module)
     except ArgumentError:
         raise
     except (SyntaxError, ValueError) as error:  # The latter is for a null byte.
@@ -68,17 +68,17 @@ def run(args: argparse.Namespace) -> int:
     return INTERRUPTED if isinstance(ending, KeyboardInterrupt) else 1
 
 
-def _program(args: argparse.Namespace, note: Callable[[str], None]) -> programs.Program:
+def _program(args: argparse.Namespace, rewrite: programs.Rewriter) -> programs.Program:
     if args.module is not None:
         if args.code is not None or not args.module:
             raise ArgumentError("give -m one MODULE, and no -c")
         return programs.from_module(args.module[0], [*args.module[1:], *args.words])
     words = args.words[1:] if args.words[:1] == ["--"] else args.words
     if args.code is not None:
-        return programs.from_text(args.code, words, note)
+        return programs.from_text(args.code, words, rewrite)
     if not words:
         raise ArgumentError("give a SCRIPT, or -c CODE, or -m MODULE")
-    return programs.from_file(words[0], words[1:], note)
+    return programs.from_file(words[0], words[1:], rewrite)
 
 
 def _printer() -> Callable[[Any], None]:

@@ -13,22 +13,24 @@ from pathlib import Path
 from types import CodeType, ModuleType, TracebackType
 from typing import Any
 
+_OUR_MODULES = ("stridewise._cli", "stridewise._explain", "stridewise._listening")
+
 Program = Callable[[], None]
-Note = Callable[[str], None]  # Is told of anything that keeps a part of the code from being seen.
+Rewriter = Callable[[CodeType, str], CodeType]  # From plain code and its source to recorded code.
 
 
-def from_file(path: str, arguments: list[str], note: Note) -> Program:
+def from_file(path: str, arguments: list[str], rewrite: Rewriter) -> Program:
     file, source = os.path.abspath(path), Path(path).read_bytes()
     # From bytes, so that Python itself honours a BOM and a coding line.
     plain = compile(source, file, "exec", dont_inherit=True)
     linecache.getlines(file)  # Now, in case the script changes or removes its own file.
-    code = _instrumented(plain, decode_source(source), note)
+    code = rewrite(plain, decode_source(source))
     names = {"__file__": file, "__cached__": None, "__loader__": SourceFileLoader("__main__", file)}
     return partial(_run, code, [path, *arguments], os.path.dirname(os.path.realpath(file)), names)
 
 
-def from_text(source: str, arguments: list[str], note: Note) -> Program:
-    code = _instrumented(compile_text(source, "<command>"), source, note)
+def from_text(source: str, arguments: list[str], rewrite: Rewriter) -> Program:
+    code = rewrite(compile_text(source, "<command>"), source)
     return partial(_run, code, ["-c", *arguments], "", {"__loader__": BuiltinImporter})
 
 
@@ -48,12 +50,6 @@ def compile_text(source: str, name: str) -> CodeType:
     return code
 
 
-def _instrumented(plain: CodeType, source: str, note: Note) -> CodeType:
-    from .._explain.record.instrumenting import instrumented_module
-
-    return instrumented_module(plain, source, note)
-
-
 def _become_main(argv: list[str], folder: str, names: dict[str, Any]) -> ModuleType:
     module = ModuleType("__main__")
     vars(module).update(names, __builtins__=builtins)
@@ -68,16 +64,20 @@ def _run(code: CodeType, argv: list[str], folder: str, names: dict[str, Any]) ->
 
 
 def print_traceback(error: BaseException) -> None:
-    """Print a traceback without our own frames, which ran and recorded the script."""
-    kept = []
-    entry = error.__traceback__
+    hide_our_frames(error)
+    sys.excepthook(type(error), error, error.__traceback__)
+
+
+def hide_our_frames(error: BaseException) -> None:
+    """Leave in a traceback only the frames that it would have had with no recording."""
+    kept, entry = list[TracebackType](), error.__traceback__
     while entry is not None:
         module = entry.tb_frame.f_globals.get("__name__") or ""
-        if not module.startswith(
-            ("stridewise._cli", "stridewise._explain", "stridewise._listening")
-        ):
+        if (module, entry.tb_frame.f_code.co_name) == ("torch.overrides", "handle_torch_function"):
+            kept.pop()  # PyTorch's function handed itself to the recorder, and was called anew.
+        elif not module.startswith(_OUR_MODULES):
             kept.append(entry)
         entry = entry.tb_next
     for one in reversed(kept):
-        entry = TracebackType(entry, one.tb_frame, one.tb_lasti, one.tb_lineno)
-    sys.excepthook(type(error), error.with_traceback(entry), entry)
+        one.tb_next, entry = entry, one
+    error.__traceback__ = entry

@@ -17,7 +17,7 @@ from .ops.views import Laid, Shown
 from .record.callers import Caller, site_of
 from .record.instrumenting import unseen_note
 from .record.recorder import Recorder
-from .record.user_functions import Reach, instrumented, names_in, unseen_in_block
+from .record.user_functions import Reach, names_in, unseen_in_block
 from .render import html, svg, terminal
 from .render.scene import Scene
 from .report import Filter, compose
@@ -182,7 +182,7 @@ def explain(
     only: str | Collection[str] | None = None,
     everything: bool = False,
 ) -> Explanation:
-    """Run `fn(*args)` and record each layout and index op: ours, PyTorch's, NumPy's or Paddle's.
+    """Run `fn(*args)` and record each op that it draws: ours, PyTorch's, NumPy's or Paddle's.
 
     Given an array in place of a function, draw it over its storage. Given neither, record a `with`
     block. An op that fails is recorded as a step and its exception is not raised. Any other is.
@@ -239,7 +239,7 @@ def _run(
     fn: Callable[..., Any], args: tuple[Any, ...], wanted: Filter, frame: FrameType
 ) -> Explanation:
     recorder, result = Recorder(wanted.focus), None
-    with _sparing_failed_steps(recorder), instrumented(Reach([fn, args]), recorder.note):
+    with _sparing_failed_steps(recorder):
         result = recorder.run(fn, args, frame)
     if inspect.isgenerator(result) or inspect.iscoroutine(result) or inspect.isasyncgen(result):
         recorder.note(
@@ -256,11 +256,7 @@ def _block(explanation: Explanation, frame: FrameType) -> Iterator[None]:
     explanation.steps, explanation._tally = recorder.ledger.steps, recorder.ledger.tally
     names = names_in(frame.f_code)
     reach = Reach([*map(frame.f_globals.get, names), *_locals_of(frame)], names)
-    with (
-        _sparing_failed_steps(recorder),
-        instrumented(reach, recorder.note),
-        recorder.recording(frame),
-    ):
+    with _sparing_failed_steps(recorder), recorder.recording(frame, reach):
         yield
     if unseen_in_block(frame, line):
         reason = "it was already running. Move them to a function, or use %%explain or the command"
@@ -288,7 +284,7 @@ def _show(array: Any, wanted: Filter, frame: FrameType) -> Explanation:
         )
     layout = placement.layout
     focus = focus_in(layout.shape, wanted.focus)
-    site = site_of(Caller(frame), "explain", [array], {}, {"array": array})
+    site, _ = site_of(Caller(frame), "explain", [array], {}, {"array": array})
     effect = f"{layout.numel():,} x {dtype_name(held)}"
     record = Record(site, Shown(Laid.around(held, placement, focus), focus), effect, layout.shape)
     return Explanation([Step("array", record)], Tally(steps=1), wanted, array)

@@ -22,6 +22,9 @@ from .._rules.layout import Layout
 from .._rules.shapes import Shape, replaced
 from .snapshot import Position
 
+_READABLE = "builtins array datetime numpy ml_dtypes torch paddle jaxlib stridewise pandas polars"
+_READABLE += " pyarrow xarray"
+
 
 class Placement(NamedTuple):
     """A layout, and the storage that it lies on. The storage's size counts elements."""
@@ -184,7 +187,7 @@ def placement_of(array: Any) -> Placement | None:
 def storage_of(array: Any, placement: Placement) -> Array | None:
     """All of the storage under `array`, as one row."""
     if has_storage(array):
-        plain = array.detach() if hasattr(array, "detach") else array
+        plain = detached(array)
         if values_of(plain) is None:
             return None
         return values_of(plain.as_strided((placement.storage_size,), (1,), 0))
@@ -203,3 +206,35 @@ def _owner(values: Array) -> Array:
             owner = base
         base = getattr(base, "base", None)
     return owner
+
+
+def copy_of(array: Any) -> Any:
+    return array.copy("K") if isinstance(array, np.ndarray) else detached(array).clone()
+
+
+def detached(value: Any) -> Any:
+    """The same values, out of autograd's sight."""
+    return value.detach() if is_array(value) and hasattr(value, "detach") else value
+
+
+def unreadable_in(values: Sequence[Any]) -> type | None:
+    """The class of an object that could be read only by running its code, as `__array__` is."""
+    kind: Any
+    for kind in set(map(type, values)):
+        if not _is_readable(kind):
+            return kind  # type: ignore[no-any-return]
+        for x in values if issubclass(kind, list | tuple | slice) else ():
+            parts = (x.start, x.stop, x.step) if type(x) is slice else x
+            if type(x) is kind and (found := unreadable_in(parts)):
+                return found
+    return None
+
+
+@lru_cache(maxsize=256)
+def _is_readable(kind: type) -> bool:
+    packages = {base.__module__.partition(".")[0] for base in kind.__mro__[:-1] or [kind]}
+    return not packages.isdisjoint(_READABLE.split())
+
+
+def results_in(returned: Any) -> list[Any]:
+    return [*returned] if isinstance(returned, tuple | list) else [returned]

@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 from .._errors import ImpossibleView
-from .ops.aggregate import Normalised
 from .ops.gather import Gathered
+from .ops.linked import Linked
 from .ops.scatter import Scattered
-from .ops.views import BadView, Shown
+from .ops.views import BadView, Shown, Viewed
 from .render.scene import Note, Panel, Scene, Summary, SummaryRow
 from .render.words import code_line, counted, listed, op_name, size_in_bytes, visible
 from .snapshot import Position
-from .step import LineTotal, Record, Spot, Step, Tally, draw, trouble_of
+from .step import NEW_ARRAY, LineTotal, Record, Spot, Step, Tally, draw, trouble_of
 
 FEW_LIBRARY_STEPS = 5  # As many as one call of einops makes.
 # A run in which more steps than this are large or in a loop is a program, and not a lesson.
@@ -77,8 +78,15 @@ def selected(steps: Sequence[Step], wanted: Filter) -> list[ReportItem]:
     items = [item for item in items if is_near(item) or insists(item)] or items
     worthy = [item for item in items if insists(item) or not _is_trivial(item.step)]
     worthy = worthy or items
-    if sum(map(_is_routine, worthy)) > MOST_ROUTINE_PICTURES:
-        worthy.sort(key=lambda item: (not insists(item), *_dullness(item.step)))
+    is_program = sum(map(_is_routine, worthy)) > MOST_ROUTINE_PICTURES
+    worthy = [
+        item
+        for item, spot in ((item, item.step._record.spot) for item in worthy)
+        if insists(item) or not (spot.is_minor and (is_program or spot.in_model))
+    ]
+    if is_program:
+        heads = next((pair for pair in pairwise(worthy) if _splits_heads(*pair)), ())
+        worthy.sort(key=lambda item: (not insists(item), item not in heads, *_dullness(item.step)))
         worthy = worthy[: max(PROGRAM_PICTURES, sum(map(insists, worthy)))]
     pictured = {item.step for item in worthy}
     return [item._replace(pictured=item.step in pictured) for item in items]
@@ -114,7 +122,7 @@ def once_each(steps: Sequence[Step], preferred: Step | None = None) -> list[Repo
 
 def _is_trivial(step: Step) -> bool:
     record = step._record
-    begins_an_update = record.site.operator and isinstance(record.facts, Gathered)  # x[key] += v
+    begins_an_update = record.site.is_update and isinstance(record.facts, Gathered)  # x[key] += v
     return record.facts.is_trivial or bool(begins_an_update)
 
 
@@ -122,11 +130,19 @@ def _is_routine(item: ReportItem) -> bool:
     return not is_troubled(item.step) and (item.calls > 1 or not item.step._record.facts.is_whole)
 
 
-def _dullness(step: Step) -> tuple[bool, bool, int]:
+def _splits_heads(first: ReportItem, second: ReportItem) -> bool:
+    """Whether one step splits a dim, and the next moves one of the parts."""
+    split, move = first.step._record.facts, second.step._record.facts
+    if not isinstance(split, Viewed) or not isinstance(move, Viewed) or move.in_order:
+        return False
+    before, between = split.input.layout.shape, split.out.layout.shape
+    return len(between) > len(before) and sorted(between) == sorted(move.out.layout.shape)
+
+
+def _dullness(step: Step) -> tuple[bool, bool]:
     """Index ops teach the most, and small ones fit on a screen."""
-    record = step._record
-    indexes = isinstance(record.facts, Gathered | Scattered | Normalised)
-    return not indexes, not record.facts.is_whole, len(record.shape or ())
+    facts = step._record.facts
+    return not isinstance(facts, Gathered | Scattered | Linked), not facts.is_whole
 
 
 def compose(steps: Sequence[Step], tally: Tally, wanted: Filter) -> Scene:
@@ -167,27 +183,27 @@ def _panel(item: ReportItem, prefix: str) -> Panel:
     step, record = item.step, item.step._record
     facts, drawing = record.facts, draw(record.facts, record.site)
     name = f"{op_name(step.op)} ({record.via})" if record.via else op_name(step.op)
-    if step.op == "__setitem__" and record.site.operator:
+    if step.op == "broadcast":
+        name = f"{record.via.replace('_', ' ')} with broadcasting"
+    if record.site.operator:
         name += f" with {record.site.operator}"
     library = f" in {visible(record.spot.library)}" if record.spot.library else ""
     verdict = f"{record.effect}, {size_in_bytes(step.bytes_copied)}"
     mood = "costly" if step.bytes_copied else "free"
-    if isinstance(facts, Shown):
+    if isinstance(facts, Shown) or record.effect == NEW_ARRAY:
         verdict = record.effect
     if step.error is not None:
         verdict = mood = "failed"
         drawing.notes.insert(0, error_note(step.error, isinstance(facts, BadView)))
-    names = {"input": "input", "index": "index", **record.site.names}
-    notes = [
-        *drawing.notes,
-        *(Note("note", text.format_map(names)) for text in record.notes),
-        *(Note("warning", text) for text in step.warnings),
-    ]
+    notes = [*drawing.notes, *record.notes, *(Note("warning", text) for text in step.warnings)]
+    if step.error is not None:
+        notes.sort(key=lambda note: ["error", "why", "cause", "fix"].index(note.label))
     drawing.notes = [Note(note.label, visible(note.text)) for note in notes]
     where = visible(str(record.site.line))
     calls = f", {item.calls:,} calls" if item.calls > 1 else ""
     outcome = verdict if step.bytes_copied else record.effect
-    brief = f"{prefix}{where}  {name}{library} {record.shape}: {outcome}{calls}"
+    shape = f"shape {record.shape}" if record.shape else "one cell"
+    brief = f"{prefix}{where}  {name}{library}: {outcome}, {shape}{calls}"
     return Panel(
         prefix + name + _along(step) + library,
         verdict + calls,
@@ -262,8 +278,8 @@ def summarise(tally: Tally, remarks: Sequence[str] = (), most: int = SUMMARY_LIN
     if tally.undrawn:
         closing.append(f"Seen and not drawn: {_undrawn_ops(tally)}.")
     elif not tally.steps:
-        closing.append("Only this thread's layout and index ops on arrays become steps.")
-    notes = tuple(Note("note", visible(text)) for text in [*tally.notes, *remarks])
+        closing.append("Only this thread's ops on arrays become steps.")
+    notes = tuple(Note("note", visible(text)) for text in [*tally.notes.values(), *remarks])
     return Summary("Bytes copied, by line" if rows else "Summary", rows, " ".join(closing), notes)
 
 

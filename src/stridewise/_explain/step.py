@@ -1,6 +1,7 @@
 """The record of one op: where it was called, and what was traced of it."""
 
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -15,13 +16,18 @@ from .render.scene import Drawing, Note
 from .render.words import visible
 from .snapshot import Position, Source, inside
 
+NEW_ARRAY = "new array"  # The effect of an op that computes its result, and so copies nothing.
+
 
 class SourceLine(NamedTuple):
     file: str
     number: int
 
     def __str__(self) -> str:
-        return f"{basename(self.file)}:{self.number}"
+        # A notebook's cell lies in a temporary file, and its shell knows it as In[3].
+        shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+        cell = shell and shell.compile.format_code_name(self.file)
+        return f"{cell[1] if cell else basename(self.file)}:{self.number}"
 
 
 @dataclass(frozen=True)
@@ -31,7 +37,8 @@ class Site:
     line: SourceLine
     code: tuple[str, ...] = ()
     names: dict[str, str] = field(default_factory=dict)  # By parameter; "out" is the result.
-    operator: str = ""  # Such as "+=", if the step is part of such a statement.
+    is_update: bool = False  # The step is the read or the write of `x[key] += v`, or its like.
+    operator: str = ""  # Such as "+=", if it is that write.
     origins: tuple["Origin", ...] = ()  # Of the input's layout, oldest first.
 
 
@@ -41,6 +48,8 @@ class Spot:
 
     library: str = ""  # The package that ran it, if the user's line only called into that.
     siblings: list["Spot"] = field(default_factory=list)  # All that this call into it ran.
+    is_minor: bool = False  # Its op is one that models are full of, such as cat or sum.
+    in_model: bool = False  # It is in a method named forward.
     calls: Counter[str] = field(default_factory=Counter)  # By effect.
 
 
@@ -66,7 +75,7 @@ class Tally:
     step_bytes: int = 0  # The part of the lines' bytes that steps copied.
     lines: dict[SourceLine, LineTotal] = field(default_factory=dict)
     undrawn: Counter[str] = field(default_factory=Counter)  # The ops that were seen, by name.
-    notes: dict[str, None] = field(default_factory=dict)  # About the run as a whole, in order.
+    notes: dict[str, str] = field(default_factory=dict)  # About the run as a whole, by subject.
 
 
 class Disagreement(Exception):
@@ -120,14 +129,14 @@ class Record:
     facts: Facts
     effect: str  # "view", "copy", "in place", ...
     shape: Shape | None = None  # Of the result.
-    via: str = ""  # The op that ran, where a compat function of another name called it.
+    via: str = ""  # The op that ran, where the step has another name, as a compat function has.
     spot: Spot = field(default_factory=Spot)
-    notes: tuple[str, ...] = ()  # In these, {input} and the like stand for the user's names.
+    notes: tuple[Note, ...] = ()
     gradients: dict[str, Facts] = field(default_factory=dict)  # By operand.
 
 
 class Step:
-    """One layout or index op that `explain` recorded.
+    """One op that `explain` recorded.
 
     >>> step = sw.explain(sw.gather, [[1, 2], [3, 4]], 1, [[1], [0]]).steps[0]
     >>> step.op, step.bytes_copied, step.error

@@ -3,8 +3,9 @@
 The first two are traced and drawn as scatters. A colour is a group.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from difflib import get_close_matches
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -19,12 +20,11 @@ from ..._rules.literals import LITERALS
 from ..._rules.reducers import COUNT, REDUCERS, STATISTICS, Vjp
 from ..._rules.rich_arrays import is_masked_array
 from ..._rules.shapes import replaced
-from ..render.grids import chosen_formulas, grid, key, legend_for, tones_of
-from ..render.scene import Drawing, Look, Paint
+from ..render.scene import Drawing, Look
 from ..render.words import MOST_TERMS, abridged, letters, number, ref
-from ..snapshot import KEPT_INDEX, Position, Snapshot, Source, focus_in, positions, window_around
-from ..step import Disagreement, Facts, Site, draw
-from .advice import Advice
+from ..snapshot import KEPT_INDEX, WHOLE_ROW, Position, Source
+from ..step import Disagreement
+from .advice import Advice, keyword_fix
 from .call import (
     NOWHERE,
     Call,
@@ -36,6 +36,7 @@ from .call import (
     segment_of_each,
 )
 from .landing import DimRoute, SegmentRoute
+from .linked import Link, Linked
 from .scatter import DimRule, ScatterOperands
 from .signatures import Family, Library
 
@@ -127,16 +128,18 @@ def _unknown_reducer(call: Call) -> Advice | None:
     known = [name for one in (STATISTICS if is_aggregate else REDUCERS) for name in one.spellings]
     names = given if is_aggregate and isinstance(given, tuple | list) else [given]
     if not names:
-        return Advice("reduce is empty.", "Name at least one reducer.")
+        return Advice("reduce is empty, and must name at least one reducer.")
     for name in names:
         if name in known:
             continue
-        fix = "Use one of those that the error lists."
+        why = f"{call.op} has no reducer {name!r}."
         if any(name in one.spellings for one in STATISTICS):
-            fix = f"Use sw.aggregate, which takes {name!r}."
-        elif close := get_close_matches(str(name).lower(), known, 1, 0.8):
-            fix = f"Did you mean {close[0]!r}?"
-        return Advice(f"{call.op} has no reducer {name!r}.", fix)
+            return Advice(f"{why} sw.aggregate has.")
+        close = get_close_matches(str(name).lower(), known, 1, 0.8)
+        mended = (
+            x if names is not given else tuple(x if n == name else n for n in names) for x in close
+        )
+        return Advice(why, [keyword_fix("reduce", one) for one in mended])
     return None
 
 
@@ -146,14 +149,14 @@ def _unsuited_option(call: Call) -> Advice | None:
     arguments = call.arguments
     if call.several and (arguments.get("out") is not None or arguments.get("return_arg")):
         why = "A tuple or list of reducers has several results; out and return_arg serve only one."
-        return Advice(why, "Make one call for each reducer.")
+        return Advice(why)
     if arguments.get("return_arg") and call.reducer.vjp is not Vjp.WINNER:
         why = f"return_arg gives the winner of a max or a min. The {call.reducer.name} has none."
-        return Advice(why, "Leave return_arg out.")
+        return Advice(why, [keyword_fix("return_arg", False)])
     for role in ("src", "groups", "take", "weight"):
         if is_masked_array(arguments.get(role)) and not call.skipna:
             why = f"{role} is a masked array, and its masked elements would count."
-            return Advice(why, "Pass skipna=True to leave them out.")
+            return Advice(why, [keyword_fix("skipna", True)])
     return None
 
 
@@ -167,153 +170,82 @@ def _unsuited_dtype(call: Call) -> Advice | None:
             dtype = borrow_with_mask(call, role, borrow).dtype
             if call.arguments.get("dtype") is not None and not converts(dtype, term):
                 why = f"{role} holds {dtype}, which is not read as dtype={term}."
-                return Advice(why, f"Leave dtype out, or convert {role} first.")
+                return Advice(why, [keyword_fix("dtype", None)])
     for reducer in call.reducers:
         try:
             if term.kind not in reducer.on_times:
                 reducer.check(term)
         except StridewiseError:
-            why = f"Values of dtype {term} have no {reducer.name}."
-            return Advice(why, "Use another reducer, or convert src to real numbers.")
+            return Advice(f"Values of dtype {term} have no {reducer.name}.")
         if reducer.gives_floats and call.arguments.get("dtype") is not None and term.kind in "biu":
-            return Advice(
-                f"The {reducer.name} is a float, and dtype={term} is not.", "Leave dtype out."
-            )
+            why = f"The {reducer.name} is a float, and dtype={term} is not."
+            return Advice(why, [keyword_fix("dtype", None)])
     return None
 
 
 REDUCER_MISTAKES = (_unknown_reducer, _unsuited_option, _unsuited_dtype)
 
 
-@dataclass(frozen=True)
-class Normalised(Facts):
-    dim: int
-    log: bool
-    src: Snapshot
-    groups: Snapshot
-    out: Snapshot
-    members: dict[int, Array]  # For each entry in the window, the entries of its group.
-    focus: Position | None
-    kept_groups: Array | None
-
-    @classmethod
-    def trace(cls, call: Call, focus: Position | None) -> "Normalised":
-        source, groups = borrow(call.arguments["src"]), landing_index(call, "groups")
-        dim, log = dim_of(call, source.ndim), bool(call.arguments.get("log"))
-        focus = focus_in(source.shape, focus)
-        window = window_around(source.shape, focus)
-        members = {entry: _members(groups, entry) for entry in window[dim]}
-        expected = {
-            at: _log_share(source[at], source[replaced(at, dim, members[at[dim]])])
-            for at in positions(window)
-        }
-        return cls(
-            dim,
-            log,
-            Snapshot.of(source, window),
-            Snapshot.of(borrow_index(call.arguments["groups"]), (window[dim],)),
-            Snapshot(source.shape, window, expected),
-            members,
-            focus,
-            groups.copy() if groups.size <= KEPT_INDEX else None,
-        )
-
-    def checked(self, result: Any) -> "Normalised":
-        values = borrow(result)
-        real = self.out.retaken(values)
-        if real is None:
-            raise Disagreement
-        found, logs = (np.array([*one.values.values()], float) for one in (real, self.out))
-        slack = float(float_limits(values.dtype).eps) ** 0.5
-        with np.errstate(all="ignore"):
-            expected = logs if self.log else np.exp(logs)
-            if not np.allclose(found, expected, slack, slack, equal_nan=True):
-                raise Disagreement
-        return replace(self, out=real)
-
-    def sources(self, at: Position) -> list[Source] | None:
-        entry = at[self.dim]
-        if entry in self.members:
-            members = self.members[entry]
-        elif self.kept_groups is None:
-            return None
-        else:
-            members = _members(self.kept_groups, entry)
-        return [("src", replaced(at, self.dim, member)) for member in members.tolist()]
-
-    @property
-    def along(self) -> int:
-        return self.dim
-
-    @property
-    def is_whole(self) -> bool:
-        return self.out.whole
+def several_results(call: Call) -> Advice | None:
+    names = ", ".join(reducer.name for reducer in call.reducers)
+    why = f"out is the first of the results ({names}). All reduce these entries."
+    return Advice(why) if len(call.several) > 1 else None
 
 
-def _members(groups: Array, entry: int) -> Array:
-    group = groups.item(entry)
-    return np.empty(0, np.int64) if group == NOWHERE else np.flatnonzero(groups == group)
-
-
-def _log_share(score: Any, scores: Array) -> float:
-    if not scores.size or score == -np.inf:
-        return -np.inf
-    with np.errstate(all="ignore"):
-        return float(float(score) - np.logaddexp.reduce(scores.astype(float)))
-
-
-@draw.register
-def _draw(facts: Normalised, site: Site) -> Drawing:
-    names = site.names
-    dim, groups = facts.dim, facts.groups.values
-    tones = tones_of(groups[entry,] for entry, members in facts.members.items() if members.size)
-
-    def of_entry(entry: int) -> Paint:
-        if not facts.members[entry].size:
-            return Paint(Look.DIM)
-        return Paint(Look.LIT, tones[groups[entry,]])
-
-    out = {}
-    for position in facts.out.values:
-        members = facts.members[position[dim]]
-        near = (replaced(position, dim, entry) for entry in facts.members if entry in members)
-        out[position] = replace(
-            of_entry(position[dim]),
-            sources=(*(key("src", cell) for cell in near), key("groups", (position[dim],))),
-            formula=_formula(facts, position),
-            focus=position == facts.focus,
-        )
-    formulas, worked = chosen_formulas(out, [dim], facts.focus)
-    if worked is not None:
-        out[worked] = replace(out[worked], focus=True)
-    axes, upright = letters(len(facts.out.shape)), dim == len(facts.out.shape) - 2
-    grids = [
-        grid("src", names, facts.src, lambda p: of_entry(p[dim]), marked=[dim]),
-        grid("groups", names, facts.groups, lambda p: of_entry(p[0]), upright),
-        grid("out", names, facts.out, out.__getitem__),
-    ]
-    share = f"exp({ref('src', axes)}) / the sum of exp(src) over its group"
-    return Drawing(
-        sentence="Each entry is weighed against its own group, whose shares add up to 1.",
-        colours="A colour is a group.",
-        rule=f"{ref('out', axes)} = {f'log({share})' if facts.log else share}",
-        grids=grids,
-        legend=legend_for(grids, {Look.DIM: "ignored"}),
-        formulas=formulas,
+def trace_softmax(call: Call, returned: Any, focus: Position | None) -> Linked:
+    source, out, groups = (
+        borrow(call.arguments["src"]),
+        borrow(returned),
+        landing_index(call, "groups"),
     )
+    dim, log = dim_of(call, source.ndim), bool(call.arguments.get("log"))
+    slack, members_of = float(float_limits(out.dtype).eps) ** 0.5, cache(partial(_members, groups))
+
+    def link(role: str, at: Position) -> Link:
+        members, group = members_of(groups.item(at[dim])), ("groups", (at[dim],))
+        expected, scores = -np.inf, source[replaced(at, dim, members)].astype(float)
+        if members.size and source[at] != -np.inf:
+            expected = float(source[at]) - np.logaddexp.reduce(scores)
+        if not np.isclose(
+            float(out[at]), expected if log else np.exp(expected), slack, slack, True
+        ):
+            raise Disagreement
+        if not members.size:
+            return Link(None, [], ", as its entry is ignored")
+        powers = [
+            f"exp({number(x)})" for x in (*scores[:-1][:MOST_TERMS].tolist(), scores.item(-1))
+        ]
+        total = " + ".join(abridged(powers, members.size))
+        share = f"exp({number(source.item(at))}) / {total if members.size == 1 else f'({total})'}"
+        near = [
+            ("src", replaced(at, dim, n))
+            for n in members[abs(members - at[dim]) < WHOLE_ROW].tolist()
+        ]
+        return Link(
+            groups.item(at[dim]), [("src", at), group, *near], f"log({share})" if log else share
+        )
+
+    axes = letters(out.ndim)
+    share = f"exp({ref('src', axes)}) / the sum of exp(src) over its group"
+    words = Drawing(
+        "Each entry is weighed against its own group, whose shares add up to 1.",
+        "A colour is a group.",
+        f"{ref('out', axes)} = {f'log({share})' if log else share}",
+    )
+    operands = {"src": source, "groups": borrow_index(call.arguments["groups"])}
+    facts = Linked.trace(operands, {"out": out}, link, words, focus, [dim], dim == out.ndim - 2)
+    # Of many entries, only the groups in the window are kept.
+    kept = groups.copy() if groups.size <= KEPT_INDEX else None
+    known = {n: members_of(groups.item(n)) for n in facts.arrays["out"].window[dim]}
+
+    def find(at: Position) -> list[Source] | None:
+        members = known.get(at[dim]) if kept is None else _members(kept, kept.item(at[dim]))
+        return (
+            None if members is None else [("src", replaced(at, dim, n)) for n in members.tolist()]
+        )
+
+    return replace(facts, find=find, meanings={Look.DIM: "ignored"})
 
 
-def _formula(facts: Normalised, position: Position) -> str:
-    members, value = facts.members[position[facts.dim]], number(facts.out.values[position])
-    if not members.size:
-        return f"{ref('out', position)} = {value}, as its entry is ignored"
-
-    def power(entry: int) -> str:
-        cell = replaced(position, facts.dim, entry)
-        known = facts.src.values.get(cell)
-        return f"exp({ref('src', cell) if known is None else number(known)})"
-
-    listed = [*members[:-1][:MOST_TERMS].tolist(), members.item(-1)]
-    total = " + ".join(abridged([*map(power, listed)], members.size))
-    share = f"{power(position[facts.dim])} / {total if members.size == 1 else f'({total})'}"
-    return f"{ref('out', position)} = {f'log({share})' if facts.log else share} = {value}"
+def _members(groups: Array, group: int) -> Array:
+    return np.empty(0, np.int64) if group == NOWHERE else np.flatnonzero(groups == group)

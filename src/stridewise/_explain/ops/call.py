@@ -1,11 +1,14 @@
 """One call as the recorder saw it, in terms that every library's ops share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
 from operator import index as as_integer
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._api.by_key import Selection
 from ..._api.groups import Groups, unwrapped
 from ..._api.keys import KeyedArray
 from ..._api.masks import with_mask
@@ -18,8 +21,10 @@ from ..arrays import numbers_of, shape_of
 from .signatures import (
     COMMON,
     FUNCTIONAL_EMBEDDING,
+    FUNCTIONAL_UNFOLD,
     GATHER_BRACKETS,
     SIGNATURES,
+    WHERE_METHOD,
     Family,
     Library,
     Signature,
@@ -28,35 +33,58 @@ from .signatures import (
 _VALUES = ("src", "source", "value")
 # For each keyword of another library's, the parameters of ours that it may stand for.
 _SYNONYMS: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys(("self", "a", "arr", "array", "m", "x", "input", "src"), ("input", "index")),
+    **dict.fromkeys(("self", "a", "arr", "array", "m", "input", "src"), ("input", "index")),
     **dict.fromkeys(("value", "values", "updates", "source"), _VALUES),
     "indices": ("index", "key"),
+    **dict.fromkeys(("x", "tensor", "ary", "tensors", "arrays"), ("input", "index", "inputs")),
+    "y": ("other",),
+    "label": ("target",),
     "axis": ("dim",),
 }
 _INTEGERS = frozenset([int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])])
 _OTHER_REDUCERS = {"multiply": PROD, "assign": ASSIGN}
 
 
-class Call(NamedTuple):
+class Invocation(NamedTuple):
+    """A call as it was made. A method's array is its first argument."""
+
+    library: Library
+    op: str
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+    def run(self) -> Any:
+        return self.function(*self.args, **self.kwargs)
+
+
+@dataclass(slots=True)
+class Call:
     op: str
     like: str  # The op whose meaning it has: most often itself.
     library: Library
     family: Family
     arguments: dict[str, Any]
     rest: tuple[Any, ...]  # The positional arguments that have no name above, such as a shape.
+    made: Invocation
+    places: dict[str, Any]  # For each argument that was given, its position or its keyword.
+    # The recorder fills in the rest.
+    operator: str = ""  # Such as "+=", if the call is part of such a statement.
+    has_stray_column: bool = False  # An op left an operand with a last dim of 1, unasked.
+    written: dict[str, str] = field(default_factory=dict)  # The arguments' source, if it is kept.
 
     @classmethod
-    def bind(
-        cls, library: Library, op: str, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> "Call":
+    def bind(cls, made: Invocation) -> "Call":
+        library, op, function, args, kwargs = made
         if args and isinstance(args[0], KeyedArray):
             args = args[0]._x, args[0]._key, *args[1:]
-        family, parameters, like, defaults = _overload(library, op, args, kwargs)
-        given = dict(zip(parameters, args, strict=False))
+            made = made._replace(function=partial(_through_key, function), args=args)
+        family, parameters, like, defaults = _overload(made)
+        arguments = {**defaults, **dict(zip(parameters, args, strict=False))}
+        places: dict[str, Any] = dict(zip(parameters, range(len(args)), strict=False))
         for name, value in kwargs.items():
-            candidates = (name, *_SYNONYMS.get(name, ()))
-            given[next((one for one in candidates if one in parameters), name)] = value
-        arguments = {**defaults, **given}
+            role = next((r for r in (name, *_SYNONYMS.get(name, ())) if r in parameters), name)
+            arguments[role], places[role] = value, name
         if library is Library.PADDLE and arguments.get("dim") is None and "dim" in defaults:
             arguments["dim"] = defaults["dim"]
         if not arguments.get("overwrite", True):  # Paddle's scatter then clears what it adds to.
@@ -66,12 +94,19 @@ class Call(NamedTuple):
             if isinstance(arguments.get(role), Groups) and "ignore_index" in arguments:
                 merged, _ = unwrapped(arguments[role], arguments["ignore_index"])
                 arguments[role] = merged if isinstance(merged, np.ndarray) else arguments[role]
-        return cls(op, like or op, library, family, arguments, args[len(parameters) :])
+        return cls(
+            op, like or op, library, family, arguments, args[len(parameters) :], made, places
+        )
 
-    def as_gather(self) -> "Call":
-        """Plain brackets, read as a gather through their key."""
-        arguments = {**self.arguments, "key": self.rest[0]}
-        return self._replace(like="key", family=Family.GATHER, arguments=arguments, rest=())
+    def changed(self, values: Mapping[str, Any]) -> "Call":
+        """The same call with these arguments replaced or added, and with no `out` to write to."""
+        args: Any = [*self.made.args]
+        kwargs, says_axis = dict(self.made.kwargs), self.library in (Library.NUMPY, Library.PADDLE)
+        for role, value in ({**values, "out": None} if "out" in self.places else values).items():
+            place = self.places.get(role, "axis" if role == "dim" and says_axis else role)
+            (kwargs if isinstance(place, str) else args)[place] = value
+        call = Call.bind(self.made._replace(args=tuple(args), kwargs=kwargs))
+        return replace(call, operator=self.operator)
 
     @property
     def primitive(self) -> Any:
@@ -151,12 +186,19 @@ class Call(NamedTuple):
         return None if ignored is None else int(ignored)
 
 
-def _overload(
-    library: Library, op: str, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> Signature:
+def _through_key(method: Callable[..., Any], x: Any, key: Any, *args: Any, **kwargs: Any) -> Any:
+    return method(Selection(x, key), *args, **kwargs)
+
+
+def _overload(made: Invocation) -> Signature:
     """Some names stand for several ops, which the arguments tell apart."""
+    library, op, function, args, kwargs = made
+    if op == "where" and library is Library.TORCH and hasattr(function, "__objclass__"):
+        return WHERE_METHOD
+    if op == "unfold" and "dilation" in kwargs:
+        return FUNCTIONAL_UNFOLD
     if op == "__getitem__":
-        copies = library is Library.NUMPY and names_one_cell(args[1], args[0].ndim)
+        copies = library is Library.NUMPY and integers_in(args[1]) == args[0].ndim
         if copies or not is_basic(args[1], library):
             return GATHER_BRACKETS
     if op == "embedding" and library is Library.TORCH and "max_norm" in kwargs:
@@ -168,9 +210,10 @@ def _overload(
     return SIGNATURES[library][op]
 
 
-def names_one_cell(key: Any, rank: int) -> bool:
+def integers_in(key: Any) -> int:
+    """How many dims a key of nothing but integers takes away. For any other key, -1."""
     items = key if type(key) is tuple else (key,)
-    return len(items) == rank and _INTEGERS.issuperset(map(type, items))
+    return len(items) if _INTEGERS.issuperset(map(type, items)) else -1
 
 
 def is_basic(key: Any, library: Library) -> bool:
@@ -245,9 +288,3 @@ def scalar_roles(call: Call) -> frozenset[str]:
     """The operands that are 0-d, and so have only the position ()."""
     roles = ("input", "src", "source", "value")
     return frozenset(r for r in roles if r in call.arguments and not shape_of(call.arguments[r]))
-
-
-def short_dims(index: Shape, other: Shape, dim: int) -> list[int]:
-    """The dims besides `dim` in which an element-wise index covers only part of `other`."""
-    pairs = enumerate(zip(index, other, strict=False))
-    return [axis for axis, (covered, size) in pairs if axis != dim and covered < size]

@@ -1,122 +1,147 @@
-"""Sends a call to the family that traces it, warns about it and explains its failure."""
+"""For each family of ops: how a call is traced, what it warns of, and why it may have failed."""
 
-from collections.abc import Callable
-from contextlib import suppress
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._errors import StridewiseError
-from ..._rules.dtypes import Array
 from ..._rules.rich_arrays import is_masked_array
 from ..arrays import Placement, dtype_name, values_of
-from ..snapshot import Snapshot
-from .advice import Advice, BadCall
-from .aggregate import REDUCER_MISTAKES, read_aggregate, read_segment
+from ..render.grids import grid
+from ..render.scene import Drawing
+from ..snapshot import Position, Snapshot
+from ..step import Facts, Site, draw
+from . import aggregate, broadcast, scatter
+from .advice import Advice, Finder, Fix, roles_of, spelled
 from .call import Call
-from .indices import INDEX_MISTAKES, BadIndex, small_index
-from .lookup import key_arrays
-from .scatter import (
-    ScatterOperands,
-    read_put,
-    read_scatter,
-    repeated_targets,
-    repeats_in_key,
-    zero_target,
+from .gather import Gathered, unpaired_rows
+from .indices import (
+    INDEX_MISTAKES,
+    BadIndex,
+    crossed_indices,
+    find_bad_index,
+    integer_mask,
+    narrow_index,
+    small_index,
+    wrong_mask,
 )
-from .signatures import Family, Library
-from .views import LAYOUT_MISTAKES, BadView, bad_view
+from .rearrange import trace_rearranging, unequal_inputs
+from .reductions import trace_one_hot, trace_reduction, wrong_labels
+from .resize import ignored_strides
+from .scatter import Scattered, ScatterOperands
+from .signatures import Family
+from .views import LAYOUT_MISTAKES, bad_view, missing_dim, moved_dim
 
-_ARRAY_ROLES = ("input", "index", "groups", "take", "weight", "mask", "source", "src", "value")
-
-
-def index_warnings(call: Call) -> list[str]:
-    """Runs before the op, while the target still holds its old values."""
-    if call.family is Family.GATHER:
-        return [*small_index(call)]
-    if call.family is Family.SCATTER:
-        return [*small_index(call), *repeated_targets(call), *zero_target(call)]
-    return [*repeats_in_key(call)] if call.family is Family.PUT else []
+_ARRAY_ROLES = "input index groups take weight mask condition source src value other target"
+MOST_OPERANDS_SHOWN = 6
 
 
-def operands_of(call: Call) -> ScatterOperands:
-    return _READERS[call.family](call)
+class Handler(NamedTuple):
+    # Before the op, for one that may overwrite its operands: facts that have `checked(result)`.
+    before: Callable[[Call, Position | None], Gathered | Scattered] | None = None
+    after: Callable[[Call, Any, Position | None], Facts] | None = None  # Given what it returned.
+    warnings: Sequence[Finder] = ()  # Run before the op, on every call.
+    notes: Sequence[Finder] = ()  # Run before the op, if the step is kept.
+    # A wrong dim, shape or kind of index. Until that is mended, an index's values mean little.
+    mistakes: Sequence[Finder] = (*LAYOUT_MISTAKES, *INDEX_MISTAKES)
 
 
-_READERS: dict[Family, Callable[[Call], ScatterOperands]] = {
-    Family.SCATTER: read_scatter,
-    Family.PUT: read_put,
-    Family.AGGREGATE: read_aggregate,
-    Family.SEGMENT: read_segment,
+def _scatter(read: Callable[[Call], ScatterOperands], **finders: Any) -> Handler:
+    return Handler(lambda call, focus: Scattered.trace(read(call), focus), **finders)
+
+
+HANDLERS = {
+    Family.GATHER: Handler(
+        Gathered.trace, warnings=[small_index, crossed_indices], notes=[unpaired_rows, integer_mask]
+    ),
+    Family.RANK: Handler(after=Gathered.trace_ranking),
+    Family.SCATTER: _scatter(
+        scatter.read_scatter,
+        warnings=[
+            small_index,
+            scatter.repeated_targets,
+            scatter.zero_target,
+            scatter.dropped_fractions,
+        ],
+    ),
+    Family.PUT: _scatter(
+        scatter.read_put,
+        warnings=[crossed_indices, scatter.repeats_in_key, scatter.dropped_fractions],
+        notes=[integer_mask],
+    ),
+    Family.AGGREGATE: _scatter(aggregate.read_aggregate, notes=[aggregate.several_results]),
+    Family.SEGMENT: _scatter(aggregate.read_segment),
+    Family.SOFTMAX: Handler(after=aggregate.trace_softmax),
+    # `Watch` traces the layout ops, since it has read where their arrays lie.
+    Family.REORDER: Handler(warnings=[moved_dim]),
+    Family.RESTRIDE: Handler(),
+    Family.RESIZE: Handler(warnings=[ignored_strides]),
+    Family.REARRANGE: Handler(
+        after=trace_rearranging,
+        mistakes=[unequal_inputs, *LAYOUT_MISTAKES, wrong_mask, broadcast.unequal_sizes],
+    ),
+    Family.REDUCE: Handler(after=trace_reduction, mistakes=[missing_dim]),
+    Family.ONE_HOT: Handler(after=trace_one_hot, mistakes=[wrong_labels]),
+    Family.BROADCAST: Handler(
+        after=broadcast.trace_broadcast,
+        warnings=[broadcast.crossed_column],
+        mistakes=[broadcast.unequal_sizes],
+    ),
+    Family.MATMUL: Handler(mistakes=[broadcast.unequal_inner_sizes]),
+    Family.LOSS: Handler(mistakes=[wrong_labels]),
 }
 
 
-Failure = BadIndex | BadView | BadCall
+def findings(call: Call, finders: Iterable[Finder]) -> Iterator[Advice]:
+    for find in finders:
+        try:
+            advice = find(call)
+        except Exception:  # The call lacks what this one reads, or is wrong in another way.
+            continue
+        if advice:
+            yield advice
 
 
-def diagnose(call: Call, placement: Placement | None) -> BadView | BadCall:
+def is_still_wrong(call: Call) -> bool:
+    """Asked before a fix is run, since Paddle would follow an index that is out of range."""
+    return bool(find_bad_index(call) or any(findings(call, HANDLERS[call.family].warnings)))
+
+
+@dataclass(frozen=True)
+class BadCall(Facts):
+    """A failure that has no picture of its own: the operands, beside the op's message."""
+
+    operands: dict[str, Snapshot]
+
+
+@draw.register
+def _draw(facts: BadCall, site: Site) -> Drawing:
+    grids = [grid(role, site.names, kept) for role, kept in facts.operands.items()]
+    return Drawing("These are the arrays that it was given." if grids else "", grids=grids)
+
+
+def diagnose(
+    call: Call, placement: Placement | None, bad_index: tuple[BadIndex, Advice] | None
+) -> tuple[Facts, Advice]:
     if placement is not None and (found := bad_view(call, placement)):
         return found
-    return BadCall(_operands(call), advice_for(call))
-
-
-def _values(operand: Any) -> Array | None:
-    is_shown_masked = is_masked_array(operand) and not operand.dtype.names
-    return operand if is_shown_masked else values_of(operand)
-
-
-def _operands(call: Call) -> dict[str, Snapshot]:
-    given = (role for role in _ARRAY_ROLES if call.arguments.get(role) is not None)
-    operands = {role: _values(call.arguments[role]) for role in given}
-    if call.like == "key":
-        with suppress(StridewiseError):
-            operands |= dict(key_arrays(call).values())
-    return {
-        role: Snapshot.near(values)
-        for role, values in operands.items()
-        if values is not None and not values.dtype.hasobject
-    }
-
-
-# What an op asks of its arguments, for a failure that nothing more exact explains.
-_DEMANDS = {
-    Family.GATHER: "a dense input, and an index of integers that lie within it",
-    Family.RANK: "a dim that the input has, and no more values than that dim holds",
-    Family.SCATTER: "a writable input, an index of integers, and values of the input's dtype",
-    Family.PUT: "a writable input, and values of its dtype that broadcast to what the key selects",
-    Family.AGGREGATE: (
-        "one group, take and weight for each entry, options of the right types, and a weight, fill "
-        "and out that fit the result's shape and dtype"
-    ),
-    Family.SEGMENT: "offsets that rise from 0 to at most the number of entries",
-    Family.SOFTMAX: "scores that are floats, and one group for each",
-    Family.REORDER: "sizes that are integers, and that hold exactly the input's elements",
-    Family.RESTRIDE: "dims that the input has, and sizes and positions that lie within them",
-    Family.RESIZE: "sizes that are not negative, and a storage that is free to grow",
-}
-
-
-def advice_for(call: Call) -> Advice:
-    general = Advice(
-        f"{call.op.strip('_')} needs {_DEMANDS[call.family]}.",
-        "Change the argument that the error names.",
+    misfit = next(findings(call, HANDLERS[call.family].mistakes), None)
+    if bad_index and not misfit:
+        return bad_index
+    operands = {}
+    for role, given in roles_of(call).items():
+        if role.rstrip("0123456789") in _ARRAY_ROLES.split() and given is not None:
+            values = given if is_masked_array(given) and not given.dtype.names else values_of(given)
+            if values is not None and not values.dtype.hasobject:
+                operands[role] = values
+    shown = {role: Snapshot.near(x) for role, x in islice(operands.items(), MOST_OPERANDS_SHOWN)}
+    facts = "; ".join(
+        f"{role} is {operands[role].dtype} of shape {operands[role].shape}" for role in shown
     )
-    others = _first_advice(call, [*REDUCER_MISTAKES, _unwritable, _mixed_dtypes, _narrow_index])
-    return misfit_in(call) or others or general
-
-
-def misfit_in(call: Call) -> Advice | None:
-    """A wrong dim, shape or kind of index. Until that is mended, the index's values mean little."""
-    return _first_advice(call, [*LAYOUT_MISTAKES, *INDEX_MISTAKES])
-
-
-def _first_advice(call: Call, finders: list[Callable[[Call], Advice | None]]) -> Advice | None:
-    for find in finders:
-        # The arguments may be wrong in a way that this one cannot read.
-        with suppress(Exception):
-            if advice := find(call):
-                return advice
-    return None
+    others = findings(call, [*aggregate.REDUCER_MISTAKES, _unwritable, _mixed_dtypes, narrow_index])
+    return BadCall(shown), misfit or next(others, Advice(facts and f"{facts}."))
 
 
 def _unwritable(call: Call) -> Advice | None:
@@ -124,27 +149,20 @@ def _unwritable(call: Call) -> Advice | None:
     if not call.in_place and not call.op.endswith("_"):
         return None
     if getattr(target, "requires_grad", False) and target.is_leaf:
-        why = "input is a leaf that needs a gradient, so autograd must keep its values."
-        return Advice(why, "Write into a clone of it, or under no_grad().")
-    if isinstance(target, np.ndarray) and not target.flags.writeable:
-        return Advice("input is read-only, as after broadcast_to.", "Write into a copy of it.")
-    return None
+        return Advice("input is a leaf that needs a gradient, so autograd must keep its values.")
+    is_read_only = isinstance(target, np.ndarray) and not target.flags.writeable
+    return Advice("input is read-only, as after broadcast_to.") if is_read_only else None
 
 
 def _mixed_dtypes(call: Call) -> Advice | None:
-    role = call.source_role
-    target, source = (call.arguments[name] for name in ("input", role))
-    if not hasattr(source, "dtype") or dtype_name(source) == dtype_name(target):
+    role = next(r for r in (call.source_role, "other", "weight") if r in call.arguments)
+    own, other = (dtype_name(call.arguments[name]) for name in ("input", role))
+    if not hasattr(call.arguments[role], "dtype") or own == other or call.like == "embedding":
         return None
-    why = f"input holds {dtype_name(target)} and {role} holds {dtype_name(source)}."
-    return Advice(why, f"Convert {role} to {dtype_name(target)}, or input to {dtype_name(source)}.")
-
-
-def _narrow_index(call: Call) -> Advice | None:
-    dtype = dtype_name(call.arguments["index"])
-    needs_int64 = call.like.startswith(("take", "index_copy", "index_fill"))
-    accepted = ("int64",) if needs_int64 else ("int64", "int32")
-    if call.library is not Library.TORCH or dtype in accepted:
-        return None
-    why = f"index holds {dtype} values, which PyTorch's {call.op} does not take."
-    return Advice(why, "Convert it: index.long().")
+    # Floats are never turned into integers, and a layer's weight is left as it is.
+    changed, dtype = ("input", other) if "int" in own or role == "weight" else (role, own)
+    code = spelled(
+        call.arguments[changed], f"to({call.library.value}.{dtype})", f"astype(np.{dtype})"
+    )
+    fix = Fix({changed: f"{{{changed}}}.{code}"})
+    return Advice(f"input holds {own} and {role} holds {other}.", [fix])

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._rules.dtypes import Array
-from ..arrays import numbers_of, shape_of
+from ..arrays import numbers_of, results_in, shape_of
 from ..render.grids import (
     ALL_FORMULAS,
     DIM,
@@ -37,6 +37,7 @@ from ..snapshot import (
     window_around,
 )
 from ..step import Disagreement, Facts, Site, draw
+from .advice import WHOLE_CALL, Advice, Fix
 from .call import Call, borrow_row, dim_of
 from .lookup import (
     Addressing,
@@ -85,7 +86,8 @@ class Gathered(Facts):
         table = borrow_row(call.arguments["input"])
         if call.arguments["dim"] is None:  # NumPy then sorts the table as one row.
             order = np.argsort(table, None, kind="stable")
-            return cls._through(flat_lookup(table.shape, "indices", order), call, table, focus)
+            lookup = flat_lookup(table.shape, "indices", order)
+            return cls._through(lookup, call, table, focus).checked(result)
         dim = dim_of(call, table.ndim)
         if isinstance(result, tuple | list):
             indices = borrow_row(result[1])
@@ -93,7 +95,7 @@ class Gathered(Facts):
             indices = np.argsort(table, dim, kind="stable")
             indices = np.flip(indices, dim) if call.arguments.get("descending") else indices
         lookup = elementwise(table.shape, dim, "indices", indices, table.shape)
-        return cls._through(lookup, call, table, focus)
+        return cls._through(lookup, call, table, focus).checked(results_in(result)[0])
 
     @classmethod
     def _through(
@@ -191,18 +193,17 @@ def _chooser_snapshots(
     return kept
 
 
-def pairing_notes(call: Call, addressing: Addressing) -> list[str]:
+def unpaired_rows(call: Call) -> Advice | None:
     """For `q[:, a]`, where `a` has one value for each row."""
-    table = addressing.table
-    if call.like != "key" or len(table) != 2 or addressing.chosen_dims != (1,):
-        return []
-    rows = table[0]
-    if rows < 2 or addressing.shape != (rows, rows) or addressing.choosers[0].is_mask:
-        return []
-    return [
-        f"The slice takes every row for each index value, so out is {rows} by {rows}. For one "
-        f"cell of each row, pair the rows with the index: {{input}}[arange({rows}), {{index}}]."
-    ]
+    if call.like != "key" or len(table := call.table_shape) != 2 or (rows := table[0]) < 2:
+        return None
+    addressing = lookup_of(call, table).addressing
+    if (addressing.chosen_dims, addressing.shape) != ((1,), (rows, rows)):
+        return None
+    why = f"The slice takes every row for each index value, so out is {rows} by {rows}."
+    paired = f"{{input}}[{call.library.value}.arange({rows}), {{index}}]"
+    fix = Fix({WHOLE_CALL: paired}, "{}, for one cell of each row")
+    return None if addressing.choosers[0].is_mask else Advice(why, [fix])
 
 
 @draw.register

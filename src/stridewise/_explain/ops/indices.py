@@ -1,30 +1,30 @@
 """Mistakes in an index or a key, which gathers, scatters and aggregates share."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import combinations
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._errors import IndexRangeError, StridewiseError
+from ..._errors import StridewiseError
 from ..._frameworks import borrow
 from ..._rules.dtypes import Array
-from ..._rules.keys import KeyShapeError
 from ..._rules.rich_arrays import is_masked_array
-from ..._rules.shapes import Shape, broadcast_shape, distinct, lying_along, replaced
-from ..arrays import dtype_name, has_storage, is_paddle, numbers_of, shape_of
+from ..._rules.shapes import Shape, broadcast_shape, distinct, replaced
+from ..arrays import dtype_name, numbers_of, shape_of
 from ..render.grids import PLAIN, grid
-from ..render.scene import Drawing, Keyed, Look, Note, Paint
+from ..render.scene import Drawing, Keyed, Look, Paint
 from ..render.words import counted, ref
 from ..snapshot import MASKED, Position, Snapshot
 from ..step import Facts, Site, draw
-from .advice import Advice
-from .call import Call, borrow_row, borrow_with_mask, dim_of, group_count, short_dims
-from .lookup import key_arrays, key_items, lookup_of
-from .signatures import LAYOUT_FAMILIES, Family, Library
+from .advice import WHOLE_CALL, Advice, Fix, keyword_fix, roles_of, spelled
+from .call import Call, borrow_index, borrow_row, borrow_with_mask, dim_of, group_count
+from .lookup import key_items, lookup_of
+from .signatures import LAYOUT_FAMILIES, MINOR_FAMILIES, Family, Library
 
-MOST_HINTS = 2
 _STEP_BACKWARDS = (Library.NUMPY, Library.PADDLE)  # Their slices may have a negative step.
 
 TORCH_PADDING = -100  # The label that PyTorch's losses ignore.
@@ -51,15 +51,13 @@ class BadIndex(Facts):
     role: str
     index: Snapshot
     first: Position
-    value_count: int  # How many are out of range.
     dim: int | None  # None if it points into the table as one row.
     bounds: Bounds
     indexed_role: str
     indexed: Snapshot | None
-    fix: str
 
 
-def find_bad_index(call: Call) -> BadIndex | None:
+def find_bad_index(call: Call) -> tuple[BadIndex, Advice] | None:
     for role, index, dim, bounds in _indices(call):
         masked = is_masked_array(index)
         held = np.ma.compressed(index) if masked else distinct(index)
@@ -72,32 +70,25 @@ def find_bad_index(call: Call) -> BadIndex | None:
         if masked:
             bad = np.ma.filled(bounds.refuses(index), False)
         first = tuple(map(int, np.unravel_index(bad.argmax(), bad.shape)))
-        found = Snapshot.near(index, [first]), first, int(bad.sum()) * (index.size // bad.size)
-        fix = _fix(call, role, held, bounds)
-        if role == "groups":
-            return BadIndex(role, *found, dim, bounds, "out", None, fix)
-        table = Snapshot.near(borrow_with_mask(call, call.table_role, borrow_row))
-        return BadIndex(role, *found, dim, bounds, call.table_role, table, fix)
+        owner, table = "out", None
+        if role != "groups":
+            owner = call.table_role
+            table = Snapshot.near(borrow_with_mask(call, owner, borrow_row))
+        why = f"Dim {dim} of {owner} has size {bounds.size}."
+        if dim is None:
+            why = f"{owner} has {counted(bounds.size, 'element')}."
+        if (count := int(bad.sum()) * (index.size // bad.size)) > 1:
+            why += f" {count:,} values in {role} are out of range."
+        if index[first] < 0 and not bounds.wraps:
+            why += " A negative index does not count from the end here."
+        facts = BadIndex(role, Snapshot.near(index, [first]), first, dim, bounds, owner, table)
+        return facts, Advice(why, range_fixes(call, role, held, bounds))
     return None
-
-
-def _fix(call: Call, role: str, index: Array, bounds: Bounds) -> str:
-    if call.by_element and (hints := index_hints(call)):
-        return hints
-    refused = np.unique(index[bounds.refuses(index)]).tolist()
-    if refused == [bounds.size] and index.min() > 0:
-        return f"Positions count from 0. Did you mean {role} - 1?"
-    if len(refused) == 1 and refused[0] < 0 and (not bounds.wraps or refused[0] == TORCH_PADDING):
-        if call.library is Library.OURS and bounds.ignored is None and call.like != "key":
-            return f"If {refused[0]} is padding, give sw.{call.op} ignore_index={refused[0]}."
-        return f"If {refused[0]} is padding, clamp {role} to 0 and mask those entries."
-    limits = f"from {bounds.lowest} to {bounds.size - 1}" if bounds.size else "empty"
-    return f"Keep {role} {limits}, and check that it was made for this array and dim."
 
 
 def _indices(call: Call) -> Iterator[tuple[str, Array, int | None, Bounds]]:
     """Each index of a call, with its role, the dim that it points into and its bounds."""
-    if call.family in (Family.RANK, Family.SEGMENT):
+    if call.family in (Family.RANK, Family.SEGMENT, *LAYOUT_FAMILIES, *MINOR_FAMILIES):
         return
     read = numbers_of if call.like == "key" else borrow_row
     table = borrow_with_mask(call, call.table_role, read).shape
@@ -131,13 +122,6 @@ def _draw_bad_index(facts: BadIndex, site: Site) -> Drawing:
         but = valid if bounds.size else "no value is valid"
         return Paint(Look.BAD, formula=f"{ref(facts.role, position)} = {value}, but {but}")
 
-    why = f"Dim {facts.dim} of {facts.indexed_role} has size {bounds.size}."
-    if facts.dim is None:
-        why = f"{facts.indexed_role} has {counted(bounds.size, 'element')}."
-    if facts.value_count > 1:
-        why += f" {counted(facts.value_count, 'value')} in {facts.role} are out of range."
-    if index.values[facts.first] < 0 and not bounds.wraps:
-        why += " A negative index does not count from the end here."
     grids = [grid(facts.role, names, index, paint)]
     if facts.indexed is not None:
         marked = [] if facts.dim is None else [facts.dim]
@@ -147,196 +131,187 @@ def _draw_bad_index(facts: BadIndex, site: Site) -> Drawing:
         grids=grids,
         legend=[Keyed("out of range", Paint(Look.BAD))],
         formulas=[Keyed(paint(facts.first).formula, paint(facts.first))],
-        notes=[Note("why", why), Note("fix", facts.fix)],
     )
 
 
-def small_index(call: Call) -> Iterator[str]:
-    if not call.by_element:
+def range_fixes(call: Call, role: str, index: Array, bounds: Bounds) -> Iterator[Fix]:
+    refused = np.unique(index[bounds.refuses(index)]).tolist()
+    if call.like == "embedding" and refused[0] > 0:
+        shape = refused[-1] + 1, call.table_shape[1]
+        table = f"{call.library.value}.zeros({shape})"
+        yield Fix({"weight": table}, f"a table of {shape[0]:,} rows, as in Embedding{shape}")
+    if call.by_element:
+        yield from _element_index_fixes(call)
+    if refused == [bounds.size] and index.min() > 0:
+        yield Fix({role: f"{{{role}}} - 1"}, "{}, as positions count from 0")
+    if len(refused) == 1 and refused[0] < 0 and (not bounds.wraps or refused[0] == TORCH_PADDING):
+        padding = f"if {refused[0]} is padding"
+        if call.library is Library.OURS:
+            yield Fix({"ignore_index": str(refused[0])}, f"ignore_index={{}}, {padding}")
+        else:
+            yield Fix({role: f"{{{role}}}.clip(0)"}, f"{{}}, {padding} and is masked later")
+
+
+def _element_index_fixes(call: Call) -> Iterator[Fix]:
+    """Other dims, and other shapes of the index, with which it covers the whole input."""
+    given, table = call.arguments["index"], call.table_shape
+    index, dim, rank = shape_of(given), dim_of(call, len(table)), len(table)
+    code = "{index}" if borrow(given).dtype.kind in "iu" else as_integers("index", given)
+
+    def covers(shape: Shape, along: int = dim) -> bool:
+        return len(shape) == rank and replaced(shape, along, table[along]) == table
+
+    if code != "{index}" and covers(index):
+        yield Fix({"index": code})
         return
-    index = shape_of(call.arguments["index"])
-    for role in ("input", "src") if call.family is Family.SCATTER else ("input",):
-        shape = shape_of(call.arguments[role])
-        if shape in ((), index) or len(shape) != len(index) or 0 in index:
-            continue
-        if short := short_dims(index, shape, dim_of(call, len(shape))):
-            yield (
-                f"index {index} is smaller than {role} {shape} in dim {short[0]}, so only the "
-                f"first {index[short[0]]} of {shape[short[0]]} there take part: "
-                f"{call.op} does not broadcast. {index_hints(call)}"
-            ).rstrip()
+    for other in (other for other in range(rank) if other != dim and covers(index, other)):
+        unit = "row" if (rank, other) == (2, 1) else "line"
+        says = f"dim={other}" + " with {}" * (code != "{index}")
+        changes = {"index": code, "dim": str(other)}
+        yield Fix(changes, f"{says}, as index has one {unit} for each of input's")
+    shapes = dict(_with_unit_dims(call, code, index, rank, dim))
+    # Where a dim of size 1 was only misplaced, an expand would run too, and keep the mistake.
+    if fitting := [fix for shape, fix in shapes.items() if covers(shape)]:
+        yield from fitting
+        return
+    for shape, fix in {index: Fix({"index": code}), **shapes}.items():
+        wide = replaced(table, dim, shape[dim]) if len(shape) == rank else None
+        if wide and wide != shape and broadcast_shape([shape, wide]) == wide:
+            expand = spelled(given, "{}.expand{}", "np.broadcast_to({}, {})")
+            yield Fix({"index": expand.format(fix.changes["index"], wide)})
             return
 
 
-class Spelling(NamedTuple):
-    """How each repair is written for one kind of array. {0} is the index and {1} the argument."""
-
-    as_integers: str
-    unsqueeze: str
-    reshape: str
-    expand: str
-
-
-_TORCH = Spelling("{0}.long()", "{0}.unsqueeze({1})", "{0}.reshape{1}", "{0}.expand{1}")
-_PADDLE = Spelling(
-    "{0}.astype('int64')", "{0}.unsqueeze({1})", "{0}.reshape({1})", "{0}.expand({1})"
-)
-_NUMPY = Spelling(
-    "np.asarray({0}, int)",
-    "np.expand_dims({0}, {1})",
-    "np.reshape({0}, {1})",
-    "np.broadcast_to({0}, {1})",
-)
-
-
-def spelling_for(array: Any) -> Spelling:
-    if has_storage(array):
-        return _TORCH
-    return _PADDLE if is_paddle(array) else _NUMPY
-
-
-@dataclass(frozen=True)
-class _Fit:
-    """What an index must fit."""
-
-    table: Shape
-    source: Shape  # () if there is none, or if it is a scalar.
-    values: Array  # The index's values that take part, in any shape.
-    wraps: bool
-
-    def runs(self, index: Shape, dim: int) -> bool:
-        """Whether a call with an index of this shape would run, and cover all of the table."""
-        size = self.table[dim]
-        if len(index) != len(self.table) or replaced(index, dim, size) != self.table:
-            return False
-        if self.source and len(self.source) != len(index):
-            return False
-        if any(needed > held for needed, held in zip(index, self.source, strict=False)):
-            return False
-        lowest = -size if self.wraps else 0
-        return not self.values.size or lowest <= self.values.min() <= self.values.max() < size
-
-
-def index_hints(call: Call) -> str:
-    """A sentence or two with the likeliest repairs, or nothing."""
-    given = call.arguments["index"]
-    index, spelling, name = borrow(given), spelling_for(given), "index"
-    values, source = distinct(index), None
-    if index.dtype.kind not in "iu":
-        if not holds_whole_numbers(index):
-            return ""
-        name = spelling.as_integers.format(name)
-    if (ignored := call.ignored()) is not None:
-        values = values[values != ignored]
-    table = call.arguments["input"]
-    if call.family is Family.SCATTER:
-        source = call.arguments[call.source_role]
-        if getattr(source, "dtype", table.dtype) != table.dtype:
-            return ""
-    fit = _Fit(shape_of(table), shape_of(source), values, call.wraps)
-    repairs = [*_repairs(fit, index.shape, dim_of(call, len(fit.table)), name, spelling)]
-    openings = ("Did you mean", "Or")
-    return " ".join(f"{a} {b}?" for a, b in zip(openings, repairs[:MOST_HINTS], strict=False))
-
-
-def holds_whole_numbers(index: Array) -> bool:
-    return index.dtype.kind == "f" and bool((index == np.floor(index)).all())
-
-
-def _repairs(fit: _Fit, index: Shape, dim: int, name: str, spelling: Spelling) -> Iterator[str]:
-    rank = len(fit.table)
-    if fit.runs(index, dim):
-        if name != "index":  # Only its dtype was wrong.
-            yield name
-        return
-    for other in range(rank):
-        if fit.runs(index, other):
-            unit = "row" if (rank, other) == (2, 1) else "line"
-            changed = "" if name == "index" else f" with {name}"
-            yield f"dim={other}{changed}, as index has one {unit} for each of input's"
-    reshapings = dict(_reshapings(index, rank, dim, name, spelling))
-    fitting = {shape: text for shape, text in reshapings.items() if fit.runs(shape, dim)}
-    for shape, text in fitting.items():
-        yield text if str(shape) in text else f"{text}, of shape {shape}"
-    if fitting:  # To expand as well would run, and would keep the mistake.
-        return
-    for shape, text in {index: name, **reshapings}.items():
-        if len(shape) != rank:
-            continue
-        wide = replaced(fit.table, dim, shape[dim])
-        expands = all(size in (1, full) for size, full in zip(shape, wide, strict=True))
-        if expands and fit.runs(wide, dim):
-            yield spelling.expand.format(text, wide)
-            return
-
-
-def _reshapings(
-    index: Shape, rank: int, dim: int, name: str, spelling: Spelling
-) -> Iterator[tuple[Shape, str]]:
-    """The same values in other shapes that have the table's rank."""
-    long = [size for size in index if size != 1]
+def _with_unit_dims(
+    call: Call, code: str, index: Shape, rank: int, dim: int
+) -> Iterator[tuple[Shape, Fix]]:
+    """The index's values in the same order, in other shapes that have the input's rank."""
+    given, long = call.arguments["index"], [size for size in index if size != 1]
     if len(index) == rank - 1:
         for place in sorted(range(rank), key=lambda place: place == dim):
-            yield (*index[:place], 1, *index[place:]), spelling.unsqueeze.format(name, place)
-    elif len(long) == 1:
-        for shape in (lying_along(along, rank, long[0]) for along in range(rank)):
-            if shape != index:
-                yield shape, spelling.reshape.format(name, shape)
+            shape = (*index[:place], 1, *index[place:])
+            text = spelled(given, "{}.unsqueeze({})", "np.expand_dims({}, {})").format(code, place)
+            yield shape, Fix({"index": text}, f"{{}}, of shape {shape}")
+        return
+    # If the user's own expression added the dim, the fix is to add it elsewhere.
+    written = call.written.get("index", "") if code == "{index}" else ""
+    added = re.fullmatch(r"(.+)(?:\[([:., ]*None[:., ]*)\]|\.unsqueeze(\(-?\d\)))", written)
+    for places in combinations(range(rank), len(long)):
+        shape = tuple(long[places.index(d)] if d in places else 1 for d in range(rank))
+        fix = Fix(
+            {"index": spelled(given, "{}.reshape{}", "np.reshape({}, {})").format(code, shape)}
+        )
+        if added and len(index) == rank == len(long) + 1:
+            undo = f"[{added[2].replace('None', '0')}]" if added[2] else f".squeeze{added[3]}"
+            redo = "[..., None]" if shape[-1] == 1 else f"[{':, ' * shape.index(1)}None]"
+            fix = Fix({"index": code + undo + redo}, f"{added[1]}{redo}, of shape {shape}")
+        if shape != index:
+            yield shape, fix
 
 
-def _wrong_key(call: Call) -> Advice | None:
-    if call.op == "__getitem__" and call.family in LAYOUT_FAMILIES:
-        call = call.as_gather()
-    if call.like != "key":
-        return None
-    for role, array in key_arrays(call).values():
-        if array.dtype.kind not in "biu":
-            given = next(item for item in key_items(call) if shape_of(item) == array.shape)
-            return _not_integers(role, given)
-    table = call.table_shape
-    try:
-        shape = lookup_of(call, table).addressing.shape
-    except StridewiseError as error:
-        fix = "Use integers, slices, None, ..., masks and arrays of integers."
-        if isinstance(error, KeyShapeError):
-            fix = (
-                "Give a mask the sizes of the dims that it covers. Index arrays pair up cell by "
-                "cell: for every combination, give them shapes such as (n, 1) and (m,)."
-            )
-        elif isinstance(error, IndexRangeError):
-            fix = f"Give at most one index for each dim of {table}, each below that dim's size."
-        return Advice(f"In this key, {error.problem}.", fix)
-    values = shape_of(call.arguments.get("value"))
-    if broadcast_shape([values, shape]) not in (shape, (1,) * (len(values) - len(shape)) + shape):
-        why = f"The key selects shape {shape}, and value has shape {values}."
-        return Advice(why, f"Give value a shape that broadcasts to {shape}.")
+def as_integers(role: str, given: Any) -> str:
+    for_tensors = "{}.long()" if hasattr(given, "long") else "{}.to(sw.int64)"
+    return spelled(given, for_tensors, "np.asarray({}, int)").format(f"{{{role}}}")
+
+
+def small_index(call: Call) -> Advice | None:
+    index = shape_of(call.arguments["index"]) if call.by_element else (0,)
+    for role in ("input", "src") if call.family is Family.SCATTER else ("input",):
+        if 0 in index or len(shape := shape_of(call.arguments[role])) != len(index):
+            continue
+        for dim, (covered, size) in enumerate(zip(index, shape, strict=True)):
+            if covered < size and dim != dim_of(call, len(shape)):
+                return Advice(
+                    f"index {index} is smaller than {role} {shape} in dim {dim}, so only the first "
+                    f"{covered} of {size} there take part: {call.op} does not broadcast.",
+                    _element_index_fixes(call),
+                )
     return None
 
 
-def _not_integers(role: str, given: Any) -> Advice:
-    why = f"{role} holds {dtype_name(given)} values, and positions are integers."
-    if holds_whole_numbers(borrow(given)):
-        return Advice(why, f"Convert it: {spelling_for(given).as_integers.format(role)}.")
-    return Advice(why, "Pass positions, such as argmax gives, and not the values themselves.")
+def crossed_indices(call: Call) -> Advice | None:
+    """For `q[arange(n), a]` with a column `a`. A grid that is meant has its column first."""
+    if call.like != "key" or type(key := call.arguments["key"]) is not tuple or len(key) != 2:
+        return None
+    rows = call.table_shape[0]
+    if rows < 2 or [shape_of(item) for item in key] != [(rows,), (rows, 1)]:
+        return None
+    if not np.array_equal(borrow(key[0]), np.arange(rows)):
+        return None
+    return Advice(
+        f"The index arrays, of shapes ({rows},) and ({rows}, 1), broadcast to ({rows}, {rows}): "
+        "every row meets every value of the second, and not only its own.",
+        [Fix({"index1": "{index1}[:, 0]"}, "{}, for one cell of each row")],
+    )
 
 
-def _wrong_index_dtype(call: Call) -> Advice | None:
-    for role in ("index", "groups", "take"):
-        given = call.arguments.get(role)
-        if given is not None and borrow_with_mask(call, role).dtype.kind not in "iu":
-            advice = _not_integers(role, given)
-            hints = index_hints(call) if call.by_element else ""
-            return Advice(advice.why, hints or advice.fix)
+def integer_mask(call: Call) -> Advice | None:
+    for role, index, _, bounds in _indices(call) if call.like == "key" else ():
+        if (
+            index.shape == (bounds.size,)
+            and index.size > 2
+            and (index.min(), index.max()) == (0, 1)
+        ):
+            return Advice(
+                f"{role} holds only 0s and 1s, which are read as positions. A mask must be bool.",
+                [Fix({role: f"{{{role}}} == 1"})],
+            )
+    return None
+
+
+def _wrong_key(call: Call) -> Advice | None:
+    if call.like != "key":
+        return None
+    items = key_items(call)
+    slices = [item for item in items if isinstance(item, slice)]
+    for part in (*items, *(part for one in slices for part in (one.start, one.stop, one.step))):
+        if isinstance(part, float | np.floating):
+            why = f"The key holds the float {part}, and positions are integers."
+            return Advice(why, _floor_division(call))
+    if call.library not in _STEP_BACKWARDS and any((one.step or 1) < 0 for one in slices):
+        why = "A tensor's strides cannot be negative, so no view steps backwards."
+        flips = call.op == "__getitem__" and items[-1] == slice(None, None, -1)
+        flips = flips and all(item == slice(None) for item in items[:-1])
+        return Advice(why, [Fix({WHOLE_CALL: f"{{input}}.flip({len(items) - 1})"})] * flips)
+    try:
+        shape = lookup_of(call, call.table_shape).addressing.shape
+    except StridewiseError as error:
+        crossed = Fix({"index0": "{index0}[:, None]"}, "{}, for every combination of the two")
+        return Advice(f"In this key, {error.problem}.", [crossed])
+    values = shape_of(call.arguments.get("value"))
+    if broadcast_shape([values, shape]) in (shape, (1,) * (len(values) - len(shape)) + shape):
+        return None
+    why = f"The key selects shape {shape}, and value {values} does not broadcast to that."
+    return Advice(why, [Fix({"value": "{value}[:, None]"})])
+
+
+def _floor_division(call: Call) -> Iterator[Fix]:
+    key, count = re.subn("(?<!/)/(?!/)", "//", call.written.get("key", ""))
+    if count and not re.search(r"(?<!\blen)(?<=[\w\])])\(|:=", key):  # It must call nothing.
+        yield Fix({"key": f"np.s_[{key}]"}, f"{{input}}[{key}], as / always gives a float")
+
+
+def _not_integers(call: Call) -> Advice | None:
+    for role, given in roles_of(call).items():
+        if not role.startswith(("index", "groups", "take")) or given is None:
+            continue
+        values = borrow_with_mask(call, role) if role in call.arguments else borrow_index(given)
+        if values.dtype.kind in "iu":
+            continue
+        why = f"{role} holds {dtype_name(given)} values, and positions are integers."
+        if values.dtype.kind != "f" or (values != np.floor(values)).any():
+            return Advice(why)
+        converted = Fix({role: as_integers(role, given)})
+        return Advice(why, _element_index_fixes(call) if call.by_element else [converted])
     return None
 
 
 def _wrong_index_shape(call: Call) -> Advice | None:
     table, index = call.table_shape, shape_of(call.arguments["index"])
     if not call.by_element and call.like != "take_along_axis":
-        if len(index) <= 1 or not call.like.startswith("index_"):
-            return None
         why = f"index has shape {index}, but {call.op} takes one value for each whole slice."
-        return Advice(why, "Flatten the index. To name single cells, use gather or scatter.")
+        is_wrong = len(index) > 1 and call.like.startswith("index_")
+        return Advice(why, [Fix({"index": "{index}.flatten()"})]) if is_wrong else None
     dim = dim_of(call, len(table))
     if len(index) != len(table):
         why = f"index has shape {index} and input {table}: they need the same number of dims."
@@ -344,8 +319,7 @@ def _wrong_index_shape(call: Call) -> Advice | None:
         why = f"index {index} is larger than input {table} in a dim other than {dim}."
     else:
         return None
-    rule = f"Give index input's sizes in every dim but {dim}."
-    return Advice(why, (call.family is not Family.PUT and index_hints(call)) or rule)
+    return Advice(why, _element_index_fixes(call))
 
 
 def _wrong_source_shape(call: Call) -> Advice | None:
@@ -354,8 +328,9 @@ def _wrong_source_shape(call: Call) -> Advice | None:
         rows = table[dim_of(call, len(table))]
         entries = rows if take is None else borrow_with_mask(call, "take").size
         groups = borrow_with_mask(call, "groups").shape
-        why = f"There are {entries:,} entries, and groups has shape {groups}."
-        return None if groups == (entries,) else Advice(why, f"Give groups shape ({entries},).")
+        why = f"There are {entries:,} entries, each with a group, and groups has shape {groups}."
+        fixes = [keyword_fix("dim", dim) for dim in range(len(table))]
+        return None if groups == (entries,) else Advice(why, fixes)
     role = call.source_role
     table, index, source = (shape_of(call.arguments[name]) for name in ("input", "index", role))
     if call.family is not Family.SCATTER or not source:
@@ -363,49 +338,42 @@ def _wrong_source_shape(call: Call) -> Advice | None:
     if call.by_element:
         fits = len(source) == len(index) and all(np.less_equal(index, source))
         why = f"Each cell of index {index} needs its own cell of {role}, which has shape {source}."
-        return None if fits else Advice(why, f"Give {role} the shape of index, {index}.")
+        return None if fits else Advice(why)
     needed = replaced(table, dim_of(call, len(table)), prod(index))
-    why = f"{role} has shape {source}, but needs one of input's slices for each index value."
-    return None if source == needed else Advice(why, f"Give {role} shape {needed}.")
+    why = f"{role} has shape {source}, but one of input's slices for each index value is {needed}."
+    return None if source == needed else Advice(why)
 
 
-def _backward_slice(call: Call) -> Advice | None:
-    if call.op not in ("__getitem__", "__setitem__") or call.library in _STEP_BACKWARDS:
-        return None
-    items = key_items(call.as_gather() if call.rest else call)
-    if not any(isinstance(item, slice) and (item.step or 1) < 0 for item in items):
-        return None
-    why = "A tensor's strides cannot be negative, so no view steps backwards."
-    return Advice(why, "Index with the positions in falling order, which copies, as flip does.")
-
-
-def _wrong_mask(call: Call) -> Advice | None:
-    mask, table = call.arguments["mask"], call.table_shape
-    if dtype_name(mask) != "bool":
-        return Advice(f"mask holds {dtype_name(mask)} values.", "Pass booleans, such as mask != 0.")
-    why = f"mask has shape {shape_of(mask)} and input {table}, which do not broadcast."
+def wrong_mask(call: Call) -> Advice | None:
+    role = "condition" if "condition" in call.arguments else "mask"
+    mask, table = call.arguments[role], call.table_shape
+    if dtype_name(mask) != "bool" and call.library is not Library.NUMPY:
+        why = f"{role} holds {dtype_name(mask)} values, and must hold bools."
+        return Advice(why, [Fix({role: f"{{{role}}} != 0"})])
+    why = f"{role} has shape {shape_of(mask)} and input {table}, which do not broadcast."
     fits = broadcast_shape([shape_of(mask), table]) is not None
-    return None if fits else Advice(why, f"Give mask a shape that broadcasts to {table}.")
+    return None if fits else Advice(why, [Fix({role: f"{{{role}}}[..., None]"})])
 
 
 def _wrong_repeats(call: Call) -> Advice | None:
     repeats, dim = borrow(call.arguments["repeats"]), call.arguments.get("dim")
     size = prod(call.table_shape) if dim is None else call.table_shape[dim]
     if repeats.size not in (1, size):
-        why = f"There are {size:,} to repeat, and repeats has shape {repeats.shape}."
-    elif repeats.dtype.kind not in "iu" or repeats.min() < 0:
-        why = "A count is an integer, and is not negative."
-    else:
+        return Advice(f"There are {size:,} to repeat, and repeats has shape {repeats.shape}.")
+    is_wrong = repeats.dtype.kind not in "iu" or repeats.min() < 0
+    return Advice("A count is an integer, and is not negative.") if is_wrong else None
+
+
+def narrow_index(call: Call) -> Advice | None:
+    dtype = dtype_name(call.arguments["index"])
+    needs_int64 = call.like.startswith(("take", "index_copy", "index_fill"))
+    accepted = ("int64",) if needs_int64 else ("int64", "int32")
+    if call.library is not Library.TORCH or dtype in accepted:
         return None
-    return Advice(why, f"Give one count of 0 or more, or {size:,} of them.")
+    why = f"index holds {dtype} values, which PyTorch's {call.op} does not take."
+    return Advice(why, [Fix({"index": "{index}.long()"})])
 
 
 INDEX_MISTAKES = (
-    _backward_slice,
-    _wrong_key,
-    _wrong_mask,
-    _wrong_repeats,
-    _wrong_index_dtype,
-    _wrong_index_shape,
-    _wrong_source_shape,
-)
+    _not_integers, _wrong_key, wrong_mask, _wrong_repeats, _wrong_index_shape, _wrong_source_shape,
+)  # fmt: skip

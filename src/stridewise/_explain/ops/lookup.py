@@ -401,6 +401,8 @@ def choice_sentence(addressing: Addressing, verb: str) -> str:
         return "The index counts through the input row by row, as if that were flat."
     if len(choosers) > 1:
         roles = listed([chooser.role for chooser in choosers])
+        if len({chooser.shape for chooser in choosers if not chooser.is_mask}) > 1:
+            return f"{roles} broadcast to {addressing.entries}, and each pair {verb} one {noun}."
         return f"{roles} pair up cell by cell, and each pair {verb} one {noun}."
     if len(addressing.sizes) > 1 or rank == 1:
         subject = "Each value of indices" if role == "indices" else "The index"

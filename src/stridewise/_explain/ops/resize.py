@@ -3,14 +3,15 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..._rules.layout import Layout
-from ..arrays import Placement, position_at, storage_of
+from ..arrays import Placement, placement_of, position_at, storage_of
 from ..render.grids import key
 from ..render.scene import Drawing, Keyed, Look, Note, Paint
 from ..render.words import counted, number, ref
 from ..snapshot import WHOLE_CELLS, Position, Source, focus_in, same_value, value_at
 from ..step import Disagreement, Facts, Site, draw
-from .views import Laid, Stretch, laid_grid, reading_from, strip, trace_back
+from .advice import Advice
+from .call import Call
+from .views import Laid, Stretch, asked_sizes, laid_grid, reading_from, strip, trace_back
 
 
 @dataclass(frozen=True)
@@ -54,14 +55,14 @@ class Resized(Facts):
         return self.out.grid.whole
 
 
-def resize_warnings(old: Layout, new: Layout) -> list[str]:
-    if old.is_contiguous() or old.shape == new.shape:
-        return []
-    return [
+def ignored_strides(call: Call) -> Advice | None:
+    placement, sizes = placement_of(call.arguments["input"]), asked_sizes(call)
+    if placement is None or (old := placement.layout).is_contiguous() or old.shape == sizes:
+        return None
+    return Advice(
         f"resize_ of a non-contiguous tensor ignores its strides {old.strides}: it reads the "
-        f"storage in order from offset {old.offset}, not the elements that the tensor showed. "
-        "Call contiguous() first, or use reshape or a slice."
-    ]
+        f"storage in order from offset {old.offset}, not the elements that the tensor showed."
+    )
 
 
 _MEANINGS = {

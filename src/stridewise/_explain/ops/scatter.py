@@ -28,8 +28,8 @@ from ..._rules.reducers import (
     Reducer,
     Vjp,
 )
-from ..._rules.shapes import Shape, distinct, replaced
-from ..arrays import shape_of
+from ..._rules.shapes import Shape, corner, distinct, lying_along, replaced
+from ..arrays import dtype_name, shape_of
 from ..render.grids import (
     DIM,
     PLAIN,
@@ -43,7 +43,17 @@ from ..render.grids import (
     tones_of,
 )
 from ..render.scene import Drawing, Grid, Look, Note, Paint
-from ..render.words import MOST_TERMS, abridged, letters, listed, number, operand, ref, slice_noun
+from ..render.words import (
+    MOST_TERMS,
+    abridged,
+    folded,
+    letters,
+    listed,
+    number,
+    operand,
+    ref,
+    slice_noun,
+)
 from ..snapshot import (
     MASKED,
     WHOLE_ROW,
@@ -59,6 +69,7 @@ from ..snapshot import (
     window_on,
 )
 from ..step import Disagreement, Facts, Site, draw
+from .advice import WHOLE_CALL, Advice, Fix, keyword_fix, spelled
 from .call import (
     NOWHERE,
     Call,
@@ -70,7 +81,7 @@ from .call import (
     scalar_roles,
 )
 from .landing import NOTHING, Arrivals, Check, DimRoute, KeyRoute, Route, check_for
-from .lookup import Addressing, choice_sentence, element_sentence, lookup_of, lookup_text
+from .lookup import Addressing, choice_sentence, element_sentence, key_items, lookup_of, lookup_text
 from .signatures import Library
 
 MOST_NAMED_MISSING = 2
@@ -374,71 +385,112 @@ def read_put(call: Call) -> ScatterOperands:
 
 
 def _as_stored(operand: Any, target: Array) -> Array:
-    """A list or a scalar takes the target's dtype."""
+    """A list or a scalar takes the target's dtype, unless the picture would then hide a loss."""
     values: Array = borrow(operand)
+    if target.dtype.kind in "iu" and _has_fractions(values):
+        return values
     if values.dtype.kind == "c" and target.dtype.kind != "c":  # The op itself will warn or raise.
         values = values.real
     with np.errstate(all="ignore"):
         return values.astype(target.dtype, copy=False)
 
 
-def _a_repeat(lines: Array, dim: int) -> int | None:
-    ordered = np.sort(lines.swapaxes(dim, 0), axis=0)
-    repeats = (ordered[1:] == ordered[:-1]) & (ordered[1:] != NOWHERE)
-    return int(ordered[1:].flat[repeats.argmax()]) if repeats.any() else None
+def _a_loss(targets: Array, values: Array | None) -> int | None:
+    """A target that two entries write different values to. With no `values`, any repeated one.
+
+    The entries lie along dim 0 of both, and `targets` broadcasts to `values`.
+    """
+    order = np.argsort(targets, 0)
+    ordered = np.take_along_axis(targets, order, 0)
+    lost = (ordered[1:] == ordered[:-1]) & (ordered[1:] != NOWHERE)
+    if values is not None and lost.any():
+        values = np.take_along_axis(values, order, 0)
+        is_nan = values != values
+        lost = lost & (values[1:] != values[:-1]) & ~(is_nan[1:] & is_nan[:-1])
+    return int(np.broadcast_to(ordered[1:], lost.shape).flat[lost.argmax()]) if lost.any() else None
 
 
-def repeated_targets(call: Call) -> Iterator[str]:
-    # One value written twice loses nothing.
-    if call.reducer is not ASSIGN or not shape_of(call.arguments[call.source_role]):
-        return
-    index = landing_index(call, "index")
-    dim = dim_of(call, index.ndim) if call.by_element else 0
-    held = distinct(index)  # An expand along `dim` is itself a repeat, so that one is put back.
-    lines = np.broadcast_to(held, replaced(held.shape, dim, index.shape[dim]))
-    if (target := _a_repeat(lines, dim)) is not None:
-        adder = "scatter_add" if call.by_element else "index_add"
-        yield (
-            f"index has repeated targets, such as {target}: the last write wins and the others "
-            f"are lost. On a GPU, which one wins is not defined. {adder} would sum them."
-        )
+def repeated_targets(call: Call) -> Advice | None:
+    if call.reducer is not ASSIGN or not shape_of(source := call.arguments[call.source_role]):
+        return None
+    index, values = landing_index(call, "index"), borrow(source)
+    dim = dim_of(call, values.ndim)
+    if call.by_element:
+        values, held = values[corner(index.shape)], distinct(index)
+        # An expand along `dim` is itself a repeat, so that one is put back.
+        index = np.broadcast_to(held, replaced(held.shape, dim, index.shape[dim]))
+    else:
+        index = index.reshape(lying_along(dim, values.ndim, -1))
+    if (target := _a_loss(index.swapaxes(dim, 0), values.swapaxes(dim, 0))) is None:
+        return None
+    adder = ("scatter_add" if call.by_element else "index_add") + "_" * call.in_place
+    operands = f"{dim}, {{index}}, {{{call.source_role}}})"
+    code = f"sw.{adder}({{input}}, {operands}"
+    code = code if call.library is Library.OURS else f"{{input}}.{adder}({operands}"
+    return Advice(
+        f"index has repeated targets, such as {target}: the last write wins and the others are "
+        "lost. On a GPU, which one wins is not defined.",
+        [Fix({WHOLE_CALL: code}, "{}, which sums them")],
+    )
 
 
-def repeats_in_key(call: Call) -> Iterator[str]:
-    values = shape_of(call.arguments["value"])
-    if call.reducer is not ASSIGN or prod(values) <= 1:
-        return
+def repeats_in_key(call: Call) -> Advice | None:
+    if call.reducer is not ASSIGN or prod(shape_of(call.arguments["value"])) <= 1:
+        return None
     if call.like == "key" and is_basic(call.arguments["key"], call.library):
-        return
-    lookup = lookup_of(call, shape_of(call.arguments["input"]))
-    addressing = lookup.addressing
-    lined_up = ((1,) * len(addressing.shape) + values)[len(values) :]
-    one_value = prod(lined_up[addressing.entry_dims]) == 1
-    if one_value or all(chooser.is_mask for chooser in addressing.choosers):
-        return
-    if (slot := _a_repeat(lookup.slots, 0)) is not None:
-        held = unravel(slot, addressing.sizes)
-        yield (
-            f"The index repeats {held[0] if len(held) == 1 else held}, and a repeat is lost: "
-            "each write replaces the one before, even with +=. To count them all, use "
-            f"{_accumulating(call, addressing)}."
-        )
+        return None
+    lookup, values = lookup_of(call, call.table_shape), borrow(call.arguments["value"])
+    addressing, slots = lookup.addressing, lookup.slots[:, None]
+    if all(chooser.is_mask for chooser in addressing.choosers) or _a_loss(slots, None) is None:
+        return None
+    shape, dims = addressing.shape, range(len(addressing.shape))[addressing.entry_dims]
+    values = np.broadcast_to(values.reshape(values.shape[-len(shape) :]), shape)
+    values = np.moveaxis(values, dims, range(len(dims))).reshape(len(slots), -1)
+    # Equal writes lose nothing, unless each was meant to add to the one before.
+    counts = call.operator in ("+=", "-=")
+    if (slot := _a_loss(slots, None if counts else values)) is None:
+        return None
+    held = unravel(slot, addressing.sizes)
+    why = f"The index repeats {held[0] if len(held) == 1 else held}, and a repeat is lost: each "
+    why += f"write replaces the one before{f', even with {call.operator}' * counts}."
+    return Advice(why, _accumulating(call))
 
 
-def _accumulating(call: Call, addressing: Addressing) -> str:
-    """The ops that would take the same index, and add."""
-    if call.op.startswith("at."):
-        return "add in place of set"
-    along_one_dim = len(addressing.sizes) == len(addressing.entries) == 1
+def _accumulating(call: Call) -> Iterator[Fix]:
+    """After += the call's value is the finished sum, so the user's own term is only named."""
+    term = call.written.get("term", "term") if call.operator else "{value}"
+    term = f"-{term}" if call.operator == "-=" else term
+    code = "sw.at({input})[{key}].add_({value})"
     if call.library is Library.NUMPY:
-        return "np.add.at or sw.index_add_" if along_one_dim else "np.add.at"
-    return "index_add_ or sw.at(x)[key].add_" if along_one_dim else "sw.at(x)[key].add_"
+        has_slice = any(isinstance(item, slice) for item in key_items(call))
+        key = "np.s_[{key}]" if has_slice else "({key})" if len(key_items(call)) > 1 else "{key}"
+        code = f"np.add.at({{input}}, {key}, {{value}})"
+    elif call.library is Library.TORCH and len(key_items(call)) == 1 and not call.operator:
+        code = "{input}.index_put_(({key},), {value}, accumulate=True)"
+    if call.operator in ("", "+=", "-="):
+        yield Fix({WHOLE_CALL: code}, code.replace("{value}", term) + ", which adds them all")
 
 
-def zero_target(call: Call) -> Iterator[str]:
+def dropped_fractions(call: Call) -> Advice | None:
+    if call.reducer is not ASSIGN or "int" not in (dtype := dtype_name(call.arguments["input"])):
+        return None
+    values = borrow(call.arguments[call.source_role])
+    if not _has_fractions(values):
+        return None
+    first = values.flat[(values != np.trunc(values)).argmax()].item()
+    floats = spelled(call.arguments["input"], "{input}.float()", "{input}.astype(float)")
+    why = f"input holds {dtype}, so fractions are dropped, as that of {number(first)} is."
+    return Advice(why, [Fix({"input": floats}, "to write into floats, such as {}")])
+
+
+def _has_fractions(values: Array) -> bool:
+    return values.dtype.kind == "f" and bool((values != np.trunc(values)).any())
+
+
+def zero_target(call: Call) -> Advice | None:
     # PyTorch's deprecated `scatter(reduce=)` has no include_self to suggest.
     if call.primitive.reducer is ASSIGN or not call.arguments.get("include_self", True):
-        return
+        return None
     harm = {
         MAX: "no maximum can be below 0",
         MIN: "no minimum can be above 0",
@@ -446,10 +498,9 @@ def zero_target(call: Call) -> Iterator[str]:
         PROD: "every product is 0",
     }.get(call.reducer)
     if harm and (target := borrow_row(call.arguments["input"])).size and not distinct(target).any():
-        yield (
-            f"input is all zeros and takes part in the {call.reducer.name}, so {harm}. "
-            "Did you mean include_self=False?"
-        )
+        why = f"input is all zeros and takes part in the {call.reducer.name}, so {harm}."
+        return Advice(why, [keyword_fix("include_self", False)])
+    return None
 
 
 @draw.register
@@ -589,7 +640,9 @@ def _formula(facts: Scattered, position: Position, landing: Landing) -> str:
         return f"{value}, as nothing {'is left' if landing.missing else 'lands'} here"
     terms = [_term(rule, term) for term in landing.terms]
     if rule.reducer is ASSIGN:
-        text = f"{terms[-1][0]} = {result}"
+        text, given = f"{terms[-1][0]} = {result}", number(landing.terms[-1].value)
+        if given != result:
+            text = f"{terms[-1][0]} = {given}, stored as {result}"
         if landing.count == 1 or not landing.terms[0].source_at:
             return text
         lost = terms[0][0] if landing.count == 2 else f"{landing.count - 1:,} earlier values"
@@ -597,7 +650,7 @@ def _formula(facts: Scattered, position: Position, landing: Landing) -> str:
     if rule.include_self:
         terms.insert(0, (ref("input", position), operand(facts.operands["input"].values[position])))
     count = landing.count + rule.include_self
-    symbols, values = (_folded(rule.reducer, side, count) for side in zip(*terms, strict=True))
+    symbols, values = (folded(rule.reducer, side, count) for side in zip(*terms, strict=True))
     if rule.reducer is AVERAGE and "weight" in facts.operands:
         weights = [
             (ref("weight", one.weight_at or ()), operand(one.weight)) for one in landing.terms
@@ -629,17 +682,6 @@ def _term(rule: Rule, term: Term) -> tuple[str, str]:
     if rule.alpha != 1:
         return f"{operand(rule.alpha)}*{symbol}", f"{operand(rule.alpha)}*{value}"
     return symbol, value
-
-
-def _folded(reducer: Reducer, terms: Sequence[str], count: int) -> str:
-    terms = abridged(terms, count)
-    if count == 1 and reducer.vjp not in (Vjp.SPREAD, Vjp.NONE):
-        return terms[0]
-    if not reducer.symbol:
-        bare = (t[1:-1] if t.startswith("(") and not {"*", " "} & set(t) else t for t in terms)
-        return f"{reducer.name}({', '.join(bare)})"
-    joined = f" {reducer.symbol} ".join(terms)
-    return f"({joined}) / {count}" if reducer.averages else joined
 
 
 def _sides(facts: Scattered) -> tuple[str, str]:

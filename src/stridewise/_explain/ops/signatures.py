@@ -13,10 +13,12 @@ from ..._rules.reducers import ASSIGN, MAX, MEAN, MIN, PROD, SUM
 
 
 class Library(Enum):
-    OURS = auto()
-    TORCH = auto()
-    NUMPY = auto()
-    PADDLE = auto()
+    """Each value is the name under which people import it."""
+
+    OURS = "sw"
+    TORCH = "torch"
+    NUMPY = "np"
+    PADDLE = "paddle"
 
 
 class Family(Enum):
@@ -30,9 +32,20 @@ class Family(Enum):
     REORDER = auto()  # Keeps row-major order: a view if it can be, else a copy.
     RESTRIDE = auto()  # Always a view.
     RESIZE = auto()
+    REARRANGE = auto()  # Any other op that only moves data, such as cat or tile.
+    REDUCE = auto()  # Works on each line along a dim, as sum and argsort do.
+    ONE_HOT = auto()
+    BROADCAST = auto()
+    MATMUL = auto()
+    LOSS = auto()
 
 
 LAYOUT_FAMILIES = (Family.REORDER, Family.RESTRIDE, Family.RESIZE)
+FAILING_FAMILIES = (Family.MATMUL, Family.LOSS)  # These are steps only when they fail.
+# Models are full of these, so there they are drawn only if they warn or are asked for.
+MINOR_FAMILIES = (
+    Family.REARRANGE, Family.REDUCE, Family.ONE_HOT, Family.BROADCAST, *FAILING_FAMILIES,
+)  # fmt: skip
 
 
 class Signature(NamedTuple):
@@ -42,12 +55,15 @@ class Signature(NamedTuple):
     defaults: Mapping[str, Any] = {}
 
 
+Signatures = dict[str, Signature]
+
+
 def _of(family: Family, parameters: str, like: str = "", **defaults: Any) -> Signature:
     return Signature(family, tuple(parameters.split()), like, defaults)
 
 
-def _layout_ops(family: Family, names: str) -> dict[str, Signature]:
-    return dict.fromkeys(names.split(), _of(family, "input"))
+def _ops(family: Family, names: str, parameters: str = "input", **defaults: Any) -> Signatures:
+    return dict.fromkeys(names.split(), _of(family, parameters, **defaults))
 
 
 def _leading_parameters(function: Callable[..., Any]) -> tuple[str, ...]:
@@ -60,18 +76,18 @@ _FAMILIES: dict[type, Family] = {
     Scatter: Family.SCATTER,
     Aggregate: Family.AGGREGATE,
 }
-_REORDERING = _layout_ops(
+_REORDERING = _ops(
     Family.REORDER, "view view_as reshape reshape_as flatten unflatten ravel contiguous clone"
 )
-_RESTRIDING = _layout_ops(
+_RESTRIDING = _ops(
     Family.RESTRIDE,
     "permute transpose transpose_ t t_ T mT swapaxes swapdims movedim moveaxis expand expand_as "
     "broadcast_to squeeze squeeze_ unsqueeze unsqueeze_ narrow select unfold diagonal "
-    "as_strided as_strided_ __getitem__",
+    "as_strided as_strided_",
 )
 
 # The ops to which PyTorch and we give the same names and parameters.
-COMMON: dict[str, Signature] = {
+COMMON: Signatures = {
     **{
         name: Signature(_FAMILIES[type(primitive)], _leading_parameters(function))
         for name, (function, primitive) in OPERATIONS.items()
@@ -79,12 +95,15 @@ COMMON: dict[str, Signature] = {
     },
     **_REORDERING,
     **_RESTRIDING,
-    **_layout_ops(Family.RESIZE, "resize_ resize_as_"),
+    **_ops(Family.RESIZE, "resize_ resize_as_"),
 }
 
 # Brackets are a layout op until their key holds an array.
 GATHER_BRACKETS = _of(Family.GATHER, "input key", "key")
-_ASSIGNMENT = {"__setitem__": _of(Family.PUT, "input key value", "key", in_place=True)}
+_BRACKETS = {
+    "__getitem__": _of(Family.RESTRIDE, "input key", "key"),
+    "__setitem__": _of(Family.PUT, "input key value", "key", in_place=True),
+}
 _INDEX_PUT = {
     "index_put": _of(Family.PUT, "input key value accumulate", "key"),
     "index_put_": _of(Family.PUT, "input key value accumulate", "key", in_place=True),
@@ -95,7 +114,7 @@ _UFUNC_REDUCERS = {"add": SUM, "multiply": PROD, "minimum": MIN, "maximum": MAX}
 
 _OURS = {
     **COMMON,
-    **_ASSIGNMENT,
+    **_BRACKETS,
     "group_softmax": _of(Family.SOFTMAX, "src groups"),
     "at.get": _of(Family.GATHER, "input key ignore_index fill", "key"),
     **{
@@ -113,9 +132,44 @@ _OURS = {
     "gather_csr": _of(Family.GATHER, "input indptr out"),
 }
 
+# Each operator's symbol, NumPy's ufunc for it, and its other names in Python, PyTorch and Paddle.
+_OPERATORS = (
+    "+ add, - subtract sub, * multiply mul, / divide div truediv, // floor_divide floordiv, "
+    "% remainder mod, ** power pow, == equal eq, != not_equal ne, < less lt, <= less_equal le, "
+    "> greater gt, >= greater_equal ge, & bitwise_and and, | bitwise_or or, ^ bitwise_xor xor"
+)
+_ARITHMETIC = {
+    form.format(name): _of(Family.BROADCAST, "input other", ufunc, symbol=symbol, in_place=in_place)
+    for symbol, ufunc, *names in map(str.split, _OPERATORS.split(","))
+    for name in (ufunc, *names)
+    for form, in_place in {"{}": False, "__{}__": False, "{}_": True, "__i{}__": True}.items()
+    if name != "equal"  # PyTorch's gives one bool.
+}
+JOINING = "cat concat concatenate stack vstack hstack dstack column_stack"
+# What PyTorch, NumPy and Paddle share. A name that one of them lacks is never looked up for it.
+_BEYOND_INDEXING = {
+    **_ARITHMETIC,
+    **_ops(Family.REARRANGE, JOINING, "inputs dim"),
+    **_ops(Family.REARRANGE, "split chunk tensor_split array_split", "input sizes dim", dim=0),
+    **_ops(Family.REARRANGE, "unbind unstack", "input dim", dim=0),
+    **_ops(Family.REARRANGE, "tile repeat roll flip hsplit vsplit"),
+    **_ops(Family.REARRANGE, "where", "condition input other"),
+    **_ops(Family.REARRANGE, "masked_fill", "input mask value"),
+    **_ops(Family.REARRANGE, "masked_fill_", "input mask value", in_place=True),
+    **_ops(Family.REDUCE, "sum mean prod max min amax amin argmax argmin any all", "input dim"),
+    **_ops(Family.REDUCE, "argsort", "input dim", dim=-1),
+    **_ops(Family.ONE_HOT, "one_hot", "input num_classes"),
+    **_ops(Family.MATMUL, "matmul __matmul__ mm bmm dot", "input other"),
+    **_ops(Family.LOSS, "cross_entropy nll_loss", "input target"),
+}
+WHERE_METHOD = _of(Family.REARRANGE, "input condition other")
+FUNCTIONAL_UNFOLD = _of(Family.REARRANGE, "input")  # Unlike the method, it copies its windows.
+
 _TORCH = {
+    **_BEYOND_INDEXING,
+    "linear": _of(Family.MATMUL, "input weight"),
     **COMMON,
-    **_ASSIGNMENT,
+    **_BRACKETS,
     **_INDEX_PUT,
     "take": _of(Family.GATHER, "input index"),
     "take_along_dim": _of(Family.GATHER, "input index dim", "take_along_axis"),
@@ -129,13 +183,14 @@ _TORCH = {
 FUNCTIONAL_EMBEDDING = _of(Family.GATHER, "index weight padding_idx", dim=0)
 
 _NUMPY = {
-    **_layout_ops(Family.REORDER, "reshape ravel flatten copy ascontiguousarray asfortranarray"),
-    **_layout_ops(
+    **_BEYOND_INDEXING,
+    **_ops(Family.REORDER, "reshape ravel flatten copy ascontiguousarray asfortranarray"),
+    **_ops(
         Family.RESTRIDE,
         "T mT transpose permute_dims matrix_transpose swapaxes moveaxis squeeze expand_dims "
-        "broadcast_to diagonal flip fliplr flipud __getitem__",
+        "broadcast_to diagonal flip fliplr flipud as_strided sliding_window_view",
     ),
-    **_ASSIGNMENT,
+    **_BRACKETS,
     "take": _of(Family.GATHER, "input index dim out mode"),
     "take_along_axis": _of(Family.GATHER, "input index dim", dim=-1),
     "put_along_axis": _of(Family.PUT, "input index value dim", "take_along_axis", in_place=True),
@@ -148,12 +203,12 @@ _NUMPY = {
     "subtract.at": _of(Family.PUT, "input key value", "key", reducer=SUM, alpha=-1, in_place=True),
 }
 
-_EXPANDING = ("expand", "expand_as", "broadcast_to")
 _PADDLE = {
+    **_BEYOND_INDEXING,
     **_REORDERING,
-    # Paddle's expand copies, and repeats cells, so that no layout describes it.
-    **{name: one for name, one in _RESTRIDING.items() if name not in _EXPANDING},
-    **_ASSIGNMENT,
+    **_RESTRIDING,
+    **_ops(Family.REARRANGE, "expand expand_as broadcast_to"),  # Paddle's copy.
+    **_BRACKETS,
     **_INDEX_PUT,
     **{name: COMMON[name] for name in ("scatter_add", "scatter_reduce")},
     "index_select": _of(Family.GATHER, "input index dim", dim=0),
@@ -180,7 +235,7 @@ _PADDLE = {
     },
 }
 
-SIGNATURES: dict[Library, dict[str, Signature]] = {
+SIGNATURES: dict[Library, Signatures] = {
     Library.OURS: _OURS,
     Library.TORCH: _TORCH,
     Library.NUMPY: _NUMPY,

@@ -3,10 +3,10 @@
 The grids are drawn above their storage. A colour is a row, followed down into the storage.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import accumulate, pairwise
+from itertools import accumulate, islice, pairwise, permutations
 from math import prod
 from operator import index as as_integer
 from operator import mul
@@ -17,6 +17,7 @@ from ..._rules.layout import Layout
 from ..._rules.shapes import Shape, replaced
 from ..arrays import (
     Placement,
+    has_storage,
     placement_of,
     position_at,
     seam_against,
@@ -26,7 +27,7 @@ from ..arrays import (
 )
 from ..render.grids import DIM, PLAIN, Names, grid, key, legend_for, with_gaps
 from ..render.scene import Cell, Drawing, Grid, Keyed, Look, Note, Paint, Slot, Strip
-from ..render.words import counted, letters, number, op_name, operand, ref, size_in_bytes, visible
+from ..render.words import counted, letters, number, op_name, operand, ref, size_in_bytes
 from ..snapshot import (
     WHOLE_CELLS,
     Position,
@@ -43,8 +44,8 @@ from ..snapshot import (
     window_on,
 )
 from ..step import Disagreement, Facts, Origin, Site, draw
-from .advice import Advice
-from .call import Call, dim_of
+from .advice import WHOLE_CALL, Advice, Fix, spelled
+from .call import Call
 from .signatures import Library
 
 # Of a storage too long to draw whole.
@@ -258,8 +259,7 @@ def draw_array(role: str, laid: Laid, marked: Sequence[Position], names: Names) 
 
 @draw.register
 def _draw_shown(facts: Shown, site: Site) -> Drawing:
-    names = site.names
-    return draw_array("array", facts.out, [] if facts.focus is None else [facts.focus], names)
+    return draw_array("array", facts.out, [] if facts.focus is None else [facts.focus], site.names)
 
 
 @draw.register
@@ -432,17 +432,73 @@ def _why_copied(old: Layout, new: Layout, origins: tuple[Origin, ...]) -> list[N
         why = "The input is not contiguous: reading it row by row jumps about in its storage."
     else:
         return []
-    return [Note("why", why), *([Note("cause", _history(origins))] if origins else [])]
+    return [Note("why", why), *_causes(origins)]
 
 
-def reshape_warnings(op: str, old: Shape, new: Shape) -> list[str]:
+def moved_dim(call: Call) -> Advice | None:
+    if (new := _wanted_shape(call)) is None or prod(new) != prod(old := call.table_shape):
+        return None
+    if new[-1:] not in [(size,) for size in old[1:]] and (advice := _changed_batch(call)):
+        return advice
     if (size := _moved_size(old, new)) is None:
-        return []
-    return [
-        f"Size {size} changed place from {old} to {new} with no permute. {op} keeps the elements "
-        "in their order, so the new dim of that size is not the old one. To move a dim, permute "
-        "or transpose first."
-    ]
+        return None
+    return Advice(
+        f"Size {size} changed place from {old} to {new} with no permute. {call.op} keeps the "
+        "elements in their order, so the new dim of that size is not the old one.",
+        islice(_with_permute(call, old, new), 1),
+    )
+
+
+def _with_permute(call: Call, old: Shape, new: Shape) -> Iterator[Fix]:
+    """Ways from `old` to `new` that move one dim, and otherwise only split or only merge dims."""
+    swap = "transpose" if has_storage(call.arguments["input"]) else "swapaxes"
+    splits = len(new) > len(old)
+    fine, coarse = (new, old) if splits else (old, new)
+    for start, end in sorted(permutations(range(len(fine)), 2), key=lambda p: abs(p[0] - p[1])):
+        order = [dim for dim in range(len(fine)) if dim != start]
+        order.insert(end, start)
+        between = tuple(fine[dim] for dim in order)
+        if not set(accumulate(coarse, mul)) <= set(accumulate(between, mul)):
+            continue
+        order = sorted(range(len(order)), key=order.index) if splits else order
+        move = f".{swap}({min(start, end)}, {max(start, end)})"
+        if abs(start - end) > 1:
+            move = f".{spelled(call.arguments['input'], 'permute', 'transpose')}{tuple(order)}"
+        if splits:
+            yield Fix({WHOLE_CALL: _reshaped(call, between) + move})
+        else:
+            yield Fix({WHOLE_CALL: "{input}" + move + f".reshape{new}" * (between != new)})
+
+
+def _reshaped(call: Call, shape: Shape) -> str:
+    """As a view if the user asked for one and the strides allow it."""
+    placement = placement_of(call.arguments["input"])
+    views = call.op.startswith("view") and placement and not seam_against(placement.layout, shape)
+    return f"{{input}}.{'view' if views else 'reshape'}({', '.join(map(str, shape))})"
+
+
+def _changed_batch(call: Call) -> Advice | None:
+    """For `view(-1, 400)` of feature maps, where 400 is not what one sample holds."""
+    old, sizes = call.table_shape, asked_sizes(call) or ()
+    if len(old) < 3 or len(sizes) != 2 or sizes[1] <= 0 or not prod(old):
+        return None
+    sample, width = prod(old[1:]), sizes[1]
+    rows, spare = divmod(prod(old), width)
+    why = f"Each sample of {old} has {sample:,} elements, not {width:,}, so the batch size "
+    if spare or sizes[0] not in (-1, rows):
+        why += f"would change, and shape {sizes} does not hold {prod(old):,} elements."
+        if sample == width:
+            why = f"The batch size of {old} is {old[0]}, not {sizes[0]}."
+        is_wrong = len(old) > 3
+    else:
+        why += f"changes from {old[0]:,} to {rows:,}."
+        merges = width in accumulate(old[::-1], mul) or old[-1] % width == 0
+        is_wrong = sizes[0] == -1 and not merges and (len(old) > 3 or sample % width > 0)
+    code = spelled(
+        call.arguments["input"], "{input}.flatten(1)", "{input}.reshape(len({input}), -1)"
+    )
+    fix = Fix({WHOLE_CALL: code}, f"{{}}, of shape {old[0], sample}")
+    return Advice(why, [fix]) if is_wrong else None
 
 
 @lru_cache(maxsize=1024)
@@ -476,39 +532,41 @@ class BadView(Facts):
     """A view that the strides do not allow."""
 
     input: Laid
-    shape: Shape
     seam: tuple[int, int]
     jump: tuple[Position, Position]  # Two cells that are read one after the other, across the seam.
-    has_contiguous: bool  # A NumPy array has no such method.
 
 
-def bad_view(call: Call, placement: Placement) -> BadView | None:
-    layout = placement.layout
-    shape = _wanted_shape(call, layout.numel())
+def bad_view(call: Call, placement: Placement) -> tuple[BadView, Advice] | None:
+    layout, shape = placement.layout, _wanted_shape(call)
     if shape is None or not (seam := seam_against(layout, shape)):
         return None
     last = tuple(size - 1 if dim > seam[0] else 0 for dim, size in enumerate(layout.shape))
     jump = last, replaced((0,) * len(last), seam[0], 1)
     window = window_on(layout.shape, jump)
     laid = Laid.of(call.arguments["input"], placement, window, [*jump, *positions(window)])
-    return BadView(laid, shape, seam, jump, hasattr(call.arguments["input"], "contiguous"))
+    copy = f"{{}}, which copies {size_in_bytes(placement.nbytes)}"
+    fixes = (
+        doubt.fixes
+        if (doubt := moved_dim(call))
+        else [Fix({WHOLE_CALL: _reshaped(call, shape)}, copy)]
+    )
+    return BadView(laid, seam, jump), Advice(f"For shape {shape}, {seam_text(layout, seam)}", fixes)
 
 
-def _wanted_shape(call: Call, numel: int) -> Shape | None:
-    shape = asked_sizes(call) if call.op in ("view", "view_as", "reshape") else None
+def _wanted_shape(call: Call) -> Shape | None:
+    shape = asked_sizes(call) if call.op in _RESHAPES else None
     if shape is None:
         return None
     known = prod(size for size in shape if size != -1)
     if shape.count(-1) == 1 and known > 0:
-        shape = tuple(numel // known if size == -1 else size for size in shape)
+        shape = tuple(prod(call.table_shape) // known if size == -1 else size for size in shape)
     return shape if all(size >= 0 for size in shape) else None
 
 
 @draw.register
 def _draw_bad_view(facts: BadView, site: Site) -> Drawing:
-    names, origins = site.names, site.origins
     layout = facts.input.layout
-    drawing = draw_array("input", facts.input, facts.jump, names)
+    drawing = draw_array("input", facts.input, facts.jump, site.names)
     drawing.sentence = "A view must reach the elements in order, with one stride for each dim."
     (last, following), (start, end) = facts.jump, map(layout.address, facts.jump)
     jump = (
@@ -516,22 +574,15 @@ def _draw_bad_view(facts: BadView, site: Site) -> Drawing:
         f"a step of {end - start:+}, not {layout.strides[facts.seam[1]]:+}"
     )
     drawing.formulas = [Keyed(jump, Paint(focus=True))]
-    drawing.notes.append(Note("why", f"For shape {facts.shape}, {seam_text(layout, facts.seam)}"))
-    if origins:
-        drawing.notes.append(Note("cause", _history(origins)))
-    shape = ", ".join(map(str, facts.shape))
-    fix = f"Use reshape({shape}), which copies {size_in_bytes(facts.input.placement.nbytes)}."
-    if facts.has_contiguous:
-        fix += f" contiguous().view({shape}) makes the same copy."
-    drawing.notes.append(Note("fix", fix))
+    drawing.notes = _causes(site.origins)
     return drawing
 
 
 def asked_sizes(call: Call) -> tuple[int, ...] | None:
     """The shape or the dims that a layout op was given, however they were passed."""
-    names = ("size", "shape", "dims", "axes", "perm", "other")
+    names = ("size", "shape", "dims", "axes", "perm", "other", "the_template")
     sizes: Any = call.rest or [call.arguments[name] for name in names if name in call.arguments]
-    if call.op.endswith("_as"):
+    if call.op.rstrip("_").endswith("_as"):
         return shape_of(sizes[0])
     if sizes and isinstance(sizes[0], tuple | list):
         sizes = sizes[0]
@@ -541,7 +592,7 @@ def asked_sizes(call: Call) -> tuple[int, ...] | None:
         return None
 
 
-def _missing_dim(call: Call) -> Advice | None:
+def missing_dim(call: Call) -> Advice | None:
     shape, dims = call.table_shape, [call.arguments.get("dim")]
     if call.op.rstrip("_") in ("transpose", "swapaxes", "permute", "squeeze", "flatten"):
         dims += asked_sizes(call) or ()
@@ -551,88 +602,71 @@ def _missing_dim(call: Call) -> Advice | None:
     for dim in dims:
         if dim is not None and not -rank <= dim < rank:
             why = f"{call.table_role} has shape {shape}, so there is no dim {dim}."
-            return Advice(why, f"Use a dim from {-rank} to {rank - 1}. Dims count from 0.")
+            return Advice(f"{why} Dims count from 0, and here run from {-rank} to {rank - 1}.")
     return None
 
 
 def _wrong_count(call: Call) -> Advice | None:
     if call.op not in _RESHAPES or not (sizes := asked_sizes(call)):
         return None
-    count, known = prod(call.table_shape), prod(size for size in sizes if size != -1)
+    old = call.table_shape
+    count, known = prod(old), prod(size for size in sizes if size != -1)
     if sizes.count(-1) > 1 or min(sizes) < -1:
-        return Advice(f"{sizes} is no shape.", "Give sizes of 0 or more, and at most one -1.")
-    if -1 in sizes and known and count % known:
-        why = f"input has {count:,} elements, which is no multiple of {known:,}."
-        return Advice(why, f"Beside the -1, give sizes whose product divides {count:,}.")
-    if -1 in sizes or known == count:
+        return Advice(f"{sizes} is no shape: sizes are 0 or more, and only one may be -1.")
+    if known == count or (-1 in sizes and (not known or count % known == 0)):
         return None
+    if advice := _changed_batch(call):
+        return advice
+    if -1 in sizes:
+        return Advice(f"input has {count:,} elements, which is no multiple of {known:,}.")
+    shape = (*sizes[:-1], count // max(prod(sizes[:-1]), 1))
+    # Of a batch, another number of rows would run, and mix up the samples.
+    is_plain = _moved_size(old, shape) is None and (len(old) < 3 or shape[0] == old[0])
     why = f"input has {count:,} elements, and shape {sizes} holds {known:,}."
-    if (lead := prod(sizes[:-1])) and count % lead == 0:
-        shape, placement = (*sizes[:-1], count // lead), placement_of(call.arguments["input"])
-        if call.op.startswith("view") and placement and seam_against(placement.layout, shape):
-            return Advice(why, f"Did you mean reshape{shape}? No view has that shape.")
-        return Advice(why, f"Did you mean shape {shape}?")
-    return Advice(why, f"Give sizes whose product is {count:,}. A size of -1 is worked out.")
+    return Advice(why, [Fix({WHOLE_CALL: _reshaped(call, shape)})] if is_plain else [])
 
 
 def _wrong_order(call: Call) -> Advice | None:
     rank = len(call.table_shape)
     if call.op in ("t", "t_") and rank > 2:
-        return Advice(f"t swaps the dims of a matrix, and input has {rank}.", "Use mT or permute.")
+        why = f"t swaps the dims of a matrix, and input has {rank}."
+        return Advice(why, [Fix({WHOLE_CALL: "{input}.transpose(-2, -1)"})])
     # NumPy's and Paddle's transpose is PyTorch's permute.
     permutes = call.op == "transpose" and call.library in (Library.NUMPY, Library.PADDLE)
     dims = asked_sizes(call) if permutes or call.op == "permute" else None
     if dims is None or sorted(dim % rank for dim in dims) == [*range(rank)]:
         return None
-    why = f"input has {rank} dims, and {dims} does not name each of them once."
-    return Advice(why, f"List all of {tuple(range(rank))}, in the order that you want.")
+    why = f"input has the dims {tuple(range(rank))}, and {dims} does not name each of them once."
+    swaps = permutes and len(set(dims)) == 2
+    return Advice(why, [Fix({WHOLE_CALL: f"{{input}}.swapaxes{dims}"})] if swaps else [])
 
 
-def _wrong_expansion(call: Call) -> Advice | None:
-    if call.op not in ("expand", "expand_as", "broadcast_to"):
+def _wrong_size(call: Call) -> Advice | None:
+    shape = call.table_shape
+    if call.op in ("expand", "expand_as", "broadcast_to"):
+        sizes = asked_sizes(call)
+        why = f"Lined up from the right with {sizes}, only a size of 1 in {shape} can grow."
+        return Advice(why, [Fix({"input": "{input}[..., None]"})])
+    dim = next(
+        iter([call.arguments[r] for r in ("dim", "axis") if r in call.arguments] or call.rest)
+    )
+    size = shape[dim]
+    if call.op == "topk" and 0 <= call.arguments["k"] <= size:
         return None
-    shape, sizes = call.table_shape, asked_sizes(call)
-    why = f"Lined up from the right with {sizes}, only a size of 1 in {shape} can grow."
-    return Advice(why, "Add a dim of size 1 where the new size goes, or copy with repeat or tile.")
+    demands = {
+        "squeeze": "only a dim of size 1 can go",  # NumPy refuses another, and PyTorch leaves it.
+        "select": f"an index runs from {-size} to {size - 1}",
+        "narrow": f"a start and a length add up to at most {size}",
+        "unflatten": f"the product of the new sizes must be {size}",
+        "unfold": f"a window, which steps by 1 or more, holds at most {size}",
+        "topk": f"k runs from 0 to {size}",
+    }
+    return Advice(f"Dim {dim} of {shape} has size {size}, and {demands[call.op]}.")
 
 
-def _wrong_squeeze(call: Call) -> Advice | None:
-    """NumPy refuses a dim that is longer than 1, where PyTorch leaves it."""
-    if call.op != "squeeze" or call.library is not Library.NUMPY:
-        return None
-    dim = call.arguments.get("axis", *call.rest[:1])
-    why = f"Only a dim of size 1 can go, and dim {dim} of {call.table_shape} is not one."
-    return Advice(why, "Name a dim of size 1, or none to drop them all.")
+LAYOUT_MISTAKES = (missing_dim, _wrong_count, _wrong_order, _wrong_size)
 
 
-def _outside_dim(call: Call) -> Advice | None:
-    if call.op == "topk":
-        dim, wanted = dim_of(call, len(call.table_shape)), call.arguments["k"]
-        size = call.table_shape[dim]
-        why = f"Dim {dim} of input has size {size}, so it has no top {wanted}."
-        return None if 0 <= wanted <= size else Advice(why, f"Give k from 0 to {size}.")
-    if call.op not in ("select", "narrow", "unflatten"):
-        return None
-    dim = call.arguments.get("dim", *call.rest[:1])
-    size = call.table_shape[dim]
-    why = f"Dim {dim} of input has size {size}."
-    if call.op == "select":
-        return Advice(why, f"Give an index from {-size} to {size - 1}.")
-    if call.op == "narrow":
-        return Advice(why, f"Give a start and a length that add up to at most {size}.")
-    return Advice(why, f"Give sizes whose product is {size}.")
-
-
-LAYOUT_MISTAKES = (
-    _missing_dim,
-    _wrong_count,
-    _wrong_order,
-    _wrong_expansion,
-    _wrong_squeeze,
-    _outside_dim,
-)
-
-
-def _history(origins: Sequence[Origin]) -> str:
-    steps = (f"{op_name(origin.op)} at {visible(str(origin.line))}" for origin in origins)
-    return f"Its strides come from {', then '.join(steps)}."
+def _causes(origins: Sequence[Origin]) -> list[Note]:
+    steps = ", then ".join(f"{op_name(origin.op)} at {origin.line}" for origin in origins)
+    return [Note("cause", f"Its strides come from {steps}.")] if origins else []

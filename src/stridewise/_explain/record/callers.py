@@ -4,24 +4,25 @@ A frame's `f_locals` would keep its arrays alive.
 """
 
 import ast
+import dis
 import linecache
 import sys
 import sysconfig
-import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from functools import lru_cache
-from itertools import islice
 from os.path import dirname
 from pathlib import PurePath
 from textwrap import dedent
-from types import CodeType, FrameType
+from types import CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple
 
 from ..._api.by_key import Selection
+from ..ops.advice import ignoring_warnings
 from ..step import Site, SourceLine
 
-REMEMBERED_SPANS = 10_000
+REMEMBERED_CODE = 1000
+FORWARDER = "<explain>"
+LONGEST_ARGUMENT = 40
 _LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), dirname(dirname(dirname(__file__))))
 LONGEST_NAME = 24
 MOST_CODE_LINES = 4
@@ -34,7 +35,10 @@ _OUR_WRAPPERS = (
     "stridewise._frameworks.torch.untraced",
 )
 # PyTorch's own ways to a function mode, which are part of the op that was called.
-_TORCH_WRAPPERS = ("torch.overrides", "torch._tensor", "torch.utils._device", "torch.nn.functional")
+_TORCH_WRAPPERS = tuple(
+    f"torch.{name}"
+    for name in ("overrides", "_tensor", "utils._device", "functional", "nn.functional")
+)
 
 
 @lru_cache(maxsize=4096)
@@ -66,20 +70,41 @@ class Span(NamedTuple):
 
 
 # By the code's id, since hashing code is slow. Holding the code keeps that id its own.
-_spans: dict[tuple[int, int], tuple[CodeType, Span]] = {}
+_positions: dict[int, tuple[CodeType, list[Any]]] = {}
 
 
 def running_span(frame: FrameType) -> Span:
+    """`frame.f_lineno` scans the code each time, which makes a long script quadratic."""
     code = frame.f_code
-    found = _spans.get((id(code), frame.f_lasti))
-    if found is None:
-        if len(_spans) >= REMEMBERED_SPANS:
-            _spans.clear()
-        position = next(islice(code.co_positions(), frame.f_lasti // 2, None))
-        line, end_line, column, end_column = (number or 0 for number in position)
-        span = Span(code.co_filename, (line, column), (end_line, end_column))
-        found = _spans[id(code), frame.f_lasti] = code, span
-    return found[1]
+    if (found := _positions.get(id(code))) is None:
+        if len(_positions) >= REMEMBERED_CODE:
+            _positions.clear()
+        found = _positions[id(code)] = code, [*code.co_positions()]
+    line, end_line, column, end_column = found[1][frame.f_lasti // 2]
+    return Span(code.co_filename, (line or 0, column or 0), (end_line or 0, end_column or 0))
+
+
+def operator_at(frame: FrameType) -> str:
+    """Such as "+=", if the running write ends such a statement. It needs no source."""
+    code = frame.f_code.co_code
+    before = (at for at in range(frame.f_lasti - 2, -1, -2) if code[at] not in _BETWEEN)
+    offset = next(before, 0)
+    return _IN_PLACE.get(code[offset : offset + 2], "")
+
+
+def forwarder_for(frame: FrameType) -> Callable[..., Any]:
+    """A function `(f, args, kwargs)` that calls `f` from a frame with this one's file and line.
+
+    A warning names the frame that made the call, and is shown once for each such place.
+    """
+    span = running_span(frame)
+    return FunctionType(_forwarding_code(span.file, span.start[0]), frame.f_globals)
+
+
+@lru_cache(maxsize=4096)
+def _forwarding_code(file: str, line: int) -> CodeType:
+    code = (lambda function, args, kwargs: function(*args, **kwargs)).__code__
+    return code.replace(co_filename=file, co_firstlineno=line, co_name=FORWARDER)
 
 
 class Caller(NamedTuple):
@@ -115,7 +140,7 @@ class Caller(NamedTuple):
 
     @property
     def line(self) -> SourceLine:
-        return SourceLine(self.frame.f_code.co_filename, self.frame.f_lineno or 0)
+        return SourceLine(self.frame.f_code.co_filename, running_span(self.frame).start[0])
 
     @property
     def through_compat(self) -> bool:
@@ -134,55 +159,79 @@ def parsed(source: str) -> ast.Module:
     """Empty if the file was edited since, or is a notebook's magic."""
     try:
         # Python has already warned about this source once.
-        with warnings.catch_warnings(action="ignore"):
+        with ignoring_warnings():
             return ast.parse(source)
     except (SyntaxError, ValueError, RecursionError):
         return ast.Module([], [])
 
 
-_OPERATORS = {ast.Add: "+=", ast.Sub: "-=", ast.Mult: "*=", ast.Div: "/="}
+# The bytecode of each operator such as +=, and the instructions between that and its write.
+_IN_PLACE = {
+    bytes([one.opcode, one.arg or 0]): one.argrepr
+    for one in dis.Bytecode("x += y; x -= y; x *= y; x /= y; x //= y; x %= y; x **= y")
+    if one.opname == "BINARY_OP"
+}
+_BETWEEN = (dis.opmap["SWAP"], dis.opmap["CACHE"])
 
 
-@dataclass(frozen=True)
-class _Expression:
-    node: ast.Call | ast.Subscript | ast.Attribute
-    other_side: ast.expr | None  # What it is assigned to, or what is assigned to it.
-    operator: str
+class _Expression(NamedTuple):
+    node: Any  # A call, brackets, an attribute, or an operator with its two sides.
+    other_side: ast.expr | None = None  # What it is assigned to, or what is assigned to it.
+    term: ast.expr | None = None  # What += or its like brings to it.
 
 
 def line_text(frame: FrameType) -> str:
-    number = frame.f_lineno or 0
+    number = running_span(frame).start[0]
     return "".join(lines_of(frame.f_code, frame.f_globals)[number - 1 : number]).strip()
 
 
 def site_of(
     caller: Caller, op: str, args: Sequence[Any], kwargs: dict[str, Any], roles: dict[str, Any]
-) -> Site:
+) -> tuple[Site, dict[str, str]]:
+    """Also, for a fix to quote, the source of each argument that has a short one."""
     frame = caller.frame
     lines = lines_of(frame.f_code, frame.f_globals)
     expression = _running(frame, "".join(lines)) if caller.direct else None
     if expression is None:
-        return Site(caller.line, tuple(filter(None, [line_text(frame)])))
-    node, names = expression.node, {}
+        return Site(caller.line, tuple(filter(None, [line_text(frame)]))), {}
+    (node, other, term), nodes = expression, dict[str, ast.expr | None]()
     code = [line.rstrip("\n") for line in lines[node.lineno - 1 : node.end_lineno]]
     if len(code) > MOST_CODE_LINES:
         code = [line_text(frame)]
-    if op.rpartition(".")[2] in _called(node):
+    if sides_of(node) or op.rpartition(".")[2] in _called(node):
         if caller.ours is not None:
             args, kwargs = _arguments_of(caller.ours, node)
-        written = {id(value): _name(text) for value, text in _written(expression, args, kwargs)}
-        names = {role: name for role, value in roles.items() if (name := written.get(id(value)))}
-        other = expression.other_side
-        if op != "__setitem__" and not expression.operator and other and (target := _name(other)):
-            names["out"] = target
+        by_id = {id(value): text for value, text in _written(expression, args, kwargs)}
+        nodes = {role: by_id.get(id(value)) for role, value in roles.items()}
+        nodes |= {"out": None if op == "__setitem__" else other, "term": term}
+    names = {role: name for role, one in nodes.items() if (name := _name(one))}
+    sources = {role: _source(role, one) for role, one in nodes.items() if one}
+    written = {role: text for role, text in sources.items() if len(text) <= LONGEST_ARGUMENT}
     text = dedent("\n".join(code)).rstrip()
-    return Site(caller.line, tuple(text.split("\n")), names, expression.operator)
+    return Site(caller.line, tuple(text.split("\n")), names, is_update=bool(term)), written
+
+
+def _source(role: str, node: ast.expr) -> str:
+    """In a form that brackets or a method can follow. A key is as it stands in its brackets."""
+    if role == "key":
+        return ast.unparse(ast.Subscript(ast.Name(""), node))[1:-1]
+    return ast.unparse(ast.Subscript(node, ast.Name("")))[:-2]
+
+
+def sides_of(node: ast.AST) -> list[ast.expr]:
+    """The two operands of an operator. For any other node, none."""
+    match node:
+        case ast.BinOp(left, _, right) | ast.Compare(left, _, [right]):
+            return [left, right]
+        case ast.AugAssign(ast.Name() as left, _, right):
+            return [left, right]
+    return []
 
 
 def _running(frame: FrameType, source: str) -> _Expression | None:
-    span = running_span(frame)
+    span, expressions = running_span(frame), _expressions(source)
     # By its end: in a chain of methods over several lines, Python moves the start inwards.
-    found = _expressions(source).get(span.end)
+    found = expressions.get((*span.start, *span.end)) or expressions.get(span.end)
     # What starts earlier only ends with it, as a `for` statement does with its body.
     if found is None or span.start < (found.node.lineno, found.node.col_offset):
         return None
@@ -190,18 +239,22 @@ def _running(frame: FrameType, source: str) -> _Expression | None:
 
 
 @lru_cache(maxsize=32)
-def _expressions(source: str) -> dict[tuple[int | None, int | None], _Expression]:
+def _expressions(source: str) -> dict[tuple[int | None, ...], _Expression]:
+    """By where they end. An operator shares that with its right side, so it is by its start too."""
     other_sides: dict[ast.AST | None, ast.expr | None] = {}
-    operators: dict[ast.AST, str] = {}
-    found = {}
+    terms, found = dict[ast.AST, ast.expr](), dict[tuple[int | None, ...], _Expression]()
+    node: Any
     for node in ast.walk(parsed(source)):
         if isinstance(node, ast.Assign | ast.AnnAssign | ast.NamedExpr):
             target = node.targets[0] if isinstance(node, ast.Assign) else node.target
             other_sides |= {node.value: target, target: node.value}
+        elif sides_of(node):
+            place = node.lineno, node.col_offset, node.end_lineno, node.end_col_offset
+            found[place] = _Expression(node, other_sides.get(node))
         elif isinstance(node, ast.AugAssign):
-            operators[node.target] = _OPERATORS.get(type(node.op), "op=")
+            terms[node.target] = node.value
         elif isinstance(node, ast.Call | ast.Subscript | ast.Attribute):
-            expression = _Expression(node, other_sides.get(node), operators.get(node, ""))
+            expression = _Expression(node, other_sides.get(node), terms.get(node))
             found[node.end_lineno, node.end_col_offset] = expression
     return found
 
@@ -227,13 +280,15 @@ def _written(
     node, pairs = expression.node, list[tuple[Any, ast.expr | None]]()
     if isinstance(node, ast.Attribute):
         return [(args[0], node.value)]
+    if sides := sides_of(node):
+        return [*zip(args, sides, strict=False)]
     if isinstance(node, ast.Subscript):
         pairs += zip(args, [node.value, node.slice, expression.other_side], strict=False)
     else:
         pairs += zip(args, _positional(node, args), strict=False)
         pairs += [(kwargs[word.arg], word.value) for word in node.keywords if word.arg in kwargs]
     for value, written in pairs:  # It grows, so that the parts of a key are named too.
-        if isinstance(written, ast.Tuple) and isinstance(value, tuple):
+        if isinstance(written, ast.Tuple | ast.List) and isinstance(value, tuple | list):
             pairs += zip(value, written.elts, strict=False)
         elif isinstance(written, ast.Subscript) and isinstance(value, Selection):
             pairs += zip([value._x], getattr(written.value, "args", ()), strict=False)

@@ -1,17 +1,32 @@
-"""Counts the bytes that a call copied where no step says so, and notices writes into a copy."""
+"""Counts the bytes that a call copied where no step says so, and notices writes that are lost."""
 
 import re
+import sys
 import weakref
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any, NamedTuple
 
-from ..arrays import has_storage, is_array, nbytes_of, placement_of, storage_holder
+import numpy as np
+
+from ..arrays import (
+    Placement,
+    has_storage,
+    is_array,
+    is_paddle,
+    nbytes_of,
+    placement_of,
+    storage_holder,
+)
+from ..ops.advice import Advice, Fix
+from ..ops.call import Call, is_basic
+from ..ops.signatures import JOINING
 from ..step import SourceLine, Step
 from .callers import Span
 
 # In PyTorch, NumPy or Paddle. Each copies its first argument, unless the result lies on that.
-_JOINING = "cat concat concatenate stack vstack hstack dstack column_stack append block_diag"
+_JOINING = f"{JOINING} append block_diag"
 _SPREADING = "repeat tile pad roll flip fliplr flipud rot90 expand expand_as broadcast_to"
 _DROPPING = "delete insert compress extract"
 _CONVERTING = (
@@ -46,6 +61,7 @@ def bytes_assigned(target: Any, value: Any) -> int:
     return nbytes_of(target)
 
 
+REMEMBERED_GATHERS = 4
 _PRODUCTS = frozenset(["matmul", "__rmatmul__", "linear"])
 COMPOSITES = _PRODUCTS | {
     "einsum",
@@ -60,11 +76,13 @@ _COPYING = frozenset(
 )
 
 
-def may_hide_copies(torch: Any, op: str, args: tuple[Any, ...]) -> bool:
+def may_hide_copies(op: str, args: tuple[Any, ...]) -> bool:
     """A `matmul` of transposed heads, say, first makes them contiguous. Only a dispatch mode sees
     that. It is slow, and changes how some ops run, so it is on for the `COMPOSITES` alone, and not
     for their commonest calls, which are known to copy nothing."""
-    tensors = [*filter(has_storage, args)]
+    if op not in COMPOSITES:
+        return False
+    torch, tensors = sys.modules["torch"], [*filter(has_storage, args)]
     if op not in _PRODUCTS or not tensors or torch.is_autocast_enabled(tensors[0].device.type):
         return True
     batched = [x for x in tensors if x.ndim > 2]
@@ -128,47 +146,88 @@ class _Copy(NamedTuple):
     memory: weakref.ref[Any]
     original: weakref.ref[Any]
     step: Step
-    gathered_at: Span | None  # Set for a gather, which is known to copy. A reshape may surprise.
 
 
 class LostWrites:
-    """It keeps no array alive."""
+    """Notices a write into a copy, where the original was surely meant. It keeps no array alive."""
 
     def __init__(self) -> None:
-        self.copies: dict[int, _Copy] = {}  # By the id of what holds their memory.
+        self.copies: dict[
+            int, _Copy
+        ] = {}  # Made by reshapes, by the id of what holds their memory.
+        self.gathers: dict[Span, tuple[int, Step]] = {}  # The latest, with that id.
         self.just_copied = False  # The op before made a copy, so the next write matters.
-        self._suspect: tuple[_Copy, str] | None = None
+        self._suspect: tuple[Callable[[], Any], Step, str] | None = None
 
-    def note_copy(self, original: Any, result: Any, step: Step, gathered_at: Span | None) -> None:
+    def note_reshape(self, original: Any, result: Any, step: Step) -> None:
         holder, copies = storage_holder(result), self.copies
         key, self.just_copied = id(holder), True
         memory = weakref.ref(holder, lambda _: copies.pop(key, None))
-        copies[key] = _Copy(memory, weakref.ref(storage_holder(original)), step, gathered_at)
+        copies[key] = _Copy(memory, weakref.ref(storage_holder(original)), step)
 
-    def note_write(self, target: Any, op: str, line: SourceLine, span: Span) -> None:
-        copy = self.copies.get(id(storage_holder(target))) if is_array(target) else None
-        if copy is None or copy.original() is None:
+    def note_gather(self, result: Any, step: Step, span: Span) -> None:
+        """A gather is known to copy, so only a write in the same expression is a mistake."""
+        self.gathers.pop(span, None)
+        self.gathers[span], self.just_copied = (id(storage_holder(result)), step), True
+        if len(self.gathers) > REMEMBERED_GATHERS:
+            del self.gathers[next(iter(self.gathers))]
+
+    def note_write(self, target: Any, op: str, result: Any, line: SourceLine, span: Span) -> None:
+        if not is_array(target):
             return
+        holder = storage_holder(target)
         writer = f"{'The assignment' if op.endswith('__') else op} at {line} writes into the copy"
-        if copy.gathered_at is None:
-            del self.copies[id(copy.memory())]
-            made = f"that this {copy.step.op} made, so the original does not change"
-            self._warn(copy.step, f"{writer} {made}. view() never copies: it would have raised.")
-        elif span.holds(copy.gathered_at):
-            self._suspect = (
-                copy,
-                f"{writer} that this step made, and the copy is then dropped, so the original "
-                "does not change. Write through one pair of brackets: x[key] = value.",
-            )
+        if (copy := self.copies.pop(id(holder), None)) and copy.original() is not None:
+            made = f"that this {copy.step.op} made, so the original does not change."
+            _warn(copy.step, f"{writer} {made}")
+        for at, (memory, step) in self.gathers.items():
+            if memory == id(holder) and span.holds(at):
+                text = f"{writer} that this step made, and the copy is then dropped, so the "
+                text += "original does not change. Only one pair of brackets writes into it."
+                if not isinstance(target, np.ndarray):
+                    self._suspect = weakref.ref(holder), step, text
+                elif result is None:  # A weak reference would keep the array from being resized.
+                    _warn(step, text)
 
     def settle(self) -> None:
         """Called before each op. A write into a gather's result is lost if nothing can read it."""
         self.just_copied = False
         if self._suspect is not None:
-            (copy, warning), self._suspect = self._suspect, None
-            if copy.memory() is None:
-                self._warn(copy.step, warning)
+            (memory, step, warning), self._suspect = self._suspect, None
+            if memory() is None:
+                _warn(step, warning)
 
-    def _warn(self, step: Step, warning: str) -> None:
-        if warning not in step.warnings:
-            step.warnings.append(warning)
+
+def _warn(step: Step, warning: str) -> None:
+    if warning not in step.warnings:
+        step.warnings.append(warning)
+
+
+class Swaps:
+    """Notices `m[0], m[1] = m[1], m[0]`, whose right side holds views and not copies."""
+
+    def __init__(self) -> None:
+        self._last: tuple[Span, Any, Placement | None, Placement | None] | None = None
+
+    def check(self, call: Call, span: Span) -> Advice | None:
+        last, self._last = self._last, None
+        if call.op != "__setitem__" or not is_array(value := call.arguments["value"]):
+            return None
+        target, key = call.arguments["input"], call.arguments["key"]
+        may_share = is_paddle(value) or storage_holder(value) is storage_holder(target)
+        if not may_share or not is_basic(key, call.library):
+            return None
+        written, read = placement_of(target[key]), placement_of(value)
+        self._last = span, key, read, written
+        if not last or last[2:] != (written, read) or written == read:
+            return None
+        if last[0] == span or last[0].start[0] != span.start[0]:
+            return None
+        swap = f"{{input}}[[{last[1]}, {key}]] = {{input}}[[{key}, {last[1]}]]"
+        code = f"{{input}}[[{key}, {last[1]}]]"
+        fixes = [Fix({"key": f"[{last[1]}, {key}]", "value": code}, swap)] * (type(key) is int)
+        return Advice(
+            "This swap loses a row: its right side holds views, and the first assignment has "
+            "already written over the one that this one reads.",
+            fixes,
+        )

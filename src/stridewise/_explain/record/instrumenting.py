@@ -8,22 +8,21 @@ import ast
 import builtins
 import sys
 import threading
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib.machinery import ModuleSpec, SourceFileLoader
-from os.path import basename
 from types import CodeType, ModuleType
 from typing import Any
 
-from . import proxies
-from .callers import is_users, parsed
-from .proxies import WATCHED_ATTRIBUTES, WATCHED_CALLS, library_of_module
+from ..ops.advice import ignoring_warnings
+from .callers import is_users, sides_of
+from .proxies import OPERATORS, WATCHED_ATTRIBUTES, WATCHED_CALLS, library_of_module
 
 # The global under which instrumented code finds `proxies`.
 HOOKS = "__explain__"
 
-Watched = ast.Subscript | ast.Attribute | ast.Call
+Rewriter = Callable[[CodeType, str], CodeType]  # From a module's plain code and its source.
+Watched = ast.Subscript | ast.Attribute | ast.Call | ast.BinOp | ast.Compare
 
 
 def unseen_note(where: str, reason: str) -> str:
@@ -57,7 +56,21 @@ def watched_nodes(tree: ast.AST) -> list[Watched]:
                 found.append(node)
             case ast.Call(func=ast.Name(id=name)) if name in names:
                 found.append(node)
+            case ast.BinOp(op=op) | ast.Compare(ops=[op]) if _may_broadcast(node, op):
+                found.append(node)
     return found
+
+
+def _may_broadcast(node: ast.AST, op: ast.AST) -> bool:
+    """A constant needs no picture, and Python may fold it while it compiles."""
+    sides = sides_of(node)
+    return bool(sides) and type(op) in OPERATORS and not any(map(_is_constant, sides[::-1]))
+
+
+def _is_constant(node: ast.expr) -> bool:
+    while isinstance(node, ast.BinOp) and _is_constant(node.right):
+        node = node.left
+    return isinstance(node.operand if isinstance(node, ast.UnaryOp) else node, ast.Constant)
 
 
 def _evaluated_nodes(tree: ast.AST) -> Iterator[ast.AST]:
@@ -71,6 +84,9 @@ def _evaluated_nodes(tree: ast.AST) -> Iterator[ast.AST]:
 
 def instrument(tree: ast.AST) -> None:
     for node in watched_nodes(tree):
+        if isinstance(node, ast.BinOp | ast.Compare):
+            node.left = _through("array", node.left)
+            continue
         if not isinstance(node, ast.Call):
             node.value = _through("array", node.value)
             continue
@@ -80,6 +96,27 @@ def instrument(tree: ast.AST) -> None:
             node.lineno = callee.end_lineno or 0
             node.col_offset = max((callee.end_col_offset or 0) - len(callee.attr), 0)
         node.func = _through("function", callee)
+    for parent in [*ast.walk(tree)]:
+        for block in (getattr(parent, field, None) for field in ("body", "orelse", "finalbody")):
+            if isinstance(block, list):
+                block[:] = map(_watching_update, block)
+
+
+def _watching_update(node: ast.stmt) -> ast.stmt:
+    """`x -= y` becomes `if array(x) is x: x -= y`, and else `x = array(x).__isub__(y)`."""
+    if not isinstance(node, ast.AugAssign) or not _may_broadcast(node, node.op):
+        return node
+    if any(isinstance(part, ast.Lambda | ast.comprehension) for part in ast.walk(node)):
+        return node  # Its code would be compiled twice, and have no one plain twin.
+    name, op = ast.unparse(node.target), OPERATORS[type(node.op)]
+    proxy = f"{HOOKS}.array({name})"
+    branch: Any = ast.parse(f"if {proxy} is {name}: pass\nelse: {name} = {proxy}.__i{op}__()").body[
+        0
+    ]
+    for part in ast.walk(branch):
+        ast.copy_location(part, node.target if isinstance(part, ast.Name) else node)
+    branch.body[0], branch.orelse[0].value.args = node, [node.value]
+    return branch  # type: ignore[no-any-return]
 
 
 def _through(hook: str, value: ast.expr) -> ast.expr:
@@ -92,31 +129,9 @@ def _through(hook: str, value: ast.expr) -> ast.expr:
 
 def compiled(tree: ast.Module, file: str, flags: int = 0) -> CodeType:
     # Python has already warned about this source once.
-    with warnings.catch_warnings(action="ignore"):
+    with ignoring_warnings():
         code: CodeType = compile(tree, file, "exec", flags, dont_inherit=True)
     return code
-
-
-def instrumented_module(plain: CodeType, source: str, note: Callable[[str], None]) -> CodeType:
-    """Code that imports its own hooks, to run in place of `plain`. Or that, with a note."""
-    tree, where = parsed(source), f"in {basename(plain.co_filename)}"
-    if obstacle := obstacle_in(tree):
-        note(unseen_note(where, obstacle))
-    if obstacle or not watched_nodes(tree):
-        return plain
-    instrument(tree)
-    # A docstring and imports from __future__ must stay first.
-    place = int(ast.get_docstring(tree, clean=False) is not None)
-    while place < len(tree.body) and getattr(tree.body[place], "module", "") == "__future__":
-        place += 1
-    package, _, name = proxies.__name__.rpartition(".")
-    importing = ast.ImportFrom(package, [ast.alias(name, HOOKS)], 0)
-    tree.body.insert(place, ast.fix_missing_locations(importing))
-    try:
-        return compiled(tree, plain.co_filename)
-    except RecursionError:
-        note(unseen_note(where, "an expression in it is too deeply nested"))
-        return plain
 
 
 class _Finder:
@@ -167,24 +182,24 @@ def once_imported(name: str, then: Callable[[Any], None]) -> AbstractContextMana
     return _finding(finder)
 
 
-def instrumenting_imports(note: Callable[[str], None]) -> AbstractContextManager[None]:
+def instrumenting_imports(rewrite: Rewriter) -> AbstractContextManager[None]:
     """Instrument each module of the user's that this thread imports. No such code is cached."""
 
     def adjust(spec: ModuleSpec) -> None:
         if type(spec.loader) is SourceFileLoader and is_users(spec.loader.path):
-            spec.loader = _Loader(spec.name, spec.loader.path, note)
+            spec.loader = _Loader(spec.name, spec.loader.path, rewrite)
 
     return _finding(_Finder(bool, adjust))
 
 
 class _Loader(SourceFileLoader):
-    def __init__(self, name: str, path: str, note: Callable[[str], None]) -> None:
+    def __init__(self, name: str, path: str, rewrite: Rewriter) -> None:
         super().__init__(name, path)
-        self._note: Callable[[str], None] | None = note
+        self._rewrite: Rewriter | None = rewrite
 
     def get_code(self, fullname: str) -> CodeType | None:
         # The module keeps its loader, which must not keep the recorder.
-        plain, note, self._note = super().get_code(fullname), self._note, None
-        if plain is None or note is None:
+        plain, rewrite, self._rewrite = super().get_code(fullname), self._rewrite, None
+        if plain is None or rewrite is None:
             return plain
-        return instrumented_module(plain, self.get_source(fullname) or "", note)
+        return rewrite(plain, self.get_source(fullname) or "")

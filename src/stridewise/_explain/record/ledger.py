@@ -29,11 +29,12 @@ class Ledger:
     def is_full(self) -> bool:
         return self._kept[False] >= MOST_STEPS
 
-    def spot(self, caller: Caller, op: str) -> Spot:
+    def spot(self, caller: Caller, op: str, is_minor: bool) -> Spot:
         span = running_span(caller.frame)
         key = span, caller.inner and running_span(caller.inner), op
         if (spot := self._spots.get(key)) is None:
-            spot = self._spots[key] = Spot(caller.library)
+            spot = self._spots[key] = Spot(caller.library, is_minor=is_minor)
+            spot.in_model = caller.frame.f_code.co_name == "forward"
             if caller.library:
                 spot.siblings = self._library_calls.setdefault(span, [])
                 spot.siblings.append(spot)

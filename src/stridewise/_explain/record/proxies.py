@@ -1,34 +1,34 @@
 """What instrumented code calls. NumPy has no hooks of its own, and Paddle has none for this.
 
-`x[key]` becomes `array(x)[key]`, and `f(x)` becomes `function(f)(x)`. Each gives its argument back,
-unless that is NumPy's or Paddle's and this thread is recording. Then it gives a proxy that does
-the same through the recorder.
+`x[key]` becomes `array(x)[key]`, `x + y` becomes `array(x) + y`, and `f(x)` becomes
+`function(f)(x)`. Each gives its argument back, unless that is NumPy's or Paddle's and this thread
+is recording. Then it gives a proxy that does the same through the recorder.
 """
 
+import ast
+import operator
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
 from operator import attrgetter, getitem, setitem
 from threading import get_ident
 from types import BuiltinFunctionType, FrameType, FunctionType, MethodType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ..ops.call import names_one_cell
+from ..ops.call import Invocation, integers_in
 from ..ops.signatures import SIGNATURES, Library
-from .copies import COPYING_OPS
+from .callers import FORWARDER, forwarder_for
+from .copies import COPYING_OPS, writes_in_place
 
-# Stands in for a call that a frame makes: it must run the function and return the result.
-Observer = Callable[
-    [Library, str, Callable[..., Any], tuple[Any, ...], dict[str, Any], FrameType], Any
-]
+# Stands in for a call that a frame makes: it must call the last argument, and return its result.
+Observer = Callable[[Invocation, FrameType, Callable[[], Any]], Any]
 
 # These are no steps and copy nothing, but they write, cause a layout, or belong in the summary.
-_NOTED = (
-    "fill put bincount argsort nonzero choose split chunk unbind as_strided sliding_window_view "
-    "masked_fill gather_nd scatter_nd scatter_nd_add"
-)
+_NOTED = "fill put resize bincount nonzero choose gather_nd scatter_nd scatter_nd_add"
 WATCHED_CALLS = frozenset(
     op.rpartition(".")[2]
     for op in [
@@ -39,16 +39,27 @@ WATCHED_CALLS = frozenset(
     ]
 )
 WATCHED_ATTRIBUTES = ("T", "mT")
+OPERATORS = {
+    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv",
+    ast.Mod: "mod", ast.Pow: "pow", ast.MatMult: "matmul", ast.BitAnd: "and", ast.BitOr: "or",
+    ast.BitXor: "xor", ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt",
+    ast.GtE: "ge",
+}  # fmt: skip
 PADDLES_DYGRAPH = "paddle.base.dygraph.base"
 
 _METHODS = (BuiltinFunctionType, MethodType)
-_FUNCTIONS = (*_METHODS, FunctionType, type(np.take))
+_FUNCTIONS = (*_METHODS, FunctionType, type(np.take), np.ufunc)
+_SCALARS = frozenset([bool, int, float, *(np.dtype(code).type for code in "?bBhHiIlLefd")])
+_NO_ARRAYS = _SCALARS | {str, list, tuple, dict}
+_NDARRAY, _NUMPY = np.ndarray, Library.NUMPY  # Looked up once, for speed.
 _PACKAGES = {"numpy": Library.NUMPY, "paddle": Library.PADDLE}
 
 
-class Watcher(NamedTuple):
+@dataclass(slots=True)
+class Watcher:
     observe: Observer
-    skips_cells: Callable[[], bool]  # Whether reading or writing one cell is no longer recorded.
+    before_resize: Callable[[], None]
+    skips_integers: bool = False  # Brackets that hold only integers are no longer recorded.
 
 
 _watchers: dict[int, Watcher] = {}  # By thread id.
@@ -103,15 +114,17 @@ def library_of_module(name: str) -> Library | None:
 
 
 def array(value: Any) -> Any:
-    if _torch_compiles() or _paddle_compiles() or (library := library_of_array(value)) is None:
+    if _torch_compiles() or _paddle_compiles() or type(value) in _NO_ARRAYS:
         return value
-    watcher = _watchers.get(get_ident())
+    library = _NUMPY if type(value) is _NDARRAY else library_of_array(value)
+    if library is None or (watcher := _watchers.get(get_ident())) is None:
+        return value
     # Brackets on records and on objects need not give a part of the array.
-    if watcher is None or (
-        library is Library.NUMPY and (value.dtype.names or value.dtype.hasobject)
-    ):
+    if library is _NUMPY and (value.dtype.hasobject or value.dtype.names):
         return value
-    return _Array(value, library, watcher)
+    proxy = _Array()  # An __init__ would make a loop over cells a third slower.
+    proxy._array, proxy._library, proxy._watcher = value, library, watcher
+    return proxy
 
 
 def function(value: Any) -> Any:
@@ -121,17 +134,21 @@ def function(value: Any) -> Any:
     if watcher is None or (found := identified(value)) is None:
         return value
     library, op, receiver = found
+    if op == "resize":  # NumPy refuses it while anything else refers to the array.
+        watcher.before_resize()
+        return value
+    unbound = getattr(type(receiver[0]), op) if receiver else value
 
     def call(*args: Any, **kwargs: Any) -> Any:
         try:
-            frame = sys._getframe(1)
-            return watcher.observe(library, op, unbound, (*receiver, *args), kwargs, frame)
+            frame, made = (
+                sys._getframe(1),
+                Invocation(library, op, unbound, receiver + args, kwargs),
+            )
+            return watcher.observe(made, frame, partial(forwarder_for(frame), value, args, kwargs))
         except BaseException as error:
             drop_recorder_frames(error)
             raise
-
-    def unbound(*args: Any, **kwargs: Any) -> Any:
-        return value(*args[len(receiver) :], **kwargs)
 
     return call
 
@@ -151,51 +168,81 @@ def identified(value: Any) -> tuple[Library, str, tuple[Any, ...]] | None:
     return None if library is None else (library, name, ())
 
 
+def _recorded(op: str, operation: Callable[..., Any]) -> Callable[..., Any]:
+    """A method of `_Array` that applies `operation` to its array."""
+    is_arithmetic = op not in ("__getitem__", "__setitem__", "__matmul__") and op.endswith("__")
+
+    def method(self: "_Array", *args: Any) -> Any:
+        try:
+            frame, array = sys._getframe(1), self._array
+            if frame.f_globals is globals() and frame.f_back:  # By way of the brackets below.
+                frame = frame.f_back
+            run = partial(forwarder_for(frame), operation, (array, *args), {})
+            if is_arithmetic and type(array) is type(args[0]) is _NDARRAY:
+                is_plain = array.shape == args[0].shape and array.shape[-1:] != (1,)
+                if is_plain and not writes_in_place(op):
+                    return run()
+            made = Invocation(self._library, op, operation, (array, *args), {})
+            return self._watcher.observe(made, frame, run)
+        except BaseException as error:
+            drop_recorder_frames(error)
+            raise
+
+    return method
+
+
 class _Array:
-    """Lives for one pair of brackets, or one attribute."""
+    """Lives for one pair of brackets, one operator or one attribute."""
 
     __slots__ = ("_array", "_library", "_watcher")
+    _array: Any
+    _library: Library
+    _watcher: Watcher
 
-    def __init__(self, array: Any, library: Library, watcher: Watcher) -> None:
-        self._array, self._library, self._watcher = array, library, watcher
+    _read, _write = _recorded("__getitem__", getitem), _recorded("__setitem__", setitem)
 
+    # A loop over cells would be fifty times slower if each were recorded.
     def __getitem__(self, key: Any) -> Any:
         try:
-            return self._through("__getitem__", getitem, key)
+            is_skipped = self._watcher.skips_integers and type(self._array) is _NDARRAY
+            if is_skipped and (type(key) is int or integers_in(key) > 0):
+                try:
+                    return self._array[key]
+                except IndexError:
+                    pass  # It is made again below, to be drawn.
+            return self._read(key)
         except BaseException as error:
             drop_recorder_frames(error)
             raise
 
     def __setitem__(self, key: Any, value: Any) -> None:
         try:
-            self._through("__setitem__", setitem, key, value)
+            is_skipped = self._watcher.skips_integers and type(self._array) is _NDARRAY
+            if is_skipped and type(value) in _SCALARS and integers_in(key) > 0:
+                try:
+                    self._array[key] = value
+                    return
+                except IndexError:
+                    pass
+            self._write(key, value)
         except BaseException as error:
             drop_recorder_frames(error)
             raise
 
-    def __getattr__(self, name: str) -> Any:
-        try:
-            return self._through(name, attrgetter(name))
-        except BaseException as error:
-            drop_recorder_frames(error)
-            raise
 
-    def _through(self, op: str, operation: Callable[..., Any], *args: Any) -> Any:
-        array = self._array
-        # A loop over single cells would be a hundred times slower if each were recorded.
-        is_plain = args and type(array) is np.ndarray
-        if is_plain and self._watcher.skips_cells() and names_one_cell(args[0], array.ndim):
-            try:
-                return operation(array, *args)
-            except IndexError:
-                pass  # It is made again below, to be drawn.
-        frame = sys._getframe(2)
-        return self._watcher.observe(self._library, op, operation, (array, *args), {}, frame)
+for _name in WATCHED_ATTRIBUTES:
+    setattr(_Array, _name, property(_recorded(_name, attrgetter(_name))))
+for _name in OPERATORS.values():
+    for _op in {f"__{_name}__", f"__i{_name}__"} & vars(operator).keys():
+        setattr(_Array, _op, _recorded(_op, getattr(operator, _op)))
 
 
 def drop_recorder_frames(error: BaseException) -> None:
     """For an `except` block that ends in a bare `raise`, which adds no frame of its own."""
     entry = error.__traceback__
-    while entry and entry.tb_frame.f_globals.get("__package__") == __package__:
+    while entry and (
+        entry.tb_frame.f_globals.get("__package__") == __package__
+        or entry.tb_frame.f_code.co_name == FORWARDER
+    ):
         entry = entry.tb_next
     error.__traceback__ = entry

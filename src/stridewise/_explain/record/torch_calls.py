@@ -4,10 +4,13 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
+from ..ops.advice import ignoring_warnings
+from ..ops.call import Invocation
 from ..ops.signatures import Library
+from .callers import forwarder_for
 from .copies import copy_counter
 from .instrumenting import once_imported
 from .proxies import Observer, drop_recorder_frames, hide_from_torchs_compiler
@@ -28,6 +31,8 @@ def watching_torch(observe: Observer, count_module: Callable[[str, int], None]) 
 
 
 def _mode(torch: Any, observe: Observer) -> Any:
+    handing_over = torch.overrides.handle_torch_function.__code__
+
     class Recording(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         def __torch_function__(
             self,
@@ -40,8 +45,11 @@ def _mode(torch: Any, observe: Observer) -> Any:
             if torch.compiler.is_compiling() or torch.jit.is_tracing():
                 return function(*args, **(kwargs or {}))
             try:
-                op, frame = _name_of(function), sys._getframe(1)
-                return observe(Library.TORCH, op, function, args, kwargs or {}, frame)
+                made = Invocation(Library.TORCH, _name_of(function), function, args, kwargs or {})
+                frame = caller = sys._getframe(1)
+                if frame.f_code is handing_over:  # The function is Python, and is called anew.
+                    caller = frame.f_back.f_back  # type: ignore[union-attr, assignment]
+                return observe(made, frame, partial(forwarder_for(caller), *made[2:]))
             except BaseException as error:
                 drop_recorder_frames(error)
                 raise
@@ -95,6 +103,7 @@ def off_in_fused_modules(
     hooks = nn.modules.module
     try:
         with (
+            ignoring_warnings(".*when there are global hooks on modules"),  # They are ours.
             hooks.register_module_forward_pre_hook(before),
             hooks.register_module_forward_hook(after, always_call=True),
         ):

@@ -6,18 +6,30 @@ A function gets code that is compiled anew from its source, and keeps its global
 import __future__
 
 import ast
+import gc
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from copy import deepcopy
 from functools import lru_cache, partial
 from itertools import islice
+from os.path import basename
 from types import CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from . import proxies
 from .callers import is_users, lines_of, parsed
-from .instrumenting import HOOKS, compiled, instrument, obstacle_in, unseen_note, watched_nodes
+from .instrumenting import (
+    HOOKS,
+    Watched,
+    compiled,
+    instrument,
+    instrumenting_imports,
+    obstacle_in,
+    once_imported,
+    unseen_note,
+    watched_nodes,
+)
 from .proxies import identified, library_of_array, library_of_module
 
 MOST_ITEMS = 100  # Of one list or dict that are looked through for functions.
@@ -118,27 +130,96 @@ def nested_code(code: CodeType) -> Iterator[CodeType]:
             yield from nested_code(constant)
 
 
-@contextmanager
-def instrumented(reach: Reach, note: Callable[[str], None]) -> Iterator[None]:
-    originals = {}
-    try:
-        for function in reach.functions:
-            code = function.__code__
-            if HOOKS in names_in(code):
-                continue
-            source = "".join(lines_of(code, function.__globals__))
-            found = _twin(code, code.co_filename, source)
-            if isinstance(found, str):
-                # A dataclass's methods, say, have no source and do no indexing.
-                if reach.has_arrays and (source or not code.co_name.startswith("__")):
-                    note(unseen_note(f"in {code.co_qualname}", found))
-            elif HOOKS in names_in(found):
-                function.__globals__.setdefault(HOOKS, proxies)
-                originals[function], function.__code__ = code, found
-        yield
-    finally:
-        for function, code in originals.items():
-            function.__code__ = code
+class Instrumenter:
+    """Instruments the user's code, and knows the plain code behind it, to put that back."""
+
+    def __init__(self, note: Callable[[str], None]) -> None:
+        self._note = note
+        self._plain: dict[
+            tuple[CodeType, str], CodeType
+        ] = {}  # By twin. Its file is no part of ==.
+        self._functions: list[FunctionType] = []
+        self._defines_functions = False  # Then any object may hold instrumented code.
+
+    def pair(self, plain: CodeType, twin: CodeType) -> None:
+        for old, new in zip(nested_code(plain), nested_code(twin), strict=True):
+            if HOOKS in names_in(new):
+                self._plain[new, new.co_filename] = old
+                self._defines_functions |= new is not twin and not new.co_name.endswith("comp>")
+
+    def module(self, plain: CodeType, source: str) -> CodeType:
+        """Code that imports its own hooks, to run in place of `plain`. Or that, with a note."""
+        tree, where = parsed(source), f"in {basename(plain.co_filename)}"
+        if obstacle := obstacle_in(tree):
+            self._note(unseen_note(where, obstacle))
+            return plain
+        # A docstring and imports from __future__ must stay first.
+        place = int(ast.get_docstring(tree, clean=False) is not None)
+        while place < len(tree.body) and getattr(tree.body[place], "module", "") == "__future__":
+            place += 1
+        package, _, name = proxies.__name__.rpartition(".")
+        importing = ast.ImportFrom(package, [ast.alias(name, HOOKS)], 0)
+        try:
+            instrument(tree)
+            if HOOKS not in (getattr(node, "id", "") for node in ast.walk(tree)):
+                return plain
+            tree.body.insert(place, ast.fix_missing_locations(importing))
+            self.pair(plain, twin := compiled(tree, plain.co_filename))
+        except (RecursionError, ValueError):
+            self._note(unseen_note(where, "an expression in it could not be rewritten"))
+            return plain
+        return twin
+
+    @contextmanager
+    def instrumenting(self, reach: Reach) -> Iterator[None]:
+        """Of the functions within reach, and the modules that are imported meanwhile."""
+        with ExitStack() as stack:
+            stack.callback(self._restore)
+            for function in reach.functions:
+                self._instrument(function, reach.has_arrays)
+            hide = partial(self._hide_from_numba, stack)
+            stack.enter_context(once_imported("numba.core.event", hide))
+            stack.enter_context(instrumenting_imports(self.module))
+            yield
+
+    def _instrument(self, function: FunctionType, has_arrays: bool) -> None:
+        code = function.__code__
+        if HOOKS in names_in(code):
+            return
+        source = "".join(lines_of(code, function.__globals__))
+        found = _twin(code, code.co_filename, source)
+        if isinstance(found, str):
+            # A dataclass's methods, say, have no source and do no indexing.
+            if has_arrays and (source or not code.co_name.startswith("__")):
+                self._note(unseen_note(f"in {code.co_qualname}", found))
+        elif HOOKS in names_in(found):
+            function.__globals__.setdefault(HOOKS, proxies)
+            self.pair(code, found)
+            self._functions.append(function)
+            function.__code__ = found
+
+    def _restore(self) -> dict[FunctionType, CodeType]:
+        """Returns the instrumented code that each function had."""
+        taken, files = dict[FunctionType, CodeType](), {file for _, file in self._plain}
+        for one in gc.get_objects() if self._defines_functions else self._functions:
+            if type(one) is FunctionType and (file := one.__code__.co_filename) in files:
+                taken.setdefault(one, one.__code__)
+                one.__code__ = self._plain.get((one.__code__, file), one.__code__)
+        return taken
+
+    def _hide_from_numba(self, stack: ExitStack, events: Any) -> None:
+        """Numba reads bytecode, and only while it holds its lock. Then it finds the plain code."""
+        restore, taken = self._restore, list[dict[FunctionType, CodeType]]()
+
+        class Listener(events.Listener):  # type: ignore[misc]
+            def on_start(self, event: Any) -> None:
+                taken.append({} if taken else restore())  # The lock is re-entrant.
+
+            def on_end(self, event: Any) -> None:
+                for function, code in (taken.pop() if taken else {}).items():
+                    function.__code__ = code
+
+        stack.enter_context(events.install_listener("numba:compiler_lock", Listener()))
 
 
 @lru_cache(maxsize=4096)
@@ -210,7 +291,7 @@ def unseen_in_block(frame: FrameType, line: int) -> bool:
     return any(is_numpy_or_paddle(values.get(name)) for name in (names if blocks else values))
 
 
-def _root_name(node: ast.expr) -> str:
-    while isinstance(node, ast.Call | ast.Subscript | ast.Attribute):
-        node = node.func if isinstance(node, ast.Call) else node.value
+def _root_name(node: ast.AST) -> str:
+    while isinstance(node, Watched):
+        node = next(ast.iter_child_nodes(node))
     return getattr(node, "id", "")

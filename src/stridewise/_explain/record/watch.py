@@ -2,29 +2,37 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from ..._errors import UnsupportedError
 from ..._rules.literals import LITERALS
-from ..arrays import Placement, is_array, is_paddle, nbytes_of, placement_of, values_of
-from ..ops.advice import BadCall
-from ..ops.aggregate import Normalised
+from ..arrays import (
+    Placement,
+    copy_of,
+    is_array,
+    is_paddle,
+    nbytes_of,
+    placement_of,
+    unreadable_in,
+    values_of,
+)
+from ..ops.advice import Advice, suggestion
 from ..ops.call import Call, is_basic
-from ..ops.families import Failure, advice_for, diagnose, index_warnings, misfit_in, operands_of
-from ..ops.gather import Gathered, pairing_notes
+from ..ops.families import HANDLERS, BadCall, diagnose, findings, is_still_wrong
+from ..ops.gather import Gathered
 from ..ops.gradients import gradient_of
 from ..ops.indices import BadIndex, find_bad_index
-from ..ops.lookup import key_arrays, key_items
-from ..ops.resize import Resized, resize_warnings
+from ..ops.resize import Resized
 from ..ops.scatter import Scattered
-from ..ops.signatures import LAYOUT_FAMILIES, Family
-from ..ops.views import Laid, Viewed, reshape_warnings
+from ..ops.signatures import LAYOUT_FAMILIES, MINOR_FAMILIES, Family
+from ..ops.views import Laid, Viewed
+from ..render.scene import Note
 from ..snapshot import Position
-from ..step import Disagreement, Facts, Record, Undrawn
-from .copies import bytes_assigned
+from ..step import NEW_ARRAY, Disagreement, Facts, Record, Undrawn
+from .copies import COPYING_OPS, bytes_assigned, bytes_in_copy
 from .torch_calls import probing
 
-_Before = Gathered | Scattered | Normalised | Laid | BadIndex | Undrawn | None
+T = TypeVar("T")
 
 
 class Watch:
@@ -32,29 +40,31 @@ class Watch:
 
     def __init__(self, call: Call, focus: Position | None) -> None:
         self.call = call
-        self.warnings: list[str] = []
-        self.notes: list[str] = []
         self.made: Placement | None = None  # Of a layout op's result.
         self._placement: Placement | None = None
-        self.in_place = call.in_place
-        self.index_effect = "in place" if self.in_place else "copy"  # Known before the op runs.
-        self._focus = focus
-        self._before: _Before = None
-        try:
-            if call.family not in LAYOUT_FAMILIES:
-                self.warnings = index_warnings(call)
-            elif call.op.endswith("_") and call.op != "__getitem__":  # It changes that layout.
-                placement = self.placement
-                if call.family is Family.RESIZE and placement is not None:
-                    self._before = Laid.around(call.arguments["input"], placement, None)
-        except Exception as error:
-            # Most often the arguments are wrong, and the op is about to say so better.
-            self._before = undrawn(error)
+        self._focus, self._handler = focus, HANDLERS[call.family]
+        self._before: Facts | Laid | None = None
+        self._bad_index: tuple[BadIndex, Advice] | None = None
+        self._notes: list[Advice] = []
+        self._unchanged = call  # With its input as it was before the op.
+        self.unreadable = unreadable_in([*call.arguments.values(), *call.rest])
+        self.doubts = [] if self.unreadable else [*findings(call, self._handler.warnings)]
+        # Known before the op runs.
+        self.effect = "in place" if call.in_place else "copy"
+        if call.family in MINOR_FAMILIES and not call.in_place and call.op not in COPYING_OPS:
+            self.effect = NEW_ARRAY
+        if self.unreadable:
+            name = self.unreadable.__name__
+            self._before = Undrawn(f"to read its {name} would run that object's own code")
+        elif call.family in LAYOUT_FAMILIES and call.op.endswith("_") and call.like != "key":
+            placement = self.placement  # Now, since the op changes it.
+            if call.family is Family.RESIZE and placement is not None:
+                self._before = _traced(Laid.around, call.arguments["input"], placement, None)
 
     @property
     def placement(self) -> Placement | None:
         """Of a layout op's input. It is read when first asked for, which a loop seldom does."""
-        if self._placement is None and self.call.family in LAYOUT_FAMILIES:
+        if self._placement is None and self.call.family in LAYOUT_FAMILIES and not self.unreadable:
             # A list has no layout, and that of a temporary array could pass for the result's.
             array = self.call.arguments.get("input", ())
             with suppress(Exception):
@@ -63,33 +73,25 @@ class Watch:
 
     def look_before(self) -> None:
         """Trace an index op, while its operands still hold their old values."""
+        call, handler = self.call, self._handler
+        if self.unreadable:
+            return
         try:
-            self._before = find_bad_index(self.call) or self._trace()
+            self._notes = [*findings(call, handler.notes)]
+            self._bad_index = find_bad_index(call)
+            if handler.before and not self._bad_index:
+                self._before = handler.before(call, self._focus)
+            elif handler.after and call.in_place:
+                self._unchanged = call.changed({"input": copy_of(call.arguments["input"])})
         except Exception as error:
-            self._before = undrawn(error)
+            # Most often the arguments are wrong, and the op is about to say so better.
+            self._before = _undrawn(error)
 
-    def _trace(self) -> _Before:
-        call = self.call
-        if call.family is Family.GATHER:
-            gathered = Gathered.trace(call, self._focus)
-            self.notes = pairing_notes(call, gathered.addressing)
-            return gathered
-        if call.family is Family.SOFTMAX:
-            return Normalised.trace(call, self._focus)
-        if call.family is Family.RANK:
-            return None
-        if len(call.several) > 1:
-            names = ", ".join(reducer.name for reducer in call.reducers)
-            self.notes = [f"out is the first of the results ({names}). All reduce these entries."]
-        return Scattered.trace(operands_of(call), self._focus)
+    def worded(self, advice: Advice) -> str:
+        return f"{advice.why} {suggestion(self.call, advice.fixes, is_still_wrong, {})}".rstrip()
 
-    def roles(self) -> dict[str, Any]:
-        """The arguments, and the arrays within a key, by the names that a picture gives them."""
-        call = self.call
-        if call.like != "key" or isinstance(self._before, Undrawn):
-            return call.arguments
-        items = key_items(call)
-        return call.arguments | {role: items[n] for n, (role, _) in key_arrays(call).items()}
+    def notes(self) -> list[Note]:
+        return [Note("note", self.worded(advice)) for advice in self._notes]
 
     def result_among(self, returned: Any) -> Any:
         if returned is None:  # As from an assignment.
@@ -100,19 +102,19 @@ class Watch:
     def cost(self, returned: Any) -> tuple[str, int] | None:
         """What kind of work it was, and the bytes copied. None if it is not a step after all."""
         call, old, result = self.call, self.placement, self.result_among(returned)
+        if call.family is Family.REARRANGE and result is not returned:  # It was cut into pieces.
+            size = sum(bytes_in_copy(*call.made[3:], piece) for piece in returned)
+            return "copy" if size else "view", size
         if call.family not in LAYOUT_FAMILIES:
             results = returned if call.several else [result]
-            return self.index_effect, 0 if self.in_place else sum(map(nbytes_of, results))
+            return self.effect, sum(map(nbytes_of, results)) if self.effect == "copy" else 0
         new = self.made = placement_of(result) if old and is_array(result) else None
         if old is None or new is None:
             return None
         if call.family is Family.RESIZE:
-            self.warnings = resize_warnings(old.layout, new.layout)
             if new.storage_size > old.storage_size:
                 return "storage moved", old.storage_size * old.itemsize
             return "same storage", 0
-        if call.family is Family.REORDER and new.itemsize == old.itemsize:
-            self.warnings = reshape_warnings(call.op, old.layout.shape, new.layout.shape)
         if new.storage_id == old.storage_id and call.arguments.get("out") is None:
             return "view", 0
         return ("copy", new.nbytes) if call.family is Family.REORDER else None
@@ -120,29 +122,29 @@ class Watch:
     def bytes_assigned(self) -> int:
         """An assignment to a slice makes no new array, and still copies."""
         call = self.call
-        if call.op != "__setitem__" or not is_array(value := call.arguments["value"]):
+        if (
+            call.op != "__setitem__"
+            or self.unreadable
+            or not is_array(value := call.arguments["value"])
+        ):
             return 0
         target, key = call.arguments["input"], call.arguments["key"]
         return bytes_assigned(target[key], value) if is_basic(key, call.library) else 0
 
     def facts(self, returned: Any) -> Facts:
-        try:
-            return self._look_after(returned)
-        except Exception as error:
-            return undrawn(error)
+        return _traced(self._look_after, returned)
 
     def _look_after(self, returned: Any) -> Facts:
         call, before, result = self.call, self._before, self.result_among(returned)
         if isinstance(before, Undrawn):
             return before
-        if isinstance(before, BadIndex):  # Paddle checks few of its indices.
-            value = before.index.values[before.first]
-            return Undrawn(
-                f"{before.role} holds {value}, which is out of range, yet nothing raised"
-            )
-        if call.family is Family.RANK:
-            before = Gathered.trace_ranking(call, returned, self._focus)
-        if isinstance(before, Gathered | Scattered | Normalised):
+        if self._bad_index:  # Paddle checks few of its indices.
+            bad = self._bad_index[0]
+            value = bad.index.values[bad.first]
+            return Undrawn(f"{bad.role} holds {value}, which is out of range, yet nothing raised")
+        if self._handler.after:
+            return self._handler.after(self._unchanged, returned, self._focus)
+        if isinstance(before, Gathered | Scattered):
             return before.checked(result)
         old, new, array = self.placement, self.made, call.arguments.get("input")
         if old is None or new is None or array is None:
@@ -160,16 +162,13 @@ class Watch:
             in_order = False
         return Viewed.trace(array, old, result, new, in_order, self._focus)
 
-    def failure(self) -> Failure:
-        call = self.call
-        try:
-            if self._before is None and call.family not in LAYOUT_FAMILIES:
-                self.look_before()
-            if isinstance(self._before, BadIndex) and not misfit_in(call):
-                return self._before
-            return diagnose(call, self.placement)
-        except Exception:
-            return BadCall({}, advice_for(call))
+    def failure(self) -> tuple[Facts, Advice]:
+        if self._before is None and self._bad_index is None:
+            self.look_before()
+        with suppress(Exception):
+            if not self.unreadable:
+                return diagnose(self.call, self.placement, self._bad_index)
+        return BadCall({}), Advice("")
 
 
 def _has_other_order(call: Call) -> bool:
@@ -178,7 +177,14 @@ def _has_other_order(call: Call) -> bool:
     return any(isinstance(option, str) and option != "C" for option in options)
 
 
-def undrawn(error: Exception) -> Undrawn:
+def _traced(trace: Callable[..., T], *args: Any) -> T | Undrawn:
+    try:
+        return trace(*args)
+    except Exception as error:
+        return _undrawn(error)
+
+
+def _undrawn(error: Exception) -> Undrawn:
     if isinstance(error, Disagreement):
         return Undrawn("its result is not what a plain loop over its arguments gives")
     if isinstance(error, UnsupportedError):
@@ -193,7 +199,7 @@ Edge = Any
 def tracked_operands(call: Call) -> dict[str, Edge]:
     """Those that need a gradient. Asked before the op, which may move its input in the graph."""
     # One result's part of the gradient would pass for that of the whole call.
-    if len(call.several) > 1:
+    if len(call.several) > 1 or call.family in MINOR_FAMILIES:
         return {}
     reads = call.family in (Family.GATHER, Family.RANK)
     roles = [call.table_role] if reads else [call.source_role, "input", "weight"]
@@ -235,22 +241,18 @@ def _hook(record: Record, places: dict[str, int | None]) -> Callable[[Any, Any],
         for role, place in places.items():
             with probing():
                 real = None if place is None else operand_grads[place]
-                if found := _traced(record, role, result_grads[0], real):
+                if found := _gradient(record, role, result_grads[0], real):
                     record.gradients[role] = found
 
     return arrived
 
 
-def _traced(record: Record, role: str, upstream: Any, real: Any) -> Any:
+def _gradient(record: Record, role: str, upstream: Any, real: Any) -> Any:
     facts = record.facts
     assert isinstance(facts, Gathered | Scattered)
     # After a write through a view, the node stands for the whole base.
     if tuple(upstream.shape) != record.shape or (grad := values_of(upstream)) is None:
         return None
-    try:
-        found = gradient_of(
-            facts, role, grad.reshape(facts.out.shape), None if real is None else values_of(real)
-        )
-    except Exception as error:
-        return undrawn(error)
+    real = None if real is None else values_of(real)
+    found = _traced(gradient_of, facts, role, grad.reshape(facts.out.shape), real)
     return found or Undrawn("the step kept too little of its large operands")

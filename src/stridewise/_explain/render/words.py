@@ -4,6 +4,8 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from ..._rules.reducers import Reducer, Vjp
+
 LONGEST_VALUE = 20
 LONGEST_CODE_LINE = 240
 MOST_TERMS = 6
@@ -61,7 +63,11 @@ def slice_noun(dims: Sequence[int], rank: int) -> str:
         return "cell"
     if rank == 2:
         return ("row", "column")[dims[0]]
-    return f"slice along {'dims' if len(dims) > 1 else 'dim'} {listed([*map(str, dims)])}"
+    return f"slice along {dims_named(dims)}"
+
+
+def dims_named(dims: Sequence[int]) -> str:
+    return f"{'dims' if len(dims) > 1 else 'dim'} {listed([*map(str, dims)])}"
 
 
 def listed(words: Sequence[str]) -> str:
@@ -91,3 +97,14 @@ def op_name(op: str) -> str:
     if op == "__setitem__":
         return "assignment"
     return visible(op.strip("_") if op.startswith("__") else op)
+
+
+def folded(reducer: Reducer, terms: Sequence[str], count: int) -> str:
+    terms = abridged(terms, count)
+    if count == 1 and reducer.vjp not in (Vjp.SPREAD, Vjp.NONE):
+        return terms[0]
+    if not reducer.symbol:
+        bare = (t[1:-1] if t.startswith("(") and not {"*", " "} & set(t) else t for t in terms)
+        return f"{reducer.name}({', '.join(bare)})"
+    joined = f" {reducer.symbol} ".join(terms)
+    return f"({joined}) / {count}" if reducer.averages else joined
