@@ -57,3 +57,45 @@ def beam_search(model, prompts, beams=3, length=8):
         tokens = torch.cat([tokens[parents.flatten()], (best % WORDS).view(-1, 1)], dim=1)
     winners = scores.argmax(1)[:, None, None].expand(-1, 1, tokens.size(1))
     return tokens.view(batch, beams, -1).gather(1, winners).squeeze(1)
+
+
+class Convolutional(nn.Module):
+    """LeNet, with a squeeze-and-excite gate and a channel shuffle."""
+
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = nn.Conv2d(1, 6, 5), nn.Conv2d(6, 16, 5)
+        self.gate, self.head = nn.Linear(16, 16), nn.Linear(400, 10)
+
+    def forward(self, x):
+        x = torch.max_pool2d(self.first(x).relu(), 2)
+        batch, channels, height, width = x.shape
+        x = x.view(batch, 2, channels // 2, height, width).transpose(1, 2).reshape(x.shape)
+        x = torch.max_pool2d(self.second(x).relu(), 2)
+        x = x * self.gate(x.mean((2, 3))).sigmoid().view(batch, -1, 1, 1)
+        return self.head(x.view(-1, 400))
+
+
+class Patches(nn.Module):
+    """A vision transformer."""
+
+    def __init__(self):
+        super().__init__()
+        self.embed, self.token = nn.Linear(64, WIDTH), nn.Parameter(torch.zeros(1, 1, WIDTH))
+        self.block, self.head = Block(), nn.Linear(WIDTH, 10)
+
+    def forward(self, x):
+        patches = x.reshape(len(x), 4, 8, 4, 8).permute(0, 1, 3, 2, 4).reshape(len(x), 16, 64)
+        x = torch.cat([self.token.expand(len(x), -1, -1), self.embed(patches)], dim=1)
+        return self.head(self.block(x)[:, 0])
+
+
+def train(model, inputs, labels):
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    for _ in range(2):
+        optimizer.zero_grad()
+        scores = model(inputs)
+        nn.functional.cross_entropy(scores.view(-1, scores.size(-1)), labels.view(-1)).backward()
+        optimizer.step()
+    chosen = scores.log_softmax(-1).gather(-1, labels[..., None]).squeeze(-1)
+    return chosen.mean(), (scores.argmax(-1) == labels).float().mean()
