@@ -96,6 +96,8 @@ def test_a_broadcast_repeats_what_has_size_one(kind, symbol):
         [
             (ALL, "lib.argsort(x[0])", f"out[0] = {X[0].argmin()}"),
             (ALL, "x.sum((0, 1))", "dims 0 and 1 go away"),
+            (["numpy"], "x * [1, 2, 3, 4]", "input[i,j] * other[j]"),
+            (["numpy"], "lib.concatenate([x, y], axis=None)", "laid end to end"),
             (["numpy"], "x.mean(1, keepdims=True)", "dim 1 stays with size 1"),
             (["torch", "paddle"], "x.mean(1, keepdim=True)", "dim 1 stays with size 1"),
             (["torch", "paddle"], "lib.nn.functional.one_hot(labels, 3)", "1, as input[0] is 2"),
@@ -121,6 +123,11 @@ def test_a_large_result_is_drawn_around_the_focus(code):
     assert f"* out[{','.join(map(str, focus))}] = " in said(explanation)
     assert f"= {math.trunc(value)}" in said(explanation)
     assert "window on (300, 200)" in said(explanation)
+
+
+def test_work_in_place_is_drawn_from_the_old_values():
+    text = said(explained("x -= x[0]", x=np.array([[1, 2], [5, 8]])))
+    assert "out[1,1] = input[1,1] - other[1] = 8 - 2 = 6" in text
 
 
 def test_in_a_model_they_are_drawn_only_on_request():

@@ -140,12 +140,18 @@ def test_fractions_assigned_into_integers():
 @pytest.mark.parametrize(
     ("code", "why", "fix"),
     [
-        ("x @ x", "Each row of (4, 3) has 3 values and each column of (4, 3) has 4", "x.T"),
+        (
+            "x @ x",
+            "Each row of (4, 3) has 3 values and each column of (4, 3) has 4",
+            "x @ x.T? Or x.T @ x?",
+        ),
         ("x + v", "the sizes 3 and 4 in dim -1", "v[:, None], of shape (4, 1)"),
         ("cat([x, x[:, :2]])", "equal sizes in every dim but 0", "=1"),
         ("cat([x, v], 1)", "the same number of dims", "v[:, None]"),
         ("cat([x, x[:2, :2]])", "equal sizes in every dim but 0", None),
         ("lib.stack([x, x[:2]])", "stack needs equal shapes", None),
+        ("lib.split(x, [1, 1] if lib.__name__ != 'numpy' else 3)", "must add up to that", None),
+        ("lib.vstack([x, v])", "equal sizes in every dim but 0", None),
         ("x.sum(2)", "there is no dim 2", None),
     ],
 )

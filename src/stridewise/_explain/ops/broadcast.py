@@ -11,7 +11,7 @@ import numpy as np
 
 from ..._rules.dtypes import float_limits
 from ..._rules.shapes import Shape, broadcast_shape
-from ..arrays import is_array, numbers_of, shape_of, values_of
+from ..arrays import is_array, numbers_of, shape_of, unreadable_in, values_of
 from ..render.scene import Drawing, Look, Paint
 from ..render.words import letters, operand, ref
 from ..snapshot import Position, Source, broadcast_position, same_value, value_at
@@ -19,6 +19,7 @@ from ..step import Disagreement
 from .advice import Advice, Fix
 from .call import Call, Invocation
 from .linked import Link, Linked
+from .signatures import Library
 
 REMEMBERED_COLUMNS = 64
 
@@ -27,9 +28,12 @@ _LEAVING_COLUMNS = re.compile("gather|take_along_.*|index_sample|linear|_*matmul
 
 
 def broadcasts(made: Invocation) -> bool:
-    if len(made.args) != 2 or made.kwargs or not all(is_array(x) and x.ndim for x in made.args):
+    if len(made.args) != 2 or made.kwargs:
         return False
-    return tuple(made.args[0].shape) != tuple(made.args[1].shape)
+    if not all(is_array(x) or (type(x) is list and not unreadable_in(x)) for x in made.args):
+        return False
+    left, right = map(shape_of, made.args)
+    return bool(left and right) and left != right
 
 
 class StrayColumns:
@@ -152,15 +156,15 @@ def unequal_inner_sizes(call: Call) -> Advice | None:
         fix = Fix({"input": "{input}.flatten(1)"}) if prod(left[1:]) == inputs else fix
         return None if inputs == left[-1] else Advice(why, [fix])
     right = shape_of(call.arguments["other"])
+    if call.library is Library.PADDLE and len(call.places) + len(call.rest) > 2:
+        return None  # Its options transpose the operands.
     if left[-1] != (rows := right[-2:][0]):
-        turned = {
-            role: ".T" if len(shape) == 2 else ".mT"
-            for role, shape in (("other", right), ("input", left))
-        }
+        turn = ".mT" if max(len(left), len(right)) > 2 else ".T"
+        says = {"other": "{input} @ {}", "input": "{} @ {other}"}
         return Advice(
             f"Each row of {left} has {left[-1]:,} values and each column of {right} has {rows:,}. "
             "A matrix product pairs them up, so they must be as many.",
-            [Fix({role: f"{{{role}}}{text}"}) for role, text in turned.items()],
+            [Fix({role: f"{{{role}}}{turn}"}, text) for role, text in says.items()],
         )
     why = f"The batch dims, {left[:-2]} and {right[:-2]}, do not broadcast."
     return None if broadcast_shape([left[:-2], right[:-2]]) is not None else Advice(why)

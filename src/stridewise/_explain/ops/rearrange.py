@@ -83,6 +83,8 @@ def _source(shapes: Mapping[str, Shape], starts: list[int], number: int) -> list
 
 
 def trace_rearranging(call: Call, returned: Any, focus: Position | None) -> Facts:
+    if not isinstance(call.arguments.get("inputs", ()), list | tuple):
+        return Undrawn("its inputs are one array, and not a list of them")
     operands = {role: numbers_of(given) for role, given in _operands(call).items()}
     pieces, shapes = results_in(returned), {role: x.shape for role, x in operands.items()}
     starts = [*accumulate(map(prod, shapes.values()), initial=1)]
@@ -140,7 +142,10 @@ def _find(
 
 
 def unequal_inputs(call: Call) -> Advice | None:
-    (_, first), *others = ((role, shape_of(one)) for role, one in _operands(call).items())
+    shapes = {role: shape_of(one) for role, one in _operands(call).items()}
+    if call.op == "vstack":  # It takes an array of one dim as a row.
+        shapes = {role: (1,) * (2 - len(shape)) + shape for role, shape in shapes.items()}
+    (_, first), *others = shapes.items()
     if "inputs" not in call.arguments or call.op in ("dstack", "column_stack"):
         return None
     dim = int(call.arguments.get("dim", call.op == "hstack" and len(first) > 1))

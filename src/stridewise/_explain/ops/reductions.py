@@ -11,8 +11,9 @@ import numpy as np
 from ..._frameworks import borrow
 from ..._rules.dtypes import Array
 from ..._rules.reducers import MAX, MEAN, MIN, PROD, SUM, Vjp
+from ..._rules.rich_arrays import is_masked_array
 from ..._rules.shapes import Shape, replaced
-from ..arrays import numbers_of, results_in, shape_of
+from ..arrays import numbers_of, results_in
 from ..render.scene import Drawing, Look
 from ..render.words import MOST_TERMS, dims_named, folded, number, operand, ref, slice_noun
 from ..snapshot import (
@@ -40,8 +41,9 @@ _REDUCERS |= {f"{prefix}{one.name}": one for one in (MAX, MIN) for prefix in (""
 
 def has_dims(call: Call) -> bool:
     """Without one the result is a single number, and `max(a, b)` is another op."""
-    dims = results_in(call.arguments.get("dim"))
-    return integers_in(tuple(dims)) > 0 and bool(shape_of(call.arguments["input"]))
+    dims, shape = results_in(call.arguments.get("dim")), call.table_shape
+    is_plain = bool(shape) and 0 not in shape and not is_masked_array(call.arguments["input"])
+    return is_plain and integers_in(tuple(dims)) > 0
 
 
 def _line(shape: Shape, dims: Sequence[int], at: Position) -> Window:
@@ -141,7 +143,7 @@ def wrong_labels(call: Call) -> Advice | None:
         scores = call.table_shape
         dim = 1 if call.library is Library.TORCH and len(scores) > 1 else len(scores) - 1
         classes, needed = scores[dim], scores[:dim] + scores[dim + 1 :]
-        if labels.shape != needed:
+        if labels.shape not in (needed, (*needed, 1) if call.library is Library.PADDLE else needed):
             return Advice(
                 f"input has shape {scores}, with the classes along dim {dim}, so target must hold "
                 f"one class for each of {needed}. It has shape {labels.shape}.",

@@ -440,7 +440,10 @@ def moved_dim(call: Call) -> Advice | None:
         return None
     if new[-1:] not in [(size,) for size in old[1:]] and (advice := _changed_batch(call)):
         return advice
-    if (size := _moved_size(old, new)) is None:
+    # A number of rows that was left to -1 matches another size only by chance.
+    if (size := _moved_size(old, new)) is None or (
+        size == new[0] and -1 in (asked_sizes(call) or ())[:1]
+    ):
         return None
     return Advice(
         f"Size {size} changed place from {old} to {new} with no permute. {call.op} keeps the "
@@ -659,6 +662,7 @@ def _wrong_size(call: Call) -> Advice | None:
         "narrow": f"a start and a length add up to at most {size}",
         "unflatten": f"the product of the new sizes must be {size}",
         "unfold": f"a window, which steps by 1 or more, holds at most {size}",
+        "split": "the pieces must add up to that, and a count of equal ones must divide it",
         "topk": f"k runs from 0 to {size}",
     }
     return Advice(f"Dim {dim} of {shape} has size {size}, and {demands[call.op]}.")

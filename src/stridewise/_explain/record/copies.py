@@ -227,7 +227,7 @@ class Swaps:
         code = f"{{input}}[[{key}, {last[1]}]]"
         fixes = [Fix({"key": f"[{last[1]}, {key}]", "value": code}, swap)] * (type(key) is int)
         return Advice(
-            "This swap loses a row: its right side holds views, and the first assignment has "
-            "already written over the one that this one reads.",
+            f"This swap loses a {'row' if type(key) is int else 'slice'}: its right side holds "
+            "views, and the first assignment has already written over the one that this one reads.",
             fixes,
         )

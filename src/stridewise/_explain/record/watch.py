@@ -46,7 +46,7 @@ class Watch:
         self._before: Facts | Laid | None = None
         self._bad_index: tuple[BadIndex, Advice] | None = None
         self._notes: list[Advice] = []
-        self._unchanged = call  # With its input as it was before the op.
+        self._unchanged = call  # With its operands as they were before the op.
         self.unreadable = unreadable_in([*call.arguments.values(), *call.rest])
         self.doubts = [] if self.unreadable else [*findings(call, self._handler.warnings)]
         # Known before the op runs.
@@ -82,7 +82,8 @@ class Watch:
             if handler.before and not self._bad_index:
                 self._before = handler.before(call, self._focus)
             elif handler.after and call.in_place:
-                self._unchanged = call.changed({"input": copy_of(call.arguments["input"])})
+                arrays = {r: x for r, x in call.arguments.items() if is_array(x)}
+                self._unchanged = call.changed({r: copy_of(x) for r, x in arrays.items()})
         except Exception as error:
             # Most often the arguments are wrong, and the op is about to say so better.
             self._before = _undrawn(error)
