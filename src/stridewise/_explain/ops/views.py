@@ -344,10 +344,9 @@ def _sentence(facts: Viewed) -> str:
 def _colours(role: str, layout: Layout) -> str:
     if len(layout.shape) < 2:
         return "The coloured cells are those that are shown."
-    outer = zip(layout.shape[:-1], layout.strides, strict=False)
-    shared = any(size > 1 and not step for size, step in outer)
-    repeats = ", with the rows that repeat it" if shared else ""
-    return f"A colour is one row of {role}{repeats}."
+    first, end = layout.span()
+    shared = ". A cell that rows share has the first one's" * (layout.numel() > end - first)
+    return f"A colour is one row of {role}{shared}."
 
 
 class _Stored:
