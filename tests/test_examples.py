@@ -92,6 +92,27 @@ def test_kmeans_tightens_its_clusters():
     assert "match NumPy bit for bit" in output
 
 
+def test_the_notebook_draws_each_op(tmp_path):
+    pytest.importorskip("torch")
+    notebook = pytest.importorskip("nbformat").read(EXAMPLES / "explain.ipynb", 4)
+    loading, *outputs = run_notebook(notebook, tmp_path)
+    assert [one for cell in [loading, *outputs] for one in cell if "data" not in one] == []
+    expected = [
+        "gather along dim 1: copy",
+        "broadcast to (3, 3)",
+        "1 + 4 + 7 = 12",
+        "a repeat is lost",
+        "permute: view",
+        "cannot merge",
+        "hidden before, shown now",
+    ]
+    for (picture, *_), words in zip(outputs, expected, strict=True):
+        text = " ".join(picture.data["text/plain"].split())
+        assert words in text
+        assert ("warning:" in text) == (words in ("broadcast to (3, 3)", "a repeat is lost"))
+        assert "<svg" in picture.data["text/html"]
+
+
 def test_the_seeded_graph_has_a_task(graphs):
     graph, task = graphs.load_graph(None), graphs.load_task(None)
     assert sorted([*task.train, *task.test]) == list(range(len(graph.features)))
