@@ -3,6 +3,7 @@
 import importlib
 import os
 import re
+import shlex
 import subprocess
 import sys
 
@@ -89,6 +90,22 @@ def test_pytorch_tutorials_unmodified(run, explain, tmp_path):
         "12 steps copied 456 bytes",
     ]:
         assert expected in text
+
+
+def first_block(page, language):
+    text = (EXAMPLES.parent / "docs" / page).read_text(encoding="utf-8")
+    return re.search(rf"^```{language}\n(.*?)^```", text, re.S | re.M)[1]
+
+
+def test_the_manuals_first_run(run):
+    done = run("-m", *shlex.split(first_block("explain.md", "sh")))
+    assert done.stdout == first_block("explain.md", "text")
+
+
+def test_the_guides_command(run, tmp_path):
+    pytest.importorskip("torch")
+    assert run("-m", *shlex.split(first_block("guide.md", "sh"))).returncode == 0
+    assert "input[index[0,0], 0]" in (tmp_path / "gather.svg").read_text(encoding="utf-8")
 
 
 def test_a_script_runs_as_python_runs_it(run, explain, tmp_path):
@@ -229,6 +246,14 @@ def test_the_examples_print_the_same(run, explain, tmp_path, command, needs, rec
     report = (tmp_path / "report.txt").read_text(encoding="utf-8")
     assert recorded in report
     assert not re.search("warning:|not drawn: its", report)
+
+
+def test_the_accelerated_example_learns_the_same_with_no_warning(explain):
+    pytest.importorskip("torch_geometric")
+    done = explain("--summary", EXAMPLES / "accelerate_pyg.py", "--steps", "2")
+    accelerated, plain = map(float, re.findall(r"loss ([\d.]+),", done.stdout))
+    assert accelerated == pytest.approx(plain, abs=1e-4)
+    assert ("steps" in done.stdout, "warning:" in done.stdout) == (True, False)
 
 
 @pytest.mark.parametrize("mean", ["fused_mean", "unfused_mean"])
