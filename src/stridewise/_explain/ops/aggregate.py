@@ -11,114 +11,62 @@ from typing import Any
 import numpy as np
 
 from ..._api import passes
-from ..._backends.cpu.statistics import fill_for
 from ..._errors import StridewiseError
-from ..._frameworks import FRAMEWORKS, NUMPY, borrow
-from ..._primitives.aggregate import AGGREGATE, Aggregate
-from ..._rules.dtypes import Array, converts, float_limits, native_dtype
-from ..._rules.literals import LITERALS
+from ..._frameworks import borrow
+from ..._rules.dtypes import Array, converts, float_limits
 from ..._rules.reducers import COUNT, REDUCERS, STATISTICS, Vjp
 from ..._rules.rich_arrays import is_masked_array
 from ..._rules.shapes import replaced
 from ..render.scene import Drawing, Look
-from ..render.words import MOST_TERMS, abridged, letters, number, ref
+from ..render.words import MOST_TERMS, abridged, letters, number, ref, slice_noun
 from ..snapshot import KEPT_INDEX, WHOLE_ROW, Position, Source
 from ..step import Disagreement
 from .advice import Advice, keyword_fix
-from .call import (
-    NOWHERE,
-    Call,
-    borrow_index,
-    borrow_with_mask,
-    dim_of,
-    group_count,
-    landing_index,
-    segment_of_each,
-)
-from .landing import DimRoute, SegmentRoute
+from .call import NOWHERE, Call, borrow_index, borrow_with_mask, dim_of, group_count, landing_index
 from .linked import Link, Linked
-from .scatter import DimRule, ScatterOperands
+from .lookup import along_dim, by_offsets
+from .scatter import Rule, ScatterOperands
 from .signatures import Family, Library
 
 
-def aggregate_in(call: Call, src: Any) -> Aggregate:
-    """The primitive for an aggregate's first reducer, which knows the dtypes of its terms and its
-    result. `src` is the call's own, or an array of it."""
-    given, reducer = call.arguments, call.reducer
-    src = given["src"] if FRAMEWORKS[type(given["src"])] is not NUMPY else np.ma.getdata(src)
-    asked = passes.asked_dtype(given.get("dtype"), given.get("out"), reducer)
-    return AGGREGATE.along(
-        0,
-        reducer=reducer,
-        dtype=passes.dtype_options(reducer, src, asked)[0],
-        correction=passes.checked_correction(given.get("correction", 1)),
-        default_float=passes.default_float(FRAMEWORKS[type(src)]),
-    )
-
-
 def read_aggregate(call: Call) -> ScatterOperands:
-    arguments = call.arguments
-    source = borrow_with_mask(call, "src", borrow)
-    statistics = aggregate_in(call, source)
-    if isinstance(arguments["src"], LITERALS) and arguments.get("out") is not None:
-        source = statistics.fitted("src", arguments["src"], borrow(arguments["out"]).dtype)
-    groups, take = landing_index(call, "groups"), None
-    indices = {"groups": borrow_with_mask(call, "groups")}
-    if arguments.get("take") is not None:
-        take, indices["take"] = landing_index(call, "take"), borrow_with_mask(call, "take")
-        if call.ignored("take") is not None or is_masked_array(indices["take"]):
-            groups = np.where(take == NOWHERE, NOWHERE, groups.astype(np.int64))
-
-    def operand(role: str, given: Any) -> Array:
-        if isinstance(given, LITERALS):
-            return statistics.fitted(role, given, source.dtype)
-        return borrow(given) if role == "fill" else borrow_with_mask(call, role, borrow)
-
-    reducer, dim = statistics.reducer, dim_of(call, source.ndim)
-    weight = None if arguments.get("weight") is None else operand("weight", arguments["weight"])
-    dtype = native_dtype(statistics.result_dtype(reducer, source.dtype))
-    given = passes.fills_by_reducer(arguments.get("fill"), call.reducers, bool(call.several))[0]
-    fill = fill_for(reducer, dtype) if given is None or reducer is COUNT else operand("fill", given)
-    with np.errstate(all="ignore"):
-        fill = fill.astype(dtype, copy=False)
-    rule = DimRule(
-        reducer=reducer,
-        skipna=call.skipna,
-        correction=statistics.correction,
-        include_self=False,
-        source_role="src",
-        fill_shape=fill.shape,
-        dim=dim,
-        by_element=False,
-        index_role="groups",
+    arguments, source = call.arguments, borrow_with_mask(call, "src", borrow)
+    dim, groups = dim_of(call, source.ndim), landing_index(call, "groups")
+    noun, given = slice_noun([dim], source.ndim), {"groups": borrow_with_mask(call, "groups")}
+    sentence = f"groups says where each {noun} of src lands."
+    if takes := arguments.get("take") is not None:
+        given["take"] = borrow_with_mask(call, "take")
+        groups = np.where(landing_index(call, "take") == NOWHERE, NOWHERE, groups.astype(np.int64))
+        sentence = f"For each entry, take picks a {noun} of src, and groups says where it lands."
+    shape = replaced(source.shape, dim, group_count(call))
+    weight = None if arguments.get("weight") is None else borrow_with_mask(call, "weight", borrow)
+    fill = passes.fills_by_reducer(arguments.get("fill"), call.reducers, bool(call.several))[0]
+    fill = None if fill is None or call.reducer is COUNT else borrow(fill)
+    lookup = along_dim(shape, dim, groups, given, NOWHERE)
+    rule = Rule(
+        lookup.addressing,
+        call.reducer,
+        sentence,
+        source.shape,
+        dim,
+        fill_shape=() if fill is None else fill.shape,
         weight_shape=None if weight is None else weight.shape,
+        takes=takes,
+        skipna=call.skipna,
+        correction=passes.checked_correction(arguments.get("correction", 1)),
     )
-    start = np.broadcast_to(fill, replaced(source.shape, dim, group_count(call)))
-    route = DimRoute(dim, groups, False, "groups", take)
-    term_dtype = statistics.term_dtype(source.dtype)
-    return ScatterOperands(rule, route, start, source, indices, weight, term_dtype)
+    start = None if fill is None else np.broadcast_to(fill, shape)
+    return ScatterOperands(rule, lookup, source, start, weight)
 
 
 def read_segment(call: Call) -> ScatterOperands:
     source, indptr = borrow(call.arguments["src"]), borrow(call.arguments["indptr"])
-    dim, by_element = indptr.ndim - 1, indptr.ndim > 1
-    groups = segment_of_each(indptr, source.shape[dim])
-    if by_element:
-        lying = groups.reshape(groups.shape + (1,) * (source.ndim - groups.ndim))
-        groups = np.broadcast_to(lying, source.shape)
-    rule = DimRule(
-        reducer=call.reducer,
-        include_self=False,
-        source_role="src",
-        fill_shape=(),
-        dim=dim,
-        by_element=by_element,
-        index_role="indptr",
-    )
-    shape = replaced(source.shape, dim, indptr.shape[-1] - 1)
-    start = np.broadcast_to(np.zeros((), source.dtype), shape)
-    route = SegmentRoute(dim, groups, by_element, "indptr", offset_rows=indptr.shape[:-1])
-    return ScatterOperands(rule, route, start, source, {"indptr": indptr})
+    dim, reducer = indptr.ndim - 1, call.reducer
+    shape, noun = replaced(source.shape, dim, indptr.shape[-1] - 1), slice_noun([dim], source.ndim)
+    lookup = by_offsets(shape, indptr, source.shape[dim])
+    sentence = f"Each {noun} of out takes the {reducer.name} of src between two offsets."
+    rule = Rule(lookup.addressing, reducer, sentence, source.shape, dim, fill_shape=())
+    return ScatterOperands(rule, lookup, source, np.broadcast_to(0, shape))
 
 
 def _unknown_reducer(call: Call) -> Advice | None:
@@ -164,7 +112,8 @@ def _unsuited_dtype(call: Call) -> Advice | None:
     if call.family is not Family.AGGREGATE:
         return None
     src = borrow_with_mask(call, "src", borrow)
-    term = aggregate_in(call, src).term_dtype(src.dtype)
+    asked = passes.asked_dtype(call.arguments.get("dtype"), call.arguments.get("out"), call.reducer)
+    term = src.dtype if asked is None else asked
     for role in ("src", "weight"):
         if hasattr(call.arguments.get(role), "dtype"):
             dtype = borrow_with_mask(call, role, borrow).dtype

@@ -252,13 +252,11 @@ def borrow_with_mask(call: Call, role: str, borrow: Callable[[Any], Array] = bor
     return given if call.skipna and is_masked_array(given) else borrow(given)
 
 
-def landing_index(call: Call, role: str, size: int | None = None) -> Array:
-    """The index with `NOWHERE` for what is ignored. Given the dim's `size`, negatives wrap."""
+def landing_index(call: Call, role: str) -> Array:
+    """The index with `NOWHERE` for what is ignored."""
     given = index = borrow_with_mask(call, role)
     if is_masked_array(given):
         given = index = np.where(np.ma.getmaskarray(given), NOWHERE, np.asarray(given, np.int64))
-    if size and call.wraps and given.size and given.min() < 0:
-        index = given.astype(np.int64) % size
     if (ignored := call.ignored(role)) is not None:
         index = np.where(given == ignored, NOWHERE, index.astype(np.int64))
     return index
@@ -276,15 +274,3 @@ def group_count(call: Call) -> int:
         groups = landing_index(call, "groups")
         size = max(int(groups.max()) + 1, 0) if groups.size else 0
     return as_integer(size)
-
-
-def segment_of_each(indptr: Array, length: int) -> Array:
-    """For each row of offsets, the segment of each of `length` entries, or `NOWHERE`."""
-    after = np.apply_along_axis(np.searchsorted, -1, indptr, np.arange(length), side="right")
-    return np.where(after < indptr.shape[-1], after - 1, NOWHERE)
-
-
-def scalar_roles(call: Call) -> frozenset[str]:
-    """The operands that are 0-d, and so have only the position ()."""
-    roles = ("input", "src", "source", "value")
-    return frozenset(r for r in roles if r in call.arguments and not shape_of(call.arguments[r]))

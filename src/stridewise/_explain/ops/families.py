@@ -67,7 +67,7 @@ HANDLERS = {
         ],
     ),
     Family.PUT: _scatter(
-        scatter.read_put,
+        scatter.read_scatter,
         warnings=[crossed_indices, scatter.repeats_in_key, scatter.dropped_fractions],
         notes=[integer_mask],
     ),

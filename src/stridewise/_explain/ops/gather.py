@@ -4,32 +4,21 @@ A colour is a place in the table: it links the index, the cell that is read and 
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, NamedTuple
+from itertools import chain
+from typing import Any
 
 import numpy as np
 
 from ..._rules.dtypes import Array
 from ..arrays import numbers_of, results_in, shape_of
-from ..render.grids import (
-    ALL_FORMULAS,
-    DIM,
-    PLAIN,
-    chosen_formulas,
-    grid,
-    key,
-    legend_for,
-    line_of,
-    tones_of,
-)
-from ..render.scene import Drawing, Look, Paint
+from ..render.grids import line_of
+from ..render.scene import Drawing, Look
 from ..render.words import letters, number, ref, slice_noun
 from ..snapshot import (
     Position,
     Snapshot,
     Source,
     Window,
-    broadcast_position,
     focus_in,
     positions,
     same_value,
@@ -39,6 +28,7 @@ from ..snapshot import (
 from ..step import Disagreement, Facts, Site, draw
 from .advice import WHOLE_CALL, Advice, Fix
 from .call import Call, borrow_row, dim_of
+from .linked import UNCOLOURED, Link, Linked
 from .lookup import (
     Addressing,
     Lookup,
@@ -53,13 +43,6 @@ from .signatures import Library
 MOST_ORIGINS = 36  # A result of more cells has no room to say in each where it came from.
 
 
-class Choice(NamedTuple):
-    """How one result cell was chosen."""
-
-    cell: Position | None  # Of the table. None if its entry is ignored.
-    chosen_by: tuple[Source, ...]
-
-
 @dataclass(frozen=True)
 class Gathered(Facts):
     addressing: Addressing
@@ -67,7 +50,8 @@ class Gathered(Facts):
     table: Snapshot
     choosers: dict[str, Snapshot]
     out: Snapshot
-    choices: dict[Position, Choice]  # By result cell, the focus first.
+    cells: dict[Position, Position | None]  # The table's cell for each of out's, unless ignored.
+    chosen_by: dict[Position, tuple[Source, ...]]  # By entry.
     focus: Position | None
     kept: Lookup | None
     scalar_table: bool
@@ -104,18 +88,19 @@ class Gathered(Facts):
         addressing = lookup.addressing
         focus = focus_in(addressing.shape, focus)
         window = window_around(addressing.shape, focus)
-        cells = sorted(positions(window), key=lambda at: at != focus)
-        choices = _choices(lookup, cells)
-        read = {at: choice.cell for at, choice in choices.items() if choice.cell is not None}
+        cells = {at: lookup.cell(at) for at in sorted(positions(window), key=lambda p: p != focus)}
+        entries = dict.fromkeys(at[addressing.entry_dims] for at in cells)
+        chosen_by = {entry: lookup.choosing(entry) for entry in entries}
+        read = {at: cell for at, cell in cells.items() if cell is not None}
+        values = {at: value_at(table, cell) for at, cell in read.items()}
         return cls(
             addressing,
             call.table_role,
             Snapshot.near(table, list(read.values())),
-            _chooser_snapshots(lookup, window, choices),
-            Snapshot(
-                addressing.shape, window, {at: value_at(table, cell) for at, cell in read.items()}
-            ),
-            choices,
+            _chooser_snapshots(lookup, window, [*chain(*chosen_by.values())]),
+            Snapshot(addressing.shape, window, values),
+            cells,
+            chosen_by,
             focus,
             lookup.kept(),
             scalar_table=not shape_of(call.arguments[call.table_role]),
@@ -132,12 +117,9 @@ class Gathered(Facts):
 
     def sources(self, at: Position) -> list[Source] | None:
         at = at or (0,) * len(self.out.shape)
-        if at in self.choices:
-            cell = self.choices[at].cell
-        elif self.kept is None:
+        if at not in self.cells and self.kept is None:
             return None
-        else:
-            cell = self.kept.cell(at)
+        cell = self.cells[at] if self.kept is None else self.kept.cell(at)
         return [] if cell is None else [(self.table_role, () if self.scalar_table else cell)]
 
     @property
@@ -147,7 +129,7 @@ class Gathered(Facts):
 
     @property
     def is_trivial(self) -> bool:
-        return not (self.choosers and self.choices)  # One cell, or none.
+        return not (self.choosers and self.cells)  # One cell, or none.
 
     @property
     def is_whole(self) -> bool:
@@ -164,28 +146,12 @@ def _padding_row(call: Call, table: Array) -> int | None:
     return int(row) % len(table)
 
 
-def _choices(lookup: Lookup, cells: list[Position]) -> dict[Position, Choice]:
-    addressing, choices = lookup.addressing, {}
-    by_entry: dict[Position, tuple[Position | None, tuple[Source, ...]]] = {}
-    for at in cells:
-        entry = at[addressing.entry_dims]
-        if entry not in by_entry:
-            held = lookup.held(entry)
-            by_entry[entry] = held, () if held is None else addressing.choosing(entry, held)
-        held, chosen_by = by_entry[entry]
-        choices[at] = Choice(None if held is None else addressing.cell(at, held), chosen_by)
-    return choices
-
-
-def _chooser_snapshots(
-    lookup: Lookup, window: Window, choices: dict[Position, Choice]
-) -> dict[str, Snapshot]:
+def _chooser_snapshots(lookup: Lookup, window: Window, used: list[Source]) -> dict[str, Snapshot]:
     """An index is kept where the result is, so that the two line up."""
     entries, kept = window[lookup.addressing.entry_dims], {}
     for role, shape, _, by_place in lookup.addressing.choosers:
         if by_place:
-            wanted = [at for one in choices.values() for name, at in one.chosen_by if name == role]
-            kept[role] = Snapshot.near(lookup.given[role], wanted)
+            kept[role] = Snapshot.near(lookup.given[role], [at for r, at in used if r == role])
         else:
             pairs = zip(entries[len(entries) - len(shape) :], shape, strict=True)
             own = tuple((0,) if size == 1 else coordinates for coordinates, size in pairs)
@@ -208,84 +174,40 @@ def unpaired_rows(call: Call) -> Advice | None:
 
 @draw.register
 def _draw(facts: Gathered, site: Site) -> Drawing:
-    names = site.names
-    addressing, table = facts.addressing, facts.table_role
-    dims, rank = addressing.chosen_dims, len(addressing.table)
-    cells = (choice.cell for choice in facts.choices.values())
-    drawn = {cell for cell in cells if cell is not None and cell in facts.table.values}
-    tones = tones_of(line_of(cell, dims) for cell in drawn)
-    along = range(len(addressing.shape))[addressing.entry_dims]
-    by_cell = len(along) == len(addressing.shape)  # Else whole slices move, and one line tells all.
-    small = by_cell and facts.out.whole and len(facts.choices) <= MOST_ORIGINS
-    out = {}
-    for position, choice in sorted(facts.choices.items()):
-        cell = choice.cell
-        paint = DIM if cell is None else PLAIN
-        # A colour promises a cell to match it, and a window may not reach every pick.
-        if cell is not None and cell in drawn:
-            paint = Paint(Look.LIT, tones[line_of(cell, dims)])
-        sources = [] if cell is None else [(table, cell), *choice.chosen_by]
-        out[position] = replace(
-            paint,
-            sources=tuple(key(*source) for source in sources),
-            formula=_formula(facts, position, choice),
-            focus=position == facts.focus,
-            origin=",".join(map(str, cell)) if cell and small else "",
+    addressing, table, out = facts.addressing, facts.table_role, facts.out
+    dims, axes = addressing.chosen_dims, letters(len(out.shape))
+    along = range(len(axes))[addressing.entry_dims]
+    alike = [dim for dim in range(len(axes)) if dim not in along]
+    has_room = not alike and out.whole and len(facts.cells) <= MOST_ORIGINS
+
+    def link(at: Position) -> Link:
+        cell, chosen_by = facts.cells[at], facts.chosen_by[at[addressing.entry_dims]]
+        name, value = ref("out", at), number(out.values[at])
+        if cell is None:
+            return Link(None, chosen_by, f"{name} = fill = {value}, as its entry is ignored")
+        stages = (
+            name,
+            lookup_text(addressing, table, at) if chosen_by else "",
+            ref(table, cell),
+            value,
         )
-    still = [position for position, choice in facts.choices.items() if choice.cell == position]
-    ranked = out
-    if len(out) > ALL_FORMULAS or not by_cell:  # One is worked through.
-        ranked = dict(sorted(out.items(), key=lambda item: item[0] in still))
-    formulas, worked = chosen_formulas(ranked, along, facts.focus)
-    formulas.sort(key=lambda one: [paint.formula for paint in out.values()].index(one.text))
-    if worked is not None:
-        out[worked] = replace(out[worked], focus=True)
+        # A colour promises a cell to match it, and a window may not reach every one.
+        group = line_of(cell, dims) if cell in facts.table.values else UNCOLOURED
+        formula, origin = " = ".join(filter(None, stages)), ",".join(map(str, cell)) * has_room
+        return Link(group, [(table, cell), *chosen_by], formula, rank=cell == at, origin=origin)
 
-    used: dict[tuple[str, Position], Paint] = {}
-    for position in sorted(out, key=lambda position: position != worked):
-        choice, paint = facts.choices[position], out[position]
-        plain = Paint(paint.look, paint.tone, focus=paint.focus)
-        for source in _ignored(facts, position) if choice.cell is None else choice.chosen_by:
-            used.setdefault(source, plain)
-        if choice.cell is not None:
-            used.setdefault((table, choice.cell), plain)
-
-    def paint_of(role: str, position: Position) -> Paint:
-        return used.get((role, position), DIM if facts.out.whole and role != "indptr" else PLAIN)
-
-    upright = len(along) == 1 and along[0] == len(addressing.shape) - 2
-    grids = [
-        grid(table, names, facts.table, partial(paint_of, table), marked=dims),
-        *(
-            grid(r, names, kept, partial(paint_of, r), upright)
-            for r, kept in facts.choosers.items()
-        ),
-        grid("out", names, facts.out, out.__getitem__),
-    ]
-    axes = letters(len(addressing.shape))
+    colours = f"A colour is one {slice_noun(dims, len(addressing.table))} of {table}."
     lookup = lookup_text(addressing, table, axes)
-    ignores = any(choice.cell is None for choice in facts.choices.values())
-    colours = f"A colour is one {slice_noun(dims, rank)} of {table}."
-    return Drawing(
-        sentence=choice_sentence(addressing, "reads"),
-        colours=colours if dims else "The coloured cells are read.",
-        rule=lookup and f"{ref('out', axes)} = {lookup}",
-        grids=grids,
-        legend=legend_for(grids, {Look.DIM: "not read, or ignored" if ignores else "not read"}),
-        formulas=formulas,
+    words = Drawing(
+        choice_sentence(addressing, "reads"),
+        colours if dims else "The coloured cells are read.",
+        lookup and f"{ref('out', axes)} = {lookup}",
     )
-
-
-def _ignored(facts: Gathered, position: Position) -> list[tuple[str, Position]]:
-    entry = position[facts.addressing.entry_dims]
-    choosers = (one for one in facts.addressing.choosers if not one.by_place)
-    return [(one.role, broadcast_position(entry, one.shape)) for one in choosers]
-
-
-def _formula(facts: Gathered, position: Position, choice: Choice) -> str:
-    value = number(facts.out.values[position])
-    if choice.cell is None:
-        return f"{ref('out', position)} = fill = {value}, as its entry is ignored"
-    lookup = lookup_text(facts.addressing, facts.table_role, position) if choice.chosen_by else ""
-    stages = [ref("out", position), lookup, ref(facts.table_role, choice.cell), value]
-    return " = ".join(filter(None, stages))
+    arrays = {table: facts.table, **facts.choosers, "out": out}
+    links = {("out", at): link(at) for at in sorted(facts.cells)}
+    upright, complete = [*along] == [len(axes) - 2], arrays.keys() - {"indptr"} if out.whole else ()
+    meanings = {Look.DIM: "not read" + ", or ignored" * (None in facts.cells.values())}
+    picture = Linked(
+        arrays, links, words, facts.focus, dims, upright, table, complete, meanings, alike
+    )
+    return draw(picture, site)

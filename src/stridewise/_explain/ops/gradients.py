@@ -6,7 +6,6 @@ A colour links a cell's gradient to the cells of out's that it sums.
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from math import prod
 from typing import Any, NamedTuple
 
@@ -14,24 +13,14 @@ import numpy as np
 
 from ..._rules.dtypes import Array, float_limits
 from ..._rules.reducers import MIN, STD, SUM, Vjp
-from ..render.grids import (
-    DIM,
-    PLAIN,
-    chosen_formulas,
-    grid,
-    key,
-    legend_for,
-    line_of,
-    settled,
-    tones_of,
-)
-from ..render.scene import Drawing, Look, Paint
+from ..render.grids import line_of
+from ..render.scene import Drawing, Look
 from ..render.words import abridged, number, operand, ref, slice_noun, visible
 from ..snapshot import WHOLE_ROW, Position, Snapshot, Source
 from ..step import Disagreement, Facts, Site, draw
 from .gather import Gathered
-from .landing import KeyRoute
-from .scatter import Landing, Scattered
+from .linked import UNCOLOURED, Link, Linked
+from .scatter import Rule, Scattered
 
 
 class Share(NamedTuple):
@@ -102,13 +91,10 @@ def _of_gather(facts: Gathered, upstream: Array, wide: type) -> dict[Position, I
     if facts.kept is None:
         return {}
     lookup = facts.kept if facts.padding is None else replace(facts.kept, ignored=facts.padding)
-    route, addressing, inflows = KeyRoute(lookup), facts.addressing, {}
-    for at, arrivals in route.arrivals(facts.table.window).items():
-        entries = arrivals.entries.astype(np.int64)
-        shares = tuple(
-            Share(addressing.result_position(at, entry), 1, route.choosing(at, entry))
-            for entry in entries[:WHOLE_ROW].tolist()
-        )
+    addressing, inflows = facts.addressing, {}
+    for at, entries in lookup.arrivals(facts.table.window).items():
+        copies = (addressing.result_position(at, entry) for entry in entries[:WHOLE_ROW].tolist())
+        shares = tuple(Share(p, 1, lookup.choosing(p[addressing.entry_dims])) for p in copies)
         parts = upstream[addressing.result_position(at, entries)] if shares else 0
         inflows[at] = Inflow(shares, entries.size, np.sum(parts, dtype=wide).item())
     return inflows
@@ -118,14 +104,17 @@ def _of_scatter(
     facts: Scattered, role: str, upstream: Array, real: Array | None
 ) -> dict[Position, Inflow]:
     operand, shares = facts.operands[role], defaultdict(list)
-    listed = {at: one for at, one in facts.landings.items() if len(one.terms) == one.count}
-    for at, landing in listed.items():
-        for name, place, share in _shares(facts, at, landing):
+    listed = [at for at, one in facts.landings.items() if len(one.terms) == one.count]
+    for at in listed:
+        for name, place, share in _shares(facts, at):
             if name == role:
                 shares[place].append(share)
+    # Otherwise a cell of the source or of the weight may go to several places.
+    reads_once = not facts.rule.takes and "weight" not in facts.operands
+    reads_once &= prod(facts.rule.source_shape) >= prod(facts.rule.addressing.shape)
     if facts.out.whole and len(listed) == len(facts.landings):
         known = list(operand.values)
-    elif role == "input" or facts.reads_each_once:
+    elif role == "input" or reads_once:
         known = [place for place in shares if place in operand.values]
     else:
         return {}
@@ -143,90 +132,60 @@ def _total(shares: list[Share], upstream: Array) -> Any:
     return sum(share.factor * upstream.item(share.out_at) for share in shares)
 
 
-def _shares(
-    facts: Scattered, at: Position, landing: Landing
-) -> Iterator[tuple[str, Position, Share]]:
+def _shares(facts: Scattered, at: Position) -> Iterator[tuple[str, Position, Share]]:
     """For one result cell: each operand cell under it, and how much the result follows that."""
-    rule, terms = facts.rule, landing.terms
-    if rule.reducer.vjp is Vjp.SPREAD and terms and terms[0].weight_at is not None:
-        yield from _shares_of_weighted_variance(facts, at, landing)
-        return
-    scales = [rule.alpha * (1 if term.weight_at is None else term.weight) for term in terms]
-    values = [term.value * scale for term, scale in zip(terms, scales, strict=True)]
+    rule, terms = facts.rule, facts.landings[at].terms
     if not terms:
-        own, derivatives = 1, []
-    elif rule.include_self:
-        own, *derivatives = _derivatives(
-            facts, at, [facts.operands["input"].values[at], *values], scales
-        )
-    else:
-        own, derivatives = 0, _derivatives(facts, at, values, scales)
-    # An average's weight is in the divisor too.
-    level = facts.out.values[at] if rule.reducer.vjp is Vjp.WEIGHTED else 0
-    yield "input", at, Share(at, own)
-    for term, derivative, scale in zip(terms, derivatives, scales, strict=True):
-        yield rule.source_role, term.source_at, Share(at, derivative * scale, term.chosen_by)
-        if term.weight_at is not None:
-            yield (
-                "weight",
-                term.weight_at,
-                Share(at, derivative * (term.value - level), term.chosen_by),
-            )
+        yield "input", at, Share(at, 1)
+        return
+    own = [(facts.operands["input"].values[at], 1)] if rule.include_self else []
+    pairs = own + [(term.value, term.weight if term.weight_at else rule.alpha) for term in terms]
+    values, weights = np.array(pairs).T * 1.0
+    by_value, by_weight = (
+        x.tolist() for x in _derivatives(rule, facts.out.values[at], values, weights)
+    )
+    yield "input", at, Share(at, by_value[0] if own else 0)
+    for n, term in enumerate(terms, len(own)):
+        yield rule.source_role, term.source_at, Share(at, by_value[n], term.chosen_by)
+        if term.weight_at:
+            yield "weight", term.weight_at, Share(at, by_weight[n], term.chosen_by)
 
 
-def _shares_of_weighted_variance(
-    facts: Scattered, at: Position, landing: Landing
-) -> Iterator[tuple[str, Position, Share]]:
-    rule, result, terms = facts.rule, facts.out.values[at], landing.terms
-    values, weights = np.array([(term.value, term.weight) for term in terms], float).T
-    total, correction, is_root = weights.sum(), rule.correction, rule.reducer is STD
-    with np.errstate(all="ignore"):
-        deviations, overlap = values - values @ weights / total, weights @ weights / total
-        divisor = (total - correction * overlap) * (2 * result if is_root else 1)
-        by_value = 2 * weights * deviations / divisor
-        freedoms = 1 + correction * (overlap - 2 * weights) / total
-        by_weight = (deviations**2 - result ** (1 + is_root) * freedoms) / divisor
-    for term, *derivatives in zip(terms, by_value, by_weight, strict=True):
-        places = [(rule.source_role, term.source_at), ("weight", term.weight_at or ())]
-        for (role, place), derivative in zip(places, derivatives, strict=True):
-            yield role, place, Share(at, float(derivative) if result > 0 else 0, term.chosen_by)
-
-
-@np.errstate(all="ignore")
-def _derivatives(
-    facts: Scattered, at: Position, values: list[Any], weights: list[Any]
-) -> list[Any]:
-    rule, result, places = facts.rule, facts.out.values[at], range(len(values))
-    reducer = rule.reducer
+def _derivatives(rule: Rule, result: Any, values: Array, weights: Array) -> tuple[Array, Array]:
+    """Of one result cell, by each value and by each weight."""
+    reducer, terms, places, total = (
+        rule.reducer,
+        values * weights,
+        range(values.size),
+        weights.sum(),
+    )
+    by_term: Any = np.zeros(values.size)
     match reducer.vjp:
-        case Vjp.LAST | Vjp.END:
-            return [int(place in rule.chosen(places)) for place in places]
-        case Vjp.LINEAR:
-            return [1 / len(values) if reducer.averages else 1 for _ in places]
-        case Vjp.PRODUCT:
-            return [prod(values[:place] + values[place + 1 :]) for place in places]
-        case Vjp.WINNER:
-            best = values[(np.argmin if reducer is MIN else np.argmax)(values)]  # A NaN wins.
-            if not rule.shares_ties:
-                return [int(place == values.index(best)) for place in places]
-            return [(value is best or value == best) / values.count(best) for value in values]
         case Vjp.WEIGHTED:
-            return [np.divide(1, sum(weights)).item() for _ in places]
-        case Vjp.SPREAD:
-            freedom = len(values) - rule.correction
-            if freedom <= 0 or result == 0:
-                return [0 for _ in places]
-            divisor = freedom * result if reducer is STD else freedom / 2
-            return list(map(float, (np.array(values) - np.mean(values)) / divisor))
+            return weights / total, (values - result) / total
+        case Vjp.SPREAD if result > 0:
+            deviations, overlap = values - terms.sum() / total, weights @ weights / total
+            divisor = (total - rule.correction * overlap) * (2 * result if reducer is STD else 1)
+            freedoms = 1 + rule.correction * (overlap - 2 * weights) / total
+            by_weight = deviations**2 - result ** (2 if reducer is STD else 1) * freedoms
+            return 2 * weights * deviations / divisor, by_weight / divisor
+        case Vjp.LAST | Vjp.END:
+            by_term[rule.chosen(places)] = 1
+        case Vjp.LINEAR:
+            by_term += 1 / values.size if reducer.averages else 1
+        case Vjp.PRODUCT:
+            by_term = np.array([np.delete(terms, place).prod() for place in places])
+        case Vjp.WINNER:
+            by_term[best := (np.argmin if reducer is MIN else np.argmax)(terms)] = 1  # A NaN wins.
+            if rule.fill_shape is None:  # In an aggregate, the first of a tie takes it all.
+                by_term[terms == terms[best]] = 1
+            by_term /= by_term.sum()
         case Vjp.SOFTMAX:
-            log = np.logaddexp.reduce(values)
-            return [0 if value == -np.inf else float(np.exp(value - log)) for value in values]
+            by_term = np.where(terms == -np.inf, 0, np.exp(terms - np.logaddexp.reduce(terms)))
         case Vjp.MIDDLE:
-            ranked = np.argsort(values, kind="stable")
-            middle = [ranked[(len(values) - 1) // 2], ranked[len(values) // 2]]
-            return [middle.count(place) / 2 for place in places]
-        case Vjp.NONE:
-            return [0 for _ in places]
+            ranked = np.argsort(terms, kind="stable")
+            np.add.at(by_term, ranked[[(terms.size - 1) // 2, terms.size // 2]], 0.5)
+    return by_term * weights, by_term * values
 
 
 _SENTENCES = {
@@ -238,70 +197,44 @@ _SENTENCES = {
     Vjp.WEIGHTED: "A value gets its cell's gradient, times its share of the weights there.",
     Vjp.SPREAD: "A value gets its cell's gradient, scaled by its distance from the mean there.",
     Vjp.SOFTMAX: "A value gets its cell's gradient, times its share of the exponentials there.",
+    Vjp.MIDDLE: "Only the middle value gets its cell's gradient. Two middle values share it.",
 }
 
 
 @draw.register
 def _draw(gradient: Gradient, site: Site) -> Drawing:
-    forward, names = gradient.forward, site.names
+    forward, rank, alike = gradient.forward, len(gradient.values.shape), list[int]()
     if isinstance(forward, Gathered):
-        dims, owner = forward.addressing.chosen_dims, gradient.role
-        noun = slice_noun(dims, len(gradient.values.shape))
+        dims, owner, marked = forward.addressing.chosen_dims, gradient.role, "out"
         sentence = "A cell gets the sum of the gradients of all its copies, or 0 if it has none."
-        # Where whole slices were read, one line of cells tells all.
-        by_cell = len(forward.addressing.sizes) == len(gradient.values.shape)
-        along = list(range(len(gradient.values.shape)) if by_cell else dims)
+        if len(forward.addressing.sizes) < rank:  # Whole slices were read.
+            alike = [dim for dim in range(rank) if dim not in dims]
     else:
-        dims, owner = forward.rule.dims, "out"
-        noun = slice_noun(dims, len(gradient.upstream.shape))
+        dims, owner, marked, rank = forward.rule.dims, "out", "grad", len(forward.out.shape)
         sentence = _scatter_sentence(forward, gradient.role)
-        along = list(range(len(gradient.values.shape)))
-
-    def place(position: Position, share: Share) -> Position:
-        return line_of(share.out_at if owner == "out" else position, dims)
-
-    flows = {p: [s for s in inflow.shares if s.factor] for p, inflow in gradient.inflows.items()}
-    tones = tones_of(place(p, share) for p, shares in flows.items() for share in shares)
-    own, upstream = (f"{visible(names.get(role, role))}.grad" for role in (gradient.role, "out"))
-    cells = {}
-    for position, shares in flows.items():
-        paints = [Paint(Look.LIT, tones[place(position, share)]) for share in shares]
-        formula = _formula(gradient, position, own, upstream)
-        sources = tuple(key(*source) for share in shares for source in _cells_of(share))
-        cells[position] = replace(settled(paints) or DIM, sources=sources, formula=formula)
-    # Sums are what there is to learn, so they come first.
-    ranked = sorted(cells, key=lambda position: -min(len(flows[position]), 2))
-    formulas, worked = chosen_formulas({p: cells[p] for p in ranked}, along, None)
-    if worked is not None:
-        cells[worked] = replace(cells[worked], focus=True)
-
-    claims: dict[tuple[str, Position], list[Paint]] = defaultdict(list)
-    for position, shares in flows.items():
-        for share in shares:
-            for source in _cells_of(share):
-                tone = tones[place(position, share)]
-                claims[source].append(Paint(Look.LIT, tone, focus=position == worked))
-
-    def paint(role: str, position: Position) -> Paint:
-        return settled(claims[role, position]) or PLAIN
-
+    own, upstream, owner = (visible(site.names.get(r, r)) for r in (gradient.role, "out", owner))
+    links = {}
+    for at, inflow in gradient.inflows.items():
+        shares = [share for share in inflow.shares if share.factor]
+        flows = [
+            (source, line_of(at if marked == "out" else share.out_at, dims))
+            for share in shares
+            for source in (("grad", share.out_at), *share.chosen_by)
+        ]
+        sources, groups = [source for source, _ in flows], [group for _, group in flows]
+        group = UNCOLOURED if len({*groups}) > 1 else next(iter(groups), None)
+        formula = _formula(gradient, at, f"{own}.grad", f"{upstream}.grad")
+        # Sums are what there is to learn, so they come first.
+        links["out", at] = Link(group, sources, formula, (), -min(len(shares), 2), "", groups)
+    words = Drawing(sentence, f"A colour is one {slice_noun(dims, rank)} of {owner}.")
+    arrays = {"grad": gradient.upstream, **gradient.indices, "out": gradient.values}
     upright = len(gradient.upstream.shape) == 2 and dims == (0,)
-    # The dim is marked where the index points: in the table of a gather, or the out of a scatter.
-    own_dims, out_dims = ((), dims) if owner == "out" else (dims, ())
-    given = grid("grad", {}, gradient.upstream, partial(paint, "grad"), marked=out_dims)
-    result = grid("out", {}, gradient.values, lambda p: cells.get(p, PLAIN), marked=own_dims)
-    grids = [
-        replace(given, title=upstream),
-        *(grid(r, names, kept, partial(paint, r), upright) for r, kept in gradient.indices.items()),
-        replace(result, title=own),
-    ]
-    return Drawing(
-        sentence=sentence,
-        colours=f"A colour is one {noun} of {visible(names.get(owner, owner))}.",
-        grids=grids,
-        legend=legend_for(grids, {Look.DIM: "gets no gradient"}),
-        formulas=formulas,
-    )
+    meanings = {Look.DIM: "gets no gradient"}
+    picture = Linked(arrays, links, words, None, dims, upright, marked, (), meanings, alike)
+    drawing = draw(picture, site)
+    for place, name in (0, upstream), (-1, own):
+        drawing.grids[place] = replace(drawing.grids[place], title=f"{name}.grad", name="")
+    return drawing
 
 
 def _scatter_sentence(forward: Scattered, role: str) -> str:
@@ -314,13 +247,9 @@ def _scatter_sentence(forward: Scattered, role: str) -> str:
         return "Each cell is still part of out, so it gets out's gradient unchanged."
     if rule.reducer is SUM and rule.alpha == 1 and "weight" not in forward.operands:
         return "A value gets the gradient of the cell that it landed on."
-    if rule.reducer.vjp is Vjp.WINNER and not rule.shares_ties:
+    if rule.reducer.vjp is Vjp.WINNER and rule.fill_shape is not None:
         return "Only the value that won gets its cell's gradient. Of ties, the first wins."
     return _SENTENCES[rule.reducer.vjp]
-
-
-def _cells_of(share: Share) -> list[tuple[str, Position]]:
-    return [("grad", share.out_at), *share.chosen_by]
 
 
 def _formula(gradient: Gradient, position: Position, own: str, upstream: str) -> str:

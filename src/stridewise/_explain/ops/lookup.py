@@ -1,4 +1,4 @@
-"""Which cell of a table each cell of `table[key]` is. Every gather and put is read as a key."""
+"""Which cell of a table each cell of `table[key]` is. Each gather and scatter is read as a key."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -12,11 +12,20 @@ from ..._api.keys import read_in_memory
 from ..._frameworks import borrow
 from ..._rules.dtypes import Array
 from ..._rules.keys import Key, Mask, Positions, read_key
-from ..._rules.shapes import Shape, lying_along, replaced
+from ..._rules.shapes import Shape, distinct, lying_along, replaced
 from ..arrays import is_array
 from ..render.words import listed, ref, slice_noun
-from ..snapshot import KEPT_INDEX, Position, Source, broadcast_position, ravel, unravel
-from .call import Call, borrow_index, dim_of, segment_of_each
+from ..snapshot import (
+    KEPT_INDEX,
+    Position,
+    Source,
+    Window,
+    broadcast_position,
+    positions,
+    ravel,
+    unravel,
+)
+from .call import Call, borrow_index, dim_of
 from .signatures import Library
 
 # PyTorch reads a shorter list as a tuple, if it holds more than numbers.
@@ -97,8 +106,8 @@ class Addressing:
     def cell(self, at: Position, held: Position) -> Position:
         """The table's cell for the result's `at`, where the index arrays hold `held`."""
         found = tuple(
-            positions[0 if dim is None else at[dim]] if array is None else held[array]
-            for positions, dim, array in self.axes
+            places[0 if dim is None else at[dim]] if array is None else held[array]
+            for places, dim, array in self.axes
         )
         return unravel(found[0], self.table) if self.flat else found
 
@@ -106,13 +115,13 @@ class Addressing:
         """The reverse: `at` for the first entry, and `held`. None if the key leaves it out."""
         at, held = [0] * len(self.shape), [0] * len(self.sizes)
         coordinates = (ravel(cell, self.table),) if self.flat else cell
-        for coordinate, (positions, dim, array) in zip(coordinates, self.axes, strict=True):
-            if coordinate not in positions:
+        for coordinate, (places, dim, array) in zip(coordinates, self.axes, strict=True):
+            if coordinate not in places:
                 return None
             if array is not None:
                 held[array] = coordinate
             elif dim is not None:
-                at[dim] = positions.index(coordinate)
+                at[dim] = places.index(coordinate)
         return tuple(at), tuple(held)
 
     def result_position(self, cell: Position, entry: Any) -> Position:
@@ -122,14 +131,6 @@ class Addressing:
         position = list(located[0])
         position[self.entry_dims] = unravel(entry, self.entries)
         return tuple(position)
-
-    def choosing(self, entry: Position, held: Position) -> tuple[Source, ...]:
-        """The cells of the user's arrays that make one entry's choice."""
-        found = []
-        for role, shape, arrays, by_place in self.choosers:
-            place = tuple(held[array] for array in arrays) if by_place else entry
-            found.append((role, broadcast_position(place, shape)))
-        return tuple(found)
 
 
 @dataclass(frozen=True)
@@ -156,16 +157,40 @@ class Lookup:
         held = self.held(at[self.addressing.entry_dims])
         return None if held is None else self.addressing.cell(at, held)
 
-    @cached_property
-    def slots(self) -> Array:
-        """For each entry in order, `held` as one number, or -1 if it is ignored."""
-        slots = np.zeros(self.addressing.entries, np.int64)
+    def choosing(self, entry: Position) -> tuple[Source, ...]:
+        """The cells of the user's arrays that make one entry's choice."""
+        held, found = self.held(entry), []
+        for role, shape, arrays, by_place in self.addressing.choosers:
+            if held is not None or not by_place:
+                place = tuple(held[n] for n in arrays) if held and by_place else entry
+                found.append((role, broadcast_position(place, shape)))
+        return tuple(found)
+
+    def slots(self, among: Any = ...) -> Array:
+        """For each entry, or each that a mask picks, `held` as one number. -1 if it is ignored."""
+
+        def spread(index: Any) -> Array:
+            return np.ravel(np.broadcast_to(index, self.addressing.entries)[among])
+
+        slots = spread(0)
         for index, size in zip(self.indices, self.addressing.sizes, strict=True):
-            slots *= size
-            slots += index.astype(np.int64) % max(size, 1)
+            slots = slots * size + spread(index).astype(np.int64) % max(size, 1)
         for index in self._ignoring:
-            slots[np.broadcast_to(index == self.ignored, slots.shape)] = -1
-        return slots.reshape(-1)
+            slots[spread(index) == self.ignored] = -1
+        return slots
+
+    def arrivals(self, window: Window) -> dict[Position, Array]:
+        """For each cell of a window on the table, the numbers of the entries that name it."""
+        addressing, sizes = self.addressing, self.addressing.sizes
+        helds = {at: found[1] for at in positions(window) if (found := addressing.locate(at))}
+        # One scan of each index finds the few entries that any of the cells can have.
+        near = np.ones(addressing.entries, bool)
+        for n, (index, size) in enumerate(zip(self.indices, sizes, strict=True)):
+            wanted = {held[n] - wrap for held in helds.values() for wrap in (0, size)}
+            near &= np.isin(distinct(index).astype(np.int64, copy=False), [*wanted])
+        entries, slots = np.flatnonzero(near), self.slots(near)
+        hits = {held: entries[slots == ravel(held, sizes)] for held in {*helds.values()}}
+        return {at: hits[helds[at]] if at in helds else entries[:0] for at in positions(window)}
 
     def kept(self) -> "Lookup | None":
         """A copy that owns its memory, if that is small."""
@@ -183,7 +208,7 @@ _WHOLE = slice(None)
 
 
 def lookup_of(call: Call, table: Shape) -> Lookup:
-    return _READERS[call.like](call, table)
+    return _READERS.get(call.like, _gather if call.by_element else _index_select)(call, table)
 
 
 def key_items(call: Call) -> tuple[Any, ...]:
@@ -285,15 +310,26 @@ def _repeat(call: Call, table: Shape) -> Lookup:
     return _slices(call, table, index, Chooser("repeats", repeats.shape, (0,), True), repeats)
 
 
+def along_dim(
+    table: Shape, dim: int, index: Array, given: dict[str, Array], ignored: int
+) -> Lookup:
+    """Whole slices, chosen by an index that was worked out from the `given` ones."""
+    choosers = [Chooser(role, index.shape, (0,)) for role in given]
+    return _lookup(table, [*[_WHOLE] * dim, Positions(index)], choosers, given, ignored)
+
+
+def by_offsets(table: Shape, indptr: Array, length: int) -> Lookup:
+    """Each of `length` entries names its segment. One outside the offsets is ignored."""
+    after = np.apply_along_axis(np.searchsorted, -1, indptr, np.arange(length), side="right")
+    items = [*_lines(table[: indptr.ndim])[:-1], np.where(after < indptr.shape[-1], after - 1, -1)]
+    chooser = Chooser("indptr", indptr.shape, tuple(range(indptr.ndim)), by_place=True)
+    return _lookup(table, [*map(Positions, items)], [chooser], {"indptr": indptr}, ignored=-1)
+
+
 def _gather_csr(call: Call, table: Shape) -> Lookup:
     indptr, out = borrow(call.arguments["indptr"]), call.arguments.get("out")
-    dim = indptr.ndim - 1
-    index = segment_of_each(indptr, int(indptr.max()) if out is None else out.shape[dim])
-    lines = _lines(table)[:dim]
-    items = [*(Positions(line.reshape(line.shape[: dim + 1])) for line in lines), Positions(index)]
-    chooser = Chooser("indptr", indptr.shape, tuple(range(dim + 1)), by_place=True)
-    # Entries outside the offsets have the index -1, and read nothing.
-    return _lookup(table, items, [chooser], {"indptr": indptr}, ignored=-1)
+    length = int(indptr.max()) if out is None else out.shape[indptr.ndim - 1]
+    return by_offsets(table, indptr, length)
 
 
 def _lines(shape: Shape) -> list[Array]:
@@ -338,8 +374,6 @@ def _masked_select(call: Call, table: Shape) -> Lookup:
 
 _READERS: dict[str, Callable[[Call, Shape], Lookup]] = {
     "key": _by_key,
-    "gather": _gather,
-    "index_select": _index_select,
     "take": _take,
     "embedding": _take,
     "take_along_axis": _take_along_axis,
@@ -358,7 +392,7 @@ def lookup_text(addressing: Addressing, role: str, out: Coordinates) -> str:
     """
     if any(chooser.by_place for chooser in addressing.choosers):
         return ""
-    choosers = {chooser.arrays[0]: chooser for chooser in addressing.choosers}
+    choosers = {chooser.arrays[0]: chooser for chooser in addressing.choosers[::-1]}
     parts: list[int | str] = []
     for dim, axis in enumerate(addressing.axes):
         if axis.array is None:
@@ -371,13 +405,13 @@ def lookup_text(addressing: Addressing, role: str, out: Coordinates) -> str:
 
 
 def _sliced(axis: Axis, out: Coordinates) -> int | str:
-    positions, coordinate = axis.positions, 0 if axis.result_dim is None else out[axis.result_dim]
+    places, coordinate = axis.positions, 0 if axis.result_dim is None else out[axis.result_dim]
     if isinstance(coordinate, int):
-        return positions[coordinate]
-    steps = coordinate if abs(positions.step) == 1 else f"{abs(positions.step)}*{coordinate}"
-    if positions.step < 0:
-        return f"{positions.start}-{steps}"
-    return f"{positions.start}+{steps}" if positions.start else steps
+        return places[coordinate]
+    steps = coordinate if abs(places.step) == 1 else f"{abs(places.step)}*{coordinate}"
+    if places.step < 0:
+        return f"{places.start}-{steps}"
+    return f"{places.start}+{steps}" if places.start else steps
 
 
 def _chosen(chooser: Chooser, addressing: Addressing, out: Coordinates) -> str:

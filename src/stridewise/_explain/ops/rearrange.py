@@ -20,18 +20,11 @@ from ..._rules.shapes import Shape, replaced
 from ..arrays import is_array, numbers_of, results_in, shape_of
 from ..render.scene import Drawing
 from ..render.words import ref
-from ..snapshot import (
-    KEPT_INDEX,
-    Position,
-    Source,
-    broadcast_position,
-    same_value,
-    unravel,
-    value_at,
-)
-from ..step import Disagreement, Facts, Undrawn
+from ..snapshot import KEPT_INDEX, Position, Source, broadcast_position, unravel
+from ..step import Facts, Undrawn
 from .advice import WHOLE_CALL, Advice, Fix, ignoring_warnings, roles_of
 from .call import Call
+from .checks import check
 from .linked import Link, Linked
 from .signatures import Library
 
@@ -110,9 +103,7 @@ def trace_rearranging(call: Call, returned: Any, focus: Position | None) -> Fact
         if not (found := _source(shapes, starts, numbers[role].item(at))):
             return Link(None, [], ", which is padding")
         name, place = found[0]
-        expected = np.asarray(operands[name][place]).astype(results[role].dtype)
-        if not same_value(value_at(expected, ()), value_at(results[role], at)):
-            raise Disagreement
+        check(results[role][(*at, None)], operands[name][(*place, None)])
         groups = {"piece": role, "operand": [*shapes].index(name), "row of input": place[:-1]}
         found += [(r, broadcast_position(at, one.shape)) for r, one in choosers.items()]
         return Link(groups.get(unit, place), found, ref(name, place))

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._frameworks import borrow
 from ..._rules.dtypes import Array
-from ..._rules.reducers import MAX, MEAN, MIN, PROD, SUM, Vjp
+from ..._rules.reducers import ALL, ANY, MAX, MEAN, MIN, PROD, SUM, Vjp
 from ..._rules.rich_arrays import is_masked_array
 from ..._rules.shapes import Shape, replaced
 from ..arrays import numbers_of, results_in
@@ -30,12 +30,12 @@ from ..snapshot import (
 from ..step import Disagreement
 from .advice import Advice, Fix, keyword_fix
 from .call import Call, integers_in
+from .checks import check
 from .indices import TORCH_PADDING, Bounds, as_integers, range_fixes
-from .landing import check_for
 from .linked import Link, Linked
 from .signatures import Family, Library
 
-_REDUCERS = {"sum": SUM, "mean": MEAN, "prod": PROD, "any": MAX, "all": MIN}
+_REDUCERS = {"sum": SUM, "mean": MEAN, "prod": PROD, "any": ANY, "all": ALL}
 _REDUCERS |= {f"{prefix}{one.name}": one for one in (MAX, MIN) for prefix in ("", "a", "arg")}
 
 
@@ -65,16 +65,13 @@ def trace_reduction(call: Call, returned: Any, focus: Position | None) -> Linked
         where = tuple(slice(None) if d in dims else line[d][0] for d in range(len(shape)))
         terms, sizes = values[where].reshape(-1), values[where].shape
         gives_place = role == "indices" or op.startswith("arg")
-        dtype = values.dtype if gives_place else results[role].dtype
-        if not check_for(terms, reducer, dtype)(value_at(terms, real) if gives_place else real):
-            raise Disagreement
+        check(terms[[real]] if gives_place else results[role][(*at, None)], terms, reducer)
         cells = [("input", cell) for cell in islice(positions(line), WHOLE_CELLS)]
         shown = [operand(value_at(terms, n)) for n in (*range(terms.size - 1)[:MOST_TERMS], -1)]
         whole = ref("input", [":" if isinstance(c, slice) else c for c in where])
         group = tuple(c for c in where if not isinstance(c, slice))
-        if reducer.vjp is not Vjp.WINNER or op in ("any", "all"):
-            worked = f" = {folded(reducer, shown, terms.size)}" * (reducer.vjp is not Vjp.WINNER)
-            return Link(group, cells, f"{op}({whole}){worked}")
+        if reducer.vjp is not Vjp.WINNER:
+            return Link(group, cells, f"{op}({whole}) = {folded(reducer, shown, terms.size)}")
         best = real if gives_place else (np.argmax if reducer is MAX else np.argmin)(terms)
         place = iter(unravel(int(best), sizes))
         winner = tuple(next(place) if isinstance(c, slice) else c for c in where)

@@ -3,46 +3,22 @@
 A colour is a destination: all that lands there has it.
 """
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import reduce
 from math import prod
-from typing import Any, TypeVar
+from operator import mul, or_
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from ..._frameworks import borrow
-from ..._rules.dtypes import Array, DType, double, is_number, widened
-from ..._rules.reducers import (
-    ASSIGN,
-    AVERAGE,
-    COUNT,
-    FIRST,
-    LAST,
-    MAX,
-    MEAN,
-    MIN,
-    PROD,
-    STD,
-    Reducer,
-    Vjp,
-)
+from ..._rules.dtypes import Array
+from ..._rules.reducers import ASSIGN, AVERAGE, COUNT, FIRST, LAST, STD, Reducer, Vjp
 from ..._rules.shapes import Shape, corner, distinct, lying_along, replaced
 from ..arrays import dtype_name, shape_of
-from ..render.grids import (
-    DIM,
-    PLAIN,
-    chosen_formulas,
-    grid,
-    key,
-    legend_for,
-    line_of,
-    looks_in,
-    settled,
-    tones_of,
-)
-from ..render.scene import Drawing, Grid, Look, Note, Paint
+from ..render.grids import DIM, line_of
+from ..render.scene import Drawing, Look, Note
 from ..render.words import (
     MOST_TERMS,
     abridged,
@@ -68,29 +44,28 @@ from ..snapshot import (
     window_around,
     window_on,
 )
-from ..step import Disagreement, Facts, Site, draw
+from ..step import Facts, Site, draw
 from .advice import WHOLE_CALL, Advice, Fix, keyword_fix, spelled
-from .call import (
-    NOWHERE,
-    Call,
-    borrow_index,
-    borrow_row,
-    dim_of,
-    is_basic,
-    landing_index,
-    scalar_roles,
+from .call import NOWHERE, Call, borrow_row, dim_of, is_basic, landing_index
+from .checks import check
+from .linked import Link, Linked
+from .lookup import (
+    Addressing,
+    Lookup,
+    choice_sentence,
+    element_sentence,
+    key_items,
+    lookup_of,
+    lookup_text,
 )
-from .landing import NOTHING, Arrivals, Check, DimRoute, KeyRoute, Route, check_for
-from .lookup import Addressing, choice_sentence, element_sentence, key_items, lookup_of, lookup_text
-from .signatures import Library
+from .signatures import Family, Library
 
 MOST_NAMED_MISSING = 2
 
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Term:
+class Term(NamedTuple):
     """One entry's part in a result cell."""
 
     chosen_by: tuple[Source, ...]
@@ -102,46 +77,54 @@ class Term:
 
 @dataclass(frozen=True)
 class Landing:
-    arrivals: Arrivals
+    """The entries that land on one cell, in order."""
+
+    entries: Array
+    reads: Array  # What `take` holds for each. Without one, the entries again.
     terms: tuple[Term, ...]  # The first few and the last, where there are very many.
-    check: Check
-    missing: tuple[Term, ...] = ()  # The entries that `skipna` left out, abridged as the terms are.
-    missing_count: int = 0
+    missing: tuple[Term, ...]  # Those that `skipna` left out, abridged as the terms are.
+    missing_count: int
 
     @property
     def count(self) -> int:
-        return self.arrivals.entries.size
+        return self.entries.size
 
 
-@dataclass(frozen=True, kw_only=True)
-class Rule:
+class Rule(NamedTuple):
     """How one call combines what lands."""
 
+    addressing: Addressing
     reducer: Reducer
-    include_self: bool
-    source_role: str
-    scalars: frozenset[str] = frozenset()
+    sentence: str
+    source_shape: Shape
+    dim: int | None  # None for a key.
+    source_role: str = "src"
+    include_self: bool = False
+    scalar_input: bool = False
     alpha: Any = 1
     fill_shape: Shape | None = None  # Set where there is no input, as for aggregate.
+    weight_shape: Shape | None = None
+    ignored: int | None = None
+    takes: bool = False
     skipna: bool = False
     correction: float = 1
 
     @property
     def dims(self) -> tuple[int, ...]:
         """The result's dims along which the index chooses."""
-        raise NotImplementedError
-
-    @property
-    def shares_ties(self) -> bool:
-        """Whether equal winners share a gradient. In an aggregate, the first takes it all."""
-        return self.fill_shape is None
+        return self.addressing.chosen_dims if self.dim is None else (self.dim,)
 
     def source_position(self, at: Position, read: Any) -> Position:
-        """`read` is one of an `Arrivals`' reads, or the array of them all."""
-        raise NotImplementedError
+        """`read` is one of a `Landing`'s reads, or the array of them all."""
+        if self.takes:
+            return replaced(at, self.dims[0], read)
+        return broadcast_position(self.addressing.result_position(at, read), self.source_shape)
 
     def weight_position(self, at: Position, entry: Any) -> Position | None:
-        return None
+        if self.weight_shape is None:
+            return None
+        columns = self.weight_shape[1:]
+        return (entry, *broadcast_position(at[self.dims[0] + 1 :][: len(columns)], columns))
 
     def chosen(self, landed: Sequence[T]) -> Sequence[T]:
         """Those that a cell is made from. Some reducers keep one by its place alone."""
@@ -149,134 +132,76 @@ class Rule:
             return landed[:1]
         return landed[-1:] if self.reducer in (ASSIGN, LAST) else landed
 
-    def sources(self, at: Position, arrivals: Arrivals) -> list[Source]:
-        pairs = list(zip(arrivals.entries.tolist(), arrivals.reads.tolist(), strict=True))
-        found: list[Source] = []
-        if self.fill_shape is None and (self.include_self or not pairs):
-            found.append(("input", () if "input" in self.scalars else at))
-        elif self.fill_shape and not pairs:
-            found.append(("fill", broadcast_position(at, self.fill_shape)))
-        for entry, read in self.chosen(pairs):
-            found.append((self.source_role, self.source_position(at, read)))
-            if weight_at := self.weight_position(at, entry):
-                found.append(("weight", weight_at))
-        return found
+
+def _reads(lookup: Lookup, entries: Array) -> Array:
+    return np.asarray(lookup.given["take"])[entries] if "take" in lookup.given else entries
 
 
-@dataclass(frozen=True, kw_only=True)
-class DimRule(Rule):
-    dim: int
-    by_element: bool
-    index_role: str
-    weight_shape: Shape | None = None
-
-    @property
-    def dims(self) -> tuple[int, ...]:
-        return (self.dim,)
-
-    def source_position(self, at: Position, read: Any) -> Position:
-        return () if self.source_role in self.scalars else replaced(at, self.dim, read)
-
-    def weight_position(self, at: Position, entry: Any) -> Position | None:
-        if self.weight_shape is None:
-            return None
-        columns = self.weight_shape[1:]
-        return (entry, *broadcast_position(at[self.dim + 1 :][: len(columns)], columns))
-
-
-@dataclass(frozen=True, kw_only=True)
-class KeyRule(Rule):
-    addressing: Addressing
-    source_shape: Shape
-
-    @property
-    def dims(self) -> tuple[int, ...]:
-        return self.addressing.chosen_dims
-
-    def source_position(self, at: Position, read: Any) -> Position:
-        entry = read.astype(np.int64) if isinstance(read, np.ndarray) else read
-        return broadcast_position(self.addressing.result_position(at, entry), self.source_shape)
-
-
-@dataclass(frozen=True)
-class ScatterOperands:
+class ScatterOperands(NamedTuple):
     """The borrowed arrays of one call."""
 
     rule: Rule
-    route: Route
-    start: Array  # What a cell holds if nothing lands on it.
+    lookup: Lookup
     source: Array
-    indices: dict[str, Array]  # As the user gave them, by role.
+    start: Array | None  # The input or the fill, which a cell holds if nothing lands on it.
     weight: Array | None = None
-    term_dtype: DType | None = None  # What an aggregate reads its source and weight as.
 
-    def land(self, at: Position, arrivals: Arrivals) -> Landing:
-        rule, start, skipped = self.rule, self.start[(*at, None)], NOTHING
-        if rule.skipna and arrivals.entries.size:
-            missing = self._missing(at, arrivals)
-            arrivals, skipped = arrivals.where(~missing), arrivals.where(missing)
-        if arrivals.entries.size:
-            values, weights = self._values(at, arrivals)
-            if rule.include_self:
-                values = np.concatenate([start, values.astype(start.dtype)])
-            check = check_for(values, rule.reducer, start.dtype, weights, rule.correction)
-        else:
-            check = check_for(start, ASSIGN, start.dtype)
-        terms = self._terms(at, arrivals)
-        return Landing(arrivals, terms, check, self._terms(at, skipped), skipped.entries.size)
+    def land(self, at: Position, entries: Array) -> tuple[Landing, Callable[[Array], None]]:
+        """Also returns the check of the real cell, which holds copies of its terms."""
+        rule, missing = self.rule, np.zeros(entries.size, bool)
+        factors = self._factors(at, entries)
+        if rule.skipna:
+            product = reduce(mul, map(np.ma.getdata, factors))
+            missing = reduce(or_, map(np.ma.getmaskarray, factors), product != product)
+        values, *weight = (np.ma.getdata(x)[~missing] for x in factors)
+        start = None if self.start is None else self.start[(*at, None)].copy()
+        reducer = rule.reducer
+        if start is not None and not values.size:
+            reducer, values = ASSIGN, start
+        elif start is not None and rule.fill_shape is None:
+            values = values.astype(start.dtype)
+            if rule.alpha != 1:
+                values *= np.asarray(rule.alpha).astype(start.dtype)
+            values = np.concatenate([start, values]) if rule.include_self else values
+        entries, skipped = entries[~missing], entries[missing]
+        terms = self._terms(at, entries), self._terms(at, skipped)
+        landing = Landing(entries, _reads(self.lookup, entries), *terms, skipped.size)
+        return landing, lambda real: check(real, values, reducer, *weight, correction=rule.correction)
 
-    def _factors(self, at: Position, arrivals: Arrivals) -> list[Array]:
-        """Each entry's value, and its weight if it has one, as they were given."""
-        cells: Any = (*self.rule.source_position(at, arrivals.reads), ...)
-        if self.weight is None:
-            return [self.source[cells]]
-        return [self.source[cells], self.weight[self.rule.weight_position(at, arrivals.entries)]]
+    def _factors(self, at: Position, entries: Array) -> list[Array]:
+        """Each entry's value, and its weight if it has one."""
+        if not entries.size:
+            return [np.empty(0, self.source.dtype)]
+        cells: Any = (*self.rule.source_position(at, _reads(self.lookup, entries)), ...)
+        values = self.source[cells]
+        factors = [values if values.shape == entries.shape else np.repeat(values, entries.size)]
+        if self.weight is not None:
+            factors.append(self.weight[self.rule.weight_position(at, entries)])
+        return factors
 
-    def _values(self, at: Position, arrivals: Arrivals) -> tuple[Array, Array | None]:
-        """The terms that are reduced, and the weights within them."""
-        reducer, alpha = self.rule.reducer, self.rule.alpha
-        factors = [np.broadcast_to(x, arrivals.entries.shape) for x in self._factors(at, arrivals)]
-        if (term := self.term_dtype) is not None:
-            wide = widened(self.start.dtype) if reducer.gives_floats else reducer.accumulator(term)
-            wide = wide if reducer.dtype is None or not is_number(term) else double(term)
-            factors = [x.astype(term, copy=False).astype(wide, copy=False) for x in factors]
-        values = factors[0]
-        if self.weight is not None:  # a variance weights the deviations, and not the values
-            return values if reducer.vjp is Vjp.SPREAD else values * factors[1], factors[1]
-        return values if alpha == 1 else values * np.asarray(alpha).astype(values.dtype), None
-
-    def _missing(self, at: Position, arrivals: Arrivals) -> Array:
-        values, weights = self._values(at, arrivals)
-        missing: Array = np.any(
-            [np.ma.getmaskarray(x) for x in self._factors(at, arrivals)], axis=0
-        )
-        can_be_nan = is_number(values.dtype) or values.dtype.kind in "mM"
-        values = values if weights is None else values * weights
-        return missing | np.isnan(values) if can_be_nan else missing
-
-    def _terms(self, at: Position, arrivals: Arrivals) -> tuple[Term, ...]:
-        count = arrivals.entries.size
-        shown = sorted({*range(min(count, WHOLE_ROW)), count - 1}) if count else []
-        entries, reads = arrivals.entries[shown].tolist(), arrivals.reads[shown].tolist()
-        return tuple(map(partial(self._term, at), entries, reads))
-
-    def _term(self, at: Position, entry: int, read: int) -> Term:
-        source_at = self.rule.source_position(at, read)
-        weight_at = self.rule.weight_position(at, entry)
-        weight = None if self.weight is None or not weight_at else value_at(self.weight, weight_at)
-        value = value_at(self.source, source_at)
-        return Term(self.route.choosing(at, entry), source_at, value, weight_at, weight)
+    def _terms(self, at: Position, entries: Array) -> tuple[Term, ...]:
+        rule, lookup, terms = self.rule, self.lookup, []
+        shown = np.concatenate([entries[:-1][:WHOLE_ROW], entries[-1:]])
+        for entry, read in zip(shown.tolist(), _reads(lookup, shown).tolist(), strict=True):
+            source_at, weight_at = rule.source_position(at, read), rule.weight_position(at, entry)
+            weight = weight_at and self.weight is not None and value_at(self.weight, weight_at)
+            chosen_by = lookup.choosing(unravel(entry, rule.addressing.entries))
+            terms.append(
+                Term(chosen_by, source_at, value_at(self.source, source_at), weight_at, weight)
+            )
+        return tuple(terms)
 
     def snapshots(self, window: Window, terms: Sequence[Term]) -> dict[str, Snapshot]:
-        rule = self.rule
+        rule, kept = self.rule, {}
         source = Snapshot.near(self.source, [term.source_at for term in terms])
-        kept = {"input": Snapshot.of(self.start, window)} if rule.fill_shape is None else {}
-        for role, index in self.indices.items():
+        if self.start is not None and rule.fill_shape is None:
+            kept["input"] = Snapshot.of(self.start, window)
+        for role, index in self.lookup.given.items():
             wanted = [at for term in terms for name, at in term.chosen_by if name == role]
             entries = window_on(index.shape, wanted)
             # An index with one cell for each slice of the source is kept where the source is.
-            by_row = isinstance(rule, DimRule) and not rule.by_element and role != "indptr"
-            if by_row and source.shape and "take" not in self.indices:
+            by_slice = rule.dim is not None and source.shape and role != "indptr" and not rule.takes
+            if by_slice and index.shape == line_of(source.shape, rule.dims):
                 entries = (source.window[rule.dims[0]],)
             kept[role] = Snapshot.of(index, entries)
         if self.weight is not None:
@@ -292,96 +217,99 @@ class Scattered(Facts):
     operands: dict[str, Snapshot]  # By parameter name, in the order of drawing.
     out: Snapshot
     landings: dict[Position, Landing]
+    checks: dict[Position, Callable[[Array], None]]  # Until the op has run.
     focus: Position | None
-    kept_route: Route | None
+    kept: Lookup | None
 
     @classmethod
     def trace(cls, arrays: ScatterOperands, focus: Position | None) -> "Scattered":
         """Runs before the op, which may write into any of its operands."""
-        route, shape = arrays.route, arrays.start.shape
+        lookup = arrays.lookup
+        shape, selected = lookup.addressing.table, lookup.addressing.shape
         focus = focus_in(shape, focus)
         # Without a focus, show a place where something lands.
-        window = window_around(shape, route.first_target(len(shape)) if focus is None else focus)
-        with np.errstate(all="ignore"):
-            landings = {at: arrays.land(at, hits) for at, hits in route.arrivals(window).items()}
+        first = None if 0 in selected else lookup.cell((0,) * len(selected))
+        window, landings, checks = window_around(shape, first if focus is None else focus), {}, {}
+        for at, entries in lookup.arrivals(window).items():
+            landings[at], checks[at] = arrays.land(at, entries)
         cells = sorted(landings, key=lambda at: at != focus)
         terms = [term for at in cells for term in (*landings[at].terms, *landings[at].missing)]
-        operands = arrays.snapshots(window, terms)
-        out = Snapshot(shape, window, {})
-        # An index alone does not tell which are missing.
-        kept_route = None if arrays.rule.skipna else route.kept()
-        return cls(arrays.rule, operands, out, landings, focus, kept_route)
+        operands, out = arrays.snapshots(window, terms), Snapshot(shape, window, {})
+        kept = None if arrays.rule.skipna else lookup.kept()  # It cannot tell which are missing.
+        return cls(arrays.rule, operands, out, landings, checks, focus, kept)
 
     @property
     def index_roles(self) -> list[str]:
-        return [r for r in self.operands if r not in ("input", "weight", self.rule.source_role)]
-
-    @property
-    def reads_each_once(self) -> bool:
-        """Whether no cell of the source or of the weight goes to more than one place."""
-        rule, source = self.rule, self.operands[self.rule.source_role].shape
-        if isinstance(rule, KeyRule):
-            return source == rule.addressing.shape
-        return bool(source) and not {"take", "weight"} & self.operands.keys()
+        return [chooser.role for chooser in self.rule.addressing.choosers]
 
     def checked(self, result: Any) -> "Scattered":
-        real = self.out.retaken(borrow(result))
-        with np.errstate(all="ignore"):
-            if real is None or not all(
-                landing.check(real.values[at]) for at, landing in self.landings.items()
-            ):
-                raise Disagreement
-        return replace(self, out=real)
+        values = borrow(result).reshape(self.out.shape)
+        for at, check_cell in self.checks.items():
+            check_cell(values[(*at, None)])
+        return replace(self, out=Snapshot.of(values, self.out.window), checks={})
 
     def sources(self, at: Position) -> list[Source] | None:
-        at = at or (0,) * len(self.out.shape)
+        rule, at, found = self.rule, at or (0,) * len(self.out.shape), list[Source]()
         if at in self.landings:
-            return self.rule.sources(at, self.landings[at].arrivals)
-        if self.kept_route is None:
+            entries, reads = self.landings[at].entries, self.landings[at].reads
+        elif self.kept is None:
             return None
-        return self.rule.sources(at, self.kept_route.arrivals(tuple((c,) for c in at))[at])
+        else:
+            entries = self.kept.arrivals(tuple((c,) for c in at))[at]
+            reads = _reads(self.kept, entries)
+        if rule.fill_shape is None and (rule.include_self or not entries.size):
+            found.append(("input", () if rule.scalar_input else at))
+        elif rule.fill_shape and not entries.size:
+            found.append(("fill", broadcast_position(at, rule.fill_shape)))
+        for entry, read in rule.chosen([*zip(entries.tolist(), reads.tolist(), strict=True)]):
+            found.append((rule.source_role, rule.source_position(at, read)))
+            if weight_at := rule.weight_position(at, entry):
+                found.append(("weight", weight_at))
+        return found
 
     @property
     def along(self) -> int | None:
-        return self.rule.dim if isinstance(self.rule, DimRule) else None
+        return self.rule.dim
 
     @property
     def is_trivial(self) -> bool:
-        return isinstance(self.rule, KeyRule) and not self.index_roles
+        return not self.index_roles
 
     @property
     def is_whole(self) -> bool:
         return self.out.whole
 
 
-def _combining(call: Call) -> dict[str, Any]:
-    """The part of a `Rule` that is the same for every op with an input."""
-    reducer = call.reducer
-    return {
-        "reducer": reducer,
-        "include_self": reducer is not ASSIGN and bool(call.arguments.get("include_self", True)),
-        "source_role": call.source_role,
-        "scalars": scalar_roles(call),
-        "alpha": borrow(call.arguments.get("alpha", 1)).item(),
-    }
-
-
 def read_scatter(call: Call) -> ScatterOperands:
-    target, by_element = borrow_row(call.arguments["input"]), call.by_element
-    dim = dim_of(call, target.ndim)
-    rule = DimRule(dim=dim, by_element=by_element, index_role="index", **_combining(call))
-    route = DimRoute(dim, landing_index(call, "index", target.shape[dim]), by_element)
-    source = _as_stored(call.arguments[call.source_role], target)
-    return ScatterOperands(
-        rule, route, target, source, {"index": borrow_index(call.arguments["index"])}
+    """Of any op that has an input to write into, along a dim or through a key."""
+    given, role, reducer = call.arguments, call.source_role, call.reducer
+    target = (borrow if call.family is Family.PUT else borrow_row)(given["input"])
+    lookup, source = lookup_of(call, target.shape), _as_stored(given[role], target)
+    if call.family is Family.PUT:
+        verb = "writes" if reducer is ASSIGN else "updates"
+        dim, sentence = None, choice_sentence(lookup.addressing, verb)
+        if reducer is not ASSIGN and not all(one.is_mask for one in lookup.addressing.choosers):
+            sentence = f"{sentence.removesuffix('.')}, and every repeat counts."
+    else:
+        noun = slice_noun([dim := dim_of(call, target.ndim)], target.ndim)
+        sentence = f"index says where each {noun} of {role} lands."
+        if call.by_element:
+            sentence = element_sentence("Where a value lands, the index", dim, target.ndim, "picks")
+        elif not source.ndim:
+            sentence = f"Each index value names a {noun} to fill."
+    rule = Rule(
+        addressing=lookup.addressing,
+        reducer=reducer,
+        sentence=sentence,
+        source_shape=source.shape,
+        source_role=role,
+        dim=dim,
+        include_self=reducer is not ASSIGN and bool(given.get("include_self", True)),
+        ignored=lookup.ignored,
+        scalar_input=not call.table_shape,
+        alpha=borrow(given.get("alpha", 1)).item(),
     )
-
-
-def read_put(call: Call) -> ScatterOperands:
-    target = borrow(call.arguments["input"])
-    lookup, source = lookup_of(call, target.shape), _as_stored(call.arguments["value"], target)
-    rule = KeyRule(addressing=lookup.addressing, source_shape=source.shape, **_combining(call))
-    return ScatterOperands(rule, KeyRoute(lookup), target, source, lookup.given)
+    return ScatterOperands(rule, lookup, source, target)
 
 
 def _as_stored(operand: Any, target: Array) -> Array:
@@ -440,7 +368,7 @@ def repeats_in_key(call: Call) -> Advice | None:
     if call.like == "key" and is_basic(call.arguments["key"], call.library):
         return None
     lookup, values = lookup_of(call, call.table_shape), borrow(call.arguments["value"])
-    addressing, slots = lookup.addressing, lookup.slots[:, None]
+    addressing, slots = lookup.addressing, lookup.slots()[:, None]
     if all(chooser.is_mask for chooser in addressing.choosers) or _a_loss(slots, None) is None:
         return None
     shape, dims = addressing.shape, range(len(addressing.shape))[addressing.entry_dims]
@@ -492,11 +420,11 @@ def zero_target(call: Call) -> Advice | None:
     if call.primitive.reducer is ASSIGN or not call.arguments.get("include_self", True):
         return None
     harm = {
-        MAX: "no maximum can be below 0",
-        MIN: "no minimum can be above 0",
-        MEAN: "each mean counts one extra 0",
-        PROD: "every product is 0",
-    }.get(call.reducer)
+        "max": "no maximum can be below 0",
+        "min": "no minimum can be above 0",
+        "mean": "each mean counts one extra 0",
+        "prod": "every product is 0",
+    }.get(call.reducer.name)
     if harm and (target := borrow_row(call.arguments["input"])).size and not distinct(target).any():
         why = f"input is all zeros and takes part in the {call.reducer.name}, so {harm}."
         return Advice(why, [keyword_fix("include_self", False)])
@@ -505,131 +433,49 @@ def zero_target(call: Call) -> Advice | None:
 
 @draw.register
 def _draw(facts: Scattered, site: Site) -> Drawing:
-    names, operator = site.names, site.operator
-    rule, landings, rank = facts.rule, facts.landings, len(facts.out.shape)
-    tones = tones_of(line_of(p, rule.dims) for p, landing in landings.items() if landing.count)
-    out = {position: _result_paint(facts, position, tones) for position in landings}
+    rule, landings, operands, axes = facts.rule, facts.landings, facts.operands, facts.out.shape
+    links = {("out", at): _link(facts, at, landing) for at, landing in landings.items()}
+    sentence, noun = rule.sentence, slice_noun(rule.dims, len(axes))
+    if site.operator:
+        sentence = (
+            f"{site.operator} computes value from the old cells, and then writes it over them."
+        )
+    colours = f"A colour is one {noun} of out." if rule.dims else "The coloured cells are written."
+    words = Drawing(sentence, colours, _rule(rule), notes=[*_notes(rule)])
+    meanings = {Look.DIM: "empty group, or not read", Look.HIDDEN: "passed over"}
+    if "input" in operands:
+        indices = (operands[role].values.values() for role in facts.index_roles)
+        ignores = rule.ignored is not None and any(rule.ignored in one for one in indices)
+        meanings = {Look.DIM: "untouched" + ", or ignored" * ignores, Look.HIDDEN: "overwritten"}
+    meanings[Look.DIM] = "skipped, " * rule.skipna + meanings[Look.DIM]
+    is_complete = facts.out.whole and all(len(one.terms) == one.count for one in landings.values())
+    complete = operands.keys() - {"indptr"} if is_complete else ()
+    by_element = len(rule.addressing.sizes) > len(rule.dims) or not rule.dims
+    differ = by_element or any(one.missing for one in landings.values())
+    alike = [dim for dim in range(len(axes)) if dim not in rule.dims and not differ]
+    cells = ((role, at, x) for role, kept in operands.items() for at, x in kept.values.items())
+    paints = {(role, at): DIM for role, at, x in cells if rule.skipna and (x is MASKED or x != x)}
+    arrays, upright = operands | {"out": facts.out}, rule.dims == (len(axes) - 2,)
+    picture = Linked(
+        arrays, links, words, facts.focus, rule.dims, upright, "out", complete, meanings, alike
+    )
+    return draw(replace(picture, paints=paints), site)
+
+
+def _link(facts: Scattered, at: Position, landing: Landing) -> Link:
+    rule, sources, passed = facts.rule, list[Source](), list[Source]()
+    if "input" in facts.operands:
+        (sources if rule.include_self or not landing.count else passed).append(("input", at))
+    turns = range(len(landing.terms))
+    for turn, term in enumerate(landing.terms):
+        values = [(rule.source_role, term.source_at)]
+        values += [("weight", term.weight_at)] if term.weight_at else []
+        sources += term.chosen_by
+        (sources if turn in rule.chosen(turns) else passed).extend(values)
+    formula = f"{ref('out', at)} = {_formula(facts, at, landing)}{_skipping(rule, landing)}"
     # Collisions are what there is to learn, so they come first.
-    ranked = sorted(landings, key=lambda position: -min(landings[position].count, 2))
-    touched = {p: out[p] for p in ranked if _is_reached(landings[p]) or p == facts.focus}
-    has_missing = any(one.missing for one in landings.values())
-    along = range(rank) if _by_element(rule) or has_missing else rule.dims
-    formulas, worked = chosen_formulas(touched, along, facts.focus)
-    if worked is not None:
-        out[worked] = replace(out[worked], focus=True)
-    claims = _claims(facts, out)
-    complete = facts.out.whole and all(len(one.terms) == one.count for one in landings.values())
-
-    def paint(role: str, position: Position) -> Paint:
-        is_missing = rule.skipna and _is_missing(facts.operands[role].values[position])
-        is_idle = is_missing or (complete and role != "indptr")
-        return settled(claims[role, position]) or (DIM if is_idle else PLAIN)
-
-    upright = rule.dims == (rank - 2,)
-    grids = [grid(r, names, kept, partial(paint, r), upright) for r, kept in facts.operands.items()]
-    grids.append(grid("out", names, facts.out, out.__getitem__, marked=rule.dims))
-    untouched = "untouched" if "input" in facts.operands else "empty group, or not read"
-    if "input" in facts.operands and _has_idle_entries(facts, grids):
-        untouched = "untouched, or ignored"
-    if rule.skipna:
-        untouched = "skipped, empty group, or not read"
-    lost = "overwritten" if "input" in facts.operands else "passed over"
-    sentence = _sentence(facts)
-    if operator:
-        sentence = f"{operator} computes value from the old cells, and then writes it over them."
-    colours = f"A colour is one {slice_noun(rule.dims, rank)} of out."
-    if not rule.dims:
-        colours = "The coloured cells are written."
-    return Drawing(
-        sentence=sentence,
-        colours=colours,
-        rule=_rule(facts),
-        grids=grids,
-        legend=legend_for(grids, {Look.DIM: untouched, Look.HIDDEN: lost}),
-        formulas=formulas,
-        notes=[*_notes(rule)],
-    )
-
-
-def _is_reached(landing: Landing) -> bool:
-    return bool(landing.count or landing.missing)
-
-
-def _is_missing(value: Any) -> bool:
-    return value is MASKED or (isinstance(value, float | complex | np.generic) and value != value)
-
-
-def _has_idle_entries(facts: Scattered, grids: Sequence[Grid]) -> bool:
-    indices = (one for one in grids if one.title in facts.index_roles and "mask" not in one.title)
-    return Look.DIM in looks_in(indices)
-
-
-def _by_element(rule: Rule) -> bool:
-    """False if whole slices move alike."""
-    if isinstance(rule, KeyRule):
-        return len(rule.addressing.sizes) > len(rule.dims) or not rule.dims
-    return isinstance(rule, DimRule) and rule.by_element
-
-
-def _uses_input(facts: Scattered, landing: Landing) -> bool:
-    return "input" in facts.operands and (facts.rule.include_self or not landing.count)
-
-
-def _result_paint(facts: Scattered, position: Position, tones: dict[Position, int]) -> Paint:
-    rule, landing = facts.rule, facts.landings[position]
-    terms = rule.chosen(landing.terms)
-    sources = [key("input", position)] * _uses_input(facts, landing)
-    sources += [key(*place) for term in terms for place in _places(rule, term)]
-    paint = Paint(Look.LIT, tones[line_of(position, rule.dims)]) if landing.count else DIM
-    formula = (
-        f"{ref('out', position)} = {_formula(facts, position, landing)}{_skipping(rule, landing)}"
-    )
-    return replace(paint, sources=tuple(sources), formula=formula)
-
-
-def _claims(
-    facts: Scattered, out: dict[Position, Paint]
-) -> dict[tuple[str, Position], list[Paint]]:
-    """For each operand's cells, how each result cell that they feed would paint them."""
-    rule, claims = facts.rule, defaultdict(list)
-    for position, landing in facts.landings.items():
-        live = replace(out[position], sources=(), formula="")
-        overwritten = Paint(Look.HIDDEN, live.tone)
-        claims["input", position].append(live if _uses_input(facts, landing) else overwritten)
-        turns = range(len(landing.terms))
-        for turn, term in enumerate(landing.terms):
-            lost = turn not in rule.chosen(turns)
-            for role, place in _places(rule, term):
-                claims[role, place].append(
-                    overwritten if lost and role in (rule.source_role, "weight") else live
-                )
-    return claims
-
-
-def _places(rule: Rule, term: Term) -> list[tuple[str, Position]]:
-    places = [*term.chosen_by, (rule.source_role, term.source_at)]
-    return places if term.weight_at is None else [*places, ("weight", term.weight_at)]
-
-
-def _sentence(facts: Scattered) -> str:
-    rule, rank = facts.rule, len(facts.out.shape)
-    if isinstance(rule, KeyRule):
-        if rule.reducer is ASSIGN:
-            return choice_sentence(rule.addressing, "writes")
-        sentence = choice_sentence(rule.addressing, "updates")
-        repeats = not all(chooser.is_mask for chooser in rule.addressing.choosers)
-        return f"{sentence.removesuffix('.')}, and every repeat counts." if repeats else sentence
-    assert isinstance(rule, DimRule)
-    noun = slice_noun(rule.dims, rank)
-    if rule.index_role == "indptr":
-        return f"Each {noun} of out takes the {rule.reducer.name} of src between two offsets."
-    if rule.by_element:
-        return element_sentence("Where a value lands, the index", rule.dim, rank, "picks")
-    if "take" in facts.operands:
-        return f"For each entry, take picks a {noun} of src, and groups says where it lands."
-    if rule.source_role in rule.scalars:
-        return f"Each index value names a {noun} to fill."
-    return f"{rule.index_role} says where each {noun} of {rule.source_role} lands."
+    rank = -min(landing.count, 2) if landing.count or landing.missing else None
+    return Link(line_of(at, rule.dims) if landing.count else None, sources, formula, passed, rank)
 
 
 def _formula(facts: Scattered, position: Position, landing: Landing) -> str:
@@ -684,35 +530,19 @@ def _term(rule: Rule, term: Term) -> tuple[str, str]:
     return symbol, value
 
 
-def _sides(facts: Scattered) -> tuple[str, str]:
-    """Where an entry lands, and what it brings. The first is empty if it has no formula."""
-    rule = facts.rule
-    if isinstance(rule, KeyRule):
-        axes = letters(len(rule.addressing.shape))
-        lined_up = zip(
-            axes[::-1], rule.source_shape[::-1], rule.addressing.shape[::-1], strict=False
-        )
-        subscript = [axis if own == size else "0" for axis, own, size in lined_up][::-1]
-        return lookup_text(rule.addressing, "out", axes), ref("value", subscript)
-    assert isinstance(rule, DimRule)
-    axes = letters(len(facts.out.shape))
-    entry = axes[rule.dim]
-    chooser = ref(rule.index_role, axes if rule.by_element else [entry])
-    target = ref("out", replaced(axes, rule.dim, chooser), ", ")
-    value = ref(rule.source_role, () if rule.source_role in rule.scalars else axes)
-    if "take" in facts.operands:
-        value = ref("src", replaced(axes, rule.dim, ref("take", entry)), ", ")
+def _rule(rule: Rule) -> str:
+    """The formula for every entry. Empty where a mask or offsets choose."""
+    axes, selected = letters(len(rule.addressing.shape)), rule.addressing.shape
+    if not (target := lookup_text(rule.addressing, "out", axes)):
+        return ""
+    lined_up = zip(axes[::-1], rule.source_shape[::-1], selected[::-1], strict=False)
+    value = ref(rule.source_role, ["0" if n == 1 != size else a for a, n, size in lined_up][::-1])
+    if rule.takes:
+        value = ref("src", replaced(axes, rule.dims[0], ref("take", axes[rule.dims[0]])), ", ")
     if rule.weight_shape is not None:
         weight = ref("weight", axes[rule.dim :][: len(rule.weight_shape)])
         is_spread = rule.reducer.vjp is Vjp.SPREAD
         value = f"{value}, weighted by {weight}," if is_spread else f"{weight} * {value}"
-    return "" if rule.index_role == "indptr" else target, value
-
-
-def _rule(facts: Scattered) -> str:
-    rule, (target, value) = facts.rule, _sides(facts)
-    if not target:
-        return ""
     if rule.alpha != 1:
         value = f"{operand(rule.alpha)} * {value}"
     if rule.reducer is ASSIGN:
@@ -720,7 +550,7 @@ def _rule(facts: Scattered) -> str:
     if rule.include_self and rule.reducer.symbol and not rule.reducer.averages:
         return f"{target} {rule.reducer.symbol}= {value}"
     start = "input and " if rule.include_self else ""
-    if rule.reducer is AVERAGE and "weight" in facts.operands:
+    if rule.reducer is AVERAGE and rule.weight_shape is not None:
         return f"{target} = sum of each {value} that lands there, over the sum of their weights"
     return f"{target} = {rule.reducer.name} of {start}each {value} that lands there"
 

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Any, TypeVar
 
+import numpy as np
+
 from ..._errors import UnsupportedError
 from ..._rules.literals import LITERALS
 from ..arrays import (
@@ -80,7 +82,7 @@ class Watch:
             self._notes = [*findings(call, handler.notes)]
             self._bad_index = find_bad_index(call)
             if handler.before and not self._bad_index:
-                self._before = handler.before(call, self._focus)
+                self._before = _traced(handler.before, call, self._focus)
             elif handler.after and call.in_place:
                 arrays = {r: x for r, x in call.arguments.items() if is_array(x)}
                 self._unchanged = call.changed({r: copy_of(x) for r, x in arrays.items()})
@@ -180,7 +182,8 @@ def _has_other_order(call: Call) -> bool:
 
 def _traced(trace: Callable[..., T], *args: Any) -> T | Undrawn:
     try:
-        return trace(*args)
+        with np.errstate(all="ignore"):
+            return trace(*args)
     except Exception as error:
         return _undrawn(error)
 

@@ -1,21 +1,15 @@
 """Lays a snapshot out as labelled slices, and chooses their colours and formulas."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from itertools import product
-from typing import TypeVar
 
 from ..snapshot import Position, Snapshot
 from .scene import Cell, Grid, Keyed, Look, Mark, Paint, Sheet
 from .words import number, visible
 
-ALL_FORMULAS = 9
-SOME_FORMULAS = 4
-
 PLAIN, DIM = Paint(), Paint(Look.DIM)
 
 Names = Mapping[str, str]
-T = TypeVar("T", int, Position)
 
 
 def key(role: str, position: Position) -> str:
@@ -93,46 +87,8 @@ def _mark(dim: int, rank: int) -> Mark:
     return Mark(dim, {rank - 1: "across", rank - 2: "down"}.get(dim, "from slice to slice"))
 
 
-def tones_of(places: Iterable[T]) -> dict[T, int]:
-    return {place: tone for tone, place in enumerate(sorted(set(places)))}
-
-
 def line_of(position: Position, dims: Sequence[int]) -> Position:
     return tuple(position[dim] for dim in dims)
-
-
-def settled(claims: Sequence[Paint]) -> Paint | None:
-    """A cell that feeds several destinations has no one colour."""
-    if not claims:
-        return None
-    focus = any(claim.focus for claim in claims)
-    live = [claim for claim in claims if claim.look is not Look.HIDDEN] or claims[:1]
-    if len({claim.tone for claim in live}) > 1:
-        return Paint(focus=focus)
-    return Paint(live[0].look, live[0].tone, focus=focus)
-
-
-def chosen_formulas(
-    cells: Mapping[Position, Paint], along: Sequence[int], focus: Position | None
-) -> tuple[list[Keyed], Position | None]:
-    """All of a few. Of many: the focus, then one of each colour, in the order given.
-
-    Cells that differ only in dims other than `along` move alike, so one line of them tells all.
-    Also returns the cell to outline, where the formulas are only a sample.
-    """
-    if not cells:
-        return [], None
-    first = next(iter(cells)) if focus is None else focus
-    others = [dim for dim in range(len(first)) if dim not in along]
-    chosen = [at for at in cells if line_of(at, others) == line_of(first, others)]
-    if len(chosen) > ALL_FORMULAS:
-        one_of_each = {(cells[at].look, cells[at].tone): at for at in reversed(chosen)}
-        samples = [at for at in chosen if at in one_of_each.values()]
-        chosen = list(dict.fromkeys([first, *samples, *chosen]))[:SOME_FORMULAS]
-    worked = first if focus is not None or len(chosen) < len(cells) else None
-    return [
-        Keyed(cells[at].formula, replace(cells[at], focus=at == worked)) for at in chosen
-    ], worked
 
 
 def looks_in(grids: Iterable[Grid]) -> set[Look]:
