@@ -8,7 +8,7 @@ import pytest
 import stridewise as sw
 from stridewise._explain.render.scene import Look
 from tests.api.aggregate.loops import NAMES, assert_close, random_call
-from tests.explain.programs import said
+from tests.explain.programs import notes, said
 
 X, WITH_NANS, GROUPS = (
     np.array([1.0, 3.0, 8.0, 5.0]),
@@ -136,29 +136,40 @@ def test_times_are_shown_as_times():
 
 
 @pytest.mark.parametrize(
-    ("src", "reduce", "options", "text"),
+    ("src", "reduce", "options", "text", "fix"),
     [
-        (X, "varr", {}, "Did you mean reduce='var'?"),
-        (X, ("sum", "median"), {}, "aggregate has no reducer 'median'"),
-        (X, (), {}, "must name at least one"),
-        (X, ("sum", "max"), {"out": np.zeros(3)}, "out and return_arg serve only one"),
-        (X, "first", {"return_arg": True}, "Did you mean return_arg=False?"),
-        (np.ma.array(X, mask=[0, 1, 0, 0]), "sum", {}, "Did you mean skipna=True?"),
-        (X, "sum", {"dtype": "i8"}, "src holds float64, which is not read as dtype=int64"),
-        (np.arange(4), "var", {"dtype": "i8"}, "The var is a float"),
-        (DAYS, ("min", "sum"), {}, "datetime64[D] have no sum"),
-        (np.ma.array(X), "var", {"skipna": True, "size": 2}, "Dim 0 of out has size 2"),
-        (X, "sum", {"skipna": True, "take": np.ma.array([9, 8, 7, 1], mask=X < 2)}, "2 values in"),
+        (X, "varr", {}, "not 'varr'", "reduce='var'"),
+        (X, ("sum", "meddian"), {}, "not 'meddian'", "reduce=('sum', 'median')"),
+        (X, ("sum", "mode"), {}, "not 'mode'", None),
+        (X, (), {}, "at least one", None),
+        (X, ("sum", "max"), {"out": np.zeros(3)}, "out= needs one reducer", None),
+        (X, "first", {"return_arg": True}, "return_arg needs", "return_arg=False"),
+        (np.ma.array(X, mask=[0, 1, 0, 0]), "sum", {}, "src is masked", "skipna=True"),
+        (X, "sum", {"dtype": "i8"}, "src has dtype float64, which does not convert", "dtype=None"),
+        (np.arange(4), "var", {"dtype": "i8"}, "the var needs a float", "dtype=None"),
+        (np.arange(4), "max", {}, "a group has no values", "fill=0"),
+        (DAYS, ("min", "sum"), {}, "cannot take the sum of dtype datetime64[D]", None),
     ],
 )
-def test_a_failure_is_explained(src, reduce, options, text):
-    explanation = explained(src, GROUPS, reduce, **options)
-    notes = [note.text for note in drawing(explanation).notes if note.label in ("why", "fix")]
-    assert text in " ".join(notes)
+def test_a_wrong_option_gets_the_fix_that_runs(src, reduce, options, text, fix):
+    found = notes(explained(src, GROUPS, reduce, **options))
+    assert text in found["error"]
+    assert found.get("fix") == (fix and f"Did you mean {fix}?")
+
+
+@pytest.mark.parametrize(
+    ("src", "options", "why"),
+    [
+        (np.ma.array(X), {"size": 2}, "Dim 0 of out has size 2"),
+        (X, {"take": np.ma.array([9, 8, 7, 1], mask=X < 2)}, "2 values in"),
+    ],
+)
+def test_an_index_out_of_range_beside_a_mask(src, options, why):
+    assert why in notes(explained(src, GROUPS, "var", skipna=True, **options))["why"]
 
 
 def test_a_scatter_is_sent_to_aggregate_for_a_statistic():
-    assert "sw.aggregate has" in said(sw.explain(sw.index_reduce, X, 0, GROUPS, X, "var"))
+    assert "aggregate takes 'var'" in said(sw.explain(sw.index_reduce, X, 0, GROUPS, X, "var"))
 
 
 @pytest.mark.parametrize("framework", ["torch", "paddle"])

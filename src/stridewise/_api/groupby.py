@@ -42,7 +42,7 @@ def groupby(*labels: ArrayLike | Groups, observed: bool = True) -> Groups:
     labelling = _shared_labelling(named)
     read: list[Label] = []
     for name, value in named.items():
-        read += [_of_groups(name, value)] if isinstance(value, Groups) else read_labels(name, value)
+        read += labels_in(name, value)
         if read and read[-1].codes.shape != read[0].codes.shape:
             raise ShapeError(
                 f"{name} has shape {read[-1].codes.shape}, but label 0 has {read[0].codes.shape}; "
@@ -53,6 +53,11 @@ def groupby(*labels: ArrayLike | Groups, observed: bool = True) -> Groups:
     codes, levels = _observed(read) if observed else _whole_grid(read)
     shape = (len(levels[0]),) if observed else tuple(map(len, levels))
     return from_codes(codes, Grouping(read[0].codes.shape, shape, levels, labelling))
+
+
+def labels_in(name: str, value: Any) -> list[Label]:
+    """Those of one argument of `groupby`."""
+    return [_of_groups(name, value)] if isinstance(value, Groups) else read_labels(name, value)
 
 
 def _labelling(value: Any) -> Labelling | None:

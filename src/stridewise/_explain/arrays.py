@@ -155,6 +155,13 @@ def values_of(array: Any) -> Array | None:
         return None
 
 
+def is_missing(values: Array) -> Array:
+    """Where `skipna` would leave a value out."""
+    data = np.ma.getdata(values)
+    missing: Array = np.ma.getmaskarray(values) | (data != data)
+    return missing
+
+
 def placement_of(array: Any) -> Placement | None:
     """None for what has no strides, or strides that are not whole elements."""
     if has_storage(array):

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._errors import StridewiseError
-from ..arrays import copy_of, detached, has_storage, is_paddle, values_of
+from ..arrays import copy_of, detached, has_storage, is_array, is_paddle, values_of
 from .call import Call
 from .lookup import key_arrays, key_items
 
@@ -85,6 +85,8 @@ def _works(
     values = {role: detached(value) for role, value in roles.items()}
     if call.in_place or re.search("[a-z]_$", call.op):
         values["input"] = copy_of(values["input"])
+    if is_array(values.get("out")):
+        values["out"] = copy_of(values["out"])
     scope = {**variables, "np": np, "sw": sys.modules["stridewise"], "_values": values}
     scope |= {name: sys.modules.get(name) for name in ("torch", "paddle")}
     names = {role: f"_values[{role!r}]" for role in roles}

@@ -13,6 +13,7 @@ from ..._api.groups import Groups, unwrapped
 from ..._api.keys import KeyedArray
 from ..._api.masks import with_mask
 from ..._api.registry import OPERATIONS
+from ..._backends.sorted_index import unsorted
 from ..._rules.dtypes import Array
 from ..._rules.reducers import ASSIGN, PROD, STATISTICS, SUM, Reducer, reducer_named
 from ..._rules.rich_arrays import is_masked_array
@@ -89,20 +90,15 @@ class Call:
             arguments["dim"] = defaults["dim"]
         if not arguments.get("overwrite", True):  # Paddle's scatter then clears what it adds to.
             arguments |= {"reducer": SUM, "include_self": False}
-        for role in ("groups", "take"):
-            # If a Groups ignores one value and the call another, the two are made one.
-            if isinstance(arguments.get(role), Groups) and "ignore_index" in arguments:
-                merged, _ = unwrapped(arguments[role], arguments["ignore_index"])
-                arguments[role] = merged if isinstance(merged, np.ndarray) else arguments[role]
         return cls(
             op, like or op, library, family, arguments, args[len(parameters) :], made, places
         )
 
     def changed(self, values: Mapping[str, Any]) -> "Call":
-        """The same call with these arguments replaced or added, and with no `out` to write to."""
+        """The same call with these arguments replaced or added. It never writes to its `out`."""
         args: Any = [*self.made.args]
         kwargs, says_axis = dict(self.made.kwargs), self.library in (Library.NUMPY, Library.PADDLE)
-        for role, value in ({**values, "out": None} if "out" in self.places else values).items():
+        for role, value in ({"out": None, **values} if "out" in self.places else values).items():
             place = self.places.get(role, "axis" if role == "dim" and says_axis else role)
             (kwargs if isinstance(place, str) else args)[place] = value
         call = Call.bind(self.made._replace(args=tuple(args), kwargs=kwargs))
@@ -129,7 +125,7 @@ class Call:
     @property
     def table_role(self) -> str:
         """The parameter that holds what the index points into."""
-        if self.family in (Family.AGGREGATE, Family.SEGMENT, Family.SOFTMAX):
+        if self.family in (Family.AGGREGATE, Family.SEGMENT, Family.WITHIN_GROUPS):
             return "src"
         return "weight" if self.like == "embedding" else "input"
 
@@ -171,7 +167,7 @@ class Call:
 
     @property
     def skipna(self) -> bool:
-        return self.family is Family.AGGREGATE and bool(self.arguments.get("skipna"))
+        return self.library is Library.OURS and bool(self.arguments.get("skipna"))
 
     @property
     def wraps(self) -> bool:
@@ -195,6 +191,8 @@ def _overload(made: Invocation) -> Signature:
     library, op, function, args, kwargs = made
     if op == "where" and library is Library.TORCH and hasattr(function, "__objclass__"):
         return WHERE_METHOD
+    if op == "groupby" and len(args) > 1:
+        return Signature(Family.GROUPING, tuple(f"label{n}" for n in range(len(args))))
     if op == "unfold" and "dilation" in kwargs:
         return FUNCTIONAL_UNFOLD
     if op == "__getitem__":
@@ -239,17 +237,22 @@ def borrow_row(array: Any) -> Array:
     return np.atleast_1d(numbers_of(array))
 
 
-def borrow_index(index: Any) -> Array:
-    values = borrow_row(index.index if isinstance(index, Groups) else index)
+def borrow_index(index: Any, ignored: int | None = None) -> Array:
+    """A `Groups` has its labels' shape. If it ignores another value than the call, they merge."""
+    values = borrow_row(unsorted(unwrapped(index, ignored)[0]))
+    if isinstance(index, Groups) and index._grouping:
+        values = values.reshape(index._grouping.label_shape)
     # An empty list has no integer type of its own.
     return values if values.size else values.astype(np.int64)
 
 
-def borrow_with_mask(call: Call, role: str, borrow: Callable[[Any], Array] = borrow_index) -> Array:
-    """An operand, which stays a masked array if the call skips what is masked."""
+def borrow_with_mask(call: Call, role: str, read: Callable[[Any], Array] | None = None) -> Array:
+    """An operand, by default an index. It stays a masked array if the call skips what is masked."""
     given: Array = call.arguments[role]
     given = with_mask(given) if call.skipna and role in ("src", "weight") else given
-    return given if call.skipna and is_masked_array(given) else borrow(given)
+    if call.skipna and is_masked_array(given):
+        return given
+    return read(given) if read else borrow_index(given, call.arguments.get("ignore_index"))
 
 
 def landing_index(call: Call, role: str) -> Array:

@@ -1,5 +1,6 @@
 """For each family of ops: how a call is traced, what it warns of, and why it may have failed."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -7,15 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._api.groups import Groups
 from ..._rules.rich_arrays import is_masked_array
 from ..arrays import Placement, dtype_name, values_of
 from ..render.grids import grid
 from ..render.scene import Drawing
 from ..snapshot import Position, Snapshot
 from ..step import Facts, Site, draw
-from . import aggregate, broadcast, scatter
+from . import aggregate, broadcast, groups, scatter
 from .advice import Advice, Finder, Fix, roles_of, spelled
-from .call import Call
+from .call import Call, borrow_index
 from .gather import Gathered, unpaired_rows
 from .indices import (
     INDEX_MISTAKES,
@@ -34,7 +36,9 @@ from .scatter import Scattered, ScatterOperands
 from .signatures import Family
 from .views import LAYOUT_MISTAKES, bad_view, missing_dim, moved_dim
 
-_ARRAY_ROLES = "input index groups take weight mask condition source src value other target"
+_ARRAY_ROLES = re.compile(
+    r"(input|index|groups|take|weight|mask|condition|source|src|values?|other|target|label|edges)\d*"
+)
 MOST_OPERANDS_SHOWN = 6
 
 
@@ -71,9 +75,12 @@ HANDLERS = {
         warnings=[crossed_indices, scatter.repeats_in_key, scatter.dropped_fractions],
         notes=[integer_mask],
     ),
-    Family.AGGREGATE: _scatter(aggregate.read_aggregate, notes=[aggregate.several_results]),
+    Family.AGGREGATE: _scatter(
+        aggregate.read_aggregate, notes=[aggregate.several_results, groups.group_keys]
+    ),
     Family.SEGMENT: _scatter(aggregate.read_segment),
-    Family.SOFTMAX: Handler(after=aggregate.trace_softmax),
+    Family.WITHIN_GROUPS: Handler(after=groups.trace_within_groups, notes=[groups.group_keys]),
+    Family.GROUPING: Handler(after=groups.trace_grouping, mistakes=[]),
     # `Watch` traces the layout ops, since it has read where their arrays lie.
     Family.REORDER: Handler(warnings=[moved_dim]),
     Family.RESTRIDE: Handler(),
@@ -132,7 +139,8 @@ def diagnose(
         return bad_index
     operands = {}
     for role, given in roles_of(call).items():
-        if role.rstrip("0123456789") in _ARRAY_ROLES.split() and given is not None:
+        if _ARRAY_ROLES.fullmatch(role) and given is not None:
+            given = borrow_index(given) if isinstance(given, Groups) else given
             values = given if is_masked_array(given) and not given.dtype.names else values_of(given)
             if values is not None and not values.dtype.hasobject:
                 operands[role] = values
@@ -140,8 +148,9 @@ def diagnose(
     facts = "; ".join(
         f"{role} is {operands[role].dtype} of shape {operands[role].shape}" for role in shown
     )
-    others = findings(call, [*aggregate.REDUCER_MISTAKES, _unwritable, _mixed_dtypes, narrow_index])
-    return BadCall(shown), misfit or next(others, Advice(facts and f"{facts}."))
+    others = findings(call, [_unwritable, _mixed_dtypes, narrow_index])
+    plain = Advice(facts and f"{facts}.", aggregate.option_fixes(call))
+    return BadCall(shown), misfit or next(others, plain)
 
 
 def _unwritable(call: Call) -> Advice | None:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._api.groups import Groups
 from ..._errors import StridewiseError
 from ..._frameworks import borrow
 from ..._rules.dtypes import Array
@@ -323,14 +324,16 @@ def _wrong_index_shape(call: Call) -> Advice | None:
 
 
 def _wrong_source_shape(call: Call) -> Advice | None:
-    if call.family in (Family.AGGREGATE, Family.SOFTMAX):
+    if call.family in (Family.AGGREGATE, Family.WITHIN_GROUPS):
         table, take = call.table_shape, call.arguments.get("take")
-        rows = table[dim_of(call, len(table))]
-        entries = rows if take is None else borrow_with_mask(call, "take").size
         groups = borrow_with_mask(call, "groups").shape
-        why = f"There are {entries:,} entries, each with a group, and groups has shape {groups}."
+        covered = len(groups) if isinstance(call.arguments["groups"], Groups) else 1
+        entries = table[dim_of(call, len(table)) :][:covered]
+        if take is not None:
+            entries, groups = borrow_with_mask(call, "take").shape, (prod(groups),)
+        why = f"The entries have shape {entries}, each with a group, and groups has shape {groups}."
         fixes = [keyword_fix("dim", dim) for dim in range(len(table))]
-        return None if groups == (entries,) else Advice(why, fixes)
+        return None if groups == entries else Advice(why, fixes)
     role = call.source_role
     table, index, source = (shape_of(call.arguments[name]) for name in ("input", "index", role))
     if call.family is not Family.SCATTER or not source:

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
 from ..._rules.dtypes import Array
@@ -72,13 +73,14 @@ class Linked(Facts):
         links, read = {}, defaultdict(list)
         for cell in ((role, at) for role, one in kept.items() for at in one.values):
             found, value = link(*cell), number(kept[cell[0]].values[cell[1]])
-            formula = " = ".join(dict.fromkeys([ref(*cell), found.formula, value]))
+            formula = " = ".join(dict.fromkeys([ref(*cell), *found.formula.split(" = "), value]))
             if found.formula.startswith(","):
                 formula = f"{ref(*cell)} = {value}{found.formula}"
             links[cell] = found._replace(formula=formula)
-        for cell in sorted(links, key=lambda cell: cell[1] != focus):
-            for role, at in links[cell].sources:
-                read[role].append(at)
+        # Every result cell's first source is wanted before any cell's second.
+        lists = (links[cell].sources for cell in sorted(links, key=lambda cell: cell[1] != focus))
+        for role, at in filter(None, chain(*zip_longest(*lists))):
+            read[role].append(at)
         drawn = [role for role in operands if len(operands) <= MOST_OPERANDS or role in read]
         arrays = {role: Snapshot.near(operands[role], read[role]) for role in drawn} | kept
         complete = drawn if all(one.whole for one in arrays.values()) else ()

@@ -15,7 +15,7 @@ from ..._rules.rich_arrays import is_masked_array
 from ..._rules.shapes import Shape, replaced
 from ..arrays import numbers_of, results_in
 from ..render.scene import Drawing, Look
-from ..render.words import MOST_TERMS, dims_named, folded, number, operand, ref, slice_noun
+from ..render.words import dims_named, folded, number, operand, ref, sample, slice_noun
 from ..snapshot import (
     WHOLE_CELLS,
     WINDOW_ROW,
@@ -67,7 +67,7 @@ def trace_reduction(call: Call, returned: Any, focus: Position | None) -> Linked
         gives_place = role == "indices" or op.startswith("arg")
         check(terms[[real]] if gives_place else results[role][(*at, None)], terms, reducer)
         cells = [("input", cell) for cell in islice(positions(line), WHOLE_CELLS)]
-        shown = [operand(value_at(terms, n)) for n in (*range(terms.size - 1)[:MOST_TERMS], -1)]
+        shown = [operand(value_at(terms, n)) for n in sample(terms.size)]
         whole = ref("input", [":" if isinstance(c, slice) else c for c in where])
         group = tuple(c for c in where if not isinstance(c, slice))
         if reducer.vjp is not Vjp.WINNER:

@@ -7,16 +7,16 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from math import prod
-from operator import mul, or_
+from operator import mul
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from ..._frameworks import borrow
 from ..._rules.dtypes import Array
-from ..._rules.reducers import ASSIGN, AVERAGE, COUNT, FIRST, LAST, STD, Reducer, Vjp
+from ..._rules.reducers import ASSIGN, AVERAGE, COUNT, FIRST, LAST, NUNIQUE, STD, Reducer, Vjp
 from ..._rules.shapes import Shape, corner, distinct, lying_along, replaced
-from ..arrays import dtype_name, shape_of
+from ..arrays import dtype_name, is_missing, shape_of
 from ..render.grids import DIM, line_of
 from ..render.scene import Drawing, Look, Note
 from ..render.words import (
@@ -123,8 +123,9 @@ class Rule(NamedTuple):
     def weight_position(self, at: Position, entry: Any) -> Position | None:
         if self.weight_shape is None:
             return None
-        columns = self.weight_shape[1:]
-        return (entry, *broadcast_position(at[self.dims[0] + 1 :][: len(columns)], columns))
+        own = unravel(entry, self.addressing.entries)
+        columns = self.weight_shape[len(own) :]
+        return (*own, *broadcast_position(at[self.dims[0] + 1 :][: len(columns)], columns))
 
     def chosen(self, landed: Sequence[T]) -> Sequence[T]:
         """Those that a cell is made from. Some reducers keep one by its place alone."""
@@ -134,7 +135,7 @@ class Rule(NamedTuple):
 
 
 def _reads(lookup: Lookup, entries: Array) -> Array:
-    return np.asarray(lookup.given["take"])[entries] if "take" in lookup.given else entries
+    return np.asarray(lookup.given["take"]).flat[entries] if "take" in lookup.given else entries
 
 
 class ScatterOperands(NamedTuple):
@@ -151,8 +152,7 @@ class ScatterOperands(NamedTuple):
         rule, missing = self.rule, np.zeros(entries.size, bool)
         factors = self._factors(at, entries)
         if rule.skipna:
-            product = reduce(mul, map(np.ma.getdata, factors))
-            missing = reduce(or_, map(np.ma.getmaskarray, factors), product != product)
+            missing = is_missing(reduce(mul, factors))
         values, *weight = (np.ma.getdata(x)[~missing] for x in factors)
         start = None if self.start is None else self.start[(*at, None)].copy()
         reducer = rule.reducer
@@ -166,7 +166,9 @@ class ScatterOperands(NamedTuple):
         entries, skipped = entries[~missing], entries[missing]
         terms = self._terms(at, entries), self._terms(at, skipped)
         landing = Landing(entries, _reads(self.lookup, entries), *terms, skipped.size)
-        return landing, lambda real: check(real, values, reducer, *weight, correction=rule.correction)
+        return landing, lambda real: check(
+            real, values, reducer, *weight, correction=rule.correction
+        )
 
     def _factors(self, at: Position, entries: Array) -> list[Array]:
         """Each entry's value, and its weight if it has one."""
@@ -201,12 +203,12 @@ class ScatterOperands(NamedTuple):
             entries = window_on(index.shape, wanted)
             # An index with one cell for each slice of the source is kept where the source is.
             by_slice = rule.dim is not None and source.shape and role != "indptr" and not rule.takes
-            if by_slice and index.shape == line_of(source.shape, rule.dims):
-                entries = (source.window[rule.dims[0]],)
+            if by_slice and index.shape == source.shape[rule.addressing.entry_dims]:
+                entries = source.window[rule.addressing.entry_dims]
             kept[role] = Snapshot.of(index, entries)
         if self.weight is not None:
             wanted = [term.weight_at for term in terms if term.weight_at]
-            columns = window_on(self.weight.shape, wanted)[1:]
+            columns = window_on(self.weight.shape, wanted)[len(rule.addressing.entries) :]
             kept["weight"] = Snapshot.of(self.weight, kept["groups"].window + columns)
         return {**kept, rule.source_role: source}
 
@@ -482,7 +484,7 @@ def _formula(facts: Scattered, position: Position, landing: Landing) -> str:
     rule, result = facts.rule, number(facts.out.values[position])
     if not landing.count:
         start = ref("input", position) if "input" in facts.operands else "fill"
-        value = result if rule.reducer is COUNT else f"{start} = {result}"
+        value = result if rule.reducer in (COUNT, NUNIQUE) else f"{start} = {result}"
         return f"{value}, as nothing {'is left' if landing.missing else 'lands'} here"
     terms = [_term(rule, term) for term in landing.terms]
     if rule.reducer is ASSIGN:
@@ -538,7 +540,8 @@ def _rule(rule: Rule) -> str:
     lined_up = zip(axes[::-1], rule.source_shape[::-1], selected[::-1], strict=False)
     value = ref(rule.source_role, ["0" if n == 1 != size else a for a, n, size in lined_up][::-1])
     if rule.takes:
-        value = ref("src", replaced(axes, rule.dims[0], ref("take", axes[rule.dims[0]])), ", ")
+        own = rule.addressing.entry_dims
+        value = ref("src", [*axes[: own.start], ref("take", axes[own]), *axes[own.stop :]], ", ")
     if rule.weight_shape is not None:
         weight = ref("weight", axes[rule.dim :][: len(rule.weight_shape)])
         is_spread = rule.reducer.vjp is Vjp.SPREAD

@@ -28,7 +28,8 @@ class Family(Enum):
     PUT = auto()  # Writes through a key.
     AGGREGATE = auto()
     SEGMENT = auto()  # An aggregate whose groups are given by their offsets.
-    SOFTMAX = auto()
+    WITHIN_GROUPS = auto()  # Ranks, sums up or weighs the entries of each group.
+    GROUPING = auto()  # Makes groups from labels.
     REORDER = auto()  # Keeps row-major order: a view if it can be, else a copy.
     RESTRIDE = auto()  # Always a view.
     RESIZE = auto()
@@ -44,7 +45,8 @@ LAYOUT_FAMILIES = (Family.REORDER, Family.RESTRIDE, Family.RESIZE)
 FAILING_FAMILIES = (Family.MATMUL, Family.LOSS)  # These are steps only when they fail.
 # Models are full of these, so there they are drawn only if they warn or are asked for.
 MINOR_FAMILIES = (
-    Family.REARRANGE, Family.REDUCE, Family.ONE_HOT, Family.BROADCAST, *FAILING_FAMILIES,
+    Family.REARRANGE, Family.REDUCE, Family.ONE_HOT, Family.BROADCAST, Family.GROUPING,
+    *FAILING_FAMILIES,
 )  # fmt: skip
 
 
@@ -115,7 +117,13 @@ _UFUNC_REDUCERS = {"add": SUM, "multiply": PROD, "minimum": MIN, "maximum": MAX}
 _OURS = {
     **COMMON,
     **_BRACKETS,
-    "group_softmax": _of(Family.SOFTMAX, "src groups"),
+    **_ops(Family.GROUPING, "groupby", "label"),
+    **_ops(Family.GROUPING, "bins", "values edges"),
+    **_ops(Family.WITHIN_GROUPS, "group_softmax", "src groups"),
+    **_ops(Family.WITHIN_GROUPS, "group_cumsum", "src groups", reducer=SUM),
+    **_ops(Family.WITHIN_GROUPS, "group_transform", "src groups reduce"),
+    **_ops(Family.WITHIN_GROUPS, "group_quantile", "src groups q"),
+    **_ops(Family.WITHIN_GROUPS, "group_topk", "src groups k"),
     "at.get": _of(Family.GATHER, "input key ignore_index fill", "key"),
     **{
         f"at.{name}{mark}": _of(

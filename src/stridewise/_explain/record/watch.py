@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ..._api.groups import Groups
 from ..._errors import UnsupportedError
 from ..._rules.literals import LITERALS
 from ..arrays import (
@@ -19,7 +20,7 @@ from ..arrays import (
     values_of,
 )
 from ..ops.advice import Advice, suggestion
-from ..ops.call import Call, is_basic
+from ..ops.call import Call, borrow_index, is_basic
 from ..ops.families import HANDLERS, BadCall, diagnose, findings, is_still_wrong
 from ..ops.gather import Gathered
 from ..ops.gradients import gradient_of
@@ -99,6 +100,8 @@ class Watch:
     def result_among(self, returned: Any) -> Any:
         if returned is None:  # As from an assignment.
             return self.call.arguments["input"]
+        if isinstance(returned, Groups):
+            return borrow_index(returned)
         # With return_arg, topk and the like, the values come first.
         return returned[0] if isinstance(returned, tuple | list) else returned
 

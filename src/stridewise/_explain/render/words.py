@@ -74,6 +74,11 @@ def listed(words: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
+def sample(count: int) -> list[int]:
+    """The places of the terms that `abridged` needs."""
+    return [*range(count - 1)[:MOST_TERMS], count - 1]
+
+
 def abridged(terms: Sequence[str], count: int) -> Sequence[str]:
     """`terms` holds at least the first few of `count` terms, and ends with the last."""
     return terms if count <= MOST_TERMS else [*terms[:3], "...", terms[-1]]
