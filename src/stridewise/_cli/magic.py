@@ -18,9 +18,16 @@ from IPython.display import display
 from .._errors import ArgumentError
 from .._explain.api import Explanation, check_focus
 from .._explain.record import proxies
-from .._explain.record.instrumenting import HOOKS, compiled, instrument, obstacle_in, unseen_note
+from .._explain.record.instrumenting import (
+    HOOKS,
+    Reach,
+    compiled,
+    instrument,
+    names_in,
+    obstacle_in,
+    unseen_note,
+)
 from .._explain.record.recorder import Recorder
-from .._explain.record.user_functions import Reach, names_in
 from .explain_options import add_options, checked_output, filter_from
 from .programs import hide_our_frames
 

@@ -14,14 +14,13 @@ from .._errors import ArgumentError, DTypeError, IndexRangeError, UnsupportedErr
 from .._rules.options import as_flag
 from .arrays import dtype_name, has_storage, is_paddle, placement_of, values_of
 from .ops.views import Laid, Shown
+from .positions import focus_in, inside
 from .record.callers import Caller, site_of
-from .record.instrumenting import unseen_note
+from .record.instrumenting import Reach, names_in, unseen_in_block, unseen_note
 from .record.recorder import Recorder
-from .record.user_functions import Reach, names_in, unseen_in_block
 from .render import html, svg, terminal
 from .render.scene import Scene
 from .report import Filter, compose
-from .snapshot import focus_in, inside
 from .step import Record, Step, Tally, as_position
 
 if TYPE_CHECKING:

@@ -6,9 +6,7 @@ What these return may borrow the user's memory, so it must be dropped before the
 import sys
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import accumulate, pairwise
-from math import gcd, prod
-from operator import mul
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,8 +17,7 @@ from .._errors import StridewiseError
 from .._frameworks import NUMPY, borrow
 from .._rules.dtypes import Array
 from .._rules.layout import Layout
-from .._rules.shapes import Shape, replaced
-from .snapshot import Position
+from .._rules.shapes import Shape
 
 _READABLE = "builtins array datetime numpy ml_dtypes torch paddle jaxlib stridewise pandas polars"
 _READABLE += " pyarrow xarray"
@@ -37,65 +34,6 @@ class Placement(NamedTuple):
     @property
     def nbytes(self) -> int:
         return self.layout.numel() * self.itemsize
-
-
-def position_at(layout: Layout, address: int) -> Position | None:
-    """A position that lies at `address`, if the array has one."""
-    if not layout.numel():
-        return None
-    dims, distance = _dims_by_stride(layout), address - layout.offset
-    return _divide(layout, distance, dims) or _search(layout, distance, dims)
-
-
-def seam_against(layout: Layout, shape: Shape) -> tuple[int, int] | None:
-    """Two neighbouring dims that a view as `shape` would have to merge, and cannot."""
-    if not layout.numel() or prod(shape) != layout.numel():
-        return None
-    cuts = set(accumulate(shape, mul))
-    for outer, inner in pairwise(_long_dims(layout)):
-        merges = layout.strides[outer] == layout.shape[inner] * layout.strides[inner]
-        if not merges and prod(layout.shape[:inner]) not in cuts:
-            return outer, inner
-    return None
-
-
-def _long_dims(layout: Layout) -> list[int]:
-    return [dim for dim, size in enumerate(layout.shape) if size != 1]
-
-
-@lru_cache(maxsize=64)
-def _dims_by_stride(layout: Layout) -> tuple[int, ...]:
-    """Those that move in the storage, the longest stride first."""
-    moving = (dim for dim in _long_dims(layout) if layout.strides[dim])
-    return tuple(sorted(moving, key=lambda dim: -abs(layout.strides[dim])))
-
-
-def _divide(layout: Layout, distance: int, dims: Sequence[int]) -> Position | None:
-    """Quick, and enough unless strides are negative or dims overlap, as they do after unfold."""
-    position = [0] * len(layout.shape)
-    for dim in dims:
-        position[dim], distance = divmod(distance, layout.strides[dim])
-        if not 0 <= position[dim] < layout.shape[dim]:
-            return None
-    return None if distance else tuple(position)
-
-
-def _search(layout: Layout, distance: int, dims: Sequence[int]) -> Position | None:
-    if not dims:
-        return None if distance else (0,) * len(layout.shape)
-    if distance % gcd(*(layout.strides[dim] for dim in dims)):
-        return None
-    dim, *rest = dims
-    reaches = [(layout.shape[other] - 1) * layout.strides[other] for other in rest]
-    low = distance - sum(reach for reach in reaches if reach > 0)
-    high = distance - sum(reach for reach in reaches if reach < 0)
-    stride = layout.strides[dim]
-    first, last = sorted((low // stride, high // stride))
-    for coordinate in range(max(first, 0), min(last + 1, layout.shape[dim])):
-        found = _search(layout, distance - coordinate * stride, rest)
-        if found is not None:
-            return replaced(found, dim, coordinate)
-    return None
 
 
 def has_storage(array: Any) -> bool:
@@ -174,12 +112,9 @@ def placement_of(array: Any) -> Placement | None:
         layout = Layout(shape_of(array), strides, array.storage_offset())
         return Placement(layout, itemsize, size, id(storage))
     values = values_of(array)
-    if values is None or not values.itemsize:
+    if values is None or not values.itemsize or any(s % values.itemsize for s in values.strides):
         return None
-    itemsize = values.itemsize
-    if any(stride % itemsize for stride in values.strides):
-        return None
-    first = values.ctypes.data
+    itemsize, first = values.itemsize, values.ctypes.data
     if is_paddle(array):
         start = first - array.offset
         stop = start + array._holder_size()
@@ -226,10 +161,9 @@ def detached(value: Any) -> Any:
 
 def unreadable_in(values: Sequence[Any]) -> type | None:
     """The class of an object that could be read only by running its code, as `__array__` is."""
-    kind: Any
-    for kind in set(map(type, values)):
+    for kind in set[type](map(type, values)):
         if not _is_readable(kind):
-            return kind  # type: ignore[no-any-return]
+            return kind
         for x in values if issubclass(kind, list | tuple | slice) else ():
             parts = (x.start, x.stop, x.step) if type(x) is slice else x
             if type(x) is kind and (found := unreadable_in(parts)):

@@ -10,9 +10,9 @@ from .ops.gather import Gathered
 from .ops.linked import Linked
 from .ops.scatter import Scattered
 from .ops.views import BadView, Shown, Viewed
+from .positions import Position
 from .render.scene import Note, Panel, Scene, Summary, SummaryRow
 from .render.words import code_line, counted, listed, op_name, size_in_bytes, visible
-from .snapshot import Position
 from .step import NEW_ARRAY, LineTotal, Record, Spot, Step, Tally, draw, trouble_of
 
 FEW_LIBRARY_STEPS = 5  # As many as one call of einops makes.
@@ -72,18 +72,18 @@ def selected(steps: Sequence[Step], wanted: Filter) -> list[ReportItem]:
     def insists(item: ReportItem) -> bool:
         return is_troubled(item.step) or item.step is focused
 
-    def is_near(item: ReportItem) -> bool:
-        return _is_among_few(item.step._record.spot)
-
-    items = [item for item in items if is_near(item) or insists(item)] or items
+    items = [
+        item for item in items if _is_among_few(item.step._record.spot) or insists(item)
+    ] or items
     worthy = [item for item in items if insists(item) or not _is_trivial(item.step)]
     worthy = worthy or items
     is_program = sum(map(_is_routine, worthy)) > MOST_ROUTINE_PICTURES
-    worthy = [
-        item
-        for item, spot in ((item, item.step._record.spot) for item in worthy)
-        if insists(item) or not (spot.is_minor and (is_program or spot.in_model))
-    ]
+
+    def is_minor(item: ReportItem) -> bool:
+        spot = item.step._record.spot
+        return spot.is_minor and (is_program or spot.in_model)
+
+    worthy = [item for item in worthy if insists(item) or not is_minor(item)]
     if is_program:
         heads = next((pair for pair in pairwise(worthy) if _splits_heads(*pair)), ())
         worthy.sort(key=lambda item: (not insists(item), item not in heads, *_dullness(item.step)))
@@ -113,11 +113,8 @@ def once_each(steps: Sequence[Step], preferred: Step | None = None) -> list[Repo
         for trouble, step in troubles.items()
         if trouble or len(troubles) == 1 or step is preferred
     }
-    return [
-        ReportItem(step, step._record.spot.calls[step._record.effect])
-        for step in steps
-        if step in kept
-    ]
+    records = ((step, step._record) for step in steps if step in kept)
+    return [ReportItem(step, record.spot.calls[record.effect]) for step, record in records]
 
 
 def _is_trivial(step: Step) -> bool:
@@ -204,21 +201,10 @@ def _panel(item: ReportItem, prefix: str) -> Panel:
     outcome = verdict if step.bytes_copied else record.effect
     shape = f"shape {record.shape}" if record.shape else "one cell"
     brief = f"{prefix}{where}  {name}{library}: {outcome}, {shape}{calls}"
-    return Panel(
-        prefix + name + _along(step) + library,
-        verdict + calls,
-        mood,
-        where,
-        tuple(map(code_line, record.site.code)),
-        drawing,
-        "" if item.pictured else brief,
-    )
-
-
-def _along(step: Step) -> str:
-    dim = step._record.facts.along
-    keyed = step.op == "__getitem__" or step.op.startswith("at.")  # These are given no dim.
-    return "" if dim is None or keyed else f" along dim {dim}"
+    is_keyed = step.op == "__getitem__" or step.op.startswith("at.")  # These are given no dim.
+    along = "" if facts.along is None or is_keyed else f" along dim {facts.along}"
+    title, code = prefix + name + along + library, tuple(map(code_line, record.site.code))
+    return Panel(title, verdict + calls, mood, where, code, drawing, "" if item.pictured else brief)
 
 
 def _gradient_panels(step: Step, forward: Panel) -> Iterator[Panel]:

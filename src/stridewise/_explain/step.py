@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from .._errors import DTypeError, IndexRangeError, UnsupportedError
 from .._rules.shapes import Shape
+from .positions import Position, Source, inside
 from .render.scene import Drawing, Note
 from .render.words import visible
-from .snapshot import Position, Source, inside
 
 NEW_ARRAY = "new array"  # The effect of an op that computes its result, and so copies nothing.
 
@@ -82,23 +82,13 @@ class Disagreement(Exception):
     """What was traced is not what the op returned, so it must not be drawn."""
 
 
+@dataclass(frozen=True, kw_only=True)
 class Facts:
     """What a step keeps of its op, which is all that its picture needs. It holds no array."""
 
-    @property
-    def along(self) -> int | None:
-        """The dim that its heading names."""
-        return None
-
-    @property
-    def is_trivial(self) -> bool:
-        """Whether one line of text says all that a picture would."""
-        return False
-
-    @property
-    def is_whole(self) -> bool:
-        """Whether its arrays are small enough to be drawn whole."""
-        return False
+    along: int | None = None  # The dim that its heading names.
+    is_trivial: bool = False  # One line of text says all that a picture would.
+    is_whole: bool = False  # Its arrays are small enough to be drawn whole.
 
     def sources(self, at: Position) -> list[Source] | None:
         """None if it kept too little to tell."""

@@ -33,7 +33,7 @@ def read_aggregate(call: Call) -> ScatterOperands:
     weight = None if arguments.get("weight") is None else borrow_with_mask(call, "weight", borrow)
     fill = passes.fills_by_reducer(arguments.get("fill"), call.reducers, bool(call.several))[0]
     fill = None if fill is None or call.reducer in (COUNT, NUNIQUE) else borrow(fill)
-    lookup = along_dim(shape, dim, groups, given, NOWHERE)
+    lookup = along_dim(shape, dim, groups, given)
     rule = Rule(
         lookup.addressing,
         call.reducer,

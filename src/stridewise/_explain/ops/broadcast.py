@@ -12,9 +12,10 @@ import numpy as np
 from ..._rules.dtypes import float_limits
 from ..._rules.shapes import Shape, broadcast_shape
 from ..arrays import is_array, numbers_of, shape_of, unreadable_in, values_of
+from ..positions import Position, Source, broadcast_position
 from ..render.scene import Drawing, Look, Paint
 from ..render.words import letters, operand, ref
-from ..snapshot import Position, Source, broadcast_position, same_value, value_at
+from ..snapshot import same_value, value_at
 from ..step import Disagreement
 from .advice import Advice, Fix
 from .call import Call, Invocation

@@ -19,17 +19,7 @@ from ..._rules.reducers import ASSIGN, PROD, STATISTICS, SUM, Reducer, reducer_n
 from ..._rules.rich_arrays import is_masked_array
 from ..._rules.shapes import Shape
 from ..arrays import numbers_of, shape_of
-from .signatures import (
-    COMMON,
-    FUNCTIONAL_EMBEDDING,
-    FUNCTIONAL_UNFOLD,
-    GATHER_BRACKETS,
-    SIGNATURES,
-    WHERE_METHOD,
-    Family,
-    Library,
-    Signature,
-)
+from .signatures import Family, Library, signature_of
 
 _VALUES = ("src", "source", "value")
 # For each keyword of another library's, the parameters of ours that it may stand for.
@@ -42,7 +32,6 @@ _SYNONYMS: dict[str, tuple[str, ...]] = {
     "label": ("target",),
     "axis": ("dim",),
 }
-_INTEGERS = frozenset([int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])])
 _OTHER_REDUCERS = {"multiply": PROD, "assign": ASSIGN}
 
 
@@ -80,7 +69,7 @@ class Call:
         if args and isinstance(args[0], KeyedArray):
             args = args[0]._x, args[0]._key, *args[1:]
             made = made._replace(function=partial(_through_key, function), args=args)
-        family, parameters, like, defaults = _overload(made)
+        family, parameters, like, defaults = signature_of(library, op, function, args, kwargs)
         arguments = {**defaults, **dict(zip(parameters, args, strict=False))}
         places: dict[str, Any] = dict(zip(parameters, range(len(args)), strict=False))
         for name, value in kwargs.items():
@@ -90,9 +79,8 @@ class Call:
             arguments["dim"] = defaults["dim"]
         if not arguments.get("overwrite", True):  # Paddle's scatter then clears what it adds to.
             arguments |= {"reducer": SUM, "include_self": False}
-        return cls(
-            op, like or op, library, family, arguments, args[len(parameters) :], made, places
-        )
+        rest = args[len(parameters) :]
+        return cls(op, like or op, library, family, arguments, rest, made, places)
 
     def changed(self, values: Mapping[str, Any]) -> "Call":
         """The same call with these arguments replaced or added. It never writes to its `out`."""
@@ -184,48 +172,6 @@ class Call:
 
 def _through_key(method: Callable[..., Any], x: Any, key: Any, *args: Any, **kwargs: Any) -> Any:
     return method(Selection(x, key), *args, **kwargs)
-
-
-def _overload(made: Invocation) -> Signature:
-    """Some names stand for several ops, which the arguments tell apart."""
-    library, op, function, args, kwargs = made
-    if op == "where" and library is Library.TORCH and hasattr(function, "__objclass__"):
-        return WHERE_METHOD
-    if op == "groupby" and len(args) > 1:
-        return Signature(Family.GROUPING, tuple(f"label{n}" for n in range(len(args))))
-    if op == "unfold" and "dilation" in kwargs:
-        return FUNCTIONAL_UNFOLD
-    if op == "__getitem__":
-        copies = library is Library.NUMPY and integers_in(args[1]) == args[0].ndim
-        if copies or not is_basic(args[1], library):
-            return GATHER_BRACKETS
-    if op == "embedding" and library is Library.TORCH and "max_norm" in kwargs:
-        return FUNCTIONAL_EMBEDDING  # It passes on all of its options by keyword.
-    if library is Library.PADDLE and op in ("gather", "index_select", "index_add", "scatter"):
-        in_torchs_order = isinstance(args[1], int) if len(args) > 1 else "dim" in kwargs
-        if in_torchs_order:
-            return COMMON[op]
-    return SIGNATURES[library][op]
-
-
-def integers_in(key: Any) -> int:
-    """How many dims a key of nothing but integers takes away. For any other key, -1."""
-    items = key if type(key) is tuple else (key,)
-    return len(items) if _INTEGERS.issuperset(map(type, items)) else -1
-
-
-def is_basic(key: Any, library: Library) -> bool:
-    """Whether brackets with this key give a view."""
-    for item in key if type(key) is tuple else (key,):
-        if item is None or item is ... or type(item) in (int, slice):
-            continue
-        if isinstance(item, np.integer):
-            continue
-        # Only NumPy copies for an array that holds one integer and has no dims.
-        lone = library is not Library.NUMPY and getattr(item, "ndim", None) == 0
-        if not lone or "int" not in str(item.dtype):
-            return False
-    return True
 
 
 # In an index that `landing_index` returns: an entry that lands nowhere.

@@ -11,34 +11,23 @@ import numpy as np
 from ..._api.groups import Groups
 from ..._rules.rich_arrays import is_masked_array
 from ..arrays import Placement, dtype_name, values_of
-from ..render.grids import grid
-from ..render.scene import Drawing
-from ..snapshot import Position, Snapshot
+from ..positions import Position
+from ..render.scene import Drawing, grid
+from ..snapshot import Snapshot
 from ..step import Facts, Site, draw
-from . import aggregate, broadcast, groups, scatter
+from . import aggregate, broadcast, groups, indices, scatter
 from .advice import Advice, Finder, Fix, roles_of, spelled
 from .call import Call, borrow_index
 from .gather import Gathered, unpaired_rows
-from .indices import (
-    INDEX_MISTAKES,
-    BadIndex,
-    crossed_indices,
-    find_bad_index,
-    integer_mask,
-    narrow_index,
-    small_index,
-    wrong_mask,
-)
+from .indices import INDEX_MISTAKES, BadIndex, find_bad_index
 from .rearrange import trace_rearranging, unequal_inputs
 from .reductions import trace_one_hot, trace_reduction, wrong_labels
-from .resize import ignored_strides
 from .scatter import Scattered, ScatterOperands
 from .signatures import Family
-from .views import LAYOUT_MISTAKES, bad_view, missing_dim, moved_dim
+from .views import LAYOUT_MISTAKES, bad_view, ignored_strides, missing_dim, moved_dim
 
-_ARRAY_ROLES = re.compile(
-    r"(input|index|groups|take|weight|mask|condition|source|src|values?|other|target|label|edges)\d*"
-)
+_INDICES = "index|groups|take|mask|condition|target|label|edges"
+_ARRAY_ROLES = re.compile(rf"({_INDICES}|input|weight|source|src|values?|other)\d*")
 MOST_OPERANDS_SHOWN = 6
 
 
@@ -52,32 +41,19 @@ class Handler(NamedTuple):
     mistakes: Sequence[Finder] = (*LAYOUT_MISTAKES, *INDEX_MISTAKES)
 
 
-def _scatter(read: Callable[[Call], ScatterOperands], **finders: Any) -> Handler:
-    return Handler(lambda call, focus: Scattered.trace(read(call), focus), **finders)
+def _scatter(read: Callable[[Call], ScatterOperands], *finders: Sequence[Finder]) -> Handler:
+    return Handler(lambda call, focus: Scattered.trace(read(call), focus), None, *finders)
 
 
+_GATHER_NOTES = unpaired_rows, indices.integer_mask
+_AGGREGATE_NOTES = aggregate.several_results, groups.group_keys
+_PUT_WARNINGS = indices.crossed_indices, scatter.repeats_in_key, scatter.dropped_fractions
 HANDLERS = {
-    Family.GATHER: Handler(
-        Gathered.trace, warnings=[small_index, crossed_indices], notes=[unpaired_rows, integer_mask]
-    ),
+    Family.GATHER: Handler(Gathered.trace, warnings=indices.WARNINGS, notes=_GATHER_NOTES),
     Family.RANK: Handler(after=Gathered.trace_ranking),
-    Family.SCATTER: _scatter(
-        scatter.read_scatter,
-        warnings=[
-            small_index,
-            scatter.repeated_targets,
-            scatter.zero_target,
-            scatter.dropped_fractions,
-        ],
-    ),
-    Family.PUT: _scatter(
-        scatter.read_scatter,
-        warnings=[crossed_indices, scatter.repeats_in_key, scatter.dropped_fractions],
-        notes=[integer_mask],
-    ),
-    Family.AGGREGATE: _scatter(
-        aggregate.read_aggregate, notes=[aggregate.several_results, groups.group_keys]
-    ),
+    Family.SCATTER: _scatter(scatter.read_scatter, [*indices.WARNINGS, *scatter.WARNINGS]),
+    Family.PUT: _scatter(scatter.read_scatter, _PUT_WARNINGS, [indices.integer_mask]),
+    Family.AGGREGATE: _scatter(aggregate.read_aggregate, (), _AGGREGATE_NOTES),
     Family.SEGMENT: _scatter(aggregate.read_segment),
     Family.WITHIN_GROUPS: Handler(after=groups.trace_within_groups, notes=[groups.group_keys]),
     Family.GROUPING: Handler(after=groups.trace_grouping, mistakes=[]),
@@ -87,7 +63,7 @@ HANDLERS = {
     Family.RESIZE: Handler(warnings=[ignored_strides]),
     Family.REARRANGE: Handler(
         after=trace_rearranging,
-        mistakes=[unequal_inputs, *LAYOUT_MISTAKES, wrong_mask, broadcast.unequal_sizes],
+        mistakes=[unequal_inputs, *LAYOUT_MISTAKES, indices.wrong_mask, broadcast.unequal_sizes],
     ),
     Family.REDUCE: Handler(after=trace_reduction, mistakes=[missing_dim]),
     Family.ONE_HOT: Handler(after=trace_one_hot, mistakes=[wrong_labels]),
@@ -145,10 +121,8 @@ def diagnose(
             if values is not None and not values.dtype.hasobject:
                 operands[role] = values
     shown = {role: Snapshot.near(x) for role, x in islice(operands.items(), MOST_OPERANDS_SHOWN)}
-    facts = "; ".join(
-        f"{role} is {operands[role].dtype} of shape {operands[role].shape}" for role in shown
-    )
-    others = findings(call, [_unwritable, _mixed_dtypes, narrow_index])
+    facts = "; ".join(f"{r} is {operands[r].dtype} of shape {operands[r].shape}" for r in shown)
+    others = findings(call, [_unwritable, _mixed_dtypes, indices.narrow_index])
     plain = Advice(facts and f"{facts}.", aggregate.option_fixes(call))
     return BadCall(shown), misfit or next(others, plain)
 
@@ -170,8 +144,6 @@ def _mixed_dtypes(call: Call) -> Advice | None:
         return None
     # Floats are never turned into integers, and a layer's weight is left as it is.
     changed, dtype = ("input", other) if "int" in own or role == "weight" else (role, own)
-    code = spelled(
-        call.arguments[changed], f"to({call.library.value}.{dtype})", f"astype(np.{dtype})"
-    )
-    fix = Fix({changed: f"{{{changed}}}.{code}"})
+    conversions = f"to({call.library.value}.{dtype})", f"astype(np.{dtype})"
+    fix = Fix({changed: f"{{{changed}}}.{spelled(call.arguments[changed], *conversions)}"})
     return Advice(f"input holds {own} and {role} holds {other}.", [fix])

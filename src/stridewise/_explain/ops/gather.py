@@ -4,40 +4,23 @@ A colour is a place in the table: it links the index, the cell that is read and 
 """
 
 from dataclasses import dataclass, replace
-from itertools import chain
-from typing import Any
+from functools import partial
+from itertools import chain, product
+from typing import Any, Self
 
 import numpy as np
 
 from ..._rules.dtypes import Array
-from ..arrays import numbers_of, results_in, shape_of
-from ..render.grids import line_of
-from ..render.scene import Drawing, Look
+from ..arrays import numbers_of, results_in
+from ..positions import Position, Source, focus_in
+from ..render.scene import Drawing, Look, line_of
 from ..render.words import letters, number, ref, slice_noun
-from ..snapshot import (
-    Position,
-    Snapshot,
-    Source,
-    Window,
-    focus_in,
-    positions,
-    same_value,
-    value_at,
-    window_around,
-)
+from ..snapshot import Snapshot, Window, value_at, window_on
 from ..step import Disagreement, Facts, Site, draw
 from .advice import WHOLE_CALL, Advice, Fix
 from .call import Call, borrow_row, dim_of
 from .linked import UNCOLOURED, Link, Linked
-from .lookup import (
-    Addressing,
-    Lookup,
-    choice_sentence,
-    elementwise,
-    flat_lookup,
-    lookup_of,
-    lookup_text,
-)
+from .lookup import Addressing, Lookup, elementwise, lookup_of
 from .signatures import Library
 
 MOST_ORIGINS = 36  # A result of more cells has no room to say in each where it came from.
@@ -68,11 +51,7 @@ class Gathered(Facts):
     def trace_ranking(cls, call: Call, result: Any, focus: Position | None) -> "Gathered":
         """Of `topk` and `sort`, after the op."""
         table = borrow_row(call.arguments["input"])
-        if call.arguments["dim"] is None:  # NumPy then sorts the table as one row.
-            order = np.argsort(table, None, kind="stable")
-            lookup = flat_lookup(table.shape, "indices", order)
-            return cls._through(lookup, call, table, focus).checked(result)
-        dim = dim_of(call, table.ndim)
+        dim = None if call.arguments["dim"] is None else dim_of(call, table.ndim)
         if isinstance(result, tuple | list):
             indices = borrow_row(result[1])
         else:
@@ -82,38 +61,40 @@ class Gathered(Facts):
         return cls._through(lookup, call, table, focus).checked(results_in(result)[0])
 
     @classmethod
-    def _through(
-        cls, lookup: Lookup, call: Call, table: Array, focus: Position | None
-    ) -> "Gathered":
+    def _through(cls, lookup: Lookup, call: Call, table: Array, focus: Position | None) -> Self:
         addressing = lookup.addressing
         focus = focus_in(addressing.shape, focus)
-        window = window_around(addressing.shape, focus)
-        cells = {at: lookup.cell(at) for at in sorted(positions(window), key=lambda p: p != focus)}
+        window = window_on(addressing.shape, [focus])
+        cells = {at: lookup.cell(at) for at in sorted(product(*window), key=lambda p: p != focus)}
         entries = dict.fromkeys(at[addressing.entry_dims] for at in cells)
         chosen_by = {entry: lookup.choosing(entry) for entry in entries}
         read = {at: cell for at, cell in cells.items() if cell is not None}
         values = {at: value_at(table, cell) for at, cell in read.items()}
+        kept = Snapshot.near(table, [*read.values()])
+        out, dims = Snapshot(addressing.shape, window, values), addressing.chosen_dims
         return cls(
             addressing,
             call.table_role,
-            Snapshot.near(table, list(read.values())),
+            kept,
             _chooser_snapshots(lookup, window, [*chain(*chosen_by.values())]),
-            Snapshot(addressing.shape, window, values),
+            out,
             cells,
             chosen_by,
             focus,
             lookup.kept(),
-            scalar_table=not shape_of(call.arguments[call.table_role]),
+            scalar_table=not call.table_shape,
             padding=_padding_row(call, table),
+            along=dims[0] if len(dims) == 1 else None,
+            is_trivial=not (addressing.choosers and cells),  # One cell, or none.
+            is_whole=kept.whole and out.whole,
         )
 
     def checked(self, result: Any) -> "Gathered":
-        real = self.out.retaken(numbers_of(result))
-        if real is None or not all(
-            same_value(real.values[at], value) for at, value in self.out.values.items()
-        ):
+        real = numbers_of(result)
+        real = real if real.ndim else real.reshape(self.out.shape)  # It was traced as one row.
+        if real.shape != self.out.shape or not self.out.agrees(partial(value_at, real)):
             raise Disagreement
-        return replace(self, out=real)
+        return replace(self, out=Snapshot.of(real, self.out.window))
 
     def sources(self, at: Position) -> list[Source] | None:
         at = at or (0,) * len(self.out.shape)
@@ -122,28 +103,12 @@ class Gathered(Facts):
         cell = self.cells[at] if self.kept is None else self.kept.cell(at)
         return [] if cell is None else [(self.table_role, () if self.scalar_table else cell)]
 
-    @property
-    def along(self) -> int | None:
-        dims = self.addressing.chosen_dims
-        return dims[0] if len(dims) == 1 else None
-
-    @property
-    def is_trivial(self) -> bool:
-        return not (self.choosers and self.cells)  # One cell, or none.
-
-    @property
-    def is_whole(self) -> bool:
-        return self.table.whole and self.out.whole
-
 
 def _padding_row(call: Call, table: Array) -> int | None:
     row = call.arguments.get("padding_idx")
     # `torch.embedding` itself takes -1 for none. The functions over it count from the end.
-    if row is None or (
-        row < 0 and call.library is Library.TORCH and "max_norm" not in call.arguments
-    ):
-        return None
-    return int(row) % len(table)
+    is_none = row == -1 and call.library is Library.TORCH and "max_norm" not in call.arguments
+    return None if row is None or is_none else int(row) % len(table)
 
 
 def _chooser_snapshots(lookup: Lookup, window: Window, used: list[Source]) -> dict[str, Snapshot]:
@@ -185,24 +150,18 @@ def _draw(facts: Gathered, site: Site) -> Drawing:
         name, value = ref("out", at), number(out.values[at])
         if cell is None:
             return Link(None, chosen_by, f"{name} = fill = {value}, as its entry is ignored")
-        stages = (
-            name,
-            lookup_text(addressing, table, at) if chosen_by else "",
-            ref(table, cell),
-            value,
-        )
+        lookup = addressing.formula(table, at) if chosen_by else ""
+        stages = name, lookup, ref(table, cell), value
         # A colour promises a cell to match it, and a window may not reach every one.
         group = line_of(cell, dims) if cell in facts.table.values else UNCOLOURED
         formula, origin = " = ".join(filter(None, stages)), ",".join(map(str, cell)) * has_room
         return Link(group, [(table, cell), *chosen_by], formula, rank=cell == at, origin=origin)
 
     colours = f"A colour is one {slice_noun(dims, len(addressing.table))} of {table}."
-    lookup = lookup_text(addressing, table, axes)
-    words = Drawing(
-        choice_sentence(addressing, "reads"),
-        colours if dims else "The coloured cells are read.",
-        lookup and f"{ref('out', axes)} = {lookup}",
-    )
+    lookup = addressing.formula(table, axes)
+    rule = lookup and f"{ref('out', axes)} = {lookup}"
+    colours = colours if dims else "The coloured cells are read."
+    words = Drawing(addressing.sentence("reads"), colours, rule)
     arrays = {table: facts.table, **facts.choosers, "out": out}
     links = {("out", at): link(at) for at in sorted(facts.cells)}
     upright, complete = [*along] == [len(axes) - 2], arrays.keys() - {"indptr"} if out.whole else ()

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._rules.dtypes import Array, float_limits
+from ..._rules.dtypes import Array, double, float_limits
 from ..._rules.reducers import MIN, STD, SUM, Vjp
-from ..render.grids import line_of
-from ..render.scene import Drawing, Look
+from ..positions import Position, Source
+from ..render.scene import Drawing, Look, line_of
 from ..render.words import abridged, number, operand, ref, slice_noun, visible
-from ..snapshot import WHOLE_ROW, Position, Snapshot, Source
+from ..snapshot import WHOLE_ROW, Snapshot
 from ..step import Disagreement, Facts, Site, draw
 from .gather import Gathered
 from .linked import UNCOLOURED, Link, Linked
@@ -54,10 +54,10 @@ def gradient_of(
 
     None if the step kept too little to tell.
     """
-    wide = np.complex128 if upstream.dtype.kind == "c" else np.float64
+    upstream = upstream.reshape(facts.out.shape)
     if isinstance(facts, Gathered):
         operand, indices = facts.table, facts.choosers
-        inflows = _of_gather(facts, upstream, wide)
+        inflows = _of_gather(facts, upstream)
     else:
         operand = facts.operands[role]
         indices = {name: facts.operands[name] for name in facts.index_roles}
@@ -86,7 +86,7 @@ def gradient_of(
     return Gradient(facts, role, Snapshot.near(upstream, wanted), indices, values, inflows)
 
 
-def _of_gather(facts: Gathered, upstream: Array, wide: type) -> dict[Position, Inflow]:
+def _of_gather(facts: Gathered, upstream: Array) -> dict[Position, Inflow]:
     """The reverse of a gather is a sum: a cell gets the gradient of each of its copies."""
     if facts.kept is None:
         return {}
@@ -96,7 +96,9 @@ def _of_gather(facts: Gathered, upstream: Array, wide: type) -> dict[Position, I
         copies = (addressing.result_position(at, entry) for entry in entries[:WHOLE_ROW].tolist())
         shares = tuple(Share(p, 1, lookup.choosing(p[addressing.entry_dims])) for p in copies)
         parts = upstream[addressing.result_position(at, entries)] if shares else 0
-        inflows[at] = Inflow(shares, entries.size, np.sum(parts, dtype=wide).item())
+        inflows[at] = Inflow(
+            shares, entries.size, np.sum(parts, dtype=double(upstream.dtype)).item()
+        )
     return inflows
 
 
@@ -141,9 +143,8 @@ def _shares(facts: Scattered, at: Position) -> Iterator[tuple[str, Position, Sha
     own = [(facts.operands["input"].values[at], 1)] if rule.include_self else []
     pairs = own + [(term.value, term.weight if term.weight_at else rule.alpha) for term in terms]
     values, weights = np.array(pairs).T * 1.0
-    by_value, by_weight = (
-        x.tolist() for x in _derivatives(rule, facts.out.values[at], values, weights)
-    )
+    derivatives = _derivatives(rule, facts.out.values[at], values, weights)
+    by_value, by_weight = (one.tolist() for one in derivatives)
     yield "input", at, Share(at, by_value[0] if own else 0)
     for n, term in enumerate(terms, len(own)):
         yield rule.source_role, term.source_at, Share(at, by_value[n], term.chosen_by)
@@ -153,12 +154,8 @@ def _shares(facts: Scattered, at: Position) -> Iterator[tuple[str, Position, Sha
 
 def _derivatives(rule: Rule, result: Any, values: Array, weights: Array) -> tuple[Array, Array]:
     """Of one result cell, by each value and by each weight."""
-    reducer, terms, places, total = (
-        rule.reducer,
-        values * weights,
-        range(values.size),
-        weights.sum(),
-    )
+    reducer, places = rule.reducer, range(values.size)
+    terms, total = values * weights, weights.sum()
     by_term: Any = np.zeros(values.size)
     match reducer.vjp:
         case Vjp.WEIGHTED:

@@ -13,14 +13,14 @@ from ..._api.within_groups import group_quantile, group_topk
 from ..._frameworks import borrow
 from ..._rules.dtypes import Array, float_limits
 from ..arrays import is_missing, results_in, shape_of
+from ..positions import Position, Source, ravel, unravel
 from ..render.scene import Drawing, Look
 from ..render.words import abridged, counted, folded, listed, number, operand, ref, sample
-from ..snapshot import KEPT_INDEX, WHOLE_CELLS, Position, Source, ravel, unravel, value_at
+from ..snapshot import KEPT_INDEX, WHOLE_CELLS, value_at
 from ..step import Disagreement
 from .advice import Advice
 from .call import NOWHERE, Call, borrow_index, borrow_with_mask, dim_of, landing_index
-from .checks import check
-from .linked import Link, Linked
+from .linked import Link, Linked, check
 
 COLOURS = "A colour is a group."
 
@@ -60,7 +60,7 @@ def trace_grouping(call: Call, groups: Groups, focus: Position | None) -> Linked
 
 def _labels(call: Call) -> dict[str, Array]:
     """Each column of a frame is a label. A missing one is masked."""
-    labels = {}
+    labels: dict[str, Array] = {}
     for role in (role for role in call.places if role != "observed"):
         columns = labels_in(role, call.arguments[role])
         for n, (codes, keys, _) in enumerate(columns):

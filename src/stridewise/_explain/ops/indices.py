@@ -16,15 +16,15 @@ from ..._rules.dtypes import Array
 from ..._rules.rich_arrays import is_masked_array
 from ..._rules.shapes import Shape, broadcast_shape, distinct, replaced
 from ..arrays import dtype_name, numbers_of, shape_of
-from ..render.grids import PLAIN, grid
-from ..render.scene import Drawing, Keyed, Look, Paint
+from ..positions import Position
+from ..render.scene import PLAIN, Drawing, Keyed, Look, Paint, grid
 from ..render.words import counted, ref
-from ..snapshot import MASKED, Position, Snapshot
+from ..snapshot import MASKED, Snapshot
 from ..step import Facts, Site, draw
 from .advice import WHOLE_CALL, Advice, Fix, keyword_fix, roles_of, spelled
 from .call import Call, borrow_index, borrow_row, borrow_with_mask, dim_of, group_count
 from .lookup import key_items, lookup_of
-from .signatures import LAYOUT_FAMILIES, MINOR_FAMILIES, Family, Library
+from .signatures import LAYOUT_FAMILIES, Family, Library
 
 _STEP_BACKWARDS = (Library.NUMPY, Library.PADDLE)  # Their slices may have a negative step.
 
@@ -89,7 +89,7 @@ def find_bad_index(call: Call) -> tuple[BadIndex, Advice] | None:
 
 def _indices(call: Call) -> Iterator[tuple[str, Array, int | None, Bounds]]:
     """Each index of a call, with its role, the dim that it points into and its bounds."""
-    if call.family in (Family.RANK, Family.SEGMENT, *LAYOUT_FAMILIES, *MINOR_FAMILIES):
+    if call.family in (Family.RANK, Family.SEGMENT, *LAYOUT_FAMILIES) or call.family.is_minor:
         return
     read = numbers_of if call.like == "key" else borrow_row
     table = borrow_with_mask(call, call.table_role, read).shape
@@ -112,8 +112,7 @@ def _indices(call: Call) -> Iterator[tuple[str, Array, int | None, Bounds]]:
 
 @draw.register
 def _draw_bad_index(facts: BadIndex, site: Site) -> Drawing:
-    names = site.names
-    index, bounds = facts.index, facts.bounds
+    names, index, bounds = site.names, facts.index, facts.bounds
     valid = f"valid values are {bounds.lowest} to {bounds.size - 1}"
 
     def paint(position: Position) -> Paint:
@@ -199,9 +198,8 @@ def _with_unit_dims(
     added = re.fullmatch(r"(.+)(?:\[([:., ]*None[:., ]*)\]|\.unsqueeze(\(-?\d\)))", written)
     for places in combinations(range(rank), len(long)):
         shape = tuple(long[places.index(d)] if d in places else 1 for d in range(rank))
-        fix = Fix(
-            {"index": spelled(given, "{}.reshape{}", "np.reshape({}, {})").format(code, shape)}
-        )
+        reshape = spelled(given, "{}.reshape{}", "np.reshape({}, {})")
+        fix = Fix({"index": reshape.format(code, shape)})
         if added and len(index) == rank == len(long) + 1:
             undo = f"[{added[2].replace('None', '0')}]" if added[2] else f".squeeze{added[3]}"
             redo = "[..., None]" if shape[-1] == 1 else f"[{':, ' * shape.index(1)}None]"
@@ -248,15 +246,10 @@ def crossed_indices(call: Call) -> Advice | None:
 
 def integer_mask(call: Call) -> Advice | None:
     for role, index, _, bounds in _indices(call) if call.like == "key" else ():
-        if (
-            index.shape == (bounds.size,)
-            and index.size > 2
-            and (index.min(), index.max()) == (0, 1)
-        ):
-            return Advice(
-                f"{role} holds only 0s and 1s, which are read as positions. A mask must be bool.",
-                [Fix({role: f"{{{role}}} == 1"})],
-            )
+        fits = index.shape == (bounds.size,) and index.size > 2
+        if fits and (index.min(), index.max()) == (0, 1):
+            why = f"{role} holds only 0s and 1s, which are read as positions. A mask must be bool."
+            return Advice(why, [Fix({role: f"{{{role}}} == 1"})])
     return None
 
 
@@ -377,6 +370,7 @@ def narrow_index(call: Call) -> Advice | None:
     return Advice(why, [Fix({"index": "{index}.long()"})])
 
 
+WARNINGS = small_index, crossed_indices
 INDEX_MISTAKES = (
     _not_integers, _wrong_key, wrong_mask, _wrong_repeats, _wrong_index_shape, _wrong_source_shape,
 )  # fmt: skip

@@ -1,6 +1,6 @@
 """The picture of any op that can say, of each result cell, which cells it came from.
 
-The op's family supplies those `Link`s. This file colours the cells and picks the formulas.
+The op's family supplies those `Link`s. This file checks them, colours the cells and picks formulas.
 """
 
 from collections import defaultdict
@@ -10,16 +10,21 @@ from functools import partial
 from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
-from ..._rules.dtypes import Array
-from ..render.grids import DIM, PLAIN, grid, key, legend_for, line_of
-from ..render.scene import Drawing, Keyed, Look, Paint
+import numpy as np
+
+from ..._api.by_group import aggregate
+from ..._rules.dtypes import Array, double, float_limits, is_number
+from ..._rules.reducers import ASSIGN, VAR, Reducer, Vjp
+from ..positions import Position, Source, focus_in
+from ..render.scene import DIM, PLAIN, Drawing, Keyed, Look, Paint, grid, key, legend_for, line_of
 from ..render.words import number, ref
-from ..snapshot import Position, Snapshot, Source, focus_in
-from ..step import Facts, Site, draw
+from ..snapshot import Snapshot, same_value, value_at
+from ..step import Disagreement, Facts, Site, draw
 
 MOST_OPERANDS = 4  # Of more, only those that the window reads are drawn.
 ALL_FORMULAS = 9
 SOME_FORMULAS = 4
+_UNREAD = {Look.DIM: "not read"}
 UNCOLOURED = "uncoloured"  # The group of a cell that takes part, and has no one colour.
 
 
@@ -83,17 +88,10 @@ class Linked(Facts):
             read[role].append(at)
         drawn = [role for role in operands if len(operands) <= MOST_OPERANDS or role in read]
         arrays = {role: Snapshot.near(operands[role], read[role]) for role in drawn} | kept
-        complete = drawn if all(one.whole for one in arrays.values()) else ()
-        marked, meanings = next(iter(arrays)), {Look.DIM: "not read"}
-        return cls(arrays, links, words, focus, dims, upright, marked, complete, meanings)
-
-    @property
-    def along(self) -> int | None:
-        return self.dims[0] if len(self.dims) == 1 else None
-
-    @property
-    def is_whole(self) -> bool:
-        return all(one.whole for one in self.arrays.values())
+        is_whole = all(one.whole for one in arrays.values())
+        marked, complete = next(iter(arrays)), drawn if is_whole else ()
+        facts = cls(arrays, links, words, focus, dims, upright, marked, complete, _UNREAD)
+        return replace(facts, along=dims[0] if len(dims) == 1 else None, is_whole=is_whole)
 
     def sources(self, at: Position) -> list[Source] | None:
         return self.find(at)
@@ -141,9 +139,7 @@ def _settled(claims: Sequence[Paint]) -> Paint:
     return replace(lit[0] if lit else claims[0], focus=focus)
 
 
-def _chosen(
-    links: Mapping[Position, Link], facts: Linked
-) -> tuple[list[Position], Position | None]:
+def _chosen(links: dict[Position, Link], facts: Linked) -> tuple[list[Position], Position | None]:
     """The cells whose formulas are shown, and the one to outline if those are only a sample.
 
     Of many, they are the focus and then one of each colour.
@@ -155,3 +151,33 @@ def _chosen(
         samples = {links[at].group: at for at in reversed(chosen)}.values()
         chosen = sorted(chosen, key=lambda at: at not in samples)[:SOME_FORMULAS]
     return chosen, chosen[0] if len(chosen) < len(ranked) else facts.focus
+
+
+def check(
+    real: Array, terms: Array, reducer: Reducer = ASSIGN, weight: Any = None, **options: Any
+) -> None:
+    """`real` has one element. The terms are reduced as one group, with `aggregate`'s options."""
+    dtype = real.dtype
+    if reducer is ASSIGN:
+        expected, rounds = terms[-1:].astype(dtype), False
+    else:
+        rounds = is_number(dtype) and dtype.kind not in "biu"
+        if reducer.dtype is None and is_number(dtype):
+            options["dtype"] = wide = double(dtype) if rounds else dtype
+            terms, weight = terms.astype(wide), None if weight is None else weight.astype(wide)
+        elif weight is not None:  # Then it only matters which products are zero.
+            terms, weight = np.multiply(terms, weight, dtype=complex), None
+        groups = np.zeros(terms.size, np.int64)
+        expected = aggregate(terms, groups, reducer.name, size=1, weight=weight, **options)
+    if same_value(value_at(real, 0), value_at(expected, 0)):
+        return
+    if not rounds:
+        raise Disagreement
+    sizes = abs(terms if weight is None or reducer.gives_floats else terms * weight)
+    scale = abs(expected[0]) + (sizes**2 if reducer is VAR else sizes).sum()
+    limits, found = float_limits(dtype), real.astype(expected.dtype)[0]
+    # This bounds the error of any order of rounding. After a NaN or an overflow, nothing does.
+    slack = float(limits.eps) * (scale + (reducer.vjp is Vjp.SOFTMAX)) + float(limits.tiny)
+    is_close = abs(found - expected[0]) <= (terms.size + 2) * slack
+    if not is_close and (scale <= float(limits.max) or np.isfinite(found + expected[0])):
+        raise Disagreement

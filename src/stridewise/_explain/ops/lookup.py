@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from math import prod
 from typing import Any, NamedTuple
 
@@ -14,22 +15,16 @@ from ..._rules.dtypes import Array
 from ..._rules.keys import Key, Mask, Positions, read_key
 from ..._rules.shapes import Shape, distinct, lying_along, replaced
 from ..arrays import is_array
+from ..positions import Position, Source, broadcast_position, ravel, unravel
 from ..render.words import listed, ref, slice_noun
-from ..snapshot import (
-    KEPT_INDEX,
-    Position,
-    Source,
-    Window,
-    broadcast_position,
-    positions,
-    ravel,
-    unravel,
-)
-from .call import Call, borrow_index, dim_of
+from ..snapshot import KEPT_INDEX, Window
+from .call import NOWHERE, Call, borrow_index, dim_of
 from .signatures import Library
 
 # PyTorch reads a shorter list as a tuple, if it holds more than numbers.
 _LONGEST_TUPLE_AS_LIST = 31
+
+Coordinates = Sequence[int | str]
 
 
 class Axis(NamedTuple):
@@ -38,6 +33,15 @@ class Axis(NamedTuple):
     positions: range
     result_dim: int | None = None  # A slice: the dim of the result that runs along it.
     array: int | None = None  # An index array: which one.
+
+    def formula(self, out: Coordinates) -> int | str:
+        places, coordinate = self.positions, 0 if self.result_dim is None else out[self.result_dim]
+        if isinstance(coordinate, int):
+            return places[coordinate]
+        steps = coordinate if abs(places.step) == 1 else f"{abs(places.step)}*{coordinate}"
+        if places.step < 0:
+            return f"{places.start}-{steps}"
+        return f"{places.start}+{steps}" if places.start else steps
 
 
 class Chooser(NamedTuple):
@@ -132,6 +136,52 @@ class Addressing:
         position[self.entry_dims] = unravel(entry, self.entries)
         return tuple(position)
 
+    def formula(self, role: str, out: Coordinates) -> str:
+        """The table's cell for the result's cell `out`, such as `input[index[i,j], j]`.
+
+        Empty where a mask or counts choose, since those have no such formula.
+        """
+        if any(chooser.by_place for chooser in self.choosers):
+            return ""
+        choosers = {chooser.arrays[0]: chooser for chooser in self.choosers[::-1]}
+        parts: list[int | str] = []
+        for dim, axis in enumerate(self.axes):
+            if axis.array is None:
+                parts.append(axis.formula(out))
+            elif axis.array in choosers:
+                parts.append(self._chosen(choosers[axis.array], out))
+            else:  # As in gather, where the other coordinates stay.
+                parts.append(0 if len(axis.positions) < self.shape[dim] else out[dim])
+        return ref(f"{role}.flat" if self.flat else role, parts, ", ")
+
+    def _chosen(self, chooser: Chooser, out: Coordinates) -> str:
+        skipped = len(self.entries) - len(chooser.shape)
+        entry, sizes = out[self.entry_dims][skipped:], self.entries[skipped:]
+        lined_up = zip(entry, chooser.shape, sizes, strict=True)
+        return ref(chooser.role, [c if own == size else 0 for c, own, size in lined_up])
+
+    def sentence(self, verb: str) -> str:
+        """`verb` is what the key does with its cells: "reads", "writes" or "updates"."""
+        choosers, dims, rank = self.choosers, self.chosen_dims, len(self.table)
+        if not choosers:
+            return f"The key holds no index array, so it {verb} one regular block of cells."
+        role, noun = choosers[0].role, slice_noun(dims, rank)
+        if all(chooser.is_mask for chooser in choosers):
+            return f"The mask {verb} each {noun} where it is True, in order."
+        if role in ("repeats", "indptr"):
+            return f"Each {noun} is repeated as often as {role} says."
+        if self.flat:
+            return "The index counts through the input row by row, as if that were flat."
+        if len(choosers) > 1:
+            roles = listed([chooser.role for chooser in choosers])
+            if len({chooser.shape for chooser in choosers if not chooser.is_mask}) > 1:
+                return f"{roles} broadcast to {self.entries}, and each pair {verb} one {noun}."
+            return f"{roles} pair up cell by cell, and each pair {verb} one {noun}."
+        if len(self.sizes) > 1 or rank == 1:
+            subject = "Each value of indices" if role == "indices" else "The index"
+            return element_sentence(subject, dims[0], rank, "picks")
+        return f"Each index value {verb} a whole {noun}."
+
 
 @dataclass(frozen=True)
 class Lookup:
@@ -182,7 +232,7 @@ class Lookup:
     def arrivals(self, window: Window) -> dict[Position, Array]:
         """For each cell of a window on the table, the numbers of the entries that name it."""
         addressing, sizes = self.addressing, self.addressing.sizes
-        helds = {at: found[1] for at in positions(window) if (found := addressing.locate(at))}
+        helds = {at: found[1] for at in product(*window) if (found := addressing.locate(at))}
         # One scan of each index finds the few entries that any of the cells can have.
         near = np.ones(addressing.entries, bool)
         for n, (index, size) in enumerate(zip(self.indices, sizes, strict=True)):
@@ -190,7 +240,7 @@ class Lookup:
             near &= np.isin(distinct(index).astype(np.int64, copy=False), [*wanted])
         entries, slots = np.flatnonzero(near), self.slots(near)
         hits = {held: entries[slots == ravel(held, sizes)] for held in {*helds.values()}}
-        return {at: hits[helds[at]] if at in helds else entries[:0] for at in positions(window)}
+        return {at: hits[helds[at]] if at in helds else entries[:0] for at in product(*window)}
 
     def kept(self) -> "Lookup | None":
         """A copy that owns its memory, if that is small."""
@@ -269,7 +319,6 @@ def _lookup(
     choosers: Sequence[Chooser],
     given: dict[str, Array],
     ignored: int | None = None,
-    *,
     flat: bool = False,
     torch_rules: bool = False,
 ) -> Lookup:
@@ -280,42 +329,37 @@ def _lookup(
     return Lookup(addressing, tuple(indices), given, ignored)
 
 
-def _slices(call: Call, table: Shape, index: Array, chooser: Chooser, given: Array) -> Lookup:
+def _slices(call: Call, table: Shape, index: Array, given: Array, role: str = "index") -> Lookup:
     """Whole slices along `dim`, or without a `dim` the cells of the table as one row."""
     flat = call.arguments.get("dim") is None
     items = [*[_WHOLE] * (0 if flat else dim_of(call, len(table))), Positions(index)]
-    flat = flat and len(table) != 1
-    return _lookup(table, items, [chooser], {chooser.role: given}, call.ignored(), flat=flat)
+    choosers, flat = [Chooser(role, given.shape, (0,), role == "repeats")], flat and len(table) != 1
+    return _lookup(table, items, choosers, {role: given}, call.ignored(), flat=flat)
 
 
 def _index_select(call: Call, table: Shape) -> Lookup:
     index = borrow_index(call.arguments["index"])
-    return _slices(call, table, index, Chooser("index", index.shape, (0,)), index)
+    return _slices(call, table, index, index)
 
 
 def _take(call: Call, table: Shape) -> Lookup:
     index = given = _key_array(call.arguments["index"], Library.NUMPY)
     dim = call.arguments.get("dim")
-    size = prod(table) if dim is None else table[dim]
-    if call.arguments.get("mode") == "clip":
-        index = index.astype(np.int64).clip(0, size - 1)
-    elif call.arguments.get("mode") == "wrap":
-        index = index.astype(np.int64) % size
-    return _slices(call, table, index, Chooser("index", index.shape, (0,)), given)
+    if (mode := call.arguments.get("mode")) in ("clip", "wrap"):
+        index = np.arange(prod(table) if dim is None else table[dim]).take(index, mode=mode)
+    return _slices(call, table, index, given)
 
 
 def _repeat(call: Call, table: Shape) -> Lookup:
     repeats, dim = borrow(call.arguments["repeats"]), call.arguments.get("dim")
     index = np.arange(prod(table) if dim is None else table[dim]).repeat(repeats)
-    return _slices(call, table, index, Chooser("repeats", repeats.shape, (0,), True), repeats)
+    return _slices(call, table, index, repeats, "repeats")
 
 
-def along_dim(
-    table: Shape, dim: int, index: Array, given: dict[str, Array], ignored: int
-) -> Lookup:
+def along_dim(table: Shape, dim: int, index: Array, given: dict[str, Array]) -> Lookup:
     """Whole slices, chosen by an index that was worked out from the `given` ones."""
     choosers = [Chooser(role, index.shape, (0,)) for role in given]
-    return _lookup(table, [*[_WHOLE] * dim, Positions(index)], choosers, given, ignored)
+    return _lookup(table, [*[_WHOLE] * dim, Positions(index)], choosers, given, NOWHERE)
 
 
 def by_offsets(table: Shape, indptr: Array, length: int) -> Lookup:
@@ -339,17 +383,15 @@ def _lines(shape: Shape) -> list[Array]:
 
 
 def elementwise(
-    table: Shape, dim: int, role: str, index: Array, covered: Shape, ignored: int | None = None
+    table: Shape, dim: int | None, role: str, index: Array, covered: Shape, ignored: Any = None
 ) -> Lookup:
-    """The index gives the coordinate along `dim`. The others run over `covered`."""
-    items = [Positions(line) for line in replaced(_lines(covered), dim, index)]
-    return _lookup(table, items, [Chooser(role, index.shape, (dim,))], {role: index}, ignored)
+    """The index gives the coordinate along `dim`, and the others run over `covered`.
 
-
-def flat_lookup(table: Shape, role: str, index: Array) -> Lookup:
-    """The index counts through the table as one row."""
-    chooser = Chooser(role, index.shape, (0,))
-    return _lookup(table, [Positions(index)], [chooser], {role: index}, flat=len(table) != 1)
+    With no `dim`, it counts through the table as one row.
+    """
+    lines = [index] if dim is None else replaced(_lines(covered), dim, index)
+    choosers, flat = [Chooser(role, index.shape, (dim or 0,))], dim is None and len(table) != 1
+    return _lookup(table, [*map(Positions, lines)], choosers, {role: index}, ignored, flat=flat)
 
 
 def _gather(call: Call, table: Shape) -> Lookup:
@@ -360,7 +402,7 @@ def _gather(call: Call, table: Shape) -> Lookup:
 def _take_along_axis(call: Call, table: Shape) -> Lookup:
     index = borrow_index(call.arguments["index"])
     if call.arguments.get("dim") is None:
-        return flat_lookup(table, "index", index.ravel())
+        return elementwise(table, None, "index", index.ravel(), table)
     covered = table if call.arguments.get("broadcast", True) else index.shape
     return elementwise(table, dim_of(call, len(table)), "index", index, covered)
 
@@ -381,67 +423,6 @@ _READERS: dict[str, Callable[[Call, Shape], Lookup]] = {
     "repeat": _repeat,
     "gather_csr": _gather_csr,
 }
-
-Coordinates = Sequence[int | str]
-
-
-def lookup_text(addressing: Addressing, role: str, out: Coordinates) -> str:
-    """The table's cell for the result's cell `out`, such as `input[index[i,j], j]`.
-
-    Empty where a mask or counts choose, since those have no such formula.
-    """
-    if any(chooser.by_place for chooser in addressing.choosers):
-        return ""
-    choosers = {chooser.arrays[0]: chooser for chooser in addressing.choosers[::-1]}
-    parts: list[int | str] = []
-    for dim, axis in enumerate(addressing.axes):
-        if axis.array is None:
-            parts.append(_sliced(axis, out))
-        elif axis.array in choosers:
-            parts.append(_chosen(choosers[axis.array], addressing, out))
-        else:  # As in gather, where the other coordinates stay.
-            parts.append(0 if len(axis.positions) < addressing.shape[dim] else out[dim])
-    return ref(f"{role}.flat" if addressing.flat else role, parts, ", ")
-
-
-def _sliced(axis: Axis, out: Coordinates) -> int | str:
-    places, coordinate = axis.positions, 0 if axis.result_dim is None else out[axis.result_dim]
-    if isinstance(coordinate, int):
-        return places[coordinate]
-    steps = coordinate if abs(places.step) == 1 else f"{abs(places.step)}*{coordinate}"
-    if places.step < 0:
-        return f"{places.start}-{steps}"
-    return f"{places.start}+{steps}" if places.start else steps
-
-
-def _chosen(chooser: Chooser, addressing: Addressing, out: Coordinates) -> str:
-    skipped = len(addressing.entries) - len(chooser.shape)
-    entry, sizes = out[addressing.entry_dims][skipped:], addressing.entries[skipped:]
-    lined_up = zip(entry, chooser.shape, sizes, strict=True)
-    return ref(chooser.role, [c if own == size else 0 for c, own, size in lined_up])
-
-
-def choice_sentence(addressing: Addressing, verb: str) -> str:
-    """`verb` is what the key does with its cells: "reads", "writes" or "updates"."""
-    choosers, dims, rank = addressing.choosers, addressing.chosen_dims, len(addressing.table)
-    if not choosers:
-        return f"The key holds no index array, so it {verb} one regular block of cells."
-    role, noun = choosers[0].role, slice_noun(dims, rank)
-    if all(chooser.is_mask for chooser in choosers):
-        return f"The mask {verb} each {noun} where it is True, in order."
-    if role in ("repeats", "indptr"):
-        return f"Each {noun} is repeated as often as {role} says."
-    if addressing.flat:
-        return "The index counts through the input row by row, as if that were flat."
-    if len(choosers) > 1:
-        roles = listed([chooser.role for chooser in choosers])
-        if len({chooser.shape for chooser in choosers if not chooser.is_mask}) > 1:
-            return f"{roles} broadcast to {addressing.entries}, and each pair {verb} one {noun}."
-        return f"{roles} pair up cell by cell, and each pair {verb} one {noun}."
-    if len(addressing.sizes) > 1 or rank == 1:
-        subject = "Each value of indices" if role == "indices" else "The index"
-        return element_sentence(subject, dims[0], rank, "picks")
-    return f"Each index value {verb} a whole {noun}."
 
 
 def element_sentence(subject: str, dim: int, rank: int, verb: str) -> str:

@@ -6,9 +6,8 @@ numbers that come out say where each result cell is from.
 
 import sys
 from bisect import bisect_right
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from itertools import accumulate
 from math import prod
 from typing import Any
@@ -18,14 +17,14 @@ import numpy as np
 from ..._rules.dtypes import Array
 from ..._rules.shapes import Shape, replaced
 from ..arrays import is_array, numbers_of, results_in, shape_of
+from ..positions import Position, Source, broadcast_position, unravel
 from ..render.scene import Drawing
 from ..render.words import ref
-from ..snapshot import KEPT_INDEX, Position, Source, broadcast_position, unravel
+from ..snapshot import KEPT_INDEX
 from ..step import Facts, Undrawn
 from .advice import WHOLE_CALL, Advice, Fix, ignoring_warnings, roles_of
 from .call import Call
-from .checks import check
-from .linked import Link, Linked
+from .linked import Link, Linked, check
 from .signatures import Library
 
 MOST_NUMBERED = 2**20  # Cells, in the operands or in the results.
@@ -83,21 +82,14 @@ def trace_rearranging(call: Call, returned: Any, focus: Position | None) -> Fact
     starts = [*accumulate(map(prod, shapes.values()), initial=1)]
     if max(starts[-1], sum(prod(shape_of(one)) for one in pieces)) > MOST_NUMBERED:
         return Undrawn(f"it moves more than {MOST_NUMBERED:,} cells")
-    roles = (
-        [f"out{n}" for n in range(len(pieces))][:MOST_PIECES]
-        if pieces[0] is not returned
-        else ["out"]
-    )
+    roles = ["out"] if pieces[0] is returned else [f"out{n}" for n in range(MOST_PIECES)]
     results = dict(zip(roles, map(numbers_of, pieces), strict=False))
     numbers = dict(zip(roles, _numbered_results(call, operands, starts), strict=False))
     choosers = {r: numbers_of(call.arguments[r]) for r in _CHOOSERS if r in call.arguments}
     # A colour is a piece if there are several, else an operand, else a place in the only one.
     unit = "piece" if len(pieces) > 1 else "operand" if len(operands) > 1 else "cell of input"
-    unit = (
-        "row of input"
-        if unit == "cell of input" and starts[-1] > 9 and operands["input"].ndim > 1
-        else unit
-    )
+    if unit == "cell of input" and starts[-1] > 9 and operands["input"].ndim > 1:
+        unit = "row of input"
 
     def link(role: str, at: Position) -> Link:
         if not (found := _source(shapes, starts, numbers[role].item(at))):
@@ -116,20 +108,16 @@ def trace_rearranging(call: Call, returned: Any, focus: Position | None) -> Fact
         sentence += f" These are the first {MOST_PIECES} of {len(pieces):,}."
     words = Drawing(sentence, f"A colour is one {unit}.")
     dim = call.arguments.get("dim", 0 if call.op in ("cat", "concat", "concatenate") else None)
-    dims = (
-        [] if dim is None or call.op == "stack" else [int(dim) % len(next(iter(shapes.values())))]
-    )
+    rank = len(next(iter(shapes.values())))
+    dims = [] if dim is None or call.op == "stack" else [int(dim) % rank]
     facts = Linked.trace(choosers | operands, results, link, words, focus, dims, wanted=seam)
-    kept = {at: first.item(at) for at in facts.arrays[roles[0]].values}
-    if first.size <= KEPT_INDEX:
-        return replace(facts, find=partial(_find, shapes, starts, first.item))
-    return replace(facts, find=partial(_find, shapes, starts, kept.get))
+    window = {at: first.item(at) for at in facts.arrays[roles[0]].values}
+    number_at = first.item if first.size <= KEPT_INDEX else window.get
 
+    def find(at: Position) -> list[Source] | None:
+        return None if (number := number_at(at)) is None else _source(shapes, starts, number)
 
-def _find(
-    shapes: Mapping[str, Shape], starts: list[int], number_at: Callable[..., Any], at: Position
-) -> list[Source] | None:
-    return None if (number := number_at(at)) is None else _source(shapes, starts, number)
+    return replace(facts, find=find)
 
 
 def unequal_inputs(call: Call) -> Advice | None:
@@ -141,9 +129,8 @@ def unequal_inputs(call: Call) -> Advice | None:
         return None
     dim = int(call.arguments.get("dim", call.op == "hstack" and len(first) > 1))
     if not -len(first) <= dim < len(first) and call.op != "stack":
-        stacked = (
-            f"{call.library.value}.stack([{', '.join(f'{{{r}}}' for r in _operands(call))}], {dim})"
-        )
+        inputs = ", ".join(f"{{{role}}}" for role in shapes)
+        stacked = f"{call.library.value}.stack([{inputs}], {dim})"
         why = f"input0 has shape {first}, so there is no dim {dim} to join along."
         return Advice(why, [Fix({WHOLE_CALL: stacked}, "{}, which adds that dim")])
     for role, shape in others:

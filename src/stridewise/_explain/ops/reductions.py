@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, product
 from typing import Any
 
 import numpy as np
@@ -14,26 +14,16 @@ from ..._rules.reducers import ALL, ANY, MAX, MEAN, MIN, PROD, SUM, Vjp
 from ..._rules.rich_arrays import is_masked_array
 from ..._rules.shapes import Shape, replaced
 from ..arrays import numbers_of, results_in
+from ..positions import Position, Source, unravel
 from ..render.scene import Drawing, Look
 from ..render.words import dims_named, folded, number, operand, ref, sample, slice_noun
-from ..snapshot import (
-    WHOLE_CELLS,
-    WINDOW_ROW,
-    Position,
-    Source,
-    Window,
-    positions,
-    same_value,
-    unravel,
-    value_at,
-)
+from ..snapshot import WHOLE_CELLS, WINDOW_ROW, Window, same_value, value_at
 from ..step import Disagreement
 from .advice import Advice, Fix, keyword_fix
-from .call import Call, integers_in
-from .checks import check
+from .call import Call
 from .indices import TORCH_PADDING, Bounds, as_integers, range_fixes
-from .linked import Link, Linked
-from .signatures import Family, Library
+from .linked import Link, Linked, check
+from .signatures import Family, Library, integers_in
 
 _REDUCERS = {"sum": SUM, "mean": MEAN, "prod": PROD, "any": ANY, "all": ALL}
 _REDUCERS |= {f"{prefix}{one.name}": one for one in (MAX, MIN) for prefix in ("", "a", "arg")}
@@ -66,7 +56,7 @@ def trace_reduction(call: Call, returned: Any, focus: Position | None) -> Linked
         terms, sizes = values[where].reshape(-1), values[where].shape
         gives_place = role == "indices" or op.startswith("arg")
         check(terms[[real]] if gives_place else results[role][(*at, None)], terms, reducer)
-        cells = [("input", cell) for cell in islice(positions(line), WHOLE_CELLS)]
+        cells = [("input", cell) for cell in islice(product(*line), WHOLE_CELLS)]
         shown = [operand(value_at(terms, n)) for n in sample(terms.size)]
         whole = ref("input", [":" if isinstance(c, slice) else c for c in where])
         group = tuple(c for c in where if not isinstance(c, slice))
@@ -94,7 +84,7 @@ def trace_reduction(call: Call, returned: Any, focus: Position | None) -> Linked
 
 
 def _under(shape: Shape, dims: Sequence[int], at: Position) -> list[Source]:
-    return [("input", cell) for cell in positions(_line(shape, dims, at))]
+    return [("input", cell) for cell in product(*_line(shape, dims, at))]
 
 
 def _trace_argsort(values: Array, order: Array, dim: int, focus: Position | None) -> Linked:
@@ -107,10 +97,8 @@ def _trace_argsort(values: Array, order: Array, dim: int, focus: Position | None
         return Link(at[dim], [("input", place)], formula)
 
     noun = "the input" if values.ndim == 1 else f"each line along dim {dim}"
-    words = Drawing(
-        f"out lists the places that would put {noun} in order.",
-        "A colour is a place in that order.",
-    )
+    sentence = f"out lists the places that would put {noun} in order."
+    words = Drawing(sentence, "A colour is a place in that order.")
     facts = Linked.trace({"input": values}, {"out": order}, link, words, focus, [dim])
     return replace(facts, find=partial(_under, values.shape, [dim]))
 

@@ -14,51 +14,19 @@ import numpy as np
 
 from ..._frameworks import borrow
 from ..._rules.dtypes import Array
-from ..._rules.reducers import ASSIGN, AVERAGE, COUNT, FIRST, LAST, NUNIQUE, STD, Reducer, Vjp
+from ..._rules.reducers import ASSIGN, AVERAGE, COUNT, FIRST, LAST, NUNIQUE, STD, SUM, Reducer, Vjp
 from ..._rules.shapes import Shape, corner, distinct, lying_along, replaced
 from ..arrays import dtype_name, is_missing, shape_of
-from ..render.grids import DIM, line_of
-from ..render.scene import Drawing, Look, Note
-from ..render.words import (
-    MOST_TERMS,
-    abridged,
-    folded,
-    letters,
-    listed,
-    number,
-    operand,
-    ref,
-    slice_noun,
-)
-from ..snapshot import (
-    MASKED,
-    WHOLE_ROW,
-    Position,
-    Snapshot,
-    Source,
-    Window,
-    broadcast_position,
-    focus_in,
-    unravel,
-    value_at,
-    window_around,
-    window_on,
-)
+from ..positions import Position, Source, broadcast_position, focus_in, unravel
+from ..render.scene import DIM, Drawing, Look, Note, line_of
+from ..render.words import MOST_TERMS, folded, letters, listed, number, operand, ref, slice_noun
+from ..snapshot import MASKED, WHOLE_ROW, Snapshot, Window, value_at, window_on
 from ..step import Facts, Site, draw
 from .advice import WHOLE_CALL, Advice, Fix, keyword_fix, spelled
-from .call import NOWHERE, Call, borrow_row, dim_of, is_basic, landing_index
-from .checks import check
-from .linked import Link, Linked
-from .lookup import (
-    Addressing,
-    Lookup,
-    choice_sentence,
-    element_sentence,
-    key_items,
-    lookup_of,
-    lookup_text,
-)
-from .signatures import Family, Library
+from .call import NOWHERE, Call, borrow_row, dim_of, landing_index
+from .linked import Link, Linked, check
+from .lookup import Addressing, Lookup, element_sentence, key_items, lookup_of
+from .signatures import Family, Library, is_basic
 
 MOST_NAMED_MISSING = 2
 
@@ -166,9 +134,8 @@ class ScatterOperands(NamedTuple):
         entries, skipped = entries[~missing], entries[missing]
         terms = self._terms(at, entries), self._terms(at, skipped)
         landing = Landing(entries, _reads(self.lookup, entries), *terms, skipped.size)
-        return landing, lambda real: check(
-            real, values, reducer, *weight, correction=rule.correction
-        )
+        correction = rule.correction
+        return landing, lambda real: check(real, values, reducer, *weight, correction=correction)
 
     def _factors(self, at: Position, entries: Array) -> list[Array]:
         """Each entry's value, and its weight if it has one."""
@@ -188,9 +155,8 @@ class ScatterOperands(NamedTuple):
             source_at, weight_at = rule.source_position(at, read), rule.weight_position(at, entry)
             weight = weight_at and self.weight is not None and value_at(self.weight, weight_at)
             chosen_by = lookup.choosing(unravel(entry, rule.addressing.entries))
-            terms.append(
-                Term(chosen_by, source_at, value_at(self.source, source_at), weight_at, weight)
-            )
+            value = value_at(self.source, source_at)
+            terms.append(Term(chosen_by, source_at, value, weight_at, weight))
         return tuple(terms)
 
     def snapshots(self, window: Window, terms: Sequence[Term]) -> dict[str, Snapshot]:
@@ -231,14 +197,15 @@ class Scattered(Facts):
         focus = focus_in(shape, focus)
         # Without a focus, show a place where something lands.
         first = None if 0 in selected else lookup.cell((0,) * len(selected))
-        window, landings, checks = window_around(shape, first if focus is None else focus), {}, {}
+        window, landings, checks = window_on(shape, [first if focus is None else focus]), {}, {}
         for at, entries in lookup.arrivals(window).items():
             landings[at], checks[at] = arrays.land(at, entries)
         cells = sorted(landings, key=lambda at: at != focus)
         terms = [term for at in cells for term in (*landings[at].terms, *landings[at].missing)]
         operands, out = arrays.snapshots(window, terms), Snapshot(shape, window, {})
         kept = None if arrays.rule.skipna else lookup.kept()  # It cannot tell which are missing.
-        return cls(arrays.rule, operands, out, landings, checks, focus, kept)
+        facts = cls(arrays.rule, operands, out, landings, checks, focus, kept, is_whole=out.whole)
+        return replace(facts, along=arrays.rule.dim, is_trivial=not facts.index_roles)
 
     @property
     def index_roles(self) -> list[str]:
@@ -269,18 +236,6 @@ class Scattered(Facts):
                 found.append(("weight", weight_at))
         return found
 
-    @property
-    def along(self) -> int | None:
-        return self.rule.dim
-
-    @property
-    def is_trivial(self) -> bool:
-        return not self.index_roles
-
-    @property
-    def is_whole(self) -> bool:
-        return self.out.whole
-
 
 def read_scatter(call: Call) -> ScatterOperands:
     """Of any op that has an input to write into, along a dim or through a key."""
@@ -289,7 +244,7 @@ def read_scatter(call: Call) -> ScatterOperands:
     lookup, source = lookup_of(call, target.shape), _as_stored(given[role], target)
     if call.family is Family.PUT:
         verb = "writes" if reducer is ASSIGN else "updates"
-        dim, sentence = None, choice_sentence(lookup.addressing, verb)
+        dim, sentence = None, lookup.addressing.sentence(verb)
         if reducer is not ASSIGN and not all(one.is_mask for one in lookup.addressing.choosers):
             sentence = f"{sentence.removesuffix('.')}, and every repeat counts."
     else:
@@ -304,8 +259,8 @@ def read_scatter(call: Call) -> ScatterOperands:
         reducer=reducer,
         sentence=sentence,
         source_shape=source.shape,
-        source_role=role,
         dim=dim,
+        source_role=role,
         include_self=reducer is not ASSIGN and bool(given.get("include_self", True)),
         ignored=lookup.ignored,
         scalar_input=not call.table_shape,
@@ -433,15 +388,16 @@ def zero_target(call: Call) -> Advice | None:
     return None
 
 
+WARNINGS = repeated_targets, zero_target, dropped_fractions
+
+
 @draw.register
 def _draw(facts: Scattered, site: Site) -> Drawing:
     rule, landings, operands, axes = facts.rule, facts.landings, facts.operands, facts.out.shape
     links = {("out", at): _link(facts, at, landing) for at, landing in landings.items()}
     sentence, noun = rule.sentence, slice_noun(rule.dims, len(axes))
     if site.operator:
-        sentence = (
-            f"{site.operator} computes value from the old cells, and then writes it over them."
-        )
+        sentence = f"{site.operator} computes value from the old cells, and writes it over them."
     colours = f"A colour is one {noun} of out." if rule.dims else "The coloured cells are written."
     words = Drawing(sentence, colours, _rule(rule), notes=[*_notes(rule)])
     meanings = {Look.DIM: "empty group, or not read", Look.HIDDEN: "passed over"}
@@ -500,15 +456,9 @@ def _formula(facts: Scattered, position: Position, landing: Landing) -> str:
     count = landing.count + rule.include_self
     symbols, values = (folded(rule.reducer, side, count) for side in zip(*terms, strict=True))
     if rule.reducer is AVERAGE and "weight" in facts.operands:
-        weights = [
-            (ref("weight", one.weight_at or ()), operand(one.weight)) for one in landing.terms
-        ]
-        symbols, values = (
-            f"({' + '.join(abridged(above, count))}) / ({' + '.join(abridged(below, count))})"
-            for above, below in zip(
-                zip(*terms, strict=True), zip(*weights, strict=True), strict=True
-            )
-        )
+        below = [(ref("weight", t.weight_at or ()), operand(t.weight)) for t in landing.terms]
+        sides = zip(zip(*terms, strict=True), zip(*below, strict=True), strict=True)
+        symbols, values = (" / ".join(f"({folded(SUM, x, count)})" for x in side) for side in sides)
     stages = dict.fromkeys([symbols, result if values == f"({result})" else values, result])
     return " = ".join(stages) + (f" ({count:,} terms)" if count > MOST_TERMS else "")
 
@@ -535,7 +485,7 @@ def _term(rule: Rule, term: Term) -> tuple[str, str]:
 def _rule(rule: Rule) -> str:
     """The formula for every entry. Empty where a mask or offsets choose."""
     axes, selected = letters(len(rule.addressing.shape)), rule.addressing.shape
-    if not (target := lookup_text(rule.addressing, "out", axes)):
+    if not (target := rule.addressing.formula("out", axes)):
         return ""
     lined_up = zip(axes[::-1], rule.source_shape[::-1], selected[::-1], strict=False)
     value = ref(rule.source_role, ["0" if n == 1 != size else a for a, n, size in lined_up][::-1])

@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..._api.registry import OPERATIONS
 from ..._primitives.aggregate import Aggregate
 from ..._primitives.gather import Gather
@@ -29,25 +31,26 @@ class Family(Enum):
     AGGREGATE = auto()
     SEGMENT = auto()  # An aggregate whose groups are given by their offsets.
     WITHIN_GROUPS = auto()  # Ranks, sums up or weighs the entries of each group.
-    GROUPING = auto()  # Makes groups from labels.
     REORDER = auto()  # Keeps row-major order: a view if it can be, else a copy.
     RESTRIDE = auto()  # Always a view.
     RESIZE = auto()
+    # The rest are minor.
     REARRANGE = auto()  # Any other op that only moves data, such as cat or tile.
     REDUCE = auto()  # Works on each line along a dim, as sum and argsort do.
     ONE_HOT = auto()
+    GROUPING = auto()  # Makes groups from labels.
     BROADCAST = auto()
     MATMUL = auto()
     LOSS = auto()
 
+    @property
+    def is_minor(self) -> bool:
+        """Models are full of these, so there they are drawn only if they warn or are asked for."""
+        return self.value >= Family.REARRANGE.value
+
 
 LAYOUT_FAMILIES = (Family.REORDER, Family.RESTRIDE, Family.RESIZE)
 FAILING_FAMILIES = (Family.MATMUL, Family.LOSS)  # These are steps only when they fail.
-# Models are full of these, so there they are drawn only if they warn or are asked for.
-MINOR_FAMILIES = (
-    Family.REARRANGE, Family.REDUCE, Family.ONE_HOT, Family.BROADCAST, Family.GROUPING,
-    *FAILING_FAMILIES,
-)  # fmt: skip
 
 
 class Signature(NamedTuple):
@@ -73,11 +76,7 @@ def _leading_parameters(function: Callable[..., Any]) -> tuple[str, ...]:
     return tuple(p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD)
 
 
-_FAMILIES: dict[type, Family] = {
-    Gather: Family.GATHER,
-    Scatter: Family.SCATTER,
-    Aggregate: Family.AGGREGATE,
-}
+_FAMILIES = {Gather: Family.GATHER, Scatter: Family.SCATTER, Aggregate: Family.AGGREGATE}
 _REORDERING = _ops(
     Family.REORDER, "view view_as reshape reshape_as flatten unflatten ravel contiguous clone"
 )
@@ -101,7 +100,6 @@ COMMON: Signatures = {
 }
 
 # Brackets are a layout op until their key holds an array.
-GATHER_BRACKETS = _of(Family.GATHER, "input key", "key")
 _BRACKETS = {
     "__getitem__": _of(Family.RESTRIDE, "input key", "key"),
     "__setitem__": _of(Family.PUT, "input key value", "key", in_place=True),
@@ -170,8 +168,6 @@ _BEYOND_INDEXING = {
     **_ops(Family.MATMUL, "matmul __matmul__ mm bmm dot", "input other"),
     **_ops(Family.LOSS, "cross_entropy nll_loss", "input target"),
 }
-WHERE_METHOD = _of(Family.REARRANGE, "input condition other")
-FUNCTIONAL_UNFOLD = _of(Family.REARRANGE, "input")  # Unlike the method, it copies its windows.
 
 _TORCH = {
     **_BEYOND_INDEXING,
@@ -249,3 +245,45 @@ SIGNATURES: dict[Library, Signatures] = {
     Library.NUMPY: _NUMPY,
     Library.PADDLE: _PADDLE,
 }
+_INTEGERS = frozenset([int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])])
+
+
+def signature_of(library: Library, op: str, function: Any, args: Any, kwargs: Any) -> Signature:
+    """Some names stand for several ops, which the arguments tell apart."""
+    if op == "where" and library is Library.TORCH and hasattr(function, "__objclass__"):
+        return _of(Family.REARRANGE, "input condition other")
+    if op == "groupby" and len(args) > 1:
+        return Signature(Family.GROUPING, tuple(f"label{n}" for n in range(len(args))))
+    if op == "unfold" and "dilation" in kwargs:
+        return _of(Family.REARRANGE, "input")  # Unlike the method, it copies its windows.
+    if op == "__getitem__":
+        copies = library is Library.NUMPY and integers_in(args[1]) == args[0].ndim
+        if copies or not is_basic(args[1], library):
+            return _of(Family.GATHER, "input key", "key")
+    if op == "embedding" and library is Library.TORCH and "max_norm" in kwargs:
+        return FUNCTIONAL_EMBEDDING  # It passes on all of its options by keyword.
+    if library is Library.PADDLE and op in ("gather", "index_select", "index_add", "scatter"):
+        in_torchs_order = isinstance(args[1], int) if len(args) > 1 else "dim" in kwargs
+        if in_torchs_order:
+            return COMMON[op]
+    return SIGNATURES[library][op]
+
+
+def integers_in(key: Any) -> int:
+    """How many dims a key of nothing but integers takes away. For any other key, -1."""
+    items = key if type(key) is tuple else (key,)
+    return len(items) if _INTEGERS.issuperset(map(type, items)) else -1
+
+
+def is_basic(key: Any, library: Library) -> bool:
+    """Whether brackets with this key give a view."""
+    for item in key if type(key) is tuple else (key,):
+        if item is None or item is ... or type(item) in (int, slice):
+            continue
+        if isinstance(item, np.integer):
+            continue
+        # Only NumPy copies for an array that holds one integer and has no dims.
+        lone = library is not Library.NUMPY and getattr(item, "ndim", None) == 0
+        if not lone or "int" not in str(item.dtype):
+            return False
+    return True

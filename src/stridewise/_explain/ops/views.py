@@ -1,12 +1,12 @@
-"""Layout ops: a result that lies on its input's storage, or on a copy.
+"""Layout ops: a result that lies on its input's storage, or on a copy, and resize_.
 
 The grids are drawn above their storage. A colour is a row, followed down into the storage.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
-from itertools import accumulate, islice, pairwise, permutations
+from functools import lru_cache, partial
+from itertools import accumulate, islice, pairwise, permutations, product
 from math import prod
 from operator import index as as_integer
 from operator import mul
@@ -15,34 +15,12 @@ from typing import Any
 from ..._rules.dtypes import Array
 from ..._rules.layout import Layout
 from ..._rules.shapes import Shape, replaced
-from ..arrays import (
-    Placement,
-    has_storage,
-    placement_of,
-    position_at,
-    seam_against,
-    shape_of,
-    storage_of,
-    values_of,
-)
-from ..render.grids import DIM, PLAIN, Names, grid, key, legend_for, with_gaps
-from ..render.scene import Cell, Drawing, Grid, Keyed, Look, Note, Paint, Slot, Strip
+from ..arrays import Placement, has_storage, placement_of, shape_of, storage_of, values_of
+from ..positions import Position, Source, focus_in, position_at, ravel, seam_against, unravel
+from ..render import scene
+from ..render.scene import DIM, PLAIN, Drawing, Grid, Keyed, Look, Names, Note, Paint
 from ..render.words import counted, letters, number, op_name, operand, ref, size_in_bytes
-from ..snapshot import (
-    WHOLE_CELLS,
-    Position,
-    Snapshot,
-    Source,
-    Window,
-    focus_in,
-    positions,
-    ravel,
-    same_value,
-    unravel,
-    value_at,
-    window_around,
-    window_on,
-)
+from ..snapshot import WHOLE_CELLS, Snapshot, Window, value_at, window_on
 from ..step import Disagreement, Facts, Origin, Site, draw
 from .advice import WHOLE_CALL, Advice, Fix, spelled
 from .call import Call
@@ -53,19 +31,11 @@ STRIP_CELLS = 12
 _RESHAPES = ("view", "view_as", "reshape", "reshape_as")
 
 
-@dataclass(frozen=True)
-class Stretch:
-    """The kept cells of a storage, by address."""
-
-    size: int
-    values: dict[int, Any]
-
-    @classmethod
-    def of(cls, storage: Array | None, size: int, wanted: list[int]) -> "Stretch":
-        kept = range(size) if size <= WHOLE_CELLS else list(dict.fromkeys(wanted))[:STRIP_CELLS]
-        return cls(
-            size, {at: None if storage is None else value_at(storage, at) for at in sorted(kept)}
-        )
+def _stretch(storage: Array | None, size: int, wanted: list[int]) -> Snapshot:
+    """The cells of a storage that are kept."""
+    kept = sorted(range(size) if size <= WHOLE_CELLS else [*dict.fromkeys(wanted)][:STRIP_CELLS])
+    values = (((at,), None if storage is None else value_at(storage, at)) for at in kept)
+    return Snapshot((size,), (tuple(kept),), dict(values))
 
 
 @dataclass(frozen=True)
@@ -74,7 +44,7 @@ class Laid:
 
     placement: Placement
     grid: Snapshot
-    stretch: Stretch
+    stretch: Snapshot
 
     @property
     def layout(self) -> Layout:
@@ -86,28 +56,26 @@ class Laid:
         layout, storage = placement.layout, storage_of(array, placement)
         values = {
             at: None if storage is None else value_at(storage, layout.address(at))
-            for at in positions(window)
+            for at in product(*window)
         }
         wanted = [layout.address(at) for at in first or values]
-        stretch = Stretch.of(storage, placement.storage_size, wanted)
+        stretch = _stretch(storage, placement.storage_size, wanted)
         return cls(placement, Snapshot(layout.shape, window, values), stretch)
 
     @classmethod
     def around(cls, array: Any, placement: Placement, focus: Position | None) -> "Laid":
         """The array as it is now, checked against its own values."""
-        window = window_around(placement.layout.shape, focus)
+        window = window_on(placement.layout.shape, [focus])
         laid = cls.of(array, placement, window, reading_from(window, focus))
         real = values_of(array)
-        if real is not None and not all(
-            same_value(value_at(real, at), value) for at, value in laid.grid.values.items()
-        ):
+        if real is not None and not laid.grid.agrees(partial(value_at, real)):
             raise Disagreement
         return laid
 
 
 def reading_from(window: Window, focus: Position | None) -> list[Position]:
     """The window's cells in reading order, starting at the focus's row."""
-    cells = list(positions(window))
+    cells = list(product(*window))
     start = next((n for n, at in enumerate(cells) if focus and at[:-1] == focus[:-1]), 0)
     return cells[start:] + cells[:start]
 
@@ -141,29 +109,25 @@ class Viewed(Facts):
 
     @classmethod
     def trace(
-        cls,
-        array: Any,
-        old: Placement,
-        result: Any,
-        new: Placement,
-        in_order: bool,
-        focus: Position | None,
+        cls, array: Any, old: Placement, result: Any, in_order: bool, focus: Position | None
     ) -> "Viewed":
+        if (new := placement_of(result)) is None:
+            raise Disagreement
         focus = focus_in(new.layout.shape, focus)
         out = Laid.around(result, new, focus)
         cells = reading_from(out.grid.window, focus)
         traced = {at: trace_back(at, old.layout, new.layout, in_order) for at in cells}
         read = {at: position for at, (role, position) in traced.items() if role == "input"}
         storage = storage_of(array, old)
-        if storage is not None and not all(
-            same_value(value_at(storage, old.layout.address(position)), out.grid.values[at])
-            for at, position in read.items()
-        ):
+        copied = replace(out.grid, values={at: out.grid.values[at] for at in read})
+        address = old.layout.address
+        if storage is not None and not copied.agrees(lambda p: value_at(storage, address(read[p]))):
             raise Disagreement
         wanted = list(read.values())
         first = [read[focus]] if focus in read else []
         source = Laid.of(array, old, window_on(old.layout.shape, first + wanted), wanted)
-        return cls(source, out, in_order, focus)
+        is_trivial = _changes_little(old, new, in_order)
+        return cls(source, out, in_order, focus, is_trivial=is_trivial, is_whole=out.grid.whole)
 
     @property
     def copied(self) -> bool:
@@ -172,158 +136,121 @@ class Viewed(Facts):
     def sources(self, at: Position) -> list[Source]:
         return [trace_back(at, self.input.layout, self.out.layout, self.in_order)]
 
-    @property
-    def is_whole(self) -> bool:
-        return self.out.grid.whole
 
-    @property
-    def is_trivial(self) -> bool:
-        old, new = self.input.layout, self.out.layout
-        if self.copied:  # A plain clone.
-            return old == new
-        long_dims = [
-            [(size, step) for size, step in zip(one.shape, one.strides, strict=True) if size != 1]
-            for one in (old, new)
-        ]
-        sets_up = self.in_order and len(old.shape) == 1 and old.is_contiguous()
-        return sets_up or not new.shape or long_dims[0] == long_dims[1]
+def _changes_little(before: Placement, after: Placement, in_order: bool) -> bool:
+    old, new = before.layout, after.layout
+    if before.storage_id != after.storage_id:  # A plain clone.
+        return old == new
+    long_dims = [[d for d in zip(x.shape, x.strides, strict=True) if d[0] != 1] for x in (old, new)]
+    sets_up = in_order and len(old.shape) == 1 and old.is_contiguous()
+    return sets_up or not new.shape or long_dims[0] == long_dims[1]
 
 
 def laid_grid(role: str, names: Names, laid: Laid, paint: Callable[[Position], Paint]) -> Grid:
     layout = laid.layout
-    plain = grid(role, names, laid.grid, paint)
+    plain = scene.grid(role, names, laid.grid, paint)
     shape = f"shape {layout.shape}" if laid.grid.whole else plain.captions[0]
     order = "contiguous" if layout.is_contiguous() else "not contiguous"
-    return replace(
-        plain, captions=(shape, f"strides {layout.strides}", f"offset {layout.offset}, {order}")
-    )
+    captions = shape, f"strides {layout.strides}", f"offset {layout.offset}, {order}"
+    return replace(plain, captions=captions)
 
 
-def strip(
-    role: str,
-    title: str,
-    stretch: Stretch,
-    paint: Callable[[int], Paint],
-    layout: Layout | None = None,
-    order: Mapping[int, str] | None = None,
-) -> Strip:
-    """With a `layout`, its strides are marked as hops from its first element."""
-    slots = tuple(
-        None
-        if address is None
-        else Slot(
-            address,
-            Cell(key(role, (address,)), number(stretch.values[address]), paint(address)),
-            (order or {}).get(address, ""),
+class _Reading:
+    """Paints the cells of a result, and the addresses that they were read from."""
+
+    def __init__(
+        self, role: str, out: Laid, marked: Sequence[Position], view: Viewed | None = None
+    ) -> None:
+        self._role, self._out, self._marked = role, out, marked
+        self._copied = view is not None and view.copied
+        traced = {at: view.sources(at)[0] for at in out.grid.values} if view else {}
+        self.read = {at: place for at, (name, place) in traced.items() if name == "input"}
+        self.addresses = {at: out.layout.address(at) for at in out.grid.values}
+        if view is not None:
+            self.addresses |= {at: view.input.layout.address(p) for at, p in self.read.items()}
+        self.worked = marked[0] if marked else _worth_working(out, self.read)
+        # By address. Where rows overlap, as after expand, the first to read a cell colours it.
+        self._tones: dict[int, int] = {}
+        rows: dict[Position, int] = {}
+        for at, address in self.addresses.items():
+            # A flat result has one row, so there the input's rows tell more.
+            row = (at if len(at) > 1 else self.read.get(at, at))[:-1]
+            if address not in self._tones:
+                self._tones[address] = rows.setdefault(row, len(rows))
+
+    def stored(self, address: int) -> Paint:
+        if address not in self._tones:
+            return DIM if self._out.grid.whole else PLAIN
+        is_marked = address in map(self.addresses.get, self._marked)
+        return Paint(Look.LIT, self._tones[address], focus=is_marked)
+
+    def shown(self, at: Position) -> Paint:
+        layout, value, address = self._out.layout, self._out.grid.values[at], self.addresses[at]
+        sources = [
+            ("storage", (address,)),
+            *([("input", self.read[at])] if at in self.read else []),
+        ]
+        stages = [f"storage[{_sum(layout, at)}]", *(ref(*source) for source in sources)]
+        stages = stages[:0:-1] if self._copied else stages
+        stages += [] if value is None else [number(value)]
+        formula = " = ".join(dict.fromkeys([ref(self._role, at), *stages]))
+        if self._copied:
+            formula += f", copied to address {layout.address(at)}"
+            sources.append(("copy", (layout.address(at),)))
+        keys, focus = (
+            tuple(scene.key(*source) for source in sources),
+            at in (self.worked, *self._marked),
         )
-        for address in with_gaps(stretch.values, stretch.size)
-    )
-    hops = set()
-    if layout is not None and layout.numel():
-        steps = zip(layout.shape, layout.strides, strict=True)
-        hops = {(layout.offset, layout.offset + step) for size, step in steps if size > 1 and step}
-    caption = counted(stretch.size, "element")
-    if len(stretch.values) < stretch.size:
-        caption = f"window on {caption}"
-    return Strip(title, caption, slots, tuple(sorted(hops, key=lambda h: (abs(h[1] - h[0]), h))))
+        return Paint(Look.LIT, self._tones[address], keys, formula, focus)
 
-
-def draw_array(role: str, laid: Laid, marked: Sequence[Position], names: Names) -> Drawing:
-    layout = laid.layout
-    addresses = {position: layout.address(position) for position in laid.grid.values}
-    tones = _tones(addresses, {position: position[:-1] for position in addresses})
-    cells = {
-        position: Paint(
-            Look.LIT,
-            tones[address],
-            (key("storage", (address,)),),
-            _addressed(role, position, laid),
-            position in marked,
+    def drawing(self, names: Names, title: str, under: Laid) -> Drawing:
+        """The result, above the storage of `under`."""
+        role, layout, axes = self._role, self._out.layout, letters(len(self._out.layout.shape))
+        turns: dict[int, list[int]] = {}
+        for at, address in self.addresses.items():
+            turns.setdefault(address, []).append(ravel(at, layout.shape))
+        order = {a: ",".join(map(str, t[:3])) + ",.." * (len(t) > 3) for a, t in turns.items()}
+        worked = [] if self.worked is None else [self.shown(self.worked)]
+        return Drawing(
+            "The strides say how far a step along each dim moves in the storage.",
+            _colours(role, layout),
+            "" if self._copied else f"{ref(role, axes)} = storage[{_sum(layout, axes)}]",
+            [laid_grid(role, names, self._out, self.shown)],
+            [scene.strip("storage", title, under.stretch, self.stored, under.layout, order)],
+            formulas=[Keyed(paint.formula, paint) for paint in worked],
         )
-        for position, address in addresses.items()
-    }
-    stored = _Stored(tones, [layout.address(position) for position in marked], laid.grid.whole)
-    order = _reading_order(addresses, layout)
-    worked = next((p for p in marked if p in cells), None) or _worth_working(laid, {})
-    if worked is not None:
-        cells[worked] = replace(cells[worked], focus=True)
-    return Drawing(
-        sentence="The strides say how far a step along each dim moves in the storage.",
-        colours=_colours(role, layout),
-        rule=_rule(role, layout),
-        grids=[laid_grid(role, names, laid, cells.__getitem__)],
-        strips=[strip("storage", "storage", laid.stretch, stored.paint, layout, order)],
-        formulas=[] if worked is None else [Keyed(cells[worked].formula, cells[worked])],
-    )
 
 
 @draw.register
 def _draw_shown(facts: Shown, site: Site) -> Drawing:
-    return draw_array("array", facts.out, [] if facts.focus is None else [facts.focus], site.names)
+    reading = _Reading("array", facts.out, [] if facts.focus is None else [facts.focus])
+    return reading.drawing(site.names, "storage", facts.out)
 
 
 @draw.register
 def _draw_view(facts: Viewed, site: Site) -> Drawing:
-    names, origins = site.names, site.origins
     old, new = facts.input.layout, facts.out.layout
-    traced = {position: facts.sources(position)[0] for position in facts.out.grid.values}
-    addresses = {
-        position: old.address(place) if role == "input" else place[0]
-        for position, (role, place) in traced.items()
-    }
-    # A flat result has one row, so there the input's rows tell more.
-    rows = {p: p[:-1] if len(p) > 1 else place[:-1] for p, (_, place) in traced.items()}
-    tones = _tones(addresses, rows)
-    places = {position: place for position, (_, place) in traced.items()}
-    worked = _worth_working(facts.out, places) if facts.focus is None else facts.focus
-    out = {}
-    for position, (role, place) in traced.items():
-        sources = [key(role, place), key("storage", (addresses[position],))]
-        formula = _addressed(
-            "out", position, facts.out, ref(role, place) if role == "input" else ""
+    reading = _Reading("out", facts.out, [] if facts.focus is None else [facts.focus], facts)
+    if facts.copied:
+        drawing = reading.drawing(site.names, "input's storage", facts.input)
+        tones = {new.address(at): reading.shown(at) for at in reading.addresses}
+        copies = {at: replace(paint, sources=(), formula="") for at, paint in tones.items()}
+        title, stretch = "out's new storage", facts.out.stretch
+        drawing.strips.append(
+            scene.strip("copy", title, stretch, lambda a: copies.get(a, PLAIN), new)
         )
-        if facts.copied:
-            sources.append(key("copy", (new.address(position),)))
-            value = number(facts.out.grid.values[position])
-            origin = f"{ref(role, place)} = {ref('storage', [addresses[position]])}"
-            formula = f"{ref('out', position)} = {origin} = {value}"
-            formula += f", copied to address {new.address(position)}"
-        tone = tones[addresses[position]]
-        out[position] = Paint(Look.LIT, tone, tuple(sources), formula, position == worked)
+        drawing.notes = _why_copied(old, new, site.origins)
+    else:
+        drawing = reading.drawing(site.names, "shared storage", facts.out)
 
-    stored = _Stored(
-        tones, [] if facts.focus is None else [addresses[facts.focus]], facts.out.grid.whole
-    )
+    def given(at: Position) -> Paint:
+        is_worked = (reading.worked, at) in reading.read.items()
+        return replace(reading.stored(old.address(at)), focus=is_worked)
 
-    def given(position: Position) -> Paint:
-        is_worked = worked is not None and traced[worked] == ("input", position)
-        return replace(stored.paint(old.address(position)), focus=is_worked)
-
-    grids = [
-        laid_grid("input", names, facts.input, given),
-        laid_grid("out", names, facts.out, out.__getitem__),
-    ]
-    drawing = Drawing(
-        sentence=_sentence(facts),
-        colours=_colours("out", new) if len(new.shape) > 1 else _colours("input", old),
-        grids=grids,
-        legend=legend_for(grids, {Look.DIM: "not in the result"}),
-        formulas=[] if worked is None else [Keyed(out[worked].formula, out[worked])],
-    )
-    order, stretch = _reading_order(addresses, new), facts.input.stretch
-    if not facts.copied:
-        drawing.rule = _rule("out", new)
-        drawing.strips = [
-            strip("storage", "shared storage", facts.out.stretch, stored.paint, new, order)
-        ]
-        return drawing
-    copies = {new.address(p): replace(paint, sources=(), formula="") for p, paint in out.items()}
-    drawing.strips = [
-        strip("storage", "input's storage", stretch, stored.paint, old, order),
-        strip("copy", "out's new storage", facts.out.stretch, lambda a: copies.get(a, PLAIN), new),
-    ]
-    drawing.notes = _why_copied(old, new, origins)
-    return drawing
+    drawing.grids.insert(0, laid_grid("input", site.names, facts.input, given))
+    drawing.legend = scene.legend_for(drawing.grids, {Look.DIM: "not in the result"})
+    colours = drawing.colours if len(new.shape) > 1 else _colours("input", old)
+    return replace(drawing, sentence=_sentence(facts), colours=colours)
 
 
 def _sentence(facts: Viewed) -> str:
@@ -349,59 +276,9 @@ def _colours(role: str, layout: Layout) -> str:
     return f"A colour is one row of {role}{shared}."
 
 
-class _Stored:
-    """Paints a storage address by the row that reads it."""
-
-    def __init__(self, tones: Mapping[int, int], marked: list[int], complete: bool) -> None:
-        self._tones, self._marked = tones, marked
-        self._unread = DIM if complete else PLAIN
-
-    def paint(self, address: int) -> Paint:
-        if address not in self._tones:
-            return self._unread
-        return Paint(Look.LIT, self._tones[address], focus=address in self._marked)
-
-
-def _tones(addresses: Mapping[Position, int], rows: Mapping[Position, Position]) -> dict[int, int]:
-    """By address. Where rows overlap, as after expand, the first to read a cell colours it."""
-    of_row: dict[Position, int] = {}
-    tones: dict[int, int] = {}
-    for position, address in addresses.items():
-        if address not in tones:
-            tones[address] = of_row.setdefault(rows[position], len(of_row))
-    return tones
-
-
-def _reading_order(addresses: Mapping[Position, int], layout: Layout) -> dict[int, str]:
-    reads: dict[int, list[int]] = {}
-    for position, address in addresses.items():
-        reads.setdefault(address, []).append(ravel(position, layout.shape))
-    return {
-        address: ",".join(map(str, turns[:3])) + (",.." if len(turns) > 3 else "")
-        for address, turns in reads.items()
-    }
-
-
 def _sum(layout: Layout, coordinates: Iterable[int | str]) -> str:
     steps = (f"{c}*{operand(step)}" for c, step in zip(coordinates, layout.strides, strict=True))
     return " + ".join([str(layout.offset), *steps])
-
-
-def _rule(role: str, layout: Layout) -> str:
-    axes = letters(len(layout.shape))
-    return f"{ref(role, axes)} = storage[{_sum(layout, axes)}]"
-
-
-def _addressed(role: str, position: Position, laid: Laid, also: str = "") -> str:
-    value = laid.grid.values[position]
-    stages = [
-        ref(role, position),
-        f"storage[{_sum(laid.layout, position)}]",
-        ref("storage", [laid.layout.address(position)]),
-        also,
-        "" if value is None else number(value),
-    ]
-    return " = ".join(dict.fromkeys(filter(None, stages)))
 
 
 def _worth_working(laid: Laid, came_from: Mapping[Position, Position]) -> Position | None:
@@ -410,7 +287,7 @@ def _worth_working(laid: Laid, came_from: Mapping[Position, Position]) -> Positi
     def dullness(position: Position) -> tuple[bool, int, int]:
         return came_from.get(position) == position, position.count(0), -len(set(position))
 
-    on_strip = (p for p in laid.grid.values if laid.layout.address(p) in laid.stretch.values)
+    on_strip = (p for p in laid.grid.values if laid.layout.address(p) in laid.stretch.window[0])
     return min(on_strip, key=dullness, default=None)
 
 
@@ -440,9 +317,8 @@ def moved_dim(call: Call) -> Advice | None:
     if new[-1:] not in [(size,) for size in old[1:]] and (advice := _changed_batch(call)):
         return advice
     # A number of rows that was left to -1 matches another size only by chance.
-    if (size := _moved_size(old, new)) is None or (
-        size == new[0] and -1 in (asked_sizes(call) or ())[:1]
-    ):
+    size = _moved_size(old, new)
+    if size is None or (size == new[0] and -1 in (asked_sizes(call) or ())[:1]):
         return None
     return Advice(
         f"Size {size} changed place from {old} to {new} with no permute. {call.op} keeps the "
@@ -496,10 +372,8 @@ def _changed_batch(call: Call) -> Advice | None:
         why += f"changes from {old[0]:,} to {rows:,}."
         merges = width in accumulate(old[::-1], mul) or old[-1] % width == 0
         is_wrong = sizes[0] == -1 and not merges and (len(old) > 3 or sample % width > 0)
-    code = spelled(
-        call.arguments["input"], "{input}.flatten(1)", "{input}.reshape(len({input}), -1)"
-    )
-    fix = Fix({WHOLE_CALL: code}, f"{{}}, of shape {old[0], sample}")
+    code = spelled(call.arguments["input"], "flatten(1)", "reshape(len({input}), -1)")
+    fix = Fix({WHOLE_CALL: "{input}." + code}, f"{{}}, of shape {old[0], sample}")
     return Advice(why, [fix]) if is_wrong else None
 
 
@@ -545,13 +419,10 @@ def bad_view(call: Call, placement: Placement) -> tuple[BadView, Advice] | None:
     last = tuple(size - 1 if dim > seam[0] else 0 for dim, size in enumerate(layout.shape))
     jump = last, replaced((0,) * len(last), seam[0], 1)
     window = window_on(layout.shape, jump)
-    laid = Laid.of(call.arguments["input"], placement, window, [*jump, *positions(window)])
+    laid = Laid.of(call.arguments["input"], placement, window, [*jump, *product(*window)])
     copy = f"{{}}, which copies {size_in_bytes(placement.nbytes)}"
-    fixes = (
-        doubt.fixes
-        if (doubt := moved_dim(call))
-        else [Fix({WHOLE_CALL: _reshaped(call, shape)}, copy)]
-    )
+    doubt = moved_dim(call)
+    fixes = doubt.fixes if doubt else [Fix({WHOLE_CALL: _reshaped(call, shape)}, copy)]
     return BadView(laid, seam, jump), Advice(f"For shape {shape}, {seam_text(layout, seam)}", fixes)
 
 
@@ -568,7 +439,7 @@ def _wanted_shape(call: Call) -> Shape | None:
 @draw.register
 def _draw_bad_view(facts: BadView, site: Site) -> Drawing:
     layout = facts.input.layout
-    drawing = draw_array("input", facts.input, facts.jump, site.names)
+    drawing = _Reading("input", facts.input, facts.jump).drawing(site.names, "storage", facts.input)
     drawing.sentence = "A view must reach the elements in order, with one stride for each dim."
     (last, following), (start, end) = facts.jump, map(layout.address, facts.jump)
     jump = (
@@ -649,9 +520,8 @@ def _wrong_size(call: Call) -> Advice | None:
         sizes = asked_sizes(call)
         why = f"Lined up from the right with {sizes}, only a size of 1 in {shape} can grow."
         return Advice(why, [Fix({"input": "{input}[..., None]"})])
-    dim = next(
-        iter([call.arguments[r] for r in ("dim", "axis") if r in call.arguments] or call.rest)
-    )
+    named = [call.arguments[role] for role in ("dim", "axis") if role in call.arguments]
+    dim = (named or call.rest)[0]
     size = shape[dim]
     if call.op == "topk" and 0 <= call.arguments["k"] <= size:
         return None
@@ -673,3 +543,110 @@ LAYOUT_MISTAKES = (missing_dim, _wrong_count, _wrong_order, _wrong_size)
 def _causes(origins: Sequence[Origin]) -> list[Note]:
     steps = ", then ".join(f"{op_name(origin.op)} at {origin.line}" for origin in origins)
     return [Note("cause", f"Its strides come from {steps}.")] if origins else []
+
+
+@dataclass(frozen=True)
+class Resized(Facts):
+    input: Laid
+    out: Laid
+    zeroed: bool  # We clear new elements; PyTorch leaves whatever the memory held.
+    focus: Position | None
+
+    @classmethod
+    def trace(
+        cls, before: Laid, array: Any, new: Placement, zeroed: bool, focus: Position | None
+    ) -> "Resized":
+        focus = focus_in(new.layout.shape, focus)
+        out = Laid.around(array, new, focus)
+        old, storage = before.stretch, storage_of(array, new)
+        if storage is not None and not old.agrees(partial(value_at, storage)):
+            raise Disagreement
+        if new.storage_size > WHOLE_CELLS:
+            # The places worth seeing on a long storage: where the array and the old storage end.
+            ends = {new.layout.offset + new.layout.numel(), old.shape[0]}
+            wanted = [at for end in ends for at in range(end - 2, end + 2)]
+            wanted += [new.layout.address(at) for at in reading_from(out.grid.window, focus)]
+            wanted = [at for at in wanted if 0 <= at < new.storage_size]
+            out = replace(out, stretch=_stretch(storage, new.storage_size, wanted))
+        return cls(before, out, zeroed, focus, is_whole=out.grid.whole)
+
+    @property
+    def moved(self) -> bool:
+        return self.out.placement.storage_size > self.input.placement.storage_size
+
+    def sources(self, at: Position) -> list[Source]:
+        if self.out.layout.address(at) >= self.input.placement.storage_size:
+            return []
+        return [trace_back(at, self.input.layout, self.out.layout, in_order=False)]
+
+
+def ignored_strides(call: Call) -> Advice | None:
+    placement, sizes = placement_of(call.arguments["input"]), asked_sizes(call)
+    if placement is None or (old := placement.layout).is_contiguous() or old.shape == sizes:
+        return None
+    return Advice(
+        f"resize_ of a non-contiguous tensor ignores its strides {old.strides}: it reads the "
+        f"storage in order from offset {old.offset}, not the elements that the tensor showed."
+    )
+
+
+_MEANINGS = {
+    Look.LIT: "kept",
+    Look.HIDDEN: "hidden, still in storage",
+    Look.BACK: "hidden before, shown now",
+    Look.NEW: "new",
+}
+
+
+@draw.register
+def _draw_resize(facts: Resized, site: Site) -> Drawing:
+    old, new = facts.input.layout, facts.out.layout
+    old_size = facts.input.placement.storage_size
+    after = facts.out if facts.zeroed else _unknown_past(facts.out, old_size)
+    focused = None if facts.focus is None else new.address(facts.focus)
+
+    def stored(address: int) -> Paint:
+        was, now = position_at(old, address) is not None, position_at(new, address) is not None
+        look = (Look.LIT if was else Look.BACK) if now else Look.HIDDEN
+        return Paint(Look.NEW if address >= old_size else look, focus=address == focused)
+
+    def shown(position: Position) -> Paint:
+        address = new.address(position)
+        sources = [("storage", (address,)), *facts.sources(position)]
+        stages = dict.fromkeys(ref(*source) for source in [("out", position), *sources])
+        formula = " = ".join([*stages, number(after.grid.values[position])])
+        keys = tuple(scene.key(*source) for source in sources)
+        return replace(stored(address), sources=keys, formula=formula)
+
+    names = {**site.names, "out": site.names.get("input", "")}
+    before = laid_grid("input", names, facts.input, lambda p: stored(old.address(p)))
+    grids = {"before": before, "after": laid_grid("out", names, after, shown)}
+    sentence = "The new shape is laid over the storage in order, whatever the old one showed."
+    drawing = Drawing(sentence, notes=[Note("note", _storage_note(facts))])
+    drawing.grids = [replace(one, title=title) for title, one in grids.items()]
+    title = "new storage" if facts.moved else "same storage"
+    drawing.strips.append(scene.strip("storage", title, after.stretch, stored))
+    looks = {stored(address).look for address in after.stretch.window[0]}
+    drawing.legend = [Keyed(text, Paint(look)) for look, text in _MEANINGS.items() if look in looks]
+    if facts.focus is not None:
+        drawing.formulas = [Keyed(shown(facts.focus).formula, shown(facts.focus))]
+    return drawing
+
+
+def _unknown_past(laid: Laid, size: int) -> Laid:
+    """Uninitialised memory differs from run to run, and its values mean nothing."""
+    cells = {p: "?" if laid.layout.address(p) >= size else v for p, v in laid.grid.values.items()}
+    stored = {p: "?" if p[0] >= size else v for p, v in laid.stretch.values.items()}
+    grid, stretch = replace(laid.grid, values=cells), replace(laid.stretch, values=stored)
+    return Laid(laid.placement, grid, stretch)
+
+
+def _storage_note(facts: Resized) -> str:
+    old, new = facts.input.placement.storage_size, facts.out.placement.storage_size
+    if not facts.moved:
+        return f"The storage did not move, and still holds {counted(new, 'element')}."
+    fresh = "zero" if facts.zeroed else "uninitialised (?)"
+    return (
+        f"The storage moved: it grew from {old:,} to {counted(new, 'element')}, and every view of "
+        f"it follows. New elements are {fresh}."
+    )

@@ -311,9 +311,5 @@ def _positional(node: ast.Call, args: Sequence[Any]) -> list[ast.expr]:
 def _name(node: ast.expr | None) -> str | None:
     """Only what reads as a name: `x`, `self.w`, `x[0]` or `x.t()`, and not `zeros(3)`."""
     bare_call = isinstance(node, ast.Call) and not node.args and not node.keywords
-    if node is None or not (
-        bare_call or isinstance(node, ast.Name | ast.Attribute | ast.Subscript)
-    ):
-        return None
-    text = ast.unparse(node)
-    return text if len(text) <= LONGEST_NAME else None
+    is_name = bare_call or isinstance(node, ast.Name | ast.Attribute | ast.Subscript)
+    return text if node and is_name and len(text := ast.unparse(node)) <= LONGEST_NAME else None

@@ -4,26 +4,20 @@ import re
 import sys
 import weakref
 from collections.abc import Callable
-from contextlib import AbstractContextManager
-from functools import cache
+from contextlib import nullcontext
+from functools import cache, partial
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import (
-    Placement,
-    has_storage,
-    is_array,
-    is_paddle,
-    nbytes_of,
-    placement_of,
-    storage_holder,
-)
+from .. import arrays
+from ..arrays import Placement, is_array, nbytes_of, placement_of, storage_holder
 from ..ops.advice import Advice, Fix
-from ..ops.call import Call, is_basic
-from ..ops.signatures import JOINING
-from ..step import SourceLine, Step
-from .callers import Span
+from ..ops.call import Call
+from ..ops.signatures import JOINING, is_basic
+from ..step import Step
+from .callers import Caller, Span, running_span
 
 # In PyTorch, NumPy or Paddle. Each copies its first argument, unless the result lies on that.
 _JOINING = f"{JOINING} append block_diag"
@@ -63,17 +57,10 @@ def bytes_assigned(target: Any, value: Any) -> int:
 
 REMEMBERED_GATHERS = 4
 _PRODUCTS = frozenset(["matmul", "__rmatmul__", "linear"])
-COMPOSITES = _PRODUCTS | {
-    "einsum",
-    "tensordot",
-    "bilinear",
-    "cross_entropy",
-    "scaled_dot_product_attention",
-    "multi_head_attention_forward",
-}
-_COPYING = frozenset(
-    ["clone", "_to_copy", "copy_", "cat", "stack", "repeat", "index", "index_select", "gather"]
-)
+_ATTENTION = {"scaled_dot_product_attention", "multi_head_attention_forward"}
+COMPOSITES = _PRODUCTS | _ATTENTION | {"einsum", "tensordot", "bilinear", "cross_entropy"}
+_GATHERING = {"index", "index_select", "gather"}
+_COPYING = _GATHERING | {"clone", "_to_copy", "copy_", "cat", "stack", "repeat"}
 
 
 def may_hide_copies(op: str, args: tuple[Any, ...]) -> bool:
@@ -82,28 +69,21 @@ def may_hide_copies(op: str, args: tuple[Any, ...]) -> bool:
     for their commonest calls, which are known to copy nothing."""
     if op not in COMPOSITES:
         return False
-    torch, tensors = sys.modules["torch"], [*filter(has_storage, args)]
+    torch, tensors = sys.modules["torch"], [*filter(arrays.has_storage, args)]
     if op not in _PRODUCTS or not tensors or torch.is_autocast_enabled(tensors[0].device.type):
         return True
     batched = [x for x in tensors if x.ndim > 2]
     return len({x.shape[:-2] for x in batched}) > 1 or not all(x.is_contiguous() for x in batched)
 
 
-class _NoCounter(AbstractContextManager["_NoCounter"]):
-    bytes_copied = 0
-
-    def __exit__(self, *error: object) -> None:
-        pass
-
-
 @cache
 def copy_counter() -> Any:
-    """A class of dispatch modes that add up `bytes_copied`."""
+    """Makes a context that adds up `bytes_copied`."""
     from ..._frameworks.torch import private  # which imports torch
 
     base: Any = private.DispatchMode
     if base is None:  # then such copies go uncounted
-        return _NoCounter
+        return partial(nullcontext, SimpleNamespace(bytes_copied=0))
 
     class CopyCounter(base):  # type: ignore[misc]
         bytes_copied = 0
@@ -152,9 +132,7 @@ class LostWrites:
     """Notices a write into a copy, where the original was surely meant. It keeps no array alive."""
 
     def __init__(self) -> None:
-        self.copies: dict[
-            int, _Copy
-        ] = {}  # Made by reshapes, by the id of what holds their memory.
+        self.copies: dict[int, _Copy] = {}  # Made by reshapes, by the id of their memory's holder.
         self.gathers: dict[Span, tuple[int, Step]] = {}  # The latest, with that id.
         self.just_copied = False  # The op before made a copy, so the next write matters.
         self._suspect: tuple[Callable[[], Any], Step, str] | None = None
@@ -172,10 +150,10 @@ class LostWrites:
         if len(self.gathers) > REMEMBERED_GATHERS:
             del self.gathers[next(iter(self.gathers))]
 
-    def note_write(self, target: Any, op: str, result: Any, line: SourceLine, span: Span) -> None:
+    def note_write(self, target: Any, op: str, result: Any, caller: Caller) -> None:
         if not is_array(target):
             return
-        holder = storage_holder(target)
+        holder, line, span = storage_holder(target), caller.line, running_span(caller.frame)
         writer = f"{'The assignment' if op.endswith('__') else op} at {line} writes into the copy"
         if (copy := self.copies.pop(id(holder), None)) and copy.original() is not None:
             made = f"that this {copy.step.op} made, so the original does not change."
@@ -214,7 +192,7 @@ class Swaps:
         if call.op != "__setitem__" or not is_array(value := call.arguments["value"]):
             return None
         target, key = call.arguments["input"], call.arguments["key"]
-        may_share = is_paddle(value) or storage_holder(value) is storage_holder(target)
+        may_share = arrays.is_paddle(value) or storage_holder(value) is storage_holder(target)
         if not may_share or not is_basic(key, call.library):
             return None
         written, read = placement_of(target[key]), placement_of(value)
@@ -226,8 +204,6 @@ class Swaps:
         swap = f"{{input}}[[{last[1]}, {key}]] = {{input}}[[{key}, {last[1]}]]"
         code = f"{{input}}[[{key}, {last[1]}]]"
         fixes = [Fix({"key": f"[{last[1]}, {key}]", "value": code}, swap)] * (type(key) is int)
-        return Advice(
-            f"This swap loses a {'row' if type(key) is int else 'slice'}: its right side holds "
-            "views, and the first assignment has already written over the one that this one reads.",
-            fixes,
-        )
+        why = f"This swap loses a {'row' if type(key) is int else 'slice'}: its right side holds "
+        why += "views, and the first assignment has written over the one that this one reads."
+        return Advice(why, fixes)

@@ -22,7 +22,7 @@ class Ledger:
         self._spots: dict[tuple[Span, Span | None, str], Spot] = {}
         self._library_calls: dict[Span, list[Spot]] = {}
         self._kept = Counter[bool]()  # By whether they are a library's.
-        self._latest: dict[tuple[Spot, str], Step] = {}  # By effect.
+        self.latest: dict[tuple[Spot, str], Step] = {}  # By effect.
         self._troubles: set[tuple[Spot, str]] = set()
 
     @property
@@ -45,22 +45,19 @@ class Ledger:
         kept = self._kept[bool(spot.library)]
         if kept < MOST_STEPS or (trouble and (spot, trouble) not in self._troubles):
             return True
-        return kept < MOST_SPOTS and (spot, effect) not in self._latest
+        return kept < MOST_SPOTS and (spot, effect) not in self.latest
 
     def has_enough_views(self, spot: Spot) -> bool:
         """Whether this spot is known to give views, and another would only be counted."""
-        return self._kept[bool(spot.library)] >= MOST_STEPS and (spot, "view") in self._latest
+        return self._kept[bool(spot.library)] >= MOST_STEPS and (spot, "view") in self.latest
 
     def keep(self, step: Step, trouble: str) -> None:
         spot = step._record.spot
         self.steps.append(step)
         self.tally.dropped -= 1
         self._kept[bool(spot.library)] += 1
-        self._latest[spot, step._record.effect] = step
+        self.latest[spot, step._record.effect] = step
         self._troubles.add((spot, trouble))
-
-    def latest(self, spot: Spot, effect: str) -> Step | None:
-        return self._latest.get((spot, effect))
 
     def count_step(self, spot: Spot, effect: str, bytes_copied: int = 0) -> None:
         spot.calls[effect] += 1

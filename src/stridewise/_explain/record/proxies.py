@@ -19,8 +19,8 @@ from typing import Any
 
 import numpy as np
 
-from ..ops.call import Invocation, integers_in
-from ..ops.signatures import SIGNATURES, Library
+from ..ops.call import Invocation
+from ..ops.signatures import SIGNATURES, Library, integers_in
 from .callers import FORWARDER, forwarder_for
 from .copies import COPYING_OPS, writes_in_place
 
@@ -29,15 +29,8 @@ Observer = Callable[[Invocation, FrameType, Callable[[], Any]], Any]
 
 # These are no steps and copy nothing, but they write, cause a layout, or belong in the summary.
 _NOTED = "fill put resize bincount nonzero choose gather_nd scatter_nd scatter_nd_add"
-WATCHED_CALLS = frozenset(
-    op.rpartition(".")[2]
-    for op in [
-        *SIGNATURES[Library.NUMPY],
-        *SIGNATURES[Library.PADDLE],
-        *COPYING_OPS,
-        *_NOTED.split(),
-    ]
-)
+_STEPS = SIGNATURES[Library.NUMPY].keys() | SIGNATURES[Library.PADDLE].keys()
+WATCHED_CALLS = frozenset(op.rpartition(".")[2] for op in [*_STEPS, *COPYING_OPS, *_NOTED.split()])
 WATCHED_ATTRIBUTES = ("T", "mT")
 OPERATORS = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv",
@@ -99,12 +92,8 @@ def library_of_array(value: object) -> Library | None:
     # By type, since `isinstance` would ask the user's object for its class.
     if issubclass(type(value), np.ndarray):
         return Library.NUMPY
-    paddle = sys.modules.get("paddle")
-    return (
-        Library.PADDLE
-        if paddle and issubclass(type(value), getattr(paddle, "Tensor", ()))
-        else None
-    )
+    tensor = getattr(sys.modules.get("paddle"), "Tensor", None)
+    return Library.PADDLE if tensor and issubclass(type(value), tensor) else None
 
 
 def library_of_module(name: str) -> Library | None:
@@ -141,10 +130,8 @@ def function(value: Any) -> Any:
 
     def call(*args: Any, **kwargs: Any) -> Any:
         try:
-            frame, made = (
-                sys._getframe(1),
-                Invocation(library, op, unbound, receiver + args, kwargs),
-            )
+            frame = sys._getframe(1)
+            made = Invocation(library, op, unbound, receiver + args, kwargs)
             return watcher.observe(made, frame, partial(forwarder_for(frame), value, args, kwargs))
         except BaseException as error:
             drop_recorder_frames(error)

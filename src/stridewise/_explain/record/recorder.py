@@ -17,38 +17,20 @@ from ..ops.broadcast import StrayColumns, broadcasts
 from ..ops.call import Call, Invocation
 from ..ops.families import is_still_wrong
 from ..ops.reductions import has_dims
-from ..ops.signatures import (
-    FAILING_FAMILIES,
-    LAYOUT_FAMILIES,
-    MINOR_FAMILIES,
-    SIGNATURES,
-    Family,
-    Library,
-)
+from ..ops.signatures import FAILING_FAMILIES, LAYOUT_FAMILIES, SIGNATURES, Family, Library
+from ..positions import Position
 from ..render.scene import Note
 from ..render.words import listed
-from ..snapshot import Position
 from ..step import Facts, Origin, Record, Spot, Step, trouble_of
-from . import proxies
+from . import copies, proxies
 from .callers import Caller, line_text, operator_at, running_span, site_of
-from .copies import (
-    COPYING_OPS,
-    LostWrites,
-    Swaps,
-    bytes_assigned,
-    bytes_in_copy,
-    copy_counter,
-    may_hide_copies,
-    writes_in_place,
-)
-from .instrumenting import once_imported
+from .instrumenting import Instrumenter, Reach, once_imported
 from .ledger import History, Ledger, strided_placements
 from .proxies import drop_recorder_frames
 from .torch_calls import probing, watching_torch
-from .user_functions import Instrumenter, Reach
 from .watch import Edge, Watch, await_gradients, tracked_operands
 
-_NO_COUNTER = nullcontext()
+_NO_COUNTER: Any = nullcontext()
 _MAYBE_COPIES = ("reshape", "reshape_as", "flatten", "ravel")
 
 
@@ -70,7 +52,7 @@ class Recorder:
         self.instrumenter = Instrumenter(lambda text: notes.update({text: text}))
         self._focus = focus
         self._history, self._columns = History(), StrayColumns()
-        self._lost_writes, self._swaps = LostWrites(), Swaps()
+        self._lost_writes, self._swaps = copies.LostWrites(), copies.Swaps()
         self._hooks = ExitStack()
         self._busy = False
         self._late_failure: Step | None = None
@@ -108,9 +90,7 @@ class Recorder:
     def note(self, text: str, subject: str = "") -> None:
         self.ledger.tally.notes[subject or text] = text
 
-    def _on_our_call(
-        self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Any:
+    def _on_our_call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         is_keyed = function.__qualname__.startswith("Selection.")
         op = f"at.{function.__name__}" if is_keyed else function.__name__
         try:
@@ -127,15 +107,15 @@ class Recorder:
         self._busy, lost_writes = True, self._lost_writes
         try:
             lost_writes.settle()
-            op, seen, counter = made.op, None, None
+            op, seen, counting = made.op, None, _NO_COUNTER
             signature = SIGNATURES[made.library].get(op)
             with probing():
                 if signature and signature.family not in FAILING_FAMILIES:
                     seen = self._before(made, signature.family, frame)
-                if made.library is Library.TORCH and may_hide_copies(op, made.args):
-                    counter = copy_counter()()
+                if made.library is Library.TORCH and copies.may_hide_copies(op, made.args):
+                    counting = copies.copy_counter()()
             try:
-                with counter or _NO_COUNTER:
+                with counting as counter:
                     result = run()
             except Exception as error:
                 with probing():
@@ -146,14 +126,12 @@ class Recorder:
                 raise
             with probing():
                 if counter:
-                    self.ledger.count_copy(
-                        f"inside {op}", self._caller(frame), counter.bytes_copied
-                    )
+                    self._count_inside(op, frame, counter.bytes_copied)
                 if seen is None or not self._returned(seen, result):
                     self._passed(made, result, frame)
                 self._columns.note(made, result)
                 has_copies = lost_writes.copies or lost_writes.gathers
-                if has_copies and (writes_in_place(op) or "out" in made.kwargs):
+                if has_copies and (copies.writes_in_place(op) or "out" in made.kwargs):
                     self._wrote(made, result, self._caller(frame))
             return result
         finally:
@@ -170,13 +148,12 @@ class Recorder:
         if family is Family.BROADCAST and not broadcasts(made):
             return None
         caller, call, name = self._caller(frame), Call.bind(made), made.op
-        is_ours, is_minor = made.library is Library.OURS, call.family in MINOR_FAMILIES
+        is_ours, is_minor = made.library is Library.OURS, call.family.is_minor
         # A loader indexes each sample, which says nothing about the user's code.
         if caller.loading or (is_minor and caller.library and not failed):
             return None
-        if (family is Family.REDUCE and not has_dims(call)) or (
-            name == "where" and len(call.places) < 3
-        ):
+        only_finds = name == "where" and len(call.places) < 3
+        if only_finds or (family is Family.REDUCE and not has_dims(call)):
             return None
         # A call on Dask arrays only builds a graph.
         if is_ours and any(framework_of(x).lazy for x in call.arguments.values()):
@@ -205,9 +182,8 @@ class Recorder:
         (facts, advice), frame = seen.watch.failure(), seen.caller.frame
         record = self._record(seen, facts, "failed")
         # A fix to the user's own expression needs its variables. Only plain ones are safe to use.
-        variables = (
-            frame.f_globals | dict(frame.f_locals) if "/" in "".join(record.site.code) else {}
-        )
+        divides = "/" in "".join(record.site.code)
+        variables = frame.f_globals | dict(frame.f_locals) if divides else {}
         plain = {k: x for k, x in variables.items() if is_array(x) or type(x) in (int, float, list)}
         fix = suggestion(seen.watch.call, advice.fixes, is_still_wrong, plain)
         notes = tuple(note for note in (Note("why", advice.why), Note("fix", fix)) if note.text)
@@ -243,7 +219,7 @@ class Recorder:
             self._history.note_layouts(Origin(name, caller.line), given, [watch.made])
         elif watch.made is None and not call.in_place:
             self._note_layouts(name, caller, made.args, results_in(returned))
-        original, step = call.arguments.get(call.table_role), ledger.latest(spot, effect)
+        original, step = call.arguments.get(call.table_role), ledger.latest.get((spot, effect))
         if bytes_copied and step and is_array(original) and is_array(result):
             gathers = call.family is Family.GATHER and call.arguments.get("out") is None
             # NumPy's flatten, like a gather, is known to copy.
@@ -276,11 +252,13 @@ class Recorder:
             return
         self.ledger.tally.undrawn[op] += 1
         signature = SIGNATURES[library].get(op)
-        moves = signature and signature.family not in MINOR_FAMILIES and not writes_in_place(op)
-        if op in COPYING_OPS or moves:
-            self.ledger.count_copy(op, self._caller(frame), bytes_in_copy(args, kwargs, results[0]))
+        moves = signature and not signature.family.is_minor and not copies.writes_in_place(op)
+        if op in copies.COPYING_OPS or moves:
+            self.ledger.count_copy(
+                op, self._caller(frame), copies.bytes_in_copy(args, kwargs, results[0])
+            )
         elif op == "copy_":
-            self.ledger.count_copy(op, self._caller(frame), bytes_assigned(*args[:2]))
+            self.ledger.count_copy(op, self._caller(frame), copies.bytes_assigned(*args[:2]))
         if strided_placements(results):
             self._note_layouts(op, self._caller(frame), (*args, *kwargs.values()), results)
 
@@ -292,18 +270,18 @@ class Recorder:
     def _wrote(self, made: Invocation, result: Any, caller: Caller) -> None:
         _, op, _, args, kwargs = made
         target = kwargs.get("out")
-        if writes_in_place(op):
+        if copies.writes_in_place(op):
             target = args[0] if args else kwargs.get("input")
         target = target._x if op.startswith("at.") and target is not None else target
         if not caller.library:  # A library knows what it has copied.
-            self._lost_writes.note_write(
-                target, op, result, caller.line, running_span(caller.frame)
-            )
+            self._lost_writes.note_write(target, op, result, caller)
 
     def _count_module(self, name: str, bytes_copied: int) -> None:
-        caller = self._caller(sys._getframe(1))
         self.ledger.tally.undrawn[name] += 1
-        self.ledger.count_copy(f"inside {name}", caller, bytes_copied)
+        self._count_inside(name, sys._getframe(1), bytes_copied)
+
+    def _count_inside(self, name: str, frame: FrameType, bytes_copied: int) -> None:
+        self.ledger.count_copy(f"inside {name}", self._caller(frame), bytes_copied)
 
     def _note_storage_ids(self, caller: Caller) -> None:
         text = line_text(caller.frame)

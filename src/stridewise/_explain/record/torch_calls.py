@@ -75,6 +75,7 @@ def off_in_fused_modules(
     fused = (nn.MultiheadAttention, nn.TransformerEncoder, nn.TransformerEncoderLayer)
     forwards = [kind.forward for kind in fused]
     running: list[Any] = []  # The module for which the mode is off, and its copy counter.
+    counting = ExitStack()
 
     def before(module: Any, args: Any) -> None:
         if torch.compiler.is_compiling() or not isinstance(module, fused):
@@ -85,19 +86,18 @@ def off_in_fused_modules(
             return
         if not torch.is_grad_enabled() or not any(p.requires_grad for p in module.parameters()):
             mode.__exit__(None, None, None)
-            running.extend([module, copy_counter()().__enter__()])
+            running.extend([module, counting.enter_context(copy_counter()())])
 
     def resume() -> None:
         module, counter = running
         running.clear()
-        counter.__exit__(None, None, None)
+        counting.close()
         mode.__enter__()
         count_module(type(module).__name__, counter.bytes_copied)
 
     def after(module: Any, args: Any, output: Any) -> None:
-        if torch.compiler.is_compiling():
-            return
-        if running and running[0] is module and threading.get_ident() == thread:
+        is_running = not torch.compiler.is_compiling() and running and running[0] is module
+        if is_running and threading.get_ident() == thread:
             resume()
 
     hooks = nn.modules.module

@@ -9,28 +9,19 @@ import numpy as np
 from ..._api.groups import Groups
 from ..._errors import UnsupportedError
 from ..._rules.literals import LITERALS
-from ..arrays import (
-    Placement,
-    copy_of,
-    is_array,
-    is_paddle,
-    nbytes_of,
-    placement_of,
-    unreadable_in,
-    values_of,
-)
+from .. import arrays
+from ..arrays import Placement, is_array, is_paddle, nbytes_of, placement_of, values_of
 from ..ops.advice import Advice, suggestion
-from ..ops.call import Call, borrow_index, is_basic
+from ..ops.call import Call, borrow_index
 from ..ops.families import HANDLERS, BadCall, diagnose, findings, is_still_wrong
 from ..ops.gather import Gathered
 from ..ops.gradients import gradient_of
 from ..ops.indices import BadIndex, find_bad_index
-from ..ops.resize import Resized
 from ..ops.scatter import Scattered
-from ..ops.signatures import LAYOUT_FAMILIES, MINOR_FAMILIES, Family
-from ..ops.views import Laid, Viewed
+from ..ops.signatures import LAYOUT_FAMILIES, Family, is_basic
+from ..ops.views import Laid, Resized, Viewed
+from ..positions import Position
 from ..render.scene import Note
-from ..snapshot import Position
 from ..step import NEW_ARRAY, Disagreement, Facts, Record, Undrawn
 from .copies import COPYING_OPS, bytes_assigned, bytes_in_copy
 from .torch_calls import probing
@@ -50,11 +41,11 @@ class Watch:
         self._bad_index: tuple[BadIndex, Advice] | None = None
         self._notes: list[Advice] = []
         self._unchanged = call  # With its operands as they were before the op.
-        self.unreadable = unreadable_in([*call.arguments.values(), *call.rest])
+        self.unreadable = arrays.unreadable_in([*call.arguments.values(), *call.rest])
         self.doubts = [] if self.unreadable else [*findings(call, self._handler.warnings)]
         # Known before the op runs.
         self.effect = "in place" if call.in_place else "copy"
-        if call.family in MINOR_FAMILIES and not call.in_place and call.op not in COPYING_OPS:
+        if call.family.is_minor and not call.in_place and call.op not in COPYING_OPS:
             self.effect = NEW_ARRAY
         if self.unreadable:
             name = self.unreadable.__name__
@@ -85,8 +76,8 @@ class Watch:
             if handler.before and not self._bad_index:
                 self._before = _traced(handler.before, call, self._focus)
             elif handler.after and call.in_place:
-                arrays = {r: x for r, x in call.arguments.items() if is_array(x)}
-                self._unchanged = call.changed({r: copy_of(x) for r, x in arrays.items()})
+                given = {r: x for r, x in call.arguments.items() if is_array(x)}
+                self._unchanged = call.changed({r: arrays.copy_of(x) for r, x in given.items()})
         except Exception as error:
             # Most often the arguments are wrong, and the op is about to say so better.
             self._before = _undrawn(error)
@@ -128,11 +119,8 @@ class Watch:
     def bytes_assigned(self) -> int:
         """An assignment to a slice makes no new array, and still copies."""
         call = self.call
-        if (
-            call.op != "__setitem__"
-            or self.unreadable
-            or not is_array(value := call.arguments["value"])
-        ):
+        value = call.arguments.get("value")
+        if call.op != "__setitem__" or self.unreadable or not is_array(value):
             return 0
         target, key = call.arguments["input"], call.arguments["key"]
         return bytes_assigned(target[key], value) if is_basic(key, call.library) else 0
@@ -166,7 +154,7 @@ class Watch:
             if new.storage_id != old.storage_id:
                 return Undrawn("it reads its input in another order than row by row")
             in_order = False
-        return Viewed.trace(array, old, result, new, in_order, self._focus)
+        return Viewed.trace(array, old, result, in_order, self._focus)
 
     def failure(self) -> tuple[Facts, Advice]:
         if self._before is None and self._bad_index is None:
@@ -201,12 +189,13 @@ def _undrawn(error: Exception) -> Undrawn:
 
 # The operand's place in torch's graph. None where there is no such thing to ask for.
 Edge = Any
+_TOO_LARGE = Undrawn("the step kept too little of its large operands")
 
 
 def tracked_operands(call: Call) -> dict[str, Edge]:
     """Those that need a gradient. Asked before the op, which may move its input in the graph."""
     # One result's part of the gradient would pass for that of the whole call.
-    if len(call.several) > 1 or call.family in MINOR_FAMILIES:
+    if len(call.several) > 1 or call.family.is_minor:
         return {}
     reads = call.family in (Family.GATHER, Family.RANK)
     roles = [call.table_role] if reads else [call.source_role, "input", "weight"]
@@ -248,18 +237,12 @@ def _hook(record: Record, places: dict[str, int | None]) -> Callable[[Any, Any],
         for role, place in places.items():
             with probing():
                 real = None if place is None else operand_grads[place]
-                if found := _gradient(record, role, result_grads[0], real):
-                    record.gradients[role] = found
+                # After a write through a view, the node stands for the whole base.
+                if tuple(result_grads[0].shape) != record.shape:
+                    return
+                if (upstream := values_of(result_grads[0])) is not None:
+                    real = None if real is None else values_of(real)
+                    found = _traced(gradient_of, record.facts, role, upstream, real)
+                    record.gradients[role] = found or _TOO_LARGE
 
     return arrived
-
-
-def _gradient(record: Record, role: str, upstream: Any, real: Any) -> Any:
-    facts = record.facts
-    assert isinstance(facts, Gathered | Scattered)
-    # After a write through a view, the node stands for the whole base.
-    if tuple(upstream.shape) != record.shape or (grad := values_of(upstream)) is None:
-        return None
-    real = None if real is None else values_of(real)
-    found = _traced(gradient_of, facts, role, grad.reshape(facts.out.shape), real)
-    return found or Undrawn("the step kept too little of its large operands")

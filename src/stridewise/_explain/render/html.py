@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from html import escape
+from itertools import count
 from math import ceil
 
-from .scene import ALERTS_TITLE, Keyed, Note, Panel, Scene, Summary
+from .scene import Keyed, Note, Panel, Scene, Summary
 from .svg import MONO, SANS, Canvas, draw_figure, styles
 from .typeset import TONES
 
@@ -98,15 +99,17 @@ def page(scene: Scene) -> str:
 
 
 def fragment(scene: Scene) -> str:
-    sections = [_folding(panel, number) for number, panel in enumerate(scene.panels)]
-    if len(scene.panels) == 1:
-        sections = [_section(f"{_heading(scene.panels[0])}\n{_panel(scene.panels[0])}")]
+    sections, panels = [], scene.panels
+    numbers = count()
+    for part in scene.parts():
+        if isinstance(part, Summary):
+            sections.append(_section(_summary(part)))
+        elif len(panels) == 1:
+            sections.append(_section(f"{_heading(part)}\n{_panel(part)}"))
+        else:
+            sections.append(_folding(part, next(numbers)))
     if scene.is_long:
-        sections.insert(0, _section(_contents(scene.panels)))
-    if scene.summary is not None:
-        sections.insert(0 if scene.is_long else len(sections), _section(_summary(scene.summary)))
-    if scene.alerts:
-        sections.insert(0, _section(f"<h2>{ALERTS_TITLE}</h2>\n{_notes(scene.alerts)}"))
+        sections.insert(len(sections) - len(panels), _section(_contents(panels)))
     body = "".join(sections)
     # The other two classes keep Jupyter from reading a $ in the user's code as mathematics.
     return (
@@ -154,9 +157,8 @@ def _heading(panel: Panel) -> str:
 def _folding(panel: Panel, number: int) -> str:
     label, state = (_code(panel.brief), "") if panel.brief else (_heading(panel), " open")
     body = f"<summary>{label}</summary>\n{_panel(panel)}"
-    return _section(
-        f'<details id="step-{number}"{state}>\n{body}\n</details>', "brief" if panel.brief else ""
-    )
+    details = f'<details id="step-{number}"{state}>\n{body}\n</details>'
+    return _section(details, "brief" if panel.brief else "")
 
 
 def _panel(panel: Panel) -> str:
@@ -191,5 +193,5 @@ def _summary(summary: Summary) -> str:
         for row in summary.rows
     )
     heading, closing = escape(summary.title), escape(summary.closing)
-    totals = f'<div class="totals">\n{rows}</div>'
+    totals = rows and f'<div class="totals">\n{rows}</div>'
     return f"<h2>{heading}</h2>\n{totals}\n<p>{closing}</p>\n{_notes(summary.notes)}"

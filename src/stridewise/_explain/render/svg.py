@@ -3,38 +3,11 @@
 The HTML page uses the same shapes for its grids and storage strips.
 """
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from html import escape
-from itertools import groupby
 
-from .scene import (
-    ALERTS_TITLE,
-    Cell,
-    Drawing,
-    Grid,
-    Look,
-    Note,
-    Paint,
-    Panel,
-    Scene,
-    Strip,
-    Summary,
-)
-from .typeset import (
-    ALARM,
-    INK,
-    TONES,
-    cells_of,
-    label_width,
-    pack,
-    pack_evenly,
-    tone_of,
-    widest,
-    width,
-    wrap,
-    wrap_formula,
-)
+from .scene import Cell, Drawing, Grid, Look, Note, Paint, Panel, Scene, Strip, Summary
+from .typeset import ALARM, INK, TONES, pack, pack_evenly, widest, width, wrap, wrap_formula
 
 ROOM = 820
 CHAR = 7.9  # Of the 13px monospaced face. The proportional one is narrower on average.
@@ -116,6 +89,12 @@ class Canvas:
         self.shapes.append(f'<text x="{x:g}" y="{y:g}"{attribute}>{escape(text, False)}</text>')
         return end
 
+    def lines(self, x: float, y: float, texts: list[str], ink: str = "", step: int = LINE) -> float:
+        """Draw them from `y` down. Returns where they end."""
+        for n, line in enumerate(texts):
+            self.text(x, y + 14 + n * step, line, ink)
+        return y + len(texts) * step
+
     def pair(
         self, x: float, y: float, title: str, rest: str, classes: str, size: float = CHAR
     ) -> None:
@@ -128,7 +107,7 @@ class Canvas:
     def box(
         self, x: float, y: float, across: float, down: float, paint: Paint, cell: Cell | None = None
     ) -> None:
-        tone = tone_of(paint)
+        tone = paint.fill(len(TONES))
         classes = f"cell {paint.look.value}" + ("" if tone is None else f" toned tone{tone}")
         attributes = f'class="{classes} focus"' if paint.focus else f'class="{classes}"'
         if self._live and cell is not None:
@@ -162,11 +141,9 @@ def draw_figure(canvas: Canvas, drawing: Drawing, y: float) -> float:
         y = bottom + 14
     for strip in drawing.strips:
         y = _draw_strip(canvas, strip, y) + 10
-    x = 0
-    if any(cell.paint.origin for grid in drawing.grids for cell in cells_of(grid)):
-        words = f"{drawing.colours} Small numbers say where a cell was read.".lstrip()
-    else:
-        words = drawing.colours
+    x, words = 0, drawing.colours
+    if any(cell.paint.origin for grid in drawing.grids for cell in grid.cells):
+        words = f"{words} Small numbers say where a cell was read.".lstrip()
     for item in drawing.legend:
         canvas.box(x, y - 2, 16, 16, item.paint)
         x = canvas.text(x + 21, y + 10, item.text, "prose small muted") + LEGEND_GAP
@@ -176,19 +153,18 @@ def draw_figure(canvas: Canvas, drawing: Drawing, y: float) -> float:
 
 def _cell_width(cells: Sequence[Cell], label_size: int) -> int:
     label_size = max([label_size, *(len(cell.paint.origin) for cell in cells)])
-    return round(max(CELL + 2, widest(cells) * CHAR + 14, label_size * SMALL_CHAR + 8))
+    return round(
+        max(CELL + 2, widest(cell.text for cell in cells) * CHAR + 14, label_size * SMALL_CHAR + 8)
+    )
 
 
 def _measure(grid: Grid) -> tuple[int, int, list[list[int | None]]]:
     """The room left of the cells, a cell's width, and the columns in bands that fit the page."""
-    margin = round(label_width(grid.rows) * SMALL_CHAR + 7) if grid.label_rows else 0
+    margin = round(widest(grid.rows) * SMALL_CHAR + 7) if grid.label_rows else 0
     margin += ARROW * grid.is_result
-    size = _cell_width(cells_of(grid), label_width(grid.columns) * grid.label_columns)
-    return (
-        margin,
-        size,
-        pack_evenly(grid.columns, lambda c: GAP if c is None else size, ROOM - margin),
-    )
+    size = _cell_width(grid.cells, widest(grid.columns) * grid.label_columns)
+    bands = pack_evenly(grid.columns, lambda c: GAP if c is None else size, ROOM - margin)
+    return margin, size, bands
 
 
 def _grid_width(grid: Grid) -> float:
@@ -224,9 +200,8 @@ def _draw_grid(canvas: Canvas, grid: Grid, x: float, y: float) -> float:
             for column in band:
                 edges.append(edges[-1] + (GAP if column is None else size))
                 if column is not None and grid.label_columns:
-                    canvas.text(
-                        edges[-1] - size / 2, y + 11, str(column), f"small {inks['across']} middle"
-                    )
+                    centre = edges[-1] - size / 2
+                    canvas.text(centre, y + 11, str(column), f"small {inks['across']} middle")
             y += SMALL_LINE
             for row in grid.rows:
                 if row is None:
@@ -305,55 +280,32 @@ _PAGE_THEME = """\
 
 def render(scene: Scene) -> str:
     canvas, y, tops = Canvas(), 0.0, []
-    for draw in _sections(canvas, scene):
-        tops.append(y)
-        y = draw(y) + 2 * MARGIN
-    across, down = round(canvas.right) + 2 * MARGIN, round(y)
-    dividers = [
-        f'<path class="divider" d="M0 {top - MARGIN:g}h{across - 2 * MARGIN}"/>' for top in tops[1:]
-    ]
-    title = "; ".join(f"{panel.title}: {panel.verdict}" for panel in scene.panels[:5])
-    return "\n".join(
-        [
-            f'<svg xmlns="http://www.w3.org/2000/svg" class="sw" role="img" width="{across}" '
-            f'height="{down}" viewBox="0 0 {across} {down}" xml:space="preserve">',
-            f"<title>{escape(title or 'No steps', False)}</title>",
-            f"<style>\n{styles(_PAGE_THEME)}</style>",
-            # Its own paper, since a page's theme need not be the system's.
-            f'<rect class="paper divider" x=".5" y=".5" '
-            f'width="{across - 1}" height="{down - 1}" rx="8"/>',
-            f'<g transform="translate({MARGIN} {MARGIN})">',
-            *dividers,
-            *canvas.shapes,
-            "</g>",
-            "</svg>\n",
-        ]
-    )
-
-
-def _sections(canvas: Canvas, scene: Scene) -> list[Callable[[float], float]]:
-    """Each draws from a height downwards, and returns where it ends."""
-    sections: list[Callable[[float], float]] = []
-    for is_brief, panels in groupby(scene.panels, lambda panel: bool(panel.brief)):
-        if is_brief:
-            sections.append(partial(_briefs, canvas, [*panels]))
+    follows_brief = False
+    for part in scene.parts():
+        brief = part.brief if isinstance(part, Panel) else ""
+        if brief and follows_brief:  # Such lines share one section.
+            y -= 2 * MARGIN
         else:
-            sections += [partial(_panel, canvas, panel) for panel in panels]
-    if scene.summary is not None:
-        place = 0 if scene.is_long else len(sections)
-        sections.insert(place, partial(_summary, canvas, scene.summary))
-    if scene.alerts:
-        sections.insert(
-            0, lambda y: _notes(canvas, scene.alerts, _heading(canvas, y, ALERTS_TITLE))
-        )
-    return sections
-
-
-def _briefs(canvas: Canvas, panels: Sequence[Panel], y: float) -> float:
-    for line in (line for panel in panels for line in wrap(panel.brief, COLUMNS)):
-        canvas.text(0, y + 14, line)
-        y += LINE
-    return y
+            tops.append(y)
+        if brief:
+            y = canvas.lines(0, y, wrap(brief, COLUMNS))
+        else:
+            y = _panel(canvas, part, y) if isinstance(part, Panel) else _summary(canvas, part, y)
+        y, follows_brief = y + 2 * MARGIN, bool(brief)
+    across, down = round(canvas.right) + 2 * MARGIN, round(y)
+    title = "; ".join(f"{panel.title}: {panel.verdict}" for panel in scene.panels[:5])
+    lines = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" class="sw" role="img" width="{across}" '
+        f'height="{down}" viewBox="0 0 {across} {down}" xml:space="preserve">',
+        f"<title>{escape(title or 'No steps', False)}</title>",
+        f"<style>\n{styles(_PAGE_THEME)}</style>",
+        # Its own paper, since a page's theme need not be the system's.
+        f'<rect class="paper divider" x=".5" y=".5" '
+        f'width="{across - 1}" height="{down - 1}" rx="8"/>',
+        f'<g transform="translate({MARGIN} {MARGIN})">',
+        *(f'<path class="divider" d="M0 {y - MARGIN:g}h{across - 2 * MARGIN}"/>' for y in tops[1:]),
+    ]
+    return "\n".join([*lines, *canvas.shapes, "</g>", "</svg>\n"])
 
 
 def _heading(canvas: Canvas, y: float, title: str, verdict: str = "", mood: str = "") -> float:
@@ -370,21 +322,13 @@ def _panel(canvas: Canvas, panel: Panel, y: float) -> float:
     if left > ROOM / 3:
         left, y = 0, y + LINE
     code = [line for text in panel.code for line in wrap(text, int((ROOM - left) / CHAR))]
-    for line in code or [""]:
-        canvas.text(left, y + 14, line)
-        y += LINE
-    for line in wrap(drawing.sentence, PROSE_COLUMNS):
-        canvas.text(0, y + 18, line, "prose")
-        y += LINE + 2
-    y = draw_figure(canvas, drawing, y + 14)
-    for line in wrap_formula(drawing.rule, COLUMNS) if drawing.rule else ():
-        canvas.text(0, y + 14, line, "bold")
-        y += LINE + 2
+    y = canvas.lines(left, y, code or [""])
+    y = canvas.lines(0, y + 4, wrap(drawing.sentence, PROSE_COLUMNS), "prose", LINE + 2)
+    y = draw_figure(canvas, drawing, y + 10)
+    y = canvas.lines(0, y, wrap_formula(drawing.rule, COLUMNS), "bold", LINE + 2)
     for formula in drawing.formulas:
         canvas.box(0, y + 2, 16, 16, formula.paint)
-        for line in wrap_formula(formula.text, COLUMNS - 3):
-            canvas.text(24, y + 14, line)
-            y += LINE
+        y = canvas.lines(24, y, wrap_formula(formula.text, COLUMNS - 3))
     if drawing.notes and (drawing.formulas or drawing.rule):
         y += 6
     return _notes(canvas, drawing.notes, y)
@@ -393,10 +337,7 @@ def _panel(canvas: Canvas, panel: Panel, y: float) -> float:
 def _notes(canvas: Canvas, notes: Sequence[Note], y: float) -> float:
     for note in notes:
         canvas.text(0, y + 14, note.label, f"prose bold {note.label}")
-        for line in wrap(note.text, PROSE_COLUMNS):
-            canvas.text(NOTE_INDENT, y + 14, line, "prose")
-            y += LINE - 1
-        y += 3
+        y = canvas.lines(NOTE_INDENT, y, wrap(note.text, PROSE_COLUMNS), "prose", LINE - 1) + 3
     return y
 
 
@@ -407,14 +348,9 @@ def _summary(canvas: Canvas, summary: Summary, y: float) -> float:
     for row in summary.rows:
         canvas.text(amounts, y + 14, row.amount, "bold end")
         canvas.box(amounts + 8, y + 2, max(5, round(row.share * BAR)), 16, Paint(Look.LIT, 1))
-        for line in wrap(f"{row.where}  {row.what}", int((ROOM - left) / CHAR)):
-            canvas.text(left, y + 14, line)
-            y += LINE - 2
-        for line in wrap(row.code, int((ROOM - left) / SMALL_CHAR)):
-            canvas.text(left, y + 12, line, "small muted")
-            y += LINE - 4
-        y += 6
-    for line in wrap(summary.closing, PROSE_COLUMNS):
-        canvas.text(0, y + 14, line, "prose")
-        y += LINE
+        place = wrap(f"{row.where}  {row.what}", int((ROOM - left) / CHAR))
+        y = canvas.lines(left, y, place, step=LINE - 2)
+        code = wrap(row.code, int((ROOM - left) / SMALL_CHAR))
+        y = canvas.lines(left, y - 2, code, "small muted", LINE - 4) + 8
+    y = canvas.lines(0, y, wrap(summary.closing, PROSE_COLUMNS), "prose")
     return _notes(canvas, summary.notes, y)

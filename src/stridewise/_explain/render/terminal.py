@@ -2,39 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby, zip_longest
+from itertools import zip_longest
 from typing import TYPE_CHECKING
 
-from .scene import (
-    ALERTS_TITLE,
-    Cell,
-    Drawing,
-    Grid,
-    Keyed,
-    Look,
-    Note,
-    Paint,
-    Panel,
-    Scene,
-    Sheet,
-    Slot,
-    Strip,
-    Summary,
-)
-from .typeset import (
-    ALARM,
-    INK,
-    TONES,
-    cells_of,
-    label_width,
-    pack,
-    pack_evenly,
-    tone_of,
-    widest,
-    width,
-    wrap,
-    wrap_formula,
-)
+from .scene import Drawing, Grid, Keyed, Look, Note, Paint, Panel, Scene, Sheet, Strip, Summary
+from .typeset import ALARM, INK, TONES, pack, pack_evenly, widest, width, wrap, wrap_formula
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -52,6 +24,7 @@ Spans = list[Span]
 _MARKS = {Look.LIT: "[]", Look.HIDDEN: "()", Look.BACK: "<>", Look.NEW: "{}", Look.BAD: "!!"}
 _STYLES = {Look.DIM: "dim", Look.HIDDEN: "dim", Look.BAD: f"bold #ffffff on {ALARM}"}
 _MARKED = "bold blue"
+_GAP = "...", "dim"
 _MOODS = {"free": "bold blue", "costly": "bold", "failed": "bold red"}
 _LABELS = {"error": "bold red", "warning": f"bold {INK} on {TONES[2]}", "fix": "bold blue"}
 
@@ -83,32 +56,18 @@ def _trimmed(line: Spans) -> Spans:
 def _origins(drawing: Drawing) -> list[Grid]:
     """A grid that says where each result cell was read from, unless the formulas say it all."""
     for grid in drawing.grids:
-        if sum(bool(cell.paint.origin) for cell in cells_of(grid)) > len(drawing.formulas):
+        if sum(bool(cell.paint.origin) for cell in grid.cells) > len(drawing.formulas):
             sheets = tuple(
-                Sheet(sheet.label, {at: _origin(cell) for at, cell in sheet.cells.items()})
-                for sheet in grid.sheets
+                Sheet(label, {at: one._replace(text=one.paint.origin) for at, one in cells.items()})
+                for label, cells in grid.sheets
             )
-            title = "read from"
-            return [
-                replace(grid, title=title, name="", captions=(), sheets=sheets, is_result=False)
-            ]
+            plain = replace(grid, name="", captions=(), is_result=False)
+            return [replace(plain, title="read from", sheets=sheets)]
     return []
-
-
-def _origin(cell: Cell) -> Cell:
-    return replace(cell, text=cell.paint.origin)
 
 
 def _length(line: Spans) -> int:
     return sum(width(text) for text, _ in line)
-
-
-def _block_width(block: Sequence[Spans]) -> int:
-    return max(map(_length, block), default=0)
-
-
-def _right(text: str, size: int) -> str:
-    return " " * (size - width(text)) + text
 
 
 class _Page:
@@ -119,20 +78,18 @@ class _Page:
 
     def lines(self, scene: Scene) -> list[Spans]:
         lines: list[Spans] = []
-        for is_brief, panels in groupby(scene.panels, lambda panel: bool(panel.brief)):
-            for panel in panels:
-                verdict = panel.verdict, _MOODS[panel.mood]
-                if is_brief:
-                    lines += self._hanging(("--", "dim"), [panel.brief], 3, room=self._columns)
-                else:
-                    lines += self._section(panel.title, verdict, self._panel(panel))
-            if is_brief:
-                lines.append([])
-        if scene.summary is not None:
-            summary = self._section(scene.summary.title, None, self._summary(scene.summary))
-            lines = [*summary, *lines] if scene.is_long else [*lines, *summary]
-        if scene.alerts:
-            lines[:0] = self._section(ALERTS_TITLE, None, [self._notes(scene.alerts)])
+        follows_brief = False
+        for part in scene.parts():
+            if isinstance(part, Summary):
+                lines += self._section(part.title, None, self._summary(part))
+            elif part.brief:
+                if follows_brief:  # Such lines have no blank one between them.
+                    lines.pop()
+                lines += [*self._hanging(("--", "dim"), [part.brief], 3, room=self._columns), []]
+            else:
+                verdict = part.verdict, _MOODS[part.mood]
+                lines += self._section(part.title, verdict, self._panel(part))
+            follows_brief = isinstance(part, Panel) and bool(part.brief)
         return lines[:-1]
 
     def _section(self, title: str, verdict: Span | None, blocks: list[list[Spans]]) -> list[Spans]:
@@ -153,21 +110,17 @@ class _Page:
         """A label, with text wrapped beside it, or below it if the label is long."""
         if indent > self._room // 2:
             return [*self._text(*label), *self._hanging(("", ""), texts, 2, style)]
-        body = [line for text in texts for line in wrap(text, (room or self._room) - indent)] or [
-            ""
-        ]
+        room = (room or self._room) - indent
+        body = [line for text in texts for line in wrap(text, room)] or [""]
         first = [label, (" " * (indent - width(label[0])), ""), (body[0], style)]
         return [first, *([(" " * indent, ""), (line, style)] for line in body[1:])]
 
     def _notes(self, notes: Sequence[Note]) -> list[Spans]:
         indent = max((len(note.label) + 2 for note in notes), default=0)
-        return [
-            line
-            for note in notes
-            for line in self._hanging(
-                (f"{note.label}:", _LABELS.get(note.label, "bold")), [note.text], indent
-            )
-        ]
+        lines = []
+        for label, text in notes:
+            lines += self._hanging((f"{label}:", _LABELS.get(label, "bold")), [text], indent)
+        return lines
 
     def _panel(self, panel: Panel) -> list[list[Spans]]:
         drawing = panel.drawing
@@ -182,7 +135,7 @@ class _Page:
         ]
 
     def _cell(self, text: str, paint: Paint, size: int) -> Span:
-        tone = tone_of(paint)
+        tone = paint.fill(len(TONES))
         marks = _MARKS.get(paint.look, "  ")
         style = _STYLES.get(paint.look, "")
         if not self._coloured:
@@ -191,12 +144,12 @@ class _Page:
             marks, style = "  ", f"{INK} on {TONES[tone]}"
         if paint.focus:
             marks, style = "**", f"{style} bold"
-        return f"{marks[0]}{_right(text, size)}{marks[1]}", style
+        return f"{marks[0]}{' ' * (size - width(text))}{text}{marks[1]}", style
 
     def _grids(self, grids: list[Grid]) -> Iterator[list[Spans]]:
         blocks = [self._grid(grid, arrow=grid.is_result and len(grids) > 1) for grid in grids]
-        for run in pack(blocks, _block_width, self._room, GRID_GAP):
-            sizes = [_block_width(block) + GRID_GAP for block in run]
+        for run in pack(blocks, lambda block: max(map(_length, block)), self._room, GRID_GAP):
+            sizes = [max(map(_length, block)) + GRID_GAP for block in run]
             lines = []
             for parts in zip_longest(*run, fillvalue=list[Span]()):
                 line: Spans = []
@@ -209,11 +162,12 @@ class _Page:
     def _grid(self, grid: Grid, arrow: bool) -> list[Spans]:
         heading = f"-> {grid.title}" if arrow else grid.title
         title = [(heading, "bold"), (f" ({grid.name})" if grid.name else "", "")]
-        margin = label_width(grid.rows) + 1 if grid.label_rows else 0
-        size = max(widest(cells_of(grid)), label_width(grid.columns) * grid.label_columns)
-        bands = pack_evenly(
-            grid.columns, lambda c: 3 if c is None else size + 2, self._room - margin
+        margin = widest(grid.rows) + 1 if grid.label_rows else 0
+        size = max(
+            widest(cell.text for cell in grid.cells), widest(grid.columns) * grid.label_columns
         )
+        room = self._room - margin
+        bands = pack_evenly(grid.columns, lambda c: 3 if c is None else size + 2, room)
         lines = [title]
         for sheet in grid.sheets:
             lines += self._text(sheet.label)
@@ -232,46 +186,40 @@ class _Page:
         lines = [[(" " * margin + labels, styles["across"])] if grid.label_columns else []]
         for row in grid.rows:
             if row is None:
-                lines.append([(_right(":", margin - 1), "dim")])
+                lines.append([(":".rjust(margin - 1), "dim")])
                 continue
             line = [(f"{row:>{margin - 1}} ", styles["down"])] if grid.label_rows else []
             for column in columns:
-                cell: Cell | None = None if column is None else sheet.cells[row, column]
-                line.append(self._cell(cell.text, cell.paint, size) if cell else ("...", "dim"))
+                cell = None if column is None else sheet.cells[row, column]
+                line.append(self._cell(cell.text, cell.paint, size) if cell else _GAP)
             lines.append(line)
         return lines
 
     def _strip(self, strip: Strip) -> list[Spans]:
         slots = [slot for slot in strip.slots if slot]
-        labels = [text for slot in slots for text in (str(slot.address), slot.order)]
-        size = max([widest(slot.cell for slot in slots), *(len(label) for label in labels)])
-        margin = len("read order ") if strip.has_order else len("address ")
-        lines = self._hanging(
-            (strip.title, "bold"), [f"({strip.caption})"], len(strip.title) + 1, "dim"
-        )
+        size = widest(text for s in slots for text in (s.cell.text, s.address, s.order))
+        has_order = any(slot.order for slot in slots)
+        margin = len("read order " if has_order else "address ")
+        title, room = (strip.title, "bold"), self._room - margin
+        lines = self._hanging(title, [f"({strip.caption})"], len(strip.title) + 1, "dim")
 
-        def row(name: str, run: list[Slot | None], field: str) -> Spans:
-            texts = (f" {getattr(slot, field):>{size}} " if slot else "   " for slot in run)
-            return [(name.ljust(margin) + "".join(texts), "dim")]
+        def row(name: str, texts: Sequence[int | str | None]) -> Spans:
+            labels = ("   " if text is None else f" {text:>{size}} " for text in texts)
+            return [(name.ljust(margin) + "".join(labels), "dim")]
 
-        for run in pack_evenly(
-            strip.slots, lambda slot: size + 2 if slot else 3, self._room - margin
-        ):
-            cells = (
-                self._cell(s.cell.text, s.cell.paint, size) if s else ("...", "dim") for s in run
-            )
-            if not any(run):
-                continue
-            if strip.has_order and run[0] is not strip.slots[0]:
+        for run in filter(any, pack_evenly(strip.slots, lambda s: size + 2 if s else 3, room)):
+            if has_order and run[0] is not strip.slots[0]:
                 lines.append([])
-            lines += [row("address", run, "address"), [(" " * margin, ""), *cells]]
+            lines.append(row("address", [s.address if s else None for s in run]))
+            cells = (self._cell(s.cell.text, s.cell.paint, size) if s else _GAP for s in run)
+            lines.append([(" " * margin, ""), *cells])
             if any(slot and slot.order for slot in run):
-                lines.append(row("read order", run, "order"))
+                lines.append(row("read order", [s.order if s else None for s in run]))
         return lines
 
     def _legend(self, drawing: Drawing) -> list[Spans]:
         legend = drawing.legend
-        looks = {cell.paint.look for grid in drawing.grids for cell in cells_of(grid)}
+        looks = {cell.paint.look for grid in drawing.grids for cell in grid.cells}
         unexplained = looks - {one.paint.look for one in legend}
         if legend and not self._coloured and Look.LIT in unexplained:
             legend = [Keyed("takes part", Paint(Look.LIT)), *legend]
@@ -282,7 +230,7 @@ class _Page:
         return [[span for item in run for span in (("   ", ""), *item)][1:] for run in runs]
 
     def _formulas(self, drawing: Drawing) -> list[Spans]:
-        lines = [[(line, "bold")] for line in wrap_formula(drawing.rule, self._room) if line]
+        lines = [[(line, "bold")] for line in wrap_formula(drawing.rule, self._room)]
         for formula in drawing.formulas:
             paint = formula.paint
             swatch = self._cell("", paint, 0)[1] if paint.look is not Look.DIM else ""

@@ -5,8 +5,6 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
-from .scene import Cell, Grid, Look, Paint
-
 T = TypeVar("T")
 
 # Paul Tol's "light" scheme, made for labelled cells and for colour-blind readers. A cell brings
@@ -14,11 +12,6 @@ T = TypeVar("T")
 TONES = ("#77aadd", "#ee8866", "#eedd88", "#44bb99", "#ffaabb", "#99ddff", "#bbcc33", "#aaaa00")
 INK = "#14181d"
 ALARM = "#c0271c"
-
-
-def tone_of(paint: Paint) -> int | None:
-    """Which of `TONES` fills a cell, if any does."""
-    return {Look.LIT: paint.tone % len(TONES), Look.BACK: 2, Look.NEW: 1}.get(paint.look)
 
 
 def width(text: str) -> int:
@@ -30,16 +23,8 @@ def width(text: str) -> int:
     return cell_len(text)
 
 
-def widest(cells: Iterable[Cell]) -> int:
-    return max((width(cell.text) for cell in cells), default=1)
-
-
-def cells_of(grid: Grid) -> list[Cell]:
-    return [cell for sheet in grid.sheets for cell in sheet.cells.values()]
-
-
-def label_width(labels: Iterable[int | None]) -> int:
-    return max((len(str(label)) for label in labels if label is not None), default=1)
+def widest(texts: Iterable[str | int | None]) -> int:
+    return max((width(str(text)) for text in texts if text is not None), default=1)
 
 
 def pack(
@@ -61,12 +46,9 @@ def pack(
 def pack_evenly(items: Sequence[T], size: Callable[[T], int], room: int) -> list[list[T]]:
     """As few runs as `pack` makes, of about one length: 12 and 12, not 21 and 3."""
     fewest = pack(items, size, room)
-    if len(fewest) <= 1:
-        return fewest
-    tightest = bisect_left(
-        range(room), True, key=lambda r: len(pack(items, size, r)) <= len(fewest)
-    )
-    return pack(items, size, tightest)
+    rooms = range(room if len(fewest) > 1 else 0)
+    tightest = bisect_left(rooms, True, key=lambda r: len(pack(items, size, r)) <= len(fewest))
+    return pack(items, size, tightest) if rooms else fewest
 
 
 def wrap(text: str, room: int) -> list[str]:
@@ -80,7 +62,7 @@ def wrap(text: str, room: int) -> list[str]:
 def wrap_formula(text: str, room: int) -> list[str]:
     """Break before an equals sign where possible, and indent what follows."""
     if width(text) <= room:
-        return [text]
+        return [text] if text else []
     stages = ["".join(run).strip() for run in pack(re.split("(?= = )", text), width, room - 3)]
     first, *rest = (line for stage in stages for line in wrap(stage, room - 3))
     return [first, *("   " + line for line in rest)]

@@ -97,11 +97,8 @@ def size_in_bytes(count: int) -> str:
 
 
 def op_name(op: str) -> str:
-    if op == "__getitem__":
-        return "indexing"
-    if op == "__setitem__":
-        return "assignment"
-    return visible(op.strip("_") if op.startswith("__") else op)
+    brackets = {"__getitem__": "indexing", "__setitem__": "assignment"}
+    return brackets.get(op) or visible(op.strip("_") if op.startswith("__") else op)
 
 
 def folded(reducer: Reducer, terms: Sequence[str], count: int) -> str:
