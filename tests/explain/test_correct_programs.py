@@ -21,9 +21,13 @@ def assert_silent(explanation):
     assert warnings_of(explanation) == []
 
 
-def test_the_recipes():
-    text = (DOCS / "recipes.md").read_text(encoding="utf-8")
-    assert_silent(explained("\n".join(re.findall(r"^```python\n(.*?)^```", text, re.S | re.M))))
+@pytest.mark.parametrize("page", ["recipes.md", "groupby.md"])
+def test_the_recipes(page):
+    for name in ("polars", "xarray", "dask.array") if page == "groupby.md" else ():
+        pytest.importorskip(name)
+    text = (DOCS / page).read_text(encoding="utf-8")
+    blocks = re.findall(r"^```python\n(.*?)^```", text, re.S | re.M)
+    assert_silent(explained("\n".join(blocks + re.findall(r"^>>> (.*)", text, re.M))))
 
 
 @pytest.mark.parametrize("batch", [1, 4, 16])

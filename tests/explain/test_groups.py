@@ -182,6 +182,9 @@ def test_failures():
     channels_first = notes(sw.explain(sw.group_cumsum, np.ones((4, 2, 3)), groups))
     assert "The entries have shape (4, 2)" in channels_first["why"]
     assert channels_first["fix"] == "Did you mean dim=1?"
+    padded = notes(sw.explain(sw.group_cumsum, SCORES, [0, 1, 0, 1, -1]))
+    assert padded["why"].startswith("The grouping has 2 groups.")
+    assert padded["fix"] == "Did you mean ignore_index=-1, if -1 is padding?"
     assert "label1 is int64 of shape (2,)" in notes(sw.explain(sw.groupby, [1], [1, 2]))["why"]
 
 

@@ -124,11 +124,11 @@ def _statistic(call: Call, cell: _Cell) -> _Worked:
 def _quantile(call: Call, cell: _Cell) -> _Worked:
     q, terms = np.ravel(borrow(call.arguments["q"])).item(cell.place), cell.terms
     check(cell.real, group_quantile(terms, np.zeros(terms.size, int), q))
-    order = np.argsort(terms, kind="stable").tolist()
+    order = np.argsort(terms, kind="stable")
     if terms[order[-1]] != terms[order[-1]]:  # A NaN is sorted last, and spreads to the result.
         q = 1
     below, part = divmod(q * (terms.size - 1), 1)
-    places = order[int(below) :][: 2 if part else 1]
+    places = order[int(below) :][: 2 if part else 1].tolist()
     if not part:
         return cell.name(places[0]), places
     sides = cell.sides(places)
@@ -139,7 +139,7 @@ def _top(call: Call, cell: _Cell) -> _Worked:
     terms, largest = cell.terms, call.arguments.get("largest", True)
     if cell.place >= terms.size:
         return f", as its group has only {counted(terms.size, 'value')}", []
-    ranking = group_topk(terms, np.zeros(terms.size, int), terms.size, largest=largest)[1]
+    ranking = group_topk(terms, np.zeros(terms.size, int), cell.place + 1, largest=largest)[1]
     check(cell.real, terms[ranking[:, cell.place]])
     return cell.name(place := ranking.item(cell.place)), [place]
 

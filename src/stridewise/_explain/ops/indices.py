@@ -78,6 +78,8 @@ def find_bad_index(call: Call) -> tuple[BadIndex, Advice] | None:
         why = f"Dim {dim} of {owner} has size {bounds.size}."
         if dim is None:
             why = f"{owner} has {counted(bounds.size, 'element')}."
+        elif call.family is Family.WITHIN_GROUPS:  # Its result need not have a dim for them.
+            owner, why = "the grouping", f"The grouping has {counted(bounds.size, 'group')}."
         if (count := int(bad.sum()) * (index.size // bad.size)) > 1:
             why += f" {count:,} values in {role} are out of range."
         if index[first] < 0 and not bounds.wraps:
