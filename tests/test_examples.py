@@ -1,6 +1,7 @@
 """The examples, run as a user runs them."""
 
 import importlib.util
+import os
 import re
 import subprocess
 import sys
@@ -15,7 +16,7 @@ NODES = 40
 
 def run(script, *arguments):
     command = [sys.executable, EXAMPLES / script, *arguments]
-    return subprocess.run(command, capture_output=True, text=True, check=False)
+    return subprocess.run(command, capture_output=True, encoding="utf-8", check=False)
 
 
 def output_of(script, *arguments):
@@ -27,9 +28,9 @@ def output_of(script, *arguments):
 def run_notebook(notebook, folder):
     """Each code cell's outputs, among which are its errors."""
     options = {"resources": {"metadata": {"path": folder}}, "allow_errors": True}
-    # The kernel is reached through files in this folder, and opens no port.
     config = pytest.importorskip("traitlets.config").Config()
-    config.KernelManager.update(transport="ipc", ip=str(folder / "k"))
+    if os.name == "posix":  # There the kernel can be reached through files, and opens no port.
+        config.KernelManager.update(transport="ipc", ip=str(folder / "k"))
     pytest.importorskip("nbclient").NotebookClient(notebook, config=config, **options).execute()
     return [cell.outputs for cell in notebook.cells if cell.cell_type == "code"]
 

@@ -76,7 +76,7 @@ def test_version(capsys):
 
 def test_pytorch_tutorials_unmodified(run, explain, tmp_path):
     pytest.importorskip("torch")
-    (tmp_path / "tutorials.py").write_text(TUTORIALS)
+    (tmp_path / "tutorials.py").write_text(TUTORIALS, encoding="utf-8")
     alone, explained = run("tutorials.py"), explain("tutorials.py")
     assert (explained.returncode, explained.stderr) == (0, alone.stderr)
     assert explained.stdout.startswith(alone.stdout)
@@ -110,14 +110,15 @@ def test_the_guides_command(run, tmp_path):
 
 def test_a_script_runs_as_python_runs_it(run, explain, tmp_path):
     (tmp_path / "app").mkdir()
-    (tmp_path / "app" / "helper.py").write_text(GATHER)
+    (tmp_path / "app" / "helper.py").write_text(GATHER, encoding="utf-8")
     (tmp_path / "app" / "main.py").write_text(
         "import pickle, sys, helper\n"
         "class Mine: pass\n"
         "print(__builtins__.len([0][:]), type(__loader__), __spec__, __cached__, __doc__)\n"
         "print(__name__, __file__, sys.argv, sys.path[0], pickle.dumps(Mine()))\n"
         "print('to stderr', file=sys.stderr)\n"
-        "sys.exit(3)\n"
+        "sys.exit(3)\n",
+        encoding="utf-8",
     )
     words = "app/main.py", "-o", "x y", "--", "--help", "-c"
     alone, explained = run(*words), explain(*words)
@@ -128,7 +129,7 @@ def test_a_script_runs_as_python_runs_it(run, explain, tmp_path):
 
 @pytest.mark.parametrize("ending", ["1 / 0", "sw.ones(2).view(3)", "raise SystemExit('no good')"])
 def test_the_steps_so_far_are_shown_however_it_ends(run, explain, tmp_path, ending):
-    (tmp_path / "script.py").write_text(f"{GATHER}\n{ending}\n")
+    (tmp_path / "script.py").write_text(f"{GATHER}\n{ending}\n", encoding="utf-8")
     alone, explained = run("script.py"), explain("script.py")
     assert FORMULA in explained.stdout
     assert explained.returncode == alone.returncode
@@ -205,10 +206,11 @@ def test_a_numpy_script_and_the_choice_of_steps(explain, options, shown, hidden)
 
 def test_a_module_runs_as_python_runs_it(run, explain, tmp_path):
     (tmp_path / "app").mkdir()
-    (tmp_path / "app" / "__init__.py").write_text("")
-    (tmp_path / "app" / "helper.py").write_text(NUMPY)
+    (tmp_path / "app" / "__init__.py").write_text("", encoding="utf-8")
+    (tmp_path / "app" / "helper.py").write_text(NUMPY, encoding="utf-8")
     (tmp_path / "app" / "__main__.py").write_text(
-        "import sys\nfrom .helper import a\nprint(__name__, __package__, sys.argv, a[[1]])\na[7]\n"
+        "import sys\nfrom .helper import a\nprint(__name__, __package__, sys.argv, a[[1]])\na[7]\n",
+        encoding="utf-8",
     )
     words = "-m", "app", "--line", "x"
     explained, alone = explain(*words), run(*words)
@@ -276,7 +278,7 @@ def test_the_source_and_the_names_at_the_prompt():
         "sw.explain(lambda: g.t())\n"
         "sw.explain(lambda: g.numpy()[[1, 1]])\n"
     )
-    shown = subprocess.check_output([sys.executable, "-iq"], input=typed, text=True)
+    shown = subprocess.check_output([sys.executable, "-iq"], input=typed, encoding="utf-8")
     for words in [":1  sw.explain(lambda: g.t())", "input (g)", "indexing: copy, 48 bytes"]:
         assert words in shown
 
@@ -301,7 +303,7 @@ def test_a_notebook_with_the_magic(tmp_path):
     assert all(words in picture.data["text/html"] for words in ["repeat is lost", "take along"])
     assert value.data["text/plain"] == "np.float64(2.0)"
     assert saved == []
-    assert "-- take along dim 0" in (tmp_path / "my steps.txt").read_text()
+    assert "-- take along dim 0" in (tmp_path / "my steps.txt").read_text(encoding="utf-8")
     assert ("indexing: failed" in failure.data["text/plain"], error.ename) == (True, "IndexError")
     assert "unrecognized arguments: --nonsense" in usage.text
 

@@ -195,7 +195,9 @@ def test_the_functions_that_it_leads_to_are_recorded_and_then_restored():
 
 
 def test_a_module_that_it_imports(tmp_path, monkeypatch):
-    (tmp_path / "imported_now.py").write_text('"""Docs."""\ndef twice(a):\n    return a[[0, 0]]\n')
+    (tmp_path / "imported_now.py").write_text(
+        '"""Docs."""\ndef twice(a):\n    return a[[0, 0]]\n', encoding="utf-8"
+    )
     monkeypatch.syspath_prepend(tmp_path)
 
     def program():

@@ -186,8 +186,10 @@ def test_each_librarys_own_ops(name, call, tmp_path):
     convert = converter(name.rpartition(".")[2])
     arrays = {role: convert(values) for role, values in OPERANDS.items()}
     namespace = {"lib": pytest.importorskip(name), **arrays}
-    (file := tmp_path / "program.py").write_text(f"def program():\n    return {call}\n")
-    exec(compile(file.read_text(), str(file), "exec"), namespace)
+    (file := tmp_path / "program.py").write_text(
+        f"def program():\n    return {call}\n", encoding="utf-8"
+    )
+    exec(compile(file.read_text(encoding="utf-8"), str(file), "exec"), namespace)
     explanation = sw.explain(namespace["program"])
     result = arrays["x"] if explanation.result is None else explanation.result
     operands = {"input": X, "weight": X, **dict.fromkeys(["value", "source", "src"], V)}

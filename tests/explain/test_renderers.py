@@ -3,6 +3,7 @@
 import io
 import re
 import runpy
+import sys
 import shutil
 from pathlib import Path
 from xml.etree import ElementTree
@@ -47,7 +48,8 @@ def gathered():
 
 @pytest.fixture
 def hostile(tmp_path):
-    script = tmp_path / "<b>[red]\x1b[1m.py"
+    # Windows allows neither angle brackets nor control characters in a name.
+    script = tmp_path / ("[red].py" if sys.platform == "win32" else "<b>[red]\x1b[1m.py")
     script.write_text(
         "import numpy as np, stridewise as sw\n"
         f"sw.gather(np.array(['<i>\\x1b[0m']), 0, [0])  # {HOSTILE}\n"
@@ -187,7 +189,7 @@ def test_it_shows_itself_at_a_prompt(gathered, monkeypatch):
 
 def test_save(gathered, tmp_path):
     gathered.save(str(tmp_path / "picture.TXT"))
-    assert (tmp_path / "picture.TXT").read_text() == f"{gathered}\n"
+    assert (tmp_path / "picture.TXT").read_text(encoding="utf-8") == f"{gathered}\n"
     with pytest.raises(ValueError, match=r"must end in \.svg, \.html or \.txt"):
         gathered.save(tmp_path / "picture.png")
     assert not (tmp_path / "picture.png").exists()

@@ -6,6 +6,7 @@ magic's line only becomes a string, and the statements after that are put in a `
 
 import argparse
 import ast
+import os
 import shlex
 import sys
 from contextlib import ExitStack
@@ -38,6 +39,14 @@ CELL = "__explain_cell__"  # The global that holds a cell's `_Cell` while it run
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"%%explain: {message}")
+
+
+def _words(line: str) -> list[str]:
+    lexer = shlex.shlex(line, posix=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    if os.name == "nt":  # There a backslash is part of a path.
+        lexer.escape = ""
+    return [*lexer]
 
 
 def load_ipython_extension(shell: Any) -> None:
@@ -109,7 +118,7 @@ class _Cell:
         parser = _Parser(prog="%%explain", add_help=False)
         add_options(parser)
         try:
-            args = parser.parse_args(shlex.split(self._line))
+            args = parser.parse_args(_words(self._line))
             self._output = args.output and checked_output(args.output)
         except (ArgumentError, ValueError) as error:  # The latter is for an unclosed quote.
             parser.error(str(error))
