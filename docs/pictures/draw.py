@@ -11,6 +11,7 @@ from stridewise._explain.render import svg
 
 MATRIX = "x = torch.tensor([[3, 9, 4], [8, 1, 6]]);"
 TABLE = "q = torch.tensor([[10, 11, 12], [20, 21, 22], [30, 31, 32], [40, 41, 42]]);"
+TEAMS = 'teams = sw.groupby(["Oslo", "Oslo", "Lima", "Oslo", "Lima"])'
 
 # For each picture: code that only prepares, then code whose last step is drawn.
 PICTURES = {
@@ -40,6 +41,11 @@ PICTURES = {
         "x = torch.zeros(3, 2); rows = torch.tensor([0, 2, 0, 0]);"
         "values = torch.tensor([[1.0, 2.0], [3.0, 3.0], [4.0, 5.0], [7.0, 8.0]])",
         "sums = x.index_add(0, rows, values)",
+    ),
+    "groupby": ("", TEAMS),
+    "group_topk": (
+        f"points = torch.tensor([3.0, 9.0, 5.0, 7.0, 1.0]); {TEAMS}",
+        "best, rows = sw.group_topk(points, teams, 2)",
     ),
     "index-rows": (TABLE + "rows = torch.tensor([3, 0, 3])", "out = q[rows]"),
     "index-pairs": (
@@ -73,7 +79,7 @@ PICTURES = {
 
 def draw_all(folder: Path) -> None:
     for name, (setup, code) in PICTURES.items():
-        namespace = {"torch": torch}
+        namespace = {"torch": torch, "sw": sw}
         exec(setup, namespace)
         # Each picture is its own little file, so that editing this one moves no line numbers.
         linecache.cache["example.py"] = (0, None, f"{code}\n".splitlines(True), "example.py")
