@@ -3,8 +3,8 @@
 import io
 import re
 import runpy
-import sys
 import shutil
+import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
