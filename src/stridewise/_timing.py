@@ -8,12 +8,15 @@ from ._errors import StridewiseError
 
 
 class Timer:
-    """A stopwatch that starts at once and keeps its laps, in seconds, in `times`.
+    """A stopwatch that starts at once and keeps its laps. It uses `time.perf_counter`.
 
     >>> timer = sw.Timer()
     >>> lap = timer.stop()
     >>> timer.times == [lap]
     True
+
+    Attributes:
+        times: The laps, in seconds.
     """
 
     __module__ = "stridewise"
@@ -75,13 +78,18 @@ class Timer:
 
 
 class Benchmark:
-    """Time a `with` block and print the result. Keeps `description`, `timer` and `elapsed`.
+    """Time a `with` block and print the result, as in `Done: 0.0123 sec`.
 
     >>> with sw.Benchmark("Sorting") as b:
     ...     _ = sorted(range(1000))
     Sorting: ... sec
     >>> b.timer.times == [b.elapsed]
     True
+
+    Attributes:
+        description: What is printed before the time.
+        timer: The `Timer`, with a lap for each time that the block ran.
+        elapsed: The last lap, in seconds.
     """
 
     __module__ = "stridewise"

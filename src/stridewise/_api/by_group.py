@@ -104,23 +104,6 @@ def aggregate(
 
         result[g] = reduce(weight[e] * src[take[e]] for each e with groups[e] == g)
 
-    `groups` and `take` are 1-D indices or `Groups`; `take` defaults to `e` itself. `size` defaults
-    to the `Groups`' size, else the largest group + 1. `weight` has one row an entry, and lines up
-    with `src` from `dim` rightwards. With `return_arg`, max and min also return the first winning
-    `e`, or -1 for an empty group. An entry whose group or take equals `ignore_index` takes no part.
-
-    `reduce` is "sum", "prod", "mean", "max", "min", "count", "var", "std", "first", "last",
-    "logsumexp", "average", "any", "all", "median" or "nunique", or a tuple of these for a tuple of
-    results. The operands are read as `dtype`, or as that of `out`. Without either, integers have a
-    64-bit sum or product, which raises if it does not fit, and a float mean. With `skipna`, a term
-    that is NaN, NaT or masked takes no part. "var" and "std" divide by the count less `correction`,
-    and `weight` weights their deviations. "average" divides by the sum of the weights. "median" and
-    "nunique" take no `weight`.
-
-    An empty group gets `fill`: a scalar, an array, or a dict of those by reducer. By default its
-    sum and count are 0, its product 1, its logsumexp `-inf`, "any" false, "all" true, and anything
-    else NaN or NaT. If the dtype has neither, the call raises.
-
     >>> features = np.array([[1.0, 1.0], [2.0, 2.0], [4.0, 4.0]])
     >>> sw.aggregate(features, [0, 0, 2], "mean", take=[1, 2, 0])
     array([[ 3.,  3.],
@@ -130,6 +113,33 @@ def aggregate(
     (array([9, 0, 7]), array([ 1, -1,  2]))
     >>> sw.aggregate([1.0, np.nan, 3.0, 5.0], [0, 0, 0, 1], ("count", "mean"), skipna=True)
     (array([2, 1]), array([2., 5.]))
+
+    Args:
+        src: The values.
+        groups: Each entry's group: a 1-D index, or a `Groups`, such as one from `groupby`.
+        reduce: "sum", "prod", "mean", "max", "min", "count", "var", "std", "first", "last",
+            "logsumexp", "average", "any", "all", "median" or "nunique", or a tuple of these for a
+            tuple of results. "average" divides by the sum of the weights.
+        dim: The dim of `src` that is grouped.
+        size: The number of groups. The default is the `Groups`' size, else the largest group + 1.
+        take: The slice of `src` that each entry reads: a 1-D index or a `Groups`. The default is
+            `e` itself.
+        weight: One row for each entry, lined up with `src` from `dim` rightwards: `[E]`, `[E, H]`
+            or `[E, H, D]` against `[N, H, D]`. For "var" and "std" it weights the deviations.
+            "median" and "nunique" take none.
+        fill: What an empty group gets: a scalar, an array that broadcasts to the result, or a dict
+            of those by reducer. By default its sum and count are 0, its product 1, its logsumexp
+            `-inf`, "any" false, "all" true, and anything else NaN or NaT. If the dtype has neither,
+            the call raises.
+        return_arg: For max and min, also return the winning `e` as int64, or -1 for an empty group.
+            The first of a tie wins.
+        ignore_index: An entry whose group or take equals this takes no part.
+        dtype: What `src`, `weight` and `fill` are read as, and so the dtype of the sums and the
+            result. The default is that of `out`. Without either, integers have a float mean, and a
+            64-bit sum or product, which raises if it does not fit.
+        skipna: Leave out each term that is NaN, NaT or masked.
+        correction: What "var" and "std" take from the count before they divide by it.
+        out: Where to write the result. It is overwritten, never added to.
     """
     several = isinstance(reduce, tuple | list)
     reducers = [reducer_named(name, STATISTICS) for name in (reduce if several else [reduce])]

@@ -102,8 +102,8 @@ def group_quantile(
 ) -> Any:
     """Each group's quantile along `dim`, between its two nearest values as in `np.quantile`.
 
-    Several `q` add a leading dim. An empty group gets NaN, or `fill`. The other options are those
-    of `aggregate`.
+    Several `q` add a leading dim. An empty group gets NaN, or `fill`. The result has the dtype of a
+    median, and the other options are those of `aggregate`.
 
     >>> sw.group_quantile([1.0, 2.0, 4.0, 10.0], [0, 0, 0, 1], [0.25, 1.0])
     array([[ 1.5, 10. ],
@@ -170,6 +170,7 @@ def group_topk(
 
     Both have a dim of `k` after the groups' dim. The earlier entry wins a tie, and without `skipna`
     a NaN ranks first. A place that a small group leaves empty has entry -1, and NaN or `fill`.
+    If the dtype has no NaN and there is no `fill`, such a place makes the call raise.
 
     >>> values, entries = sw.group_topk([3.0, 9.0, 5.0, 7.0], [0, 0, 1, 0], 2)
     >>> values
@@ -206,8 +207,9 @@ def group_cumsum(
 ) -> Any:
     """The running sum of each group along `dim`, in order of entries, in the shape of `src`.
 
-    Integers have 64-bit sums, and the call raises if one does not fit. An entry that is in no
-    group, or that `skipna` leaves out, gets NaN or `fill`.
+    Floats are summed in float64. Integers have 64-bit sums, and the call raises if one does not
+    fit. An entry that is in no group, or that `skipna` leaves out, gets NaN or `fill`. If the dtype
+    has no NaN and there is no `fill`, such an entry makes the call raise.
 
     >>> sw.group_cumsum([1, 10, 2, 20, 3], [0, 1, 0, 1, 0])
     array([ 1, 10,  3, 30,  6])
@@ -238,9 +240,10 @@ def group_transform(
     ignore_index: int | None = None,
     skipna: bool = False,
 ) -> Any:
-    """Gives each entry its group's statistic, in the shape of `src`.
+    """Give each entry its group's statistic, in the shape of `src`.
 
-    `reduce` is any one reducer of `aggregate`. An entry in no group gets NaN, or `fill`.
+    `reduce` is any one reducer of `aggregate`. An entry in no group gets NaN, or `fill`. If the
+    dtype has no NaN and there is no `fill`, such an entry makes the call raise.
 
     >>> rain = np.array([1.0, 10.0, 3.0, 30.0])
     >>> rain - sw.group_transform(rain, [0, 1, 0, 1], "mean")

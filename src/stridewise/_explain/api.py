@@ -35,7 +35,8 @@ _FORMATS: dict[str, Callable[[Scene], str]] = {
 
 
 class Explanation:
-    """What `explain` recorded. It draws itself at a prompt, in Jupyter and through `str`.
+    """What `explain` recorded. It draws itself: in colour at a prompt and through `rich.print`, as
+    HTML in Jupyter, and as plain text through `str`.
 
     >>> explanation = sw.explain(lambda x: x.t().reshape(-1), sw.arange(6).view(2, 3))
     >>> [(step.op, step.bytes_copied) for step in explanation.steps]
@@ -44,7 +45,7 @@ class Explanation:
     tensor([0, 3, 1, 4, 2, 5])
 
     Attributes:
-        steps: The recorded `Step`s, in order.
+        steps: A `Step` for each recorded op, in order.
         result: What the function returned, or None if a step's failure ended it.
     """
 

@@ -133,9 +133,13 @@ class Step:
     ('gather', 16, None)
 
     Attributes:
-        op: The op's name as called. Brackets are "__getitem__" and "__setitem__".
-        bytes_copied: The size of the copy that it made: 0 for a view, or for work in place.
-        warnings: What was legal but suspicious about the call.
+        op: The op's name as called, such as `"gather"`, `"add.at"` or `"at.max"`. Brackets are
+            `"__getitem__"` and `"__setitem__"`. Arithmetic on arrays of different shapes is
+            `"broadcast"`.
+        bytes_copied: For a copy, the size of the result, or of all results for several reducers.
+            For a `resize_` that moved the storage, the old storage's size. It is 0 for a view, for
+            work in place, and for a result that is computed, as a sum is.
+        warnings: What was legal but suspicious about the call, as a list of strings.
         error: The exception if the step failed, else None.
     """
 

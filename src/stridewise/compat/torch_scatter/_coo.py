@@ -48,7 +48,7 @@ def segment_coo(
 def segment_sum_coo(
     src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
 ) -> Tensor:
-    """Each segment's sum. Also spelled `segment_add_coo`.
+    """Each segment's sum. `segment_sum_coo` and `segment_add_coo` are the same function.
 
     >>> import torch
     >>> from stridewise.compat.torch_scatter import segment_sum_coo

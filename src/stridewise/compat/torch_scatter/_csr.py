@@ -83,7 +83,7 @@ def segment_csr(
 
 @entry_point("segment_sum_csr")
 def segment_sum_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
-    """Each segment's sum. Also spelled `segment_add_csr`.
+    """Each segment's sum. `segment_sum_csr` and `segment_add_csr` are the same function.
 
     >>> import torch
     >>> from stridewise.compat.torch_scatter import segment_sum_csr

@@ -40,7 +40,7 @@ def scatter_sum(
     out: Tensor | None = None,
     dim_size: int | None = None,
 ) -> Tensor:
-    """Each group's sum, with the arguments of `scatter`. Also spelled `scatter_add`.
+    """Each group's sum, as by `scatter`. `scatter_sum` and `scatter_add` are the same function.
 
     >>> import torch
     >>> from stridewise.compat.torch_scatter import scatter_sum
