@@ -12,7 +12,7 @@ import pytest
 import stridewise as sw
 
 ROOT = Path(__file__).parent.parent
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 MODULES = ["stridewise"] + [
     module.name
     for module in pkgutil.walk_packages(sw.__path__, "stridewise.")
@@ -25,7 +25,7 @@ def run(example):
     assert runner.run(example, clear_globs=False).failed == 0
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text, names = page.read_text(encoding="utf-8"), {"__name__": "docs"}

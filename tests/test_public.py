@@ -65,18 +65,38 @@ def test_every_public_function_and_class_has_an_example():
     assert [name for name, value in documented if ">>>" not in (value.__doc__ or "")] == []
 
 
-def in_the_reference():
-    """Each name in its table of all names, under what it belongs to, as `public` spells it."""
-    page = (HERE.parent / "docs/reference.md").read_text(encoding="utf-8")
-    table = page.partition("\n## All names\n")[2]
-    prefixes = {"sw": "sw", "at(x)[key]": "sw.at[key]"}
-    prefixes |= {f"compat.{name}": name for name in ("numpy", "paddle", "torch_scatter")}
+def api_pages():
+    return "\n".join(p.read_text(encoding="utf-8") for p in HERE.parent.glob("docs/api/*.md"))
+
+
+def short(path):
+    """A dotted path, as `public` spells it."""
+    path = path.replace("stridewise._api.by_key.Selection", "sw.at[key]")
+    return path.removeprefix("stridewise.compat.").replace("stridewise", "sw", 1)
+
+
+def shown():
+    """The names whose docstrings the API pages show."""
+    return {short(path) for path in re.findall(r"^::: (\S+)$", api_pages(), re.M)}
+
+
+def tabled():
+    """The names in the API pages' tables, under what they belong to."""
+    rows = re.findall(r"^\| `(stridewise[\w.]*)` \|(.*?)\|", api_pages(), re.M)
     return {
-        f"{prefixes.get(owner, f'sw.{owner}')}.{name}"
-        for owners, names in re.findall(r"^\|.*\|(.*)\|(.*)\|$", table, re.M)
-        for owner in re.findall("`(.+?)`", owners)
-        for name in re.findall("`(.+?)`", names)
+        short(f"{owner}.{name}") for owner, names in rows for name in re.findall("`(.+?)`", names)
     }
+
+
+def in_the_reference():
+    values = dict(public())
+    described_attributes = {
+        f"{name}.{attribute}"
+        for name in shown() & values.keys()
+        for section in inspect.getdoc(values[name]).split("\nAttributes:\n")[1:]
+        for attribute in re.findall(r"^    (\w+): ", section, re.M)
+    }
+    return shown() | tabled() | described_attributes
 
 
 def attributes():
@@ -90,6 +110,16 @@ def attributes():
 
 def test_the_reference_lists_exactly_the_public_names():
     assert in_the_reference() == {*dict(public()), *attributes()}
+
+
+def test_the_reference_shows_every_docstring():
+    """A name may be only in a table if it is a dtype, a ufunc, or another name of one shown."""
+    values = dict(public())
+    seen = [values[name] for name in shown()]
+    for name in tabled():
+        assert isinstance(values[name], np.dtype | np.ufunc) or any(
+            values[name] is value for value in seen
+        ), name
 
 
 @pytest.mark.parametrize("name", ["take", "view", "size"])
