@@ -117,9 +117,9 @@ def aggregate(
     Args:
         src: The values.
         groups: Each entry's group: a 1-D index, or a `Groups`, such as one from `groupby`.
-        reduce: "sum", "prod", "mean", "max", "min", "count", "var", "std", "first", "last",
-            "logsumexp", "average", "any", "all", "median" or "nunique", or a tuple of these for a
-            tuple of results. "average" divides by the sum of the weights.
+        reduce (str | tuple[str, ...]): "sum", "prod", "mean", "max", "min", "count", "var", "std",
+            "first", "last", "logsumexp", "average", "any", "all", "median" or "nunique", or a tuple
+            of these for a tuple of results. "average" divides by the sum of the weights.
         dim: The dim of `src` that is grouped.
         size: The number of groups. The default is the `Groups`' size, else the largest group + 1.
         take: The slice of `src` that each entry reads: a 1-D index or a `Groups`. The default is
