@@ -4,11 +4,10 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
+import numpy as np
 import pytest
 
-from stridewise import _native as native
 from stridewise import _system
 from stridewise._native import threads
 from tests.machines import BUILDS
@@ -196,11 +195,15 @@ def test_torchs_workers_with_small_stacks():
     assert run(code, PRELUDE + EVERY_KERNEL, OMP_STACKSIZE="128K") == "True"
 
 
-def test_a_build_without_the_avx2_module_uses_the_baseline(tmp_path):
-    package = Path(native.__file__).parent.parent
-    shutil.copytree(package, tmp_path / package.name, ignore=shutil.ignore_patterns("_avx2*"))
+def test_the_avx2_module_is_used_wherever_numpy_finds_those_instructions():
+    features = np._core._multiarray_umath.__cpu_features__
+    assert ("avx2" in BUILDS) == all(features.get(name) for name in ("AVX2", "F16C", "FMA3"))
+
+
+def test_a_build_without_the_avx2_module_uses_the_baseline():
+    hide = "import sys; sys.modules['stridewise._native._avx2'] = None"
     code = "work(); print(sw._native.module.__name__)"
-    assert run(code, PYTHONPATH=str(tmp_path)) == "stridewise._native._baseline"
+    assert run(code, hide + PRELUDE) == "stridewise._native._baseline"
 
 
 @needs_plain_malloc
