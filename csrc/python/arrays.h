@@ -35,6 +35,9 @@ inline DType dtype_of(PyArrayObject* array) {
     case NPY_DOUBLE: return DType::float64;
     case NPY_CFLOAT: return DType::complex64;
     case NPY_CDOUBLE: return DType::complex128;
+    // On Windows and on Apple's processors a long double is a double, and NumPy calls them equal.
+    case NPY_LONGDOUBLE: return PyArray_ITEMSIZE(array) == 8 ? DType::float64 : DType::opaque;
+    case NPY_CLONGDOUBLE: return PyArray_ITEMSIZE(array) == 16 ? DType::complex128 : DType::opaque;
     default: return DType::opaque;
   }
   // clang-format on
