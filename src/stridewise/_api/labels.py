@@ -157,8 +157,7 @@ def _of_column(name: str, column: "Series[Any]") -> Label:
         codes, examples = encode_arrow(native.__arrow_c_stream__(), len(column))
         return Label(codes, object_array(column[examples].to_list() if len(examples) else []))
     if getattr(column.dtype, "time_zone", None):  # the keys keep their zone, as objects
-        instants = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-        codes, examples = encode_array(instants.to_numpy())
+        codes, examples = encode_array(column.to_numpy())  # which gives them in UTC
         return Label(codes, object_array(column[examples].to_list() if len(examples) else []))
     if kind in ("Decimal", "Time", "Int128", "UInt128", "Object", "Unknown"):
         return _of_objects(name, column.to_list())
