@@ -1,7 +1,8 @@
 """A recorded program has the results, the warnings and nearly the speed of a plain one."""
 
-import time
+import sys
 import warnings
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -62,29 +63,36 @@ def test_each_line_gives_its_own_warning(kind, line):
     assert shown(lambda: sw.explain(program)) == plain
 
 
-def seconds(run):
-    """The best of three, in this thread's own time, which a busy machine does not add to."""
-    times = []
-    for _ in range(3):
-        start = time.thread_time()
+def functions_called(run):
+    """How often each Python function is called, by name. Unlike a time, it is the same each run."""
+    counts = Counter()
+    sys.setprofile(
+        lambda frame, event, _: event == "call" and counts.update([frame.f_code.co_name])
+    )
+    try:
         run()
-        times.append(time.thread_time() - start)
-    return min(times)
+    finally:
+        sys.setprofile(None)
+    return counts
 
 
-def test_a_loop_over_cells_is_at_most_ten_times_slower():
-    code = """
-        for i in range(1, 300):
-            for j in range(1, 300):
-                D[i][j] = min(D[i - 1][j] + 1, D[i][j - 1] + 1, D[i - 1][j - 1] + (i != j))
-    """
-    program = as_function(code, D=np.zeros((300, 300), int))
-    assert seconds(lambda: sw.explain(program)) < 10 * seconds(program)
+@pytest.mark.parametrize("dtype", [np.intc, np.long, np.longlong, float])
+def test_a_long_loop_over_cells_is_not_recorded_cell_by_cell(dtype):
+    def observed(side):
+        code = f"""
+            for i in range(1, {side}):
+                for j in range(1, {side}):
+                    D[i][j] = min(D[i - 1][j] + 1, D[i][j - 1] + 1, D[i - 1][j - 1] + (i != j))
+        """
+        program = as_function(code, D=np.zeros((side, side), dtype))
+        return functions_called(lambda: sw.explain(program))["observe"]
+
+    assert 0 < observed(60) == observed(30)
 
 
 def test_the_cost_of_a_script_grows_with_its_length():
     def cost(lines):
         code = "\n".join(f"a[{line % 7}] += 1" for line in range(lines))
-        return seconds(lambda: str(explained(code, a=np.zeros(7))))
+        return functions_called(lambda: str(explained(code, a=np.zeros(7)))).total()
 
     assert cost(2000) < 12 * cost(200)

@@ -42,7 +42,7 @@ PADDLES_DYGRAPH = "paddle.base.dygraph.base"
 
 _METHODS = (BuiltinFunctionType, MethodType)
 _FUNCTIONS = (*_METHODS, FunctionType, type(np.take), np.ufunc)
-_SCALARS = frozenset([bool, int, float, *(np.dtype(code).type for code in "?bBhHiIlLefd")])
+_SCALARS = frozenset([bool, int, float, *(np.dtype(code).type for code in "?bBhHiIlLqQefd")])
 _NO_ARRAYS = _SCALARS | {str, list, tuple, dict}
 _NDARRAY, _NUMPY = np.ndarray, Library.NUMPY  # Looked up once, for speed.
 _PACKAGES = {"numpy": Library.NUMPY, "paddle": Library.PADDLE}
