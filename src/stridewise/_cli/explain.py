@@ -90,8 +90,12 @@ def _printer() -> Callable[[Any], None]:
     def show(picture: Any) -> None:
         with suppress(ValueError, AttributeError):
             sys.stdout.flush()
+        # Rich can colour an older Windows console only through descriptor 1.
+        target = 1 if os.isatty(descriptor) and os.isatty(1) else descriptor
         # The user's comments may hold characters that the encoding lacks.
-        with open(descriptor, "w", encoding=encoding, errors="backslashreplace") as stream:
-            Console(file=stream).print(picture)
+        with open(
+            target, "w", encoding=encoding, errors="backslashreplace", closefd=target != 1
+        ) as stream:
+            Console(file=stream, legacy_windows=None if target == 1 else False).print(picture)
 
     return show
