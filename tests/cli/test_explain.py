@@ -233,7 +233,7 @@ def test_a_forked_child_draws_nothing(explain):
         ("neighbour_mean.py g.npz", "numpy", "aggregate"),
         # These two do their work in other processes or threads.
         ("graph_network.py g.npz --steps 3", "torch", "graphs.py"),
-        ("out_of_core.py --gigabytes 0.001 --groups 9 --no-cluster", "dask.array", "astype"),
+        ("out_of_core.py --gigabytes 0.001 --groups 9 --no-cluster", "distributed", "astype"),
     ],
 )
 def test_the_examples_print_the_same(run, explain, tmp_path, command, needs, recorded):

@@ -14,7 +14,9 @@ S = 0.75
 
 
 def sigmoid(x):
-    return np.exp(-np.logaddexp(0, -x))
+    # Accurate even where a long double is only a double.
+    power = np.exp(-np.abs(x))
+    return np.where(x < 0, power, 1) / (1 + power)
 
 
 POINTWISE = {

@@ -168,7 +168,7 @@ def test_add_and_mul_are_spellings_everywhere():
 @pytest.mark.parametrize(
     ("src", "reduce", "options", "error", "message"),
     [
-        ([1.0], "median", {}, sw.ArgumentError, "logsumexp"),
+        ([1.0], "mode", {}, sw.ArgumentError, "logsumexp"),
         ([1.0], (), {}, sw.ArgumentError, "at least one"),
         ([1.0], ("min", "max"), {"out": np.zeros(1)}, sw.ArgumentError, "out= needs one reducer"),
         ([1.0], ["max"], {"return_arg": True}, sw.ArgumentError, "return_arg needs one"),

@@ -1,6 +1,5 @@
 """Many chunks: the results, and what the graphs cost in tasks, traffic and memory."""
 
-import os
 import subprocess
 import sys
 from typing import NamedTuple
@@ -112,7 +111,7 @@ def test_chunks_of_our_making_stay_within_the_chunk_size():
     assert 64 * 2**20 < sums.blocks[0, 0].nbytes <= 128 * 2**20
 
 
-@pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="counts threads through /proc")
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads through /proc")
 def test_tasks_start_no_threads_of_their_own():
     code = """
 import os, numpy as np, dask.array as da, stridewise as sw

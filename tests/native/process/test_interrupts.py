@@ -5,7 +5,7 @@ import pytest
 from tests.native.process.test_process import run
 
 PRELUDE = """
-import os, signal, threading, time
+import ctypes, os, signal, sys, threading, time
 import numpy as np
 import stridewise as sw
 from stridewise import _native as native
@@ -17,7 +17,11 @@ def zeros_for(source):
     return np.broadcast_to(0, len(source))
 
 def press():
-    os.kill(os.getpid(), signal.SIGINT)
+    if sys.platform != "win32":
+        return os.kill(os.getpid(), signal.SIGINT)
+    # A console delivers Ctrl-C by running this routine on a new thread.
+    routine, kernel32 = ctypes.WinDLL("kernelbase").CtrlRoutine, ctypes.windll.kernel32
+    kernel32.WaitForSingleObject(kernel32.CreateThread(None, 0, routine, None, 0, None), -1)
 
 def is_stopped(call):
     threading.Timer(0.2, press).start()
@@ -50,15 +54,12 @@ def test_a_call_that_makes_a_new_result_stops(threads):
 def test_a_kernel_that_only_moves_data_stops(kernel):
     """No such call runs for hours, so the signal comes just as the kernel begins."""
     code = f"""
-        from functools import partial
-        from operator import call
         source, out = np.ones((2000, 2000)), np.zeros((2000, 2000))
         arguments = (source.T,) if {kernel!r} == "copy" else (source, 0, np.arange(2000))
-        steps = [partial(os.kill, os.getpid(), signal.SIGINT)]
-        steps.append(partial(native.module.{kernel}, out, *arguments))
+        steps = lambda: (press(), native.module.{kernel}(out, *arguments))
         signal.signal(signal.SIGINT, lambda *_: None)
         try:
-            native.module.call_in_interrupt_scope(partial(list, map(call, steps)), True)
+            native.module.call_in_interrupt_scope(steps, True)
         except KeyboardInterrupt:
             print(out.any())
     """

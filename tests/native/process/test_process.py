@@ -31,6 +31,7 @@ sanitized = "asan" in os.environ.get("LD_PRELOAD", "")
 needs_plain_malloc = pytest.mark.skipif(
     sanitized or sys.platform != "linux", reason="reads /proc, and counts on glibc's allocator"
 )
+needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 
 
 def run(code, prelude=PRELUDE, **environment):
@@ -137,6 +138,7 @@ def test_a_tensor_that_grows_during_a_call_keeps_its_old_memory_alive():
             assert (sw.index_select(current[0], 0, index).numpy() == 1).all()
 
 
+@needs_fork
 def test_fork_while_another_thread_is_inside_a_kernel():
     code = """
     threading.Thread(target=for_ever, daemon=True).start()

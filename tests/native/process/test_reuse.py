@@ -17,7 +17,7 @@ import stridewise as sw
 from stridewise import _native as native
 from stridewise import _system
 from stridewise._native import reuse
-from tests.native.process.test_process import needs_plain_malloc, run, sanitized
+from tests.native.process.test_process import needs_fork, needs_plain_malloc, run, sanitized
 
 MB = 1 << 20
 ROWS = np.zeros(5 * 1024, np.int64)  # of 1 KB each
@@ -208,6 +208,7 @@ def add_one(tensors, done):
     done.put(None)
 
 
+@needs_fork
 @pytest.mark.filterwarnings("ignore")
 def test_a_result_sent_to_another_process_is_shared_with_it():
     torch = pytest.importorskip("torch")
@@ -234,6 +235,7 @@ def test_threads_never_get_the_same_memory(kind):
     assert 0 < idle() <= 64 * MB
 
 
+@needs_fork
 @pytest.mark.filterwarnings("ignore")
 def test_a_forked_child_keeps_its_arrays_and_drops_what_is_idle(kind):
     live = result(kind, 1)
