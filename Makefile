@@ -5,6 +5,8 @@ TORCH_VERSIONS ?= 2.9.1 2.11 2.13 2.14.1 newest
 
 DEMO := build/venv-demo/bin
 DEV := build/venv-dev/bin
+WHEELS := build/venv-wheels/bin
+ASAN := build/venv-asan/bin
 export PATH := $(CURDIR)/$(DEV):$(PATH)
 
 INSTALL := $(DEV)/pip install --quiet --no-deps --no-build-isolation -Ccmake.define.STRIDEWISE_WERROR=ON
@@ -20,7 +22,8 @@ CORE_TESTS := tests/native tests/api tests/tensor tests/backends/dask tests/comp
 TORCH_TESTS := tests/accelerate tests/frameworks tests/primitives $(wildcard tests/backends/test_*.py) tests/compat \
 	tests/api/aggregate/test_gradients.py tests/api/aggregate/test_defaults.py tests/explain tests/tensor
 
-.PHONY: demo test install lint sanitize sanitize-short fuzz packages floors torch-versions compilers asan tsan
+.PHONY: demo test install lint docs sanitize sanitize-short fuzz packages floors torch-versions compilers asan tsan \
+	wheels test-windows test-windows-short test-arm
 
 demo:
 	$(PYTHON) -m venv $(dir $(DEMO))
@@ -37,7 +40,7 @@ $(DEV)/.ready: pyproject.toml
 	touch $@
 
 install: $(DEV)/.ready
-	$(INSTALL) -Cbuild-dir=build/native .
+	$(INSTALL) -Cbuild-dir=build/native --editable .
 
 lint: install
 	$(DEV)/ruff check
@@ -46,7 +49,13 @@ lint: install
 	$(DEV)/lint-imports --no-cache
 	$(DEV)/clang-format --dry-run --Werror $(CXX_FILES)
 
+docs: install
+	NO_MKDOCS_2_WARNING=1 $(DEV)/mkdocs build --strict --site-dir build/site
+
+# An editable install comes before PYTHONPATH, so this environment borrows the other packages only.
 asan: $(DEV)/.ready
+	$(PYTHON) -m venv --without-pip $(dir $(ASAN))
+	realpath $(DEV)/../lib/*/site-packages >$$(realpath $(ASAN)/../lib/*/site-packages)/dev.pth
 	CXX=g++ $(INSTALL) --upgrade --target build/asan/site -Cbuild-dir=build/asan/native \
 		-Cinstall.strip=false -Ccmake.define.STRIDEWISE_SANITIZE=address,undefined .
 
@@ -58,14 +67,33 @@ tsan:
 	setarch -R build/pool_stress
 
 sanitize: asan tsan
-	$(SANITIZED) $(DEV)/pytest -q -n 2 $(KERNEL_TESTS)
+	$(SANITIZED) $(ASAN)/python -m pytest -q -n 2 $(KERNEL_TESTS)
 
 sanitize-short: asan tsan
-	$(SANITIZED) $(DEV)/pytest -q -n 2 tests/native/test_against_loops.py tests/native/test_evaluate.py \
+	$(SANITIZED) $(ASAN)/python -m pytest -q -n 2 tests/native/test_against_loops.py tests/native/test_evaluate.py \
 		$(OP_TESTS) tests/native/process/test_fuzz.py
 
 fuzz: asan
-	FUZZ_SECONDS=$(FUZZ_SECONDS) $(SANITIZED) $(DEV)/pytest -q --capture=sys tests/native/process/test_fuzz.py
+	FUZZ_SECONDS=$(FUZZ_SECONDS) $(SANITIZED) $(ASAN)/python -m pytest -q --capture=sys tests/native/process/test_fuzz.py
+
+$(WHEELS)/.ready: pyproject.toml tools/build_backend.py
+	$(PYTHON) -m venv $(dir $(WHEELS))
+	$(WHEELS)/pip install --quiet --upgrade 'pip>=25.1'
+	$(WHEELS)/pip install --quiet --group wheels $$(grep -o 'ziglang==[0-9.]*' tools/build_backend.py)
+	touch $@
+
+wheels: $(WHEELS)/.ready
+	$(WHEELS)/python tools/targets.py build linux arm windows macos
+
+test-windows: $(WHEELS)/.ready
+	$(WHEELS)/python tools/targets.py test windows -q -n 2 --dist worksteal $(CORE_TESTS)
+
+test-windows-short: $(WHEELS)/.ready
+	$(WHEELS)/python tools/targets.py test windows -q -n 2 tests/native/test_against_loops.py \
+		tests/native/process/test_interrupts.py tests/native/process/test_reuse.py tests/cli
+
+test-arm: $(WHEELS)/.ready
+	$(WHEELS)/python tools/targets.py test arm -q -n 2 --dist worksteal $(KERNEL_TESTS) --ignore tests/native/process
 
 packages: $(DEV)/.ready
 	tools/check_packages.sh $(DEV)/python

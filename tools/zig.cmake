@@ -1,0 +1,17 @@
+# What CMake must know to build with the Zig at $ZIG.
+set(CMAKE_CXX_FLAGS_INIT -g0)
+set(CMAKE_LINK_DEPENDS_USE_LINKER OFF)
+
+# Zig compiles its C++ library when it first links, which takes minutes. So no check may link.
+set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
+
+# CMake insists on finding these, but runs only the archiver.
+foreach(tool AR RANLIB RC_COMPILER INSTALL_NAME_TOOL)
+  set(CMAKE_${tool} "$ENV{ZIG}" CACHE FILEPATH "")
+endforeach()
+
+# CMake reads this file again after its own rules for the system, so that these ones stand.
+set(CMAKE_USER_MAKE_RULES_OVERRIDE "${CMAKE_CURRENT_LIST_FILE}")
+set(CMAKE_CXX_ARCHIVE_CREATE "<CMAKE_AR> ar qcs <TARGET> <OBJECTS>")
+set(CMAKE_CXX_ARCHIVE_APPEND "<CMAKE_AR> ar qs <TARGET> <OBJECTS>")
+set(CMAKE_CXX_ARCHIVE_FINISH "")
