@@ -15,6 +15,12 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumP
 find_package(nanobind CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
+# Zig's linker for macOS cannot read nanobind's list of Python's symbols, and does not need it.
+if(APPLE AND DEFINED ENV{ZIG})
+  function(nanobind_link_options)
+  endfunction()
+endif()
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS csrc/*.cpp)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
   set(is_x86 ON)
