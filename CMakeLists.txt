@@ -70,9 +70,11 @@ if(is_x86)
 endif()
 add_kernels(_baseline ${baseline_level})
 
-# nanobind's own sources compile three times as fast as one file.
+# nanobind's own sources compile faster as one file.
 foreach(library nanobind-static nanobind-static-abi3)
   if(TARGET ${library})
     set_target_properties(${library} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+    # nanobind counts on Python.h for this header, which the stable ABI's leaves out.
+    target_compile_options(${library} PUBLIC "SHELL:-include stdio.h")
   endif()
 endforeach()
