@@ -280,6 +280,7 @@ BAD_CALLS = [
     (sw.DTypeError, "holds nan", lambda x: sw.scatter([1], 0, [0], NAN)),
     (sw.DTypeError, "does not fit", lambda x: sw.scatter([1], 0, [0], 2**63)),
     (sw.DTypeError, "does not fit", lambda x: sw.scatter([1], 0, [0], 2.0**63)),
+    (sw.DTypeError, "does not fit", lambda x: sw.scatter(np.ones(1, "u8"), 0, [0], 2.0**64)),
     (sw.DTypeError, "does not fit", lambda x: sw.scatter([1], 0, [0], -(2**63) - 1)),
     (sw.DTypeError, "does not fit", lambda x: sw.scatter_(x, 0, [0], 1e40)),
     (sw.DTypeError, "does not fit", lambda x: sw.scatter_(x, 0, [0], 1j)),

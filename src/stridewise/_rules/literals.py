@@ -121,6 +121,9 @@ def _as_numbers(value: Any, given: Array, dtype: DType) -> tuple[Array, Any]:
         given = np.asarray(given + 0).astype(complex)  # raises unless all are numbers
     kept = given if dtype.kind == "c" else given.real
     fitted = np.array(value, dtype) if afresh else np.asarray(kept).astype(dtype)
+    if dtype.kind in "iu" and given.dtype.kind in "fc" and not afresh:
+        # Arm converts 2.0**63 to the largest int64, which then compares equal to it.
+        return fitted, (fitted != given) | (kept >= np.float64(np.iinfo(dtype).max + 1))
     if dtype.kind in "biu":
         return fitted, fitted != given
     if "int" in dtype.name:  # the narrow ones of ml_dtypes, which compare only among themselves
