@@ -21,7 +21,13 @@ if(APPLE AND DEFINED ENV{ZIG})
   endfunction()
 endif()
 
+# Ninja would run two more jobs than there are cores, which only slows each.
+cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
+set_property(GLOBAL PROPERTY JOB_POOLS compilers=${cores})
+set(CMAKE_JOB_POOL_COMPILE compilers)
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS csrc/*.cpp)
+list(REVERSE sources)  # so that the slowest files do not come last, and leave a core idle
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
   set(is_x86 ON)
 endif()
@@ -74,7 +80,8 @@ add_kernels(_baseline ${baseline_level})
 foreach(library nanobind-static nanobind-static-abi3)
   if(TARGET ${library})
     set_target_properties(${library} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-    # nanobind counts on Python.h for this header, which the stable ABI's leaves out.
-    target_compile_options(${library} PUBLIC "SHELL:-include stdio.h")
+    # nanobind counts on Python.h for this header, which the stable ABI's leaves out. GCC's own
+    # library includes it anyway, and its precompiled header must come first.
+    target_compile_options(${library} PUBLIC "$<$<NOT:$<CXX_COMPILER_ID:GNU>>:SHELL:-include stdio.h>")
   endif()
 endforeach()
