@@ -172,7 +172,7 @@ STRIDEWISE_INLINE void add_product(V& sum, T factor, V terms) {
   if constexpr (std::is_same_v<V, T>) {
     sum = functions::multiply_add(factor, terms, sum);
   } else {
-    V result;
+    V result{};
     for (Size k = 0; k < size_of<V> / size_of<T>; ++k)
       result[k] = functions::multiply_add(factor, terms[k], sum[k]);
     sum = result;
