@@ -288,7 +288,8 @@ def flattened(groups: Groups) -> tuple[list[Any], list[Any]]:
 
     data, grouping = groups._data, groups._grouping
     index = data.writable_index if isinstance(data, SortedIndex) else data.index
-    index = index if isinstance(index, torch.Tensor) else torch.from_numpy(index)
+    # To learn its structure, torch may have put anything in place of the index.
+    index = torch.from_numpy(index) if isinstance(index, np.ndarray) else index
     if grouping is None:
         return [index], [data.size, data.ignored]
     return [index.reshape(grouping.label_shape)], [data.size, data.ignored, *grouping.shape]
