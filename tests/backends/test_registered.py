@@ -3,6 +3,7 @@
 import io
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -55,6 +56,16 @@ CALLS = {
     "log_softmax": lambda x, v, w, i, j: sw.group_softmax(v.t(), i, dim=1, size=99, log=True),
     "fill": lambda x, v, w, i, j: sw.aggregate(v, i, "mean", size=x.shape[0], fill=x[0]),
     "last": lambda x, v, w, i, j: sw.aggregate(v, i, "last", size=x.shape[0], skipna=True, fill=0),
+    "quantile": lambda x, v, w, i, j: sw.group_quantile(v, i, 0.3, size=x.shape[0], fill=0),
+    # These two results take no gradient.
+    "nunique": lambda x, v, w, i, j: sw.index_select(
+        x * sw.aggregate(v, i, "nunique", size=x.shape[0]), 0, j
+    ),
+    "median": lambda x, v, w, i, j: sw.index_select(
+        x * sw.aggregate(v.detach(), i, "median", size=x.shape[0], fill=0), 0, j
+    ),
+    "topk": lambda x, v, w, i, j: sw.group_topk(v, i, 2, size=x.shape[0], fill=0)[0],
+    "cumsum": lambda x, v, w, i, j: sw.group_cumsum(v, i, size=x.shape[0]),
     "at.get": lambda x, v, w, i, j: sw.at(x)[-i, j % 3].get(),
     "at.get slices": lambda x, v, w, i, j: sw.at(x)[i, None, ::-1].get(ignore_index=2),
     "at.add": lambda x, v, w, i, j: sw.at(x)[i, 1:].add(v[:, :2]),
@@ -233,6 +244,17 @@ def test_opcheck(name, seen_calls):
         torch.library.opcheck(op, tuple(map(trainable, args)))
 
 
+@pytest.mark.parametrize("call", [sw.group_cumsum, partial(sw.group_topk, k=3)])
+def test_the_fill_of_a_registered_op_gets_its_gradient(call):
+    _, v, _, i, _ = arguments()
+    v[3, 1] = torch.nan
+    with Watching() as mode:
+        call(v, i, size=5, fill=1.0, skipna=True, ignore_index=int(i[0]))
+    op, (src, groups, fill, *options) = mode.ours[-1]
+    leaves = src.clone().requires_grad_(), fill.clone().requires_grad_()
+    assert torch.autograd.gradcheck(lambda src, fill: op(src, groups, fill, *options), leaves)
+
+
 @pytest.mark.parametrize("backend", ["eager", "aot_eager"])
 def test_groups_are_arguments_of_a_graph_and_keep_their_sort(backend):
     def model(x, groups, take):
@@ -273,6 +295,8 @@ def test_groups_are_arguments_of_an_exported_program():
     gradient = torch.func.grad(lambda *given: model(*given).sin().sum())(*given(1))
     assert torch.equal(gradient, with_gradients(model, *given(1))[1])
     x, *others = given(1)
+    assert torch.equal(torch.vmap(model, (0, *[None] * 4))(x[None], *others)[0], model(x, *others))
+    others[2] = sw.groupby(list("abacbca"))
     assert torch.equal(torch.vmap(model, (0, *[None] * 4))(x[None], *others)[0], model(x, *others))
 
 

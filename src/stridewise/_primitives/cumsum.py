@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from .._errors import DTypeError
 from .._rules.dtypes import INT64, DType, is_float, native_dtype, whole
-from .._rules.shapes import Shape
+from .._rules.shapes import Shape, lying_along
 from .algebra import Algebra, Value
 from .grouped import OnGroups
 from .primitive import Names, Plan, Spec, Values
@@ -43,7 +43,14 @@ class GroupCumsum(OnGroups):
             missing = saved["src"] != saved["src"]
             mask = missing if mask is None else missing | mask
         opposite = self.along(self.dim, backwards=not self.backwards, skipna=False)
-        return {"src": xp.run(opposite, (grad, saved["groups"], xp.full((), 0, grad.dtype), mask))}
+        zero = xp.full((), 0, grad.dtype)
+        found = {"src": xp.run(opposite, (grad, saved["groups"], zero, mask))}
+        if "fill" in wanted:
+            grouped = xp.takes_part(saved["groups"], self.size, self.ignored)
+            grouped = grouped.reshape(lying_along(self.dim, grad.ndim, grad.shape[self.dim]))
+            summed = grouped if mask is None else grouped & ~mask
+            found["fill"] = xp.sum_to(xp.where(summed, 0, grad), plan.shape("fill"))
+        return found
 
 
 GROUP_CUMSUM = GroupCumsum("group_cumsum")

@@ -43,8 +43,11 @@ class GroupTopk(OnGroups):
     ) -> Values:
         places = replaced(plan.shape("src"), self.dim, self.size * self.k)
         zeros, rule = xp.full(plan.shape("src"), 0, grad.dtype), BY_ELEMENT.ignoring(NOWHERE)
-        entries, grad = saved["arg"].reshape(places), grad.reshape(places)
-        return {"src": xp.scatter(zeros, self.dim, entries, grad, rule, SUM)}
+        entries, terms = saved["arg"].reshape(places), grad.reshape(places)
+        found = {"src": xp.scatter(zeros, self.dim, entries, terms, rule, SUM)}
+        if "fill" in wanted:
+            found["fill"] = xp.sum_to(xp.where(saved["arg"] < 0, grad, 0), plan.shape("fill"))
+        return found
 
 
 GROUP_TOPK = GroupTopk("group_topk")
