@@ -18,8 +18,8 @@ from build_backend import zig_environment
 PROJECT = Path(__file__).resolve().parent.parent
 MINOR = sys.version_info.minor
 ABI = "cp311-cp311" if MINOR == 11 else "cp312-abi3"
-# An argument such as `+torch` adds to these. Polars needs a library that Wine 8 lacks, and a Dask
-# cluster waits for ever for the coarse ticks of a real Windows clock.
+# Polars needs a library that Wine 8 lacks, and a Dask cluster waits for ever for the coarse ticks of
+# a real Windows clock.
 TEST_PACKAGES = [
     "pytest",
     "pytest-xdist",
@@ -111,11 +111,10 @@ class Target:
 
     def test(self, arguments: list[str]) -> None:
         (wheel,) = (PROJECT / "dist").glob(f"stridewise-*-{ABI}-{self.tag}.whl")
-        added = [word[1:] for word in arguments if word.startswith("+")]
         # pip reads the markers of this machine, and so would leave these out.
-        added += ["colorama", "tzdata"] if self.system == "Windows" else []
+        added = ["colorama", "tzdata"] if self.system == "Windows" else []
         self.install(wheel, *TEST_PACKAGES, *added)
-        pytest = ["-m", "pytest", *(word for word in arguments if not word.startswith("+"))]
+        pytest = ["-m", "pytest", *arguments]
         if self.system == "Windows":
             # NumPy aborts on Wine's own C library.
             wine = {"WINEDLLOVERRIDES": "ucrtbase=n,b", "WINEDEBUG": "-all"}
