@@ -18,8 +18,8 @@ from build_backend import zig_environment
 PROJECT = Path(__file__).resolve().parent.parent
 MINOR = sys.version_info.minor
 ABI = "cp311-cp311" if MINOR == 11 else "cp312-abi3"
-# Polars needs a library that Wine 8 lacks, and a Dask cluster waits for ever for the coarse ticks of
-# a real Windows clock.
+# Polars needs a library that Wine 8 lacks, and a Dask cluster waits for ever for the coarse ticks
+# of a real Windows clock.
 TEST_PACKAGES = [
     "pytest",
     "pytest-xdist",
