@@ -154,17 +154,20 @@ def _of_column(name: str, column: "Series[Any]") -> Label:
     if kind in ("String", "Binary", "Categorical"):
         # Polars orders a Categorical as strings, and shares its categories with other columns.
         native = native.cast(str) if kind == "Categorical" else native
-        codes, examples = encode_arrow(native.__arrow_c_stream__(), len(column))
-        return Label(codes, object_array(column[examples].to_list() if len(examples) else []))
+        return _with_object_keys(column, *encode_arrow(native.__arrow_c_stream__(), len(column)))
     if getattr(column.dtype, "time_zone", None):  # the keys keep their zone, as objects
-        codes, examples = encode_array(column.to_numpy())  # which gives them in UTC
-        return Label(codes, object_array(column[examples].to_list() if len(examples) else []))
+        return _with_object_keys(column, *encode_array(column.to_numpy()))  # which is in UTC
     if kind in ("Decimal", "Time", "Int128", "UInt128", "Object", "Unknown"):
         return _of_objects(name, column.to_list())
     if column.dtype.is_nested():
         raise DTypeError(f"{name} has the nested dtype {column.dtype}; pass each part as a label")
     present, missing = dataframes.read_column(name, native, column)
     return _with_gaps(_of_array(name, present), missing)
+
+
+def _with_object_keys(column: "Series[Any]", codes: Array, examples: Array) -> Label:
+    """`examples` holds one row of the column for each code."""
+    return Label(codes, object_array(column[examples].to_list() if len(examples) else []))
 
 
 def _of_pandas(name: str, series: Any) -> Label:
