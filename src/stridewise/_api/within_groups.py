@@ -281,7 +281,7 @@ def _for_each_entry(table: Any, call: _Call, fill: Any) -> Any:
     if ignored is not None and fill is None:
         owner = FRAMEWORKS[type(call.groups)]
         is_unknown = owner.lazy or owner.is_opaque(call.groups)
-        if is_unknown or (borrow(unsorted(call.groups)) == ignored).any():
+        if is_unknown or (borrow(index) == ignored).any():
             raise left_out_needs_fill(dtype_of(table))
         ignored = None
     gather = GATHER.along(
