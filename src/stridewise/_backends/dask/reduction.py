@@ -101,7 +101,9 @@ class Reduction:
         *firsts, length = accumulate((part.length for part in parts), initial=0)
         with np.errstate(all="ignore"):
             only_adds = all(x.merge == "sum" for x in self.formulas.partials)
-            if only_adds and all(part.slots is None for part in parts):
+            # NumPy 2.5 raises if a sum of times wraps, even on the way to one that fits.
+            has_times = any(table.dtype.kind == "m" for table in parts[0].partials)
+            if only_adds and not has_times and all(part.slots is None for part in parts):
                 tables = zip(*(part.partials for part in parts), strict=True)
                 return Part(None, tuple(map(_added, self.formulas.partials, tables)), length)
             slots, listed = zip(*map(self._listed, parts), strict=True)
