@@ -73,6 +73,70 @@ def test_cuda(call):
     torch.testing.assert_close(outcome(call, "cuda"), outcome(call, "cpu"), check_device=False)
 
 
+@pytest.fixture(params=["cpu", "cuda"])
+def on_a_device(request, monkeypatch):
+    """Makes a call on a GPU, or on the CPU by the same route."""
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+
+    def run(call, *tensors):
+        with monkeypatch.context() as patch:
+            if request.param == "cpu":
+                take_the_device_route(patch)
+            return call(*(x.to(request.param, copy=True) for x in tensors)).cpu()
+
+    return run
+
+
+def gradient_of_picks(table, terms, rows):
+    table = table.clone().requires_grad_()
+    return torch.autograd.grad(sw.index_select(table, 0, rows), table, terms)[0]
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("count", [1500, 4096])
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, s, i: sw.index_add(x, 0, i, s, alpha=2),
+        lambda x, s, i: sw.index_add_(x, 0, i, s),
+        lambda x, s, i: sw.index_add_(x, 0, i, s, ignore_index=-1),
+        lambda x, s, i: sw.scatter_add_(x, 0, i, s),
+        lambda x, s, i: sw.index_reduce(x, 0, i, s, "mean"),
+        lambda x, s, i: sw.index_reduce_(x + 1, 0, i[:40], s[:40] / 96 + 1, "prod"),
+        lambda x, s, i: sw.at(x)[i].add(s),
+        lambda x, s, i: sw.aggregate(s, i, "sum", size=2),
+        lambda x, s, i: sw.aggregate(s, i, "mean", size=2, fill=0),
+        lambda x, s, i: sw.aggregate(s, i, weight=s, size=2),
+        lambda x, s, i: sw.group_softmax(s, i, size=2),
+        gradient_of_picks,
+    ],
+)
+def test_half_precision_is_rounded_once(call, count, dtype, on_a_device):
+    given = torch.zeros(2, dtype=dtype), torch.full((count,), 3, dtype=dtype)
+    rows = torch.zeros(count, dtype=torch.int64)
+    assert on_a_device(call, *given, rows).equal(call(*given, rows))
+
+
+@pytest.mark.parametrize("include_self", [True, False])
+@pytest.mark.parametrize("op", [sw.index_reduce, sw.index_reduce_])
+@pytest.mark.parametrize(
+    ("dtype", "reduce"),
+    [(torch.bool, reduce) for reduce in REDUCTIONS]
+    + [(dtype, "mean") for dtype in (torch.uint8, torch.int8, torch.complex64)],
+)
+def test_dtypes_that_torch_cannot_reduce_as_they_are(dtype, reduce, op, include_self, on_a_device):
+    def call(x, s, i):
+        return op(x, 0, i, s, reduce, include_self=include_self)
+
+    table = torch.tensor([0, 100, 0, 100, 100]).to(dtype)
+    terms = torch.tensor([100, 100, 0, 0, -99] * 60).to(dtype) * (
+        1 + 2j if dtype.is_complex else True
+    )
+    rows = torch.tensor([0, 1, 2, 3, 3] * 60)
+    torch.testing.assert_close(on_a_device(call, table, terms, rows), call(table, terms, rows))
+
+
 class Watching(torch.utils._python_dispatch.TorchDispatchMode):
     """Notes each op that torch runs, with its result."""
 

@@ -20,6 +20,7 @@ from ..._rules.index_rule import BY_ROW
 from ..._rules.reducers import MAX, MIN, SUM, Reducer
 from ..._rules.shapes import replaced
 from .indices import expanded, gathered, masked, to_spare, with_spare
+from .reduce import scatter_reduced
 
 
 def _reduced(
@@ -30,7 +31,7 @@ def _reduced(
     if skipped is not None:
         start, groups = with_spare(start, dim), to_spare(groups, skipped, size)
     index = expanded(groups, dim, terms.shape)
-    result = start.scatter_reduce(dim, index, terms, reducer.spellings[0], include_self=False)
+    result = scatter_reduced(start, dim, index, terms, reducer.spellings[0], include_self=False)
     return result if skipped is None else result.narrow(dim, 0, size)
 
 
@@ -62,10 +63,10 @@ def aggregate(
     by_take = BY_ROW.ignoring(op.ignored_take)
     terms = used(src if take is None else gathered(src, op.dim, take, by_take, src.new_zeros(())))
     if weight is not None:
-        terms = terms * used(weight.reshape(lined_up_weight(plan)))
+        terms, fill = widen(terms) * used(weight.reshape(lined_up_weight(plan))), widen(fill)
     result = _reduced(fill.expand(shape), op.dim, groups, terms, op.reducer, skipped).contiguous()
     if not op.return_arg:
-        return [result]
+        return [result.to(src.dtype)]
 
     count = groups.shape[0]
     best = gathered(result, op.dim, groups, BY_ROW.ignoring(op.ignored_group), src.new_zeros(()))
@@ -77,7 +78,7 @@ def aggregate(
     arg = _reduced(nobody, op.dim, groups, numbers.where(wins, count), MIN, skipped)
     if count and FRAMEWORKS[Tensor].is_rewriting():  # torch would share its own gradient among ties
         result = terms.gather(op.dim, arg.clamp(min=0).long()).where(arg >= 0, fill)
-    return [result, arg.to(torch_dtype(plan.results[1].dtype)).contiguous()]
+    return [result.to(src.dtype), arg.to(torch_dtype(plan.results[1].dtype)).contiguous()]
 
 
 def group_softmax(plan: Plan, src: Tensor, groups: Tensor) -> list[Tensor]:

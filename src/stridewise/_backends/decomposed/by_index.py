@@ -5,6 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from ..._frameworks.torch.autograd import widen
 from ..._primitives.last_entry import LastEntry
 from ..._primitives.primitive import Plan
 from ..._primitives.scatter import Scatter
@@ -13,6 +14,7 @@ from ..._rules.index_rule import NOWHERE
 from ..._rules.reducers import ASSIGN, SUM
 from ..._rules.shapes import corner
 from .indices import expanded, gathered, last_along, masked, to_spare, with_spare
+from .reduce import scatter_reduced
 
 
 def copy(plan: Plan, input: Tensor) -> list[Tensor]:
@@ -56,11 +58,16 @@ def scatter(
     if op.reducer is ASSIGN:
         result = method("index_copy" if by_row else "scatter")(dim, index, source)
     elif op.reducer is SUM and by_row and op.include_self:
-        result = method("index_add")(dim, index, source, alpha=1 if alpha is None else alpha.item())
+        scale, wide = 1 if alpha is None else alpha.item(), widen(table)
+        if wide is table:
+            result = method("index_add")(dim, index, source, alpha=scale)
+        else:
+            result = wide.index_add(dim, index, widen(source), alpha=scale)
+            result = table.copy_(result) if op.in_place else result.to(table.dtype)
     else:
         index = expanded(index, dim, entries) if by_row else index
         reduce = op.reducer.spellings[0]
-        result = method("scatter_reduce")(dim, index, source, reduce, include_self=op.include_self)
+        result = scatter_reduced(table, dim, index, source, reduce, op.include_self, op.in_place)
     result = result.narrow(dim, 0, size) if ignores else result
     if op.in_place:
         return [input.copy_(result.reshape(input.shape)) if ignores else input]

@@ -13,6 +13,7 @@ from ..._rules.keys import Key, Span, length_of
 from ..._rules.reducers import ASSIGN
 from ..._rules.symbols import surely
 from .indices import expanded, last_along, masked, with_spare
+from .reduce import scatter_reduced
 
 
 def _forwards(positions: range | Span) -> slice:
@@ -90,8 +91,7 @@ def scatter(plan: Plan, input: Tensor, values: Tensor, *indices: Tensor) -> list
     if op.reducer is ASSIGN:
         table.index_copy_(dim, index, source.index_select(dim, last_along(0, index)))
     else:
-        table.scatter_reduce_(
-            dim, expanded(index, dim, source.shape), source, op.reducer.spellings[0]
-        )
+        index = expanded(index, dim, source.shape)
+        scatter_reduced(table, dim, index, source, op.reducer.spellings[0], in_place=True)
     view.copy_(table.narrow(dim, 0, slots).reshape(view.shape))
     return [result]

@@ -72,7 +72,8 @@ def quantile(plan: Plan, src: Tensor, groups: Tensor, fill: Any, mask: Any) -> l
     last, exists = (found.counts - 1)[None], (found.counts > 0)[None]
     # A NaN sorts last, and spreads to every quantile.
     has_nan = _values_at(values, dim, _entries_at(found, dim, last, exists)).isnan()
-    qs = values.new_tensor(op.qs).reshape(len(op.qs), *[1] * src.ndim)
+    # Copying the list from the CPU's memory would wait for the device.
+    qs = torch.stack([values.new_full([1] * src.ndim, q) for q in op.qs])
     exact = last.clamp(min=0) * torch.where(has_nan, 1, qs)
     ranks = exact.long().minimum(last.clamp(min=0))
     share = exact - ranks

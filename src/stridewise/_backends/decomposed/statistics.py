@@ -31,6 +31,7 @@ from ..._rules.shapes import replaced
 from ..sorted_index import SortedIndex
 from .by_group import in_double, skipped_entries
 from .indices import expanded, gathered, to_spare
+from .reduce import scatter_reduced
 
 
 def is_one_scatter(plan: Plan, groups: Any) -> bool:
@@ -92,7 +93,7 @@ class _Slots:
     def reduced(self, terms: Tensor, spelling: str = "sum", start: float = 0) -> Tensor:
         table = terms.new_full(replaced(tuple(self.index.shape), self.dim, self.op.size + 1), start)
         terms = terms.expand(self.index.shape)
-        return table.scatter_reduce(self.dim, self.index, terms, spelling, include_self=False)
+        return scatter_reduced(table, self.dim, self.index, terms, spelling, include_self=False)
 
     def to_entries(self, table: Tensor) -> Tensor:
         return table.gather(self.dim, self.index)
