@@ -22,13 +22,17 @@ constexpr int serial_beats_threads = 4;
 // order only if it takes no more than this fraction of the shared cache budget.
 constexpr Size shares_of_shared_cache = 4;
 
+// The more threads wait, the smaller a table must be for one thread to beat them. Past this many
+// the bound stays, since sharing a still smaller table would take several times the CPU time.
+constexpr int most_threads_weighed = 16;
+
 // Counts and accumulators are kept for a whole large table only if it has at most this many slots
 // an entry. Otherwise clearing them would take longer than the entries do.
 constexpr Size most_counted_slots_per_entry = 4;
 
 // The more slots there are, the fewer threads can share our own sort. It keeps the idle threads
 // waiting too long if there are more than this many threads for each one that sorts.
-constexpr Size threads_per_sorter = 4;
+constexpr Size threads_per_sorter = 2;
 
 // Whether an index is sorted, or nearly, is judged from this many pairs of neighbouring values.
 constexpr Size sampled_pairs = 32;
@@ -81,14 +85,16 @@ bool serial_is_best(const LineStack& stack, int threads) {
   if (stack.widens_table && stack.slots > stack.entries && is_far(table_bytes)) return false;
   if (!stack.counted && !r.start && stack.entries * row_bytes < settings.grain) return true;
   if (stack.entries * row_bytes < least_grains_to_share * settings.grain) threads = 1;
-  Size room = settings.shared_cache / shares_of_shared_cache;
+  const Size room = settings.shared_cache / shares_of_shared_cache;
+  const int weighed = std::clamp(threads, 2, most_threads_weighed);
+  const Size most = std::max<Size>(settings.cache, 2 * settings.shared_cache / weighed);
 
   // Moving an entry of a short row to another thread costs several times more than applying it.
   // That is repaid only by sparing trips to memory: for the table, or for rows gathered by a take.
   if (row_bytes < cache_line) {
     if (r.take && threads > 1 && stack.first.take.limit * row_bytes > room) return false;
-    if (stack.direct) room = settings.shared_cache;
-    return table_bytes <= room || (stack.streamable && sweeps_table(stack));
+    return table_bytes <= (stack.direct ? most : std::min(room, most)) ||
+           (stack.streamable && sweeps_table(stack));
   }
   if (r.take && threads > 1) return false;
   bool narrow = row_bytes <= narrow_row_bytes || std::abs(stack.row.step[of::source]) > cache_line;
@@ -96,8 +102,7 @@ bool serial_is_best(const LineStack& stack, int threads) {
   // And threads that share a small table by slots spend most of their time sorting.
   if (!is_far(table_bytes)) return true;
   if (threads > serial_beats_threads) return false;
-  if (narrow && stack.direct) room = settings.shared_cache;
-  return (narrow || threads == 1) && table_bytes <= room;
+  return (narrow || threads == 1) && table_bytes <= (narrow && stack.direct ? most : room);
 }
 
 }  // namespace

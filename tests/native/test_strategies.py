@@ -96,6 +96,23 @@ def test_more_threads_never_mean_much_more_work(slots, width, pattern):
         assert max(visits.values()) <= 4 * visits[1], visits
 
 
+@pytest.mark.parametrize(
+    ("slots", "width", "strategies"),
+    [
+        (2_000, 1, ["serial"] * 3),
+        (12_000, 1, ["serial", "serial", "buckets"]),
+        (24_000, 1, ["serial", "buckets", "buckets"]),
+        (6_000, 64, ["sort_first", "sort_first", "buckets"]),
+    ],
+)
+def test_more_threads_share_a_smaller_table(slots, width, strategies):
+    index, sharing = spread(slots, 60_000), 64 if width > 1 else 16
+    for threads, strategy in zip((2, 4, 8), strategies, strict=True):
+        with machine(list(BUILDS)[-1], threads, 1 << 10, 1 << 13, sharing), tally() as seen:
+            sw.index_add_(ones(slots, width), 0, index, ones(len(index), width))
+        assert strategy in seen
+
+
 def test_a_sorted_index_is_not_partitioned():
     table, index = ones(100_000), spread(100_000, 50_000)
     for values, strategy in [(index, "buckets"), (np.sort(index), "serial")]:
