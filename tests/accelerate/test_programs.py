@@ -160,7 +160,7 @@ def test_a_random_program(seed, monkeypatch):
                 done.result()
     else:
         check()
-    if setting == "fork":
+    if setting == "fork" and not torch.cuda.is_available():  # then autograd refuses a fork
         child = multiprocessing.get_context("fork").Process(
             target=lambda: (torch.set_num_threads(1), check())
         )

@@ -76,7 +76,9 @@ def test_samples(info):
         samples = info.reference_inputs if dtype == torch.float32 else info.sample_inputs
         for sample in samples("cpu", dtype):
             args, kwargs = arguments(info, sample)
-            if has_a_newer_rule(info, args, kwargs):
+            # A machine with a GPU gets samples of `to` whose model tensor is there.
+            is_on_gpu = any(torch.is_tensor(x) and x.is_cuda for x in args)
+            if is_on_gpu or has_a_newer_rule(info, args, kwargs):
                 continue
             mine = ours(args)
             if wraps_around(info, args, kwargs):

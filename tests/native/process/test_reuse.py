@@ -32,9 +32,13 @@ def known_limit():
     native.module.set_keep_limit(before)
 
 
+def torch_that_reuses():
+    return pytest.importorskip("torch", minversion="2.13")
+
+
 @pytest.fixture(params=["numpy", "stridewise", "torch"])
 def kind(request):
-    return pytest.importorskip(request.param)
+    return torch_that_reuses() if request.param == "torch" else pytest.importorskip(request.param)
 
 
 def result(kind, value, rows=ROWS):
@@ -69,7 +73,7 @@ def test_freed_memory_is_reused_and_given_back(kind):
 
 
 def test_torch_results_whose_sizes_drift_are_not_hoarded():
-    torch = pytest.importorskip("torch")
+    torch = torch_that_reuses()
     for extra in range(11):
         result(torch, 1, np.zeros(len(ROWS) + extra, np.int64))
     assert 5 * MB <= idle() < 25 * MB
@@ -85,7 +89,7 @@ def test_scratch_is_reused_too():
 
 
 def test_the_limit_is_shared_by_all_kinds_and_the_oldest_go_first():
-    torch = pytest.importorskip("torch")
+    torch = torch_that_reuses()
     for round in range(3):
         for kind in (np, torch, sw):
             results = [result(kind, 1, ROWS.repeat(2)[round + k :]) for k in range(9)]
@@ -130,7 +134,7 @@ def test_memory_that_can_be_reached_is_not_handed_out(kind):
 
 
 def test_nor_is_that_of_a_storage_a_capsule_or_a_saved_tensor():
-    torch = pytest.importorskip("torch")
+    torch = torch_that_reuses()
     storage, capsule = result(torch, 1).untyped_storage(), result(torch, 3).__dlpack__()
     leaf = torch.ones(256, requires_grad=True)
     loss = (result(torch, 5) * leaf).sum()
@@ -144,7 +148,7 @@ def test_nor_is_that_of_a_storage_a_capsule_or_a_saved_tensor():
 
 
 def test_a_weak_reference_does_not_lead_to_reused_memory():
-    torch = pytest.importorskip("torch")
+    torch = torch_that_reuses()
     from torch.multiprocessing.reductions import StorageWeakRef
 
     first = result(torch, 1)
@@ -155,7 +159,7 @@ def test_a_weak_reference_does_not_lead_to_reused_memory():
 
 
 def test_a_storage_that_another_finalizer_brings_back_keeps_its_memory():
-    torch = pytest.importorskip("torch")
+    torch = torch_that_reuses()
     saved = []
 
     class Cycle:
@@ -194,7 +198,7 @@ def test_tensor_results_are_ordinary(name):
 
 
 def test_torch_saves_results_and_their_storages_as_its_own():
-    torch = pytest.importorskip("torch")
+    torch = torch_that_reuses()
     x, file = result(torch, 1), io.BytesIO()
     assert (x._version, type(x.untyped_storage())) == (0, torch.UntypedStorage)
     torch.save([x, result(torch, 2).untyped_storage()], file)
@@ -211,7 +215,7 @@ def add_one(tensors, done):
 @needs_fork
 @pytest.mark.filterwarnings("ignore")
 def test_a_result_sent_to_another_process_is_shared_with_it():
-    torch = pytest.importorskip("torch")
+    torch = torch_that_reuses()
     context = multiprocessing.get_context("fork")
     tensors, done = context.SimpleQueue(), context.Queue()
     child = context.Process(target=lambda: (torch.set_num_threads(1), add_one(tensors, done)))
@@ -293,7 +297,7 @@ def test_the_limit_follows_the_memory_that_the_process_may_use(tmp_path, monkeyp
 @pytest.mark.parametrize("keeper", ["numpy.asarray", "torch.from_numpy"])
 @pytest.mark.parametrize("asker", ["numpy.asarray", "torch.from_numpy"])
 def test_idle_memory_makes_way_when_an_allocation_fails(keeper, asker):
-    pytest.importorskip("torch")
+    torch_that_reuses()
     code = f"""
     import numpy, resource, torch
     sw.set_num_threads(1)
