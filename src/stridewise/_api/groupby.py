@@ -9,7 +9,7 @@ from .._backends.cpu.encoding import MOST_CODES, combine_codes, encode_codes, fi
 from .._errors import ArgumentError, DTypeError, ShapeError
 from .._rules.alignment import Labelling, check_aligned, labelling_of
 from .._rules.dataframes import is_dataframe, is_frame, refuse_categorical
-from .._rules.dtypes import FLOAT32, FLOAT64, INT32, INT64, Array, is_number
+from .._rules.dtypes import FLOAT32, FLOAT64, INT32, INT64, Array, in_unit, is_number
 from .._rules.index_rule import NOWHERE
 from .._rules.literals import LITERALS, as_array
 from .._rules.options import as_flag
@@ -203,9 +203,7 @@ def _in_one_unit(name: str, times: Array, others: Array) -> Array:
     try:
         if times.dtype.kind != others.dtype.kind:
             raise TypeError("both must be times of one kind")
-        finer = times.astype(np.promote_types(times.dtype, others.dtype), copy=False)
+        dtype = np.promote_types(times.dtype, others.dtype)
     except (TypeError, OverflowError) as error:
         raise DTypeError(f"cannot compare {times.dtype} with {others.dtype}: {error}") from None
-    if finer is not times and not np.array_equal(finer.astype(times.dtype), times, equal_nan=True):
-        raise DTypeError(f"{name} holds times that do not fit {finer.dtype}; use a coarser unit")
-    return finer.view(INT64)
+    return in_unit(name, times, dtype).view(INT64)

@@ -12,7 +12,7 @@ from .._errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
 from .._frameworks import NUMPY, framework_of
 from .._primitives.gather import GATHER
 from .._rules import dataframes
-from .._rules.dtypes import INT32, Array, is_float, native_order
+from .._rules.dtypes import INT32, Array, in_unit, is_float, native_order
 from .._rules.index_rule import BY_ROW, NOWHERE
 from .._rules.literals import converted, refuse_endless
 from .._rules.rich_arrays import is_masked_array
@@ -89,7 +89,7 @@ def _with_gaps(present: Label, missing: Array | None) -> Label:
 
 def _looked_up(table: Array, codes: Array) -> Array:
     """`table[codes]`, where -1 stays -1."""
-    return np.append(table, NOWHERE).astype(INT32).take(codes)
+    return np.concatenate([table, [NOWHERE]]).astype(INT32).take(codes)
 
 
 def _of_array(name: str, labels: Array) -> Label:
@@ -121,6 +121,7 @@ def _of_objects(name: str, items: list[Any]) -> Label:
     except TypeError as error:
         raise DTypeError(f"{name} holds items that cannot be keys ({error})") from None
     keys = [item for item in ranks if not _is_missing(item)]
+    _check_units(name, keys)
     try:
         keys.sort()
     except TypeError as error:
@@ -129,6 +130,14 @@ def _of_objects(name: str, items: list[Any]) -> Label:
         raise DTypeError(f"{name} {problem}. Convert its labels to one type, such as str") from None
     ranks.update(zip(keys, range(len(keys)), strict=True))
     return Label(np.fromiter(map(ranks.__getitem__, items), INT32, len(items)), _key_array(keys))
+
+
+def _check_units(name: str, keys: list[Any]) -> None:
+    """NumPy compares times in the finest of their units, which a distant one may not fit."""
+    units = {key.dtype for key in keys if isinstance(key, np.datetime64)}
+    for unit in units if len(units) > 1 else ():
+        times = [key for key in keys if isinstance(key, np.datetime64) and key.dtype == unit]
+        in_unit(name, np.array(times), np.result_type(*units))
 
 
 def _key_array(keys: list[Any]) -> Array:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from .._errors import DTypeError, UnsupportedError
-from .dtypes import Array
+from .dtypes import Array, in_unit
 
 if TYPE_CHECKING:
     from narwhals.stable.v2 import Series
@@ -173,16 +173,16 @@ def read_column(name: str, value: Any, column: "Series[Any]") -> tuple[Array, Ar
 
 
 def _converted(name: str, values: Array, dtype: np.dtype[Any]) -> Array:
+    if values.dtype.kind in "mM":
+        return in_unit(name, values, dtype)
     converted = values.astype(dtype, copy=False)
-    if values.dtype.kind in "iu" and dtype.kind in "fc":
-        if (np.abs(converted) >= _FLOAT64_IS_EXACT_BELOW).any():
-            raise DTypeError(
-                f"{name} holds {values.dtype} values that would be rounded to float64, because of "
-                "missing values or a column of another dtype. Pass columns of one dtype, with the "
-                "missing values filled, or left out by aggregate's skipna=True"
-            )
-    elif values.dtype.kind in "mM" and converted.astype(values.dtype).tobytes() != values.tobytes():
-        raise DTypeError(f"{name} holds times that do not fit its other columns' {dtype}")
+    may_round = values.dtype.kind in "iu" and dtype.kind in "fc"
+    if may_round and (np.abs(converted) >= _FLOAT64_IS_EXACT_BELOW).any():
+        raise DTypeError(
+            f"{name} holds {values.dtype} values that would be rounded to float64, because of "
+            "missing values or a column of another dtype. Pass columns of one dtype, with the "
+            "missing values filled, or left out by aggregate's skipna=True"
+        )
     return converted
 
 

@@ -112,6 +112,17 @@ def missing_value(dtype: DType) -> Array | None:
     return np.array(np.nan).astype(dtype) if has_nan else None
 
 
+def in_unit(name: str, times: Array, dtype: DType) -> Array:
+    """Times in a finer unit. NumPy calls that cast safe, though distant times overflow it."""
+    try:
+        finer = times.astype(dtype, copy=False)
+        if finer is times or np.array_equal(finer.astype(times.dtype), times, equal_nan=True):
+            return finer
+    except OverflowError:  # before 2.5, NumPy wraps instead
+        pass
+    raise DTypeError(f"{name} holds times that do not fit {dtype}; use a coarser unit")
+
+
 def is_plain_zero(array: Array) -> bool:
     """Whether the array is one element with no bit set, which -0.0 is not."""
     return array.size == 1 and not any(array.tobytes())

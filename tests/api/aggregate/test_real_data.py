@@ -237,3 +237,18 @@ def test_no_call_copies_src_or_a_table_whole():
         [sys.executable, "-c", GROWTH], capture_output=True, text=True, check=True
     )
     assert float(done.stdout) < 0.2
+
+
+def test_a_distant_time_never_wraps_into_a_finer_unit():
+    pandas = pytest.importorskip("pandas")
+    far, near = np.array(["3000-01-01"], "M8[s]"), np.array(["2000-01-01"], "M8[ns]")
+    for call in [
+        lambda: sw.index_select(pandas.DataFrame({"a": far, "b": near}), 0, [0]),
+        lambda: sw.groupby([far[0], near[0]]),
+        lambda: sw.at(near)[[0]].set_(far),
+        lambda: sw.at(near)[0].max_(far[0]),
+    ]:
+        with pytest.raises(sw.DTypeError, match=r"not fit .*datetime64\[ns\]"):
+            call()
+    assert near[0] == np.datetime64("2000-01-01")
+    assert sw.at(near)[[0]].set(np.array(["2001"], "M8[Y]"))[0] == np.datetime64("2001-01-01")

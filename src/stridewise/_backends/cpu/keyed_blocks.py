@@ -14,7 +14,7 @@ from numpy.lib.stride_tricks import as_strided
 from ... import _native as native
 from ..._primitives.keyed import Keyed, KeyedScatter, trimmed
 from ..._primitives.primitive import Plan
-from ..._rules.dtypes import Array, native_dtype
+from ..._rules.dtypes import Array, in_unit, native_dtype
 from ..._rules.index_rule import nowhere_if
 from ..._rules.keys import Key
 from ..._rules.shapes import Shape
@@ -173,6 +173,8 @@ def scatter(plan: Plan) -> Kernel:
 
     def kernel(result: Array, arrays: Sequence[Any]) -> None:
         input, values, *indices = arrays
+        if values.dtype.kind in "mM":
+            values = in_unit("values", values, dtype)
         if input is not result:
             native.module.copy(result, input)
         if 0 in shape:
