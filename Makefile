@@ -5,7 +5,8 @@ TORCH_VERSIONS ?= 2.9.1 2.11 2.13 2.14.1 newest
 
 DEMO := build/venv-demo/bin
 DEV := build/venv-dev/bin
-WHEELS := build/venv-wheels/bin
+# The wheels are for the Python that builds them, so each has its own environment.
+WHEELS := build/venv-wheels-$(shell $(PYTHON) -c 'import sys; print(sys.implementation.cache_tag)')/bin
 ASAN := build/venv-asan/bin
 export PATH := $(CURDIR)/$(DEV):$(PATH)
 
