@@ -12,6 +12,9 @@ from pathlib import Path, PurePosixPath
 # Where Linux lists the process's control groups, by which a container sets its limits.
 MEMBERSHIP, ROOT = "/proc/self/cgroup", "/sys/fs/cgroup"
 
+# On Windows a backslash is part of a path.
+SHELL_ESCAPE = "" if sys.platform == "win32" else "\\"
+
 # In the flags of /proc/self/stat: the process was forked, and has not run a new program since.
 _FORKED_WITHOUT_EXEC = 0x40
 _FLAGS_AFTER_NAME = 6

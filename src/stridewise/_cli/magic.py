@@ -6,7 +6,6 @@ magic's line only becomes a string, and the statements after that are put in a `
 
 import argparse
 import ast
-import os
 import shlex
 import sys
 from contextlib import ExitStack
@@ -29,6 +28,7 @@ from .._explain.record.instrumenting import (
     unseen_note,
 )
 from .._explain.record.recorder import Recorder
+from .._system import SHELL_ESCAPE
 from .explain_options import add_options, checked_output, filter_from
 from .programs import hide_our_frames
 
@@ -44,8 +44,7 @@ class _Parser(argparse.ArgumentParser):
 def _words(line: str) -> list[str]:
     lexer = shlex.shlex(line, posix=True)
     lexer.whitespace_split, lexer.commenters = True, ""
-    if os.name == "nt":  # There a backslash is part of a path.
-        lexer.escape = ""
+    lexer.escape = SHELL_ESCAPE
     return [*lexer]
 
 
