@@ -6,7 +6,7 @@ from typing import NamedTuple
 class Example(NamedTuple):
     title: str
     drawn: str
-    afterwards: str = ""  # Runs on, as_frameworks_ops.
+    afterwards: str = ""  # The rest of the program, which is run but not drawn.
 
 
 EXAMPLES = {
