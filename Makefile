@@ -8,6 +8,8 @@ DEV := build/venv-dev/bin
 # The wheels are for the Python that builds them, so each has its own environment.
 WHEELS := build/venv-wheels-$(shell $(PYTHON) -c 'import sys; print(sys.implementation.cache_tag)')/bin
 ASAN := build/venv-asan/bin
+# Many tests start a new Python, which would otherwise compile the editable install again.
+unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(CURDIR)/$(DEV):$(PATH)
 
 INSTALL := $(DEV)/pip install --quiet --no-deps --no-build-isolation -Ccmake.define.STRIDEWISE_WERROR=ON
@@ -37,7 +39,7 @@ test: lint
 $(DEV)/.ready: pyproject.toml
 	$(PYTHON) -m venv $(dir $(DEV))
 	$(DEV)/pip install --quiet --upgrade 'pip>=25.1'
-	$(DEV)/pip install --quiet --group dev
+	$(DEV)/pip install --quiet --no-compile --group dev
 	touch $@
 
 install: $(DEV)/.ready
