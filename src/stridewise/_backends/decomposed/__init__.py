@@ -1,7 +1,7 @@
 """The primitives spelled in torch's own ops, for tensors that have no memory on the CPU.
 
-Torch's rules on order, rounding and bad index values hold here. Nothing waits for the device, but
-for the checks that an aggregate of integers has not overflowed, and has no empty group to fill.
+Torch's rules on order and bad index values hold here. Nothing waits for the device, but for the
+checks that an aggregate of integers has not overflowed, and has no empty group to fill.
 """
 
 from collections.abc import Callable, Sequence
