@@ -18,6 +18,9 @@ from stridewise._bench.workloads import Data
 from stridewise._cli import main
 from stridewise._cli.bench import NEEDS
 
+# Torch's idle threads spin, and would take a core from the tests that run beside these.
+ONE_THREAD = "--threads=1"
+
 
 def bench(*arguments, prelude=""):
     code = f"import sys; {prelude}from stridewise._cli import main; sys.exit(main(sys.argv[1:]))"
@@ -29,7 +32,7 @@ def bench(*arguments, prelude=""):
 
 
 def test_every_peer_agrees_with_us_on_every_case(tmp_path):
-    printed = bench("--threads=1", f"--json={tmp_path}/b.json", f"--plot={tmp_path}/b.svg")
+    printed = bench(ONE_THREAD, f"--json={tmp_path}/b.json", f"--plot={tmp_path}/b.svg")
     results = json.loads((tmp_path / "b.json").read_text())
     assert set(results["scores"]) == set(report.SCORED)
     assert {case["family"] for case in results["cases"]} == {*report.SCORED, "small"}
@@ -181,14 +184,14 @@ def test_steps_run_on_a_given_graph_when_levelled(tmp_path):
 
 
 def test_steps_run_on_a_generated_graph():
-    printed = bench("--family=steps")
+    printed = bench("--family=steps", ONE_THREAD)
     assert "weighted sum, Groups, after a matmul" in printed
     assert ("PyG, CSR" if find_spec("torch_geometric") else "Not installed") in printed
 
 
 def test_models_are_timed_by_family(tmp_path):
     pytest.importorskip("torch_geometric")
-    printed = bench("--family=models", f"--json={tmp_path}/b.json")
+    printed = bench("--family=models", ONE_THREAD, f"--json={tmp_path}/b.json")
     results = json.loads((tmp_path / "b.json").read_text())
     families = ["Scaled rows", "Arithmetic on edges", "Layers on edges", "The rest"]
     assert list(results["models"]) == families and all(name in printed for name in families)

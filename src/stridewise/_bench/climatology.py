@@ -59,9 +59,10 @@ def _contest(case: str, anomalies: bool, shrink: int, rounds: int) -> Outcome:
 
     dates = np.datetime64("2001-01-01") + np.arange(DAYS // shrink)
     days = (dates - dates.astype("M8[Y]")).astype(np.int64) + 1
-    # Each chunk is made when it is needed, as if it were read from a file.
+    # Each chunk is made when it is needed, as if it were read from a file. A quick run has
+    # longer ones, since most of the time goes to scheduling.
     field = da.random.default_rng(0).random(
-        (len(days), *GRID), np.float32, chunks=(DAYS_IN_CHUNK, *GRID)
+        (len(days), *GRID), np.float32, chunks=(DAYS_IN_CHUNK * shrink, *GRID)
     )
     workers = {"n_workers": get_num_threads(), "threads_per_worker": 1, "host": "127.0.0.1"}
     with Client(**workers, dashboard_address=None) as client:
