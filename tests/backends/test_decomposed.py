@@ -137,6 +137,11 @@ def test_dtypes_that_torch_cannot_reduce_as_they_are(dtype, reduce, op, include_
     torch.testing.assert_close(on_a_device(call, table, terms, rows), call(table, terms, rows))
 
 
+def test_an_empty_list_of_quantiles(on_a_device):
+    result = on_a_device(lambda x: sw.group_quantile(x, ROWS, []), torch.ones(4, 2))
+    assert result.shape == (0, 3, 2)
+
+
 class Watching(torch.utils._python_dispatch.TorchDispatchMode):
     """Notes each op that torch runs, with its result."""
 

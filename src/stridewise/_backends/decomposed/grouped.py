@@ -73,7 +73,8 @@ def quantile(plan: Plan, src: Tensor, groups: Tensor, fill: Any, mask: Any) -> l
     # A NaN sorts last, and spreads to every quantile.
     has_nan = _values_at(values, dim, _entries_at(found, dim, last, exists)).isnan()
     # Copying the list from the CPU's memory would wait for the device.
-    qs = torch.stack([values.new_full([1] * src.ndim, q) for q in op.qs])
+    qs = torch.cat([values.new_empty(0), *(values.new_full((1,), q) for q in op.qs)])
+    qs = qs.reshape(len(op.qs), *[1] * src.ndim)
     exact = last.clamp(min=0) * torch.where(has_nan, 1, qs)
     ranks = exact.long().minimum(last.clamp(min=0))
     share = exact - ranks

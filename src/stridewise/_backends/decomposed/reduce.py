@@ -14,7 +14,7 @@ def _accumulator(values: Tensor, spelling: str) -> Tensor:
     """A GPU rounds after every term, so in bfloat16 a sum of ones would stall at 256."""
     if values.dtype is torch.bool:  # CUDA reduces none
         return values.to(torch.uint8)
-    if spelling == "mean" and not values.is_floating_point():
+    if spelling == "mean" and not values.is_floating_point() and values.element_size() < 8:
         return values.long()  # torch sums and counts in the table's own dtype
     return values if spelling in ("amax", "amin") else widen(values)
 
