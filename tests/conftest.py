@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -11,6 +13,16 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """The benchmark's tests are the longest. If they came last, the other workers would wait."""
+    items.sort(key=lambda item: item.path.parent.name != "bench")
+
+
+def pytest_collection_finish():
+    """The frameworks are imported by now. Without this, each full collection scans them again."""
+    gc.freeze()
 
 
 @pytest.fixture(
