@@ -32,13 +32,14 @@ def known_limit():
     native.module.set_keep_limit(before)
 
 
-def torch_that_reuses():
-    return pytest.importorskip("torch", minversion="2.13")
-
-
 @pytest.fixture(params=["numpy", "stridewise", "torch"])
 def kind(request):
-    return torch_that_reuses() if request.param == "torch" else pytest.importorskip(request.param)
+    return pytest.importorskip(request.param)
+
+
+def skip_unless_reused(kind):
+    if kind.__name__ == "torch" and kind.__version__ < "2.13":
+        pytest.skip("an older torch's memory is not reused")
 
 
 def result(kind, value, rows=ROWS):
@@ -59,6 +60,7 @@ def holds_only(array, value):
 
 
 def test_freed_memory_is_reused_and_given_back(kind):
+    skip_unless_reused(kind)
     first = result(kind, 1)
     place = address(first)
     assert idle() == 0
@@ -73,7 +75,8 @@ def test_freed_memory_is_reused_and_given_back(kind):
 
 
 def test_torch_results_whose_sizes_drift_are_not_hoarded():
-    torch = torch_that_reuses()
+    torch = pytest.importorskip("torch")
+    skip_unless_reused(torch)
     for extra in range(11):
         result(torch, 1, np.zeros(len(ROWS) + extra, np.int64))
     assert 5 * MB <= idle() < 25 * MB
@@ -89,7 +92,7 @@ def test_scratch_is_reused_too():
 
 
 def test_the_limit_is_shared_by_all_kinds_and_the_oldest_go_first():
-    torch = torch_that_reuses()
+    torch = pytest.importorskip("torch")
     for round in range(3):
         for kind in (np, torch, sw):
             results = [result(kind, 1, ROWS.repeat(2)[round + k :]) for k in range(9)]
@@ -134,7 +137,8 @@ def test_memory_that_can_be_reached_is_not_handed_out(kind):
 
 
 def test_nor_is_that_of_a_storage_a_capsule_or_a_saved_tensor():
-    torch = torch_that_reuses()
+    torch = pytest.importorskip("torch")
+    skip_unless_reused(torch)
     storage, capsule = result(torch, 1).untyped_storage(), result(torch, 3).__dlpack__()
     leaf = torch.ones(256, requires_grad=True)
     loss = (result(torch, 5) * leaf).sum()
@@ -148,7 +152,8 @@ def test_nor_is_that_of_a_storage_a_capsule_or_a_saved_tensor():
 
 
 def test_a_weak_reference_does_not_lead_to_reused_memory():
-    torch = torch_that_reuses()
+    torch = pytest.importorskip("torch")
+    skip_unless_reused(torch)
     from torch.multiprocessing.reductions import StorageWeakRef
 
     first = result(torch, 1)
@@ -159,7 +164,7 @@ def test_a_weak_reference_does_not_lead_to_reused_memory():
 
 
 def test_a_storage_that_another_finalizer_brings_back_keeps_its_memory():
-    torch = torch_that_reuses()
+    torch = pytest.importorskip("torch")
     saved = []
 
     class Cycle:
@@ -198,7 +203,7 @@ def test_tensor_results_are_ordinary(name):
 
 
 def test_torch_saves_results_and_their_storages_as_its_own():
-    torch = torch_that_reuses()
+    torch = pytest.importorskip("torch")
     x, file = result(torch, 1), io.BytesIO()
     assert (x._version, type(x.untyped_storage())) == (0, torch.UntypedStorage)
     torch.save([x, result(torch, 2).untyped_storage()], file)
@@ -215,7 +220,7 @@ def add_one(tensors, done):
 @needs_fork
 @pytest.mark.filterwarnings("ignore")
 def test_a_result_sent_to_another_process_is_shared_with_it():
-    torch = torch_that_reuses()
+    torch = pytest.importorskip("torch")
     context = multiprocessing.get_context("fork")
     tensors, done = context.SimpleQueue(), context.Queue()
     child = context.Process(target=lambda: (torch.set_num_threads(1), add_one(tensors, done)))
@@ -229,6 +234,8 @@ def test_a_result_sent_to_another_process_is_shared_with_it():
 
 
 def test_threads_never_get_the_same_memory(kind):
+    skip_unless_reused(kind)
+
     def work(value):
         for _ in range(15):
             results = [result(kind, value) for _ in range(2)]
@@ -242,6 +249,7 @@ def test_threads_never_get_the_same_memory(kind):
 @needs_fork
 @pytest.mark.filterwarnings("ignore")
 def test_a_forked_child_keeps_its_arrays_and_drops_what_is_idle(kind):
+    skip_unless_reused(kind)
     live = result(kind, 1)
     result(kind, 2)
     if (child := os.fork()) == 0:
@@ -297,7 +305,9 @@ def test_the_limit_follows_the_memory_that_the_process_may_use(tmp_path, monkeyp
 @pytest.mark.parametrize("keeper", ["numpy.asarray", "torch.from_numpy"])
 @pytest.mark.parametrize("asker", ["numpy.asarray", "torch.from_numpy"])
 def test_idle_memory_makes_way_when_an_allocation_fails(keeper, asker):
-    torch_that_reuses()
+    torch = pytest.importorskip("torch")
+    if keeper.startswith("torch"):
+        skip_unless_reused(torch)
     code = f"""
     import numpy, resource, torch
     sw.set_num_threads(1)
