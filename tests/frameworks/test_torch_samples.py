@@ -3,9 +3,7 @@
 import pytest
 
 import stridewise as sw
-
-torch = pytest.importorskip("torch")
-op_db = pytest.importorskip("torch.testing._internal.common_methods_invocations").op_db
+from tests.torch_samples import op_db, samples, torch
 
 NAMES = ["gather", "index_select", "index_add", "index_copy", "index_reduce", "contiguous"]
 NAMES += ["scatter", "scatter_add", "scatter_reduce", "index_fill"]
@@ -35,7 +33,7 @@ def test_samples(op):
     ours, in_place = getattr(sw, op.name), getattr(sw, op.name + "_", None)
     compared = 0
     for dtype in sorted(op.supported_dtypes("cpu") - {torch.complex32}, key=str):
-        for sample in op.reference_inputs("cpu", dtype):
+        for sample in samples(op, dtype, reference=True):
             if left_out(sample, dtype):
                 continue
             args, kwargs = (sample.input, *sample.args), sample.kwargs
@@ -57,7 +55,7 @@ def test_samples(op):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("op", OPS)
 def test_sample_gradients(op):
-    for sample in op.sample_inputs("cpu", torch.float64, requires_grad=True):
+    for sample in samples(op, torch.float64, requires_grad=True):
         if left_out(sample, torch.float64):
             continue
         args = (sample.input, *sample.args)

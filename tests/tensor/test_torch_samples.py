@@ -4,8 +4,7 @@ import pytest
 
 import stridewise as sw
 from tests.tensor.peers import DTYPES, WIDE_UNSIGNED, assert_same, ours, torch
-
-op_db = pytest.importorskip("torch.testing._internal.common_methods_invocations").op_db
+from tests.torch_samples import op_db, samples
 
 METHODS = {"view", "view_as", "expand", "expand_as", "unfold", "contiguous", "resize_", "item"}
 METHODS |= {"to", "__getitem__"}
@@ -24,9 +23,9 @@ NO_OUT = "out"
 
 def wraps_around(info, args, kwargs):
     """Torch wraps a negative fill into an unsigned dtype, where we raise."""
-    if info.name != "full_like":
+    if info.name not in ("full", "full_like"):
         return False
-    return ours(kwargs.get("dtype", args[0].dtype)).kind == "u" and args[1] < 0
+    return ours(kwargs.get("dtype") or args[0].dtype).kind == "u" and args[1] < 0
 
 
 def oracle(info, args, kwargs):
@@ -73,8 +72,7 @@ def test_samples(info):
     dtypes = [getattr(torch, name) for name in DTYPES + WIDE_UNSIGNED]
     ran = 0
     for dtype in (dtype for dtype in dtypes if info.supports_dtype(dtype, "cpu")):
-        samples = info.reference_inputs if dtype == torch.float32 else info.sample_inputs
-        for sample in samples("cpu", dtype):
+        for sample in samples(info, dtype, reference=dtype == torch.float32):
             args, kwargs = arguments(info, sample)
             # A machine with a GPU gets samples of `to` whose model tensor is there.
             is_on_gpu = any(torch.is_tensor(x) and x.is_cuda for x in args)
