@@ -153,10 +153,10 @@ def use_torch(x: torch.Tensor, groups: sw.Groups) -> None:
     assert_type(sw.index_add(x, 0, x.long(), x, out=x), torch.Tensor)
     assert_type(sw.aggregate(x, groups, weight=x, dtype=torch.float64, fill=0), torch.Tensor)
 """
-    command = [sys.executable, "-m", "mypy", "--strict", "--follow-imports=silent"]
-    command += ["--config-file", str(HERE.parent / "pyproject.toml"), "use.py"]
     (tmp_path / "use.py").write_text(program, encoding="utf-8")
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    # From the project's root, mypy has its strict settings and the lint's cache.
+    command = [sys.executable, "-m", "mypy", tmp_path / "use.py"]
+    done = subprocess.run(command, cwd=HERE.parent, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
 
 
