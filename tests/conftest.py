@@ -1,9 +1,14 @@
 import gc
+import os
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests import machines
+
+# Torch's idle threads spin by default, and would take the cores from the other workers' tests.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 settings.register_profile(
     "seeded",

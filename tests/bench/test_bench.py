@@ -18,7 +18,7 @@ from stridewise._bench.workloads import Data
 from stridewise._cli import main
 from stridewise._cli.bench import NEEDS
 
-# Torch's idle threads spin, and would take a core from the tests that run beside these.
+# These tests are long, so they leave the other cores to the tests that run beside them.
 ONE_THREAD = "--threads=1"
 
 
