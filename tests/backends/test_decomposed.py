@@ -137,6 +137,24 @@ def test_dtypes_that_torch_cannot_reduce_as_they_are(dtype, reduce, op, include_
     torch.testing.assert_close(on_a_device(call, table, terms, rows), call(table, terms, rows))
 
 
+@pytest.mark.parametrize("include_self", [True, False])
+@pytest.mark.parametrize("ignore_index", [None, 1])
+@pytest.mark.parametrize("op", [sw.index_reduce, sw.index_reduce_, sw.scatter_reduce])
+def test_a_mean_of_int64_never_overflows(op, ignore_index, include_self, on_a_device):
+    def call(x, s, i):
+        return op(x, 0, i, s, "mean", include_self=include_self, ignore_index=ignore_index)
+
+    most, least = 2**63 - 1, -(2**63)
+    table = [most, least, 7, -1, 5]
+    groups = [[most] * 3, [least, least + 1], [most, least, most - 4, 10**18], [-2, -5], []]
+    expected = []
+    for slot, (own, terms) in enumerate(zip(table, groups, strict=True)):
+        values = [own] * include_self + terms
+        expected.append(sum(values) // len(values) if terms and slot != ignore_index else own)
+    entries = [(term, slot) for slot, terms in enumerate(groups) for term in terms]
+    assert on_a_device(call, torch.tensor(table), *torch.tensor(entries).T).tolist() == expected
+
+
 def test_an_empty_list_of_quantiles(on_a_device):
     result = on_a_device(lambda x: sw.group_quantile(x, ROWS, []), torch.ones(4, 2))
     assert result.shape == (0, 3, 2)

@@ -5,6 +5,8 @@ from torch import Tensor
 
 from ..._errors import UnsupportedError
 from ..._frameworks.torch.autograd import widen
+from ..._rules.dtypes import INT64
+from ..._rules.reducers import COUNTS, MEAN, Partial
 
 # A sum of bools is `or`. Their product and their floored mean are `and`.
 _ON_BOOLS = {"sum": "amax", "prod": "amin", "mean": "amin"}
@@ -17,6 +19,22 @@ def _accumulator(values: Tensor, spelling: str) -> Tensor:
     if spelling == "mean" and not values.is_floating_point() and values.element_size() < 8:
         return values.long()  # torch sums and counts in the table's own dtype
     return values if spelling in ("amax", "amin") else widen(values)
+
+
+def _mean_of_int64(
+    table: Tensor, dim: int, index: Tensor, terms: Tensor, include_self: bool
+) -> Tensor:
+    """No wider integer could hold the sums, so the integers are summed in parts."""
+
+    def found(partial: Partial) -> Tensor:
+        of = partial.of or torch.ones_like
+        start = of(table) if include_self else torch.zeros_like(table)
+        return start.scatter_add(dim, index, of(terms))
+
+    formula = MEAN.formula_for(INT64)
+    partials = {partial: found(partial) for partial in formula.partials}
+    means = formula.finalize(torch, 0, *partials.values())
+    return torch.where(partials[COUNTS] > 0, means, table)
 
 
 def scatter_reduced(
@@ -37,6 +55,8 @@ def scatter_reduced(
             for part in (torch.real, torch.imag)
         )
         result = torch.complex(*parts)
+    elif dtype is torch.int64 and spelling == "mean":
+        result = _mean_of_int64(table, dim, index, terms, include_self)
     else:
         work, terms = _accumulator(table, spelling), _accumulator(terms, spelling)
         spelling = _ON_BOOLS.get(spelling, spelling) if dtype is torch.bool else spelling
