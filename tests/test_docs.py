@@ -4,7 +4,9 @@ import doctest
 import importlib
 import pkgutil
 import re
+import sys
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -28,7 +30,9 @@ def run(example):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    text, names = page.read_text(encoding="utf-8"), {"__name__": "docs"}
+    # A page runs as a script would, since torch.compile finds a function's globals by its module.
+    monkeypatch.setitem(sys.modules, "__main__", script := ModuleType("__main__"))
+    text, names = page.read_text(encoding="utf-8"), vars(script)
     for language, code in re.findall(r"^```(python|pycon)\n(.*?)^```", text, re.S | re.M):
         if language == "python":
             exec(compile(code, page.name, "exec"), names)
