@@ -51,17 +51,17 @@ def find_compiler() -> str | None:
     return next(filter(shutil.which, ("c++", "g++", "clang++")), None)
 
 
-def zig_environment(target: str | None = None) -> dict[str, str]:
+def zig_environment(target: str = "native") -> dict[str, str]:
     """The variables that make CMake build with Zig, for this machine or for another system."""
     package = find_spec("ziglang")
     if package is None or package.origin is None:
         sys.exit(f"stridewise needs a C++ compiler. Install GCC or Clang, or `pip install {ZIG}`.")
     zig = Path(package.origin).with_name("zig.exe" if sys.platform == "win32" else "zig").as_posix()
-    # Left to itself, Zig would use every instruction that this machine has.
-    options = "-mcpu=baseline" + (f" -target {target}" if target else "")
     return {
         "ZIG": zig,
-        "CXX": f'"{zig}" c++ {options}',
+        "ZIG_TARGET": target,
+        # Left to itself, Zig would use every instruction that this machine has.
+        "CXX": f'"{zig}" c++ -mcpu=baseline',
         "CMAKE_TOOLCHAIN_FILE": TOOLCHAIN.as_posix(),
         "CMAKE_GENERATOR": "Ninja",
     }

@@ -1,8 +1,10 @@
-# What CMake must know to build with the Zig at $ZIG.
+# What CMake must know to build with the Zig at $ZIG, for the system $ZIG_TARGET.
 set(CMAKE_CXX_FLAGS_INIT -g0)
 set(CMAKE_LINK_DEPENDS_USE_LINKER OFF)
 
 # Zig compiles its C++ library when it first links, which takes minutes. So no check may link.
+# Once CMake has a target, even the check that identifies the compiler only compiles.
+set(CMAKE_CXX_COMPILER_TARGET "$ENV{ZIG_TARGET}")
 set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
 
 # CMake insists on finding these, but runs only the archiver.
