@@ -23,8 +23,10 @@ endif()
 
 # Ninja would run two more jobs than there are cores, which only slows each.
 cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
-set_property(GLOBAL PROPERTY JOB_POOLS compilers=${cores})
+set_property(GLOBAL PROPERTY JOB_POOLS compilers=${cores} linker=1)
 set(CMAKE_JOB_POOL_COMPILE compilers)
+# Zig's first link compiles its own libraries, and a second link would contend for their cache.
+set(CMAKE_JOB_POOL_LINK linker)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS csrc/*.cpp)
 list(REVERSE sources)  # so that the slowest files do not come last, and leave a core idle
